@@ -1,0 +1,3 @@
+from fabricmap.cli import main
+
+raise SystemExit(main())

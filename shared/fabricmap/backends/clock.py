@@ -1,0 +1,29 @@
+"""Time, passed in so that a simulation can own it."""
+
+import time
+from collections.abc import Callable
+
+from fabricmap.errors import OutOfTime
+
+Clock = Callable[[], float]
+
+
+class Deadline:
+    """When a step must stop. Its lease lasts longer, so a late step writes nothing."""
+
+    def __init__(self, seconds: float, clock: Clock = time.time) -> None:
+        self._clock = clock
+        self._end = clock() + seconds
+        self.wrote = False
+
+    def remaining(self, most: float = float("inf")) -> float:
+        """Seconds left, up to `most`: the timeout for the next call. Raises when none are."""
+        left = self._end - self._clock()
+        if left <= 0:
+            raise OutOfTime("the step ran past its deadline")
+        return min(left, most)
+
+    def before_write(self) -> None:
+        """Engines call this before each write to a scheduler."""
+        self.remaining()
+        self.wrote = True

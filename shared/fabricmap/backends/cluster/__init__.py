@@ -1,0 +1,1 @@
+"""Signing in to a Kubernetes cluster, and calling it."""

@@ -1,0 +1,32 @@
+"""At-least-once delivery after a delay. A message only says where to look."""
+
+from typing import Literal, Protocol
+
+from pydantic import Field, ValidationError
+
+from fabricmap.errors import BadInput
+from fabricmap.inputs.params import Params
+
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$"
+
+
+class Message(Params):
+    step: Literal["discover", "publish"]
+    name: str = Field(pattern=NAME_PATTERN)  # of the source or target
+    kind: str  # its provider or engine, which picks the function
+    due: float = Field(0, allow_inf_nan=False)  # a discovery must begin after this time
+
+    def encode(self) -> str:
+        return self.model_dump_json()
+
+    @classmethod
+    def decode(cls, body: str | bytes) -> "Message":
+        try:
+            return cls.model_validate_json(body)
+        except ValidationError:
+            raise BadInput("not a fabricmap message") from None
+
+
+class Queue(Protocol):
+    def send(self, message: Message, delay: float) -> None:
+        """Delivers no sooner than `delay` seconds (at most 900) from now, or raises."""

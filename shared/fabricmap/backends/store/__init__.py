@@ -1,0 +1,47 @@
+"""Object storage with conditional writes: all of fabricmap's state."""
+
+from typing import NamedTuple, Protocol
+
+from fabricmap.backends.adapters import load_adapter
+from fabricmap.errors import BadInput, unknown
+
+_ADAPTERS = {"s3": ("s3", "aws"), "gs": ("gcs", "gcp"), "oci": ("oci", "oci")}
+
+
+class Stored(NamedTuple):
+    data: bytes
+    version: str  # opaque; equal content may have an equal version
+
+
+class Store(Protocol):
+    """Keys are relative, with `/` between parts. Failures are Transient or Permanent."""
+
+    def get(self, key: str) -> Stored | None: ...
+
+    def list(self, prefix: str) -> list[str]:
+        """Every key below `prefix`, which ends in `/`, sorted."""
+
+    def delete(self, key: str) -> None:
+        """Succeeds if the key is absent."""
+
+    def create(self, key: str, data: bytes) -> str | None:
+        """The new version, or None if the key exists."""
+
+    def replace(self, key: str, data: bytes, version: str) -> str | None:
+        """The new version, or None if the key is absent or at another version."""
+
+
+def open_store(url: str) -> Store:
+    """`s3://BUCKET/PREFIX`, `gs://BUCKET/PREFIX`, `oci://BUCKET@NAMESPACE/PREFIX`, or a folder."""
+    scheme, is_url, rest = url.partition("://")
+    if not is_url or scheme == "file":
+        from fabricmap.backends.store.folder import FolderStore
+
+        return FolderStore(rest if is_url else url)
+    if scheme not in _ADAPTERS:
+        raise BadInput(unknown("store scheme", scheme, _ADAPTERS))
+    module, extra = _ADAPTERS[scheme]
+    bucket, _, prefix = rest.partition("/")
+    prefix = f"{prefix.strip('/')}/" if prefix.strip("/") else ""
+    store: Store = load_adapter(f"{__name__}.{module}", extra).open_bucket(bucket, prefix)
+    return store

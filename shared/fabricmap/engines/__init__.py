@@ -1,0 +1,1 @@
+"""Outputs for schedulers: one module or package each. None knows a provider."""

@@ -1,0 +1,36 @@
+"""The three kinds of failure. Only the command and the API turn them into codes."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FabricmapError(Exception):
+    """A failure whose message is fit to show to the user, and holds no secret."""
+
+
+class BadInput(FabricmapError):
+    """A file, request or parameter is wrong. Nothing was changed."""
+
+
+class Transient(FabricmapError):
+    """The same call may succeed later."""
+
+
+class Permanent(FabricmapError):
+    """The call will fail until somebody changes something, such as a permission."""
+
+
+class OutOfTime(Transient):
+    """The step's deadline has passed."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """Words for a name that does not exist, with the nearest one and some that do."""
+    names = sorted(known)
+    by_lower = {each.lower(): each for each in names}
+    close = get_close_matches(name[:100].lower(), by_lower, n=1)
+    hint = f"; did you mean {by_lower[close[0]]!r}?" if close else "."
+    if not names:
+        return f"unknown {what} {name[:100]!r}: there is none"
+    more = f" and {len(names) - 30} more" if len(names) > 30 else ""
+    return f"unknown {what} {name[:100]!r}{hint} Known: {', '.join(names[:30])}{more}"

@@ -1,0 +1,98 @@
+"""Slurm's host list grammar, in both directions."""
+
+import re
+from collections.abc import Iterable, Iterator
+from math import prod
+
+from fabricmap.errors import BadInput
+from fabricmap.limits import MAX_NAME_LENGTH, MAX_NODES
+
+_DIGITS = "0123456789"
+_LONGEST_NUMBER = 18  # Slurm silently clamps numbers that overflow 64 bits
+_LONGEST_RANGE = 65_536  # Slurm refuses more in one range
+_TERM = re.compile(r"(?:[^\s,\[\]]++|\[[^\[\]]*+\])++|([\[\]])")
+_BRACKETS = re.compile(r"\[([^\]]*)\]")
+_RANGE = re.compile(rf"\s*([0-9]{{1,{_LONGEST_NUMBER}}})(?:-([0-9]{{1,{_LONGEST_NUMBER}}}))?\s*")
+
+
+def expand(hostlist: str, limit: int = MAX_NODES) -> list[str]:
+    """`r[1-2]n[08-09],login` to its names. Refuses more than `limit` before making them."""
+    names: list[str] = []
+    for term in _TERM.finditer(hostlist):
+        if term[1]:
+            raise BadInput(f"host list {hostlist[:80]!r} has an unmatched {term[1]!r}")
+        names += _expand_term(term[0], limit - len(names))
+    return names
+
+
+def _expand_term(term: str, room: int) -> list[str]:
+    parts = _BRACKETS.split(term)
+    texts = parts[::2]
+    brackets = [[_parse_range(item, term) for item in part.split(",")] for part in parts[1::2]]
+    widths = sum(max(max(w, len(str(r[-1]))) for r, w in ranges) for ranges in brackets)
+    if sum(map(len, texts)) + widths > MAX_NAME_LENGTH:
+        raise BadInput(f"name {term[:80]!r} is over the limit of {MAX_NAME_LENGTH} characters")
+    if prod(sum(len(numbers) for numbers, _ in ranges) for ranges in brackets) > room:
+        raise BadInput(f"host list {term[:80]!r} goes over the limit of {MAX_NODES:,} nodes")
+    names = texts[:1]
+    for ranges, text in zip(brackets, texts[1:], strict=True):
+        tails = [str(number).zfill(width) + text for numbers, width in ranges for number in numbers]
+        names = [name + tail for name in names for tail in tails]
+    return names
+
+
+def _parse_range(item: str, term: str) -> tuple[range, int]:
+    found = _RANGE.fullmatch(item)
+    numbers = range(int(found[1]), int(found[2] or found[1]) + 1) if found else range(0)
+    if not found or not numbers:
+        raise BadInput(f"host list {term[:80]!r} has a bad range {item[:40]!r}; write it as 1-8")
+    return numbers, len(found[1])
+
+
+def compress(names: Iterable[str]) -> str:
+    """The list that Slurm expands to exactly these names, whatever their order."""
+    return ",".join(_terms(names))
+
+
+def abbreviate(names: Iterable[str], most: int = 400) -> str:
+    """A host list for a message, cut short at about `most` characters."""
+    distinct = set(names)
+    text = compress(distinct)
+    return text if len(text) <= most else f"{text[:most]}... ({len(distinct):,} in all)"
+
+
+def _terms(names: Iterable[str]) -> Iterator[str]:
+    tails_of: dict[str, list[str]] = {}
+    for name in set(names):
+        prefix = name.rstrip(_DIGITS)
+        if len(name) - len(prefix) > _LONGEST_NUMBER:
+            prefix = name
+        tails_of.setdefault(prefix, []).append(name[len(prefix) :])
+    for prefix, tails in sorted(tails_of.items()):
+        if "" in tails:
+            tails.remove("")
+            yield prefix
+        if len(tails) == 1:
+            yield prefix + tails[0]
+        elif tails:
+            yield f"{prefix}[{','.join(_runs(tails))}]"
+
+
+def _runs(tails: list[str]) -> Iterator[str]:
+    ordered = sorted(zip(map(int, tails), map(len, tails), tails, strict=True))
+    low, width, first = ordered[0]
+    high, last = low, first
+    for number, length, tail in ordered[1:]:
+        # The low bound sets the width: 09-10 and 9-10 are runs, 8-09 is not.
+        same_width = length == width or (length > width and tail[0] != "0")
+        if number != high + 1 or not same_width or number - low >= _LONGEST_RANGE:
+            yield first if low == high else f"{first}-{last}"
+            low, width, first = number, length, tail
+        high, last = number, tail
+    yield first if low == high else f"{first}-{last}"
+
+
+def natural_key(name: str) -> list[str | tuple[int, str]]:
+    """Sorts `n2` before `n10`."""
+    parts = re.split("([0-9]+)", name)
+    return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else p for i, p in enumerate(parts)]

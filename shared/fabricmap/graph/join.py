@@ -1,0 +1,153 @@
+"""Matches a scheduler's nodes to the graph's instances, and never guesses."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fabricmap.graph.model import Finding, Graph, Instance
+
+
+class Node(NamedTuple):
+    """A node as its scheduler knows it."""
+
+    name: str
+    instance_id: str = ""
+    hostnames: tuple[str, ...] = ()  # other names than `name`
+    addresses: tuple[str, ...] = ()
+    running: bool = True  # False only when there is no machine: a powered-down cloud node
+
+
+@dataclass(frozen=True)
+class Join:
+    matched: dict[str, Instance] = field(default_factory=dict)  # by node name
+    unmatched: dict[str, str] = field(default_factory=dict)  # node name -> reason
+
+
+NOT_FOUND = "the source lists no instance with its id, name or address"
+GONE = "the source does not list its instance id"
+AMBIGUOUS = "it and the source's instances do not match one to one"
+
+Lookup = Callable[[Node], set[str]]
+
+
+def join(graph: Graph, nodes: Sequence[Node] | None) -> Join:
+    """Tries a request's map, the instance id, the host name, then the address.
+
+    With no scheduler (`nodes` is None) each instance stands for a node.
+    """
+    if nodes is None:
+        return _stand_alone(graph)
+    result = Join()
+    waiting = _match_by_id(graph, nodes, result)
+    # Instances in their grace period come last, so that a replacement wins its name.
+    for missing in (False, True):
+        for index in (_exact_names, _loose_names, _addresses):
+            if waiting:
+                taken = {instance.id for instance in result.matched.values()}
+                free = [
+                    instance
+                    for instance in graph.instances
+                    if instance.id not in taken and (instance.id in graph.missing) == missing
+                ]
+                waiting = _match_uniquely(graph, waiting, index(free), result)
+    result.unmatched.update((node.name, NOT_FOUND) for node in waiting)
+    return result
+
+
+def unplaced_findings(reasons: Mapping[str, str]) -> list[Finding]:
+    """One finding for each reason why nodes have no place."""
+    nodes_of = defaultdict(list)
+    for node, reason in reasons.items():
+        nodes_of[reason].append(node)
+    return [
+        Finding.about("unplaced", f"no place, because {reason}", nodes)
+        for reason, nodes in sorted(nodes_of.items())
+    ]
+
+
+def _stand_alone(graph: Graph) -> Join:
+    names = list(map(graph.node_name, graph.instances))
+    matched = dict(zip(names, graph.instances, strict=True))
+    if len(matched) == len(names):
+        return Join(matched)
+    rivals = defaultdict(list)
+    for name, instance in zip(names, graph.instances, strict=True):
+        rivals[name].append(instance)
+    result = Join()
+    for name, instances in rivals.items():
+        present = [each for each in instances if each.id not in graph.missing] or instances
+        if len(present) == 1:
+            result.matched[name] = present[0]
+        else:
+            result.unmatched[name] = AMBIGUOUS
+    return result
+
+
+def _match_by_id(graph: Graph, nodes: Sequence[Node], result: Join) -> list[Node]:
+    requested = {name: id_ for id_, name in (graph.requested or {}).items()}
+    waiting = []
+    for node in nodes:
+        id_ = requested.get(node.name, node.instance_id)
+        if id_ in graph.by_id:
+            result.matched[node.name] = graph.by_id[id_]
+        elif id_ and graph.id_pattern and re.fullmatch(graph.id_pattern, id_):
+            result.unmatched[node.name] = GONE
+        else:
+            waiting.append(node)
+    return waiting
+
+
+def _match_uniquely(graph: Graph, nodes: list[Node], lookup: Lookup, result: Join) -> list[Node]:
+    waiting = []
+    claims = defaultdict(list)
+    for node in nodes:
+        found = lookup(node)
+        if len(found) == 1:
+            claims[found.pop()].append(node)
+        elif found:
+            result.unmatched[node.name] = AMBIGUOUS
+        else:
+            waiting.append(node)
+    for id_, claimants in claims.items():
+        if len(claimants) == 1:
+            result.matched[claimants[0].name] = graph.by_id[id_]
+        else:
+            result.unmatched.update((node.name, AMBIGUOUS) for node in claimants)
+    return waiting
+
+
+def _index(pairs: Iterable[tuple[str, str]]) -> Callable[[Iterable[str]], set[str]]:
+    ids_of = defaultdict(list)
+    for key, id_ in pairs:
+        ids_of[key].append(id_)
+    return lambda keys: {id_ for key in keys for id_ in ids_of.get(key, ())}
+
+
+def _names(instances: list[Instance]) -> Iterator[tuple[str, str]]:
+    return ((name, each.id) for each in instances for name in (*each.names, each.id))
+
+
+def _exact_names(instances: list[Instance]) -> Lookup:
+    find = _index(_names(instances))
+    return lambda node: find([node.name]) or find(node.hostnames)
+
+
+def _loose_names(instances: list[Instance]) -> Lookup:
+    """Ignores case and one side's domain: two different full names never match."""
+    lowered = [(name.lower().rstrip("."), id_) for name, id_ in _names(instances)]
+    whole = _index(lowered)
+    short = _index((name.partition(".")[0], id_) for name, id_ in lowered)
+
+    def lookup(node: Node) -> set[str]:
+        names = [name.lower().rstrip(".") for name in (node.name, *node.hostnames)]
+        return whole(names) or short(names) | whole(name.partition(".")[0] for name in names)
+
+    return lookup
+
+
+def _addresses(instances: list[Instance]) -> Lookup:
+    find = _index((address, each.id) for each in instances for address in each.addresses)
+    # A powered-down node's address is a leftover, and may be another instance's by now.
+    return lambda node: find(node.addresses if node.running else ())

@@ -1,0 +1,142 @@
+"""YAML and JSON as plain values, within the limits, with faults placed by line."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import yaml
+
+from fabricmap.inputs.text import Text
+from fabricmap.limits import MAX_DOCUMENT_DEPTH, MAX_DOCUMENT_VALUES
+
+_NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
+_FRACTION = re.compile(r"-?[0-9]{1,18}\.[0-9]+")
+_JSON_START = re.compile(r"^[ \t]*(\{|\[\s*[\[\]{\"])", re.MULTILINE)
+
+
+def parse_json(text: Text) -> Any:
+    """A tool's saved output. A prompt or title above the JSON is passed over."""
+    start = _JSON_START.search(text.content)
+    if not start:
+        raise text.fault("holds no JSON" if text.content.strip() else "is empty")
+    try:
+        value, end = json.JSONDecoder().raw_decode(text.content, start.start(1))
+    except json.JSONDecodeError as error:
+        raise text.fault(f"bad JSON at column {error.colno}: {error.msg}", error.lineno) from None
+    except (RecursionError, ValueError):
+        raise text.fault("bad JSON: nested too deeply, or a number is too long") from None
+    if second := _JSON_START.search(text.content[end:]):
+        raise text.fault("holds more than one JSON document", text.line_at(end + second.start(1)))
+    return value
+
+
+def parse_yaml(text: Text, *, as_typed: bool = False) -> Any:
+    """YAML, or JSON as its subset; None when empty. Keys are always text.
+
+    With `as_typed`, every scalar but null stays the text that was typed (`010`, `no`).
+    """
+    try:
+        return _Builder(text, as_typed).document()
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        problem = " ".join(filter(None, (error.problem, error.context)))
+        raise text.fault(f"bad YAML or JSON: {problem}", mark.line + 1 if mark else None) from None
+    except (yaml.YAMLError, UnicodeError):
+        raise text.fault("bad YAML or JSON: it holds a control character") from None
+
+
+def line_of(text: Text, place: Sequence[str | int]) -> int | None:
+    """The line of a value in a document that `parse_yaml` took, or of its nearest ancestor."""
+    node, line = yaml.compose(text.content, yaml.CSafeLoader), None
+    for step in place:
+        if isinstance(node, yaml.MappingNode):
+            pairs = [pair for pair in node.value if pair[0].value == step]
+        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+            pairs = [(item, item) for item in node.value[step : step + 1]]
+        else:
+            pairs = []
+        if not pairs:
+            break
+        line, node = pairs[0][0].start_mark.line + 1, pairs[0][1]
+    return line
+
+
+class _Builder:
+    """Builds values from the parser's events, so that limits apply before memory is spent."""
+
+    def __init__(self, text: Text, as_typed: bool) -> None:
+        self._text = text
+        self._as_typed = as_typed
+        self._events: Iterator[Any] = iter(yaml.CSafeLoader(text.content).get_event, None)
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._size = 0  # values so far, with each alias counted as all that it stands for
+
+    def document(self) -> Any:
+        found = None
+        for event in self._events:
+            if type(event) is yaml.DocumentStartEvent:
+                first = next(self._events)
+                value = self._value(first, 0)
+                if found is not None and value is not None:
+                    raise self._fault("holds more than one YAML document", first)
+                found = found if value is None else value
+        return found
+
+    def _value(self, event: Any, depth: int) -> Any:
+        kind, size_before = type(event), self._size
+        self._size += 1
+        value: Any
+        if kind is yaml.ScalarEvent:
+            self._size += len(event.value) // 64
+            value = self._plain(event.value) if event.implicit[0] else event.value
+        elif kind is yaml.AliasEvent:
+            if event.anchor not in self._anchors:
+                raise self._fault("an alias (*) names no anchor; quote the value", event)
+            value, size = self._anchors[event.anchor]
+            self._size += size
+        elif depth >= MAX_DOCUMENT_DEPTH:
+            raise self._fault(f"nested past the limit of {MAX_DOCUMENT_DEPTH} levels", event)
+        elif kind is yaml.MappingStartEvent:
+            value = self._mapping(depth + 1)
+        else:
+            value = []
+            while type(item := next(self._events)) is not yaml.SequenceEndEvent:
+                value.append(self._value(item, depth + 1))
+        if self._size > MAX_DOCUMENT_VALUES:
+            raise self._fault(f"expands past the limit of {MAX_DOCUMENT_VALUES:,} values", event)
+        if event.anchor and kind is not yaml.AliasEvent:
+            self._anchors[event.anchor] = value, self._size - size_before
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        while type(key := next(self._events)) is not yaml.MappingEndEvent:
+            if type(key) is not yaml.ScalarEvent:
+                raise self._fault("a key must be text", key)
+            if key.value in mapping:
+                raise self._fault(f"key {key.value[:100]!r} appears twice", key)
+            mapping[key.value] = self._value(next(self._events), depth)
+        if "<<" in mapping:
+            merged = mapping.pop("<<")
+            for defaults in merged if isinstance(merged, list) else [merged]:
+                if not isinstance(defaults, dict):
+                    raise self._fault("'<<' takes a mapping", key)
+                mapping = defaults | mapping
+        return mapping
+
+    def _plain(self, scalar: str) -> Any:
+        if scalar in _NULLS:
+            return None
+        if self._as_typed:
+            return scalar
+        if _INTEGER.fullmatch(scalar):
+            return int(scalar)
+        if _FRACTION.fullmatch(scalar):
+            return float(scalar)
+        return _BOOLEANS.get(scalar.lower(), scalar)
+
+    def _fault(self, problem: str, event: Any) -> Exception:
+        return self._text.fault(problem, event.start_mark.line + 1)

@@ -1,0 +1,129 @@
+"""The base of every validated document, and what its values need from the world."""
+
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from fabricmap.errors import BadInput, unknown
+from fabricmap.inputs.documents import line_of
+from fabricmap.inputs.durations import parse_duration
+from fabricmap.inputs.text import Text
+
+Place = Sequence[str | int]
+
+
+class Need(StrEnum):
+    """What a parameter makes fabricmap reach or require.
+
+    The first five are checked against `allow` for HTTP requests. The rest decide what a
+    function's package and role hold. Mark a field with `Annotated[str | None, Need.READ]`.
+    """
+
+    READ = "read"  # a local file
+    WRITE = "write"  # a file, here or on the controller
+    HOST = "hosts"  # a host name, or a URL
+    CLUSTER = "clusters"
+    SECRET = "secrets"  # a reference for `read_secret`
+    EXTRA = "extras"  # of this package, such as `aws`
+    RBAC = "rbac"  # `[NAMESPACE:]GROUP/RESOURCE:VERB`, such as `/nodes:list`
+    AWS = "aws"  # an IAM action
+    GCP = "gcp"  # an IAM permission
+    OCI = "oci"  # a policy's verb and resource type
+
+
+Needs = Iterator[tuple[Need, str]]
+
+
+class Params(BaseModel):
+    """Frozen and strict, with camelCase keys. A null is the same as a key left out."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        defer_build=True,
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+        serialize_by_alias=True,
+        strict=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        for key in data:
+            if key not in known:
+                raise UnknownKey(str(key), known)
+        return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def parse(cls, data: object, place: Place = (), text: Text | None = None) -> Self:
+        """Validates `data`, which stands at `place` in `text`. No message quotes a value."""
+        try:
+            return cls.model_validate({} if data is None else data)
+        except ValidationError as error:
+            faults = [_describe(fault, place, text) for fault in error.errors()[:5]]
+            raise BadInput("\n".join(faults)) from None
+
+    def needs(self) -> Needs:
+        """Those of marked fields and nested models. Extend it for what no field says."""
+        for name, field in type(self).model_fields.items():
+            value = getattr(self, name)
+            items = value.values() if isinstance(value, dict) else value
+            for item in items if isinstance(value, list | dict) else [value]:
+                if isinstance(item, Params):
+                    yield from item.needs()
+                elif item is not None:
+                    yield from ((mark, item) for mark in field.metadata if isinstance(mark, Need))
+
+
+class UnknownKey(ValueError):
+    def __init__(self, key: str, known: set[str]) -> None:
+        super().__init__(unknown("key", key, known))
+        self.key = key
+
+
+def fault_at(place: Place, problem: str, text: Text | None = None) -> BadInput:
+    """`config.yaml, line 7: targets.slurm.params: <problem>`"""
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
+    message = f"{path[1:]}: {problem}" if path else problem
+    return text.fault(message, line_of(text, place)) if text else BadInput(message)
+
+
+def _describe(fault: Any, place: Place, text: Text | None) -> str:
+    place = (*place, *fault["loc"])
+    cause = fault.get("ctx", {}).get("error")
+    problem = str(cause or fault["msg"])
+    if isinstance(cause, UnknownKey):
+        place = (*place, cause.key[:100])
+    elif fault["type"] in ("model_type", "dict_type"):
+        problem = "should be a mapping of keys to values"
+    elif fault["type"] == "string_type" and isinstance(fault["input"], int | float):
+        problem = "should be text; put it in quotes"
+    return str(fault_at(place, problem, text))
+
+
+def _seconds(value: object) -> float:
+    return parse_duration(str(value))
+
+
+Duration = Annotated[
+    float,
+    PlainValidator(_seconds),
+    PlainSerializer(lambda seconds: f"{seconds:f}".rstrip("0").rstrip(".") + "s"),
+    WithJsonSchema({"type": "string", "format": "go-duration"}),
+]
+"""Seconds, written as `15s` or `1m30s`."""

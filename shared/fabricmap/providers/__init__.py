@@ -1,0 +1,1 @@
+"""Sources of topology: one module or package each. None knows an engine."""

@@ -1,0 +1,1 @@
+"""Accelerator domains from a second source."""

@@ -1,0 +1,48 @@
+"""What the benchmarks share. Each `bench_*.py` has `figures(folder)`, which yields Figures."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+FABRICMAP = str(Path(sys.executable).with_name("fabricmap"))
+
+
+class Figure(NamedTuple):
+    what: str
+    value: float
+    unit: str
+    most: float | None = None  # the target
+
+
+class Usage(NamedTuple):
+    cpu: float
+    wall: float
+    megabytes: float
+
+
+def measure(argv, *, runs=3, **popen):
+    """The least CPU time, wall time and peak memory of a whole process, over some runs."""
+    usages = []
+    for _ in range(runs):
+        with tempfile.NamedTemporaryFile("r") as peak, tempfile.TemporaryFile() as errors:
+            # A child of this process would start with this process's peak memory.
+            timed = ["/usr/bin/time", "-f", "%M", "-o", peak.name, *map(str, argv)]
+            began = time.perf_counter()
+            process = subprocess.Popen(timed, stdout=subprocess.DEVNULL, stderr=errors, **popen)
+            _, process.returncode, used = os.wait4(process.pid, 0)
+            wall = time.perf_counter() - began
+            errors.seek(0)
+            assert process.returncode == 0, errors.read()[-2000:].decode()
+            usages.append((used.ru_utime + used.ru_stime, wall, int(peak.read()) / 1024))
+    return Usage(*map(min, zip(*usages, strict=True)))
+
+
+@cache
+def yardstick():
+    """CPU seconds of a fixed loop, so that figures compare across machines."""
+    return measure([sys.executable, "-c", "sum(i*i for i in range(10**7))"], runs=5).cpu

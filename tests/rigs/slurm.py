@@ -1,0 +1,54 @@
+"""A real slurmctld, with nodes that have no slurmd."""
+
+import os
+import subprocess
+from contextlib import contextmanager
+
+from tests.rigs import RIGS, SCRIPTS, require
+
+SUITES = {"26.05": "forky", "24.11": "trixie"}
+
+
+class Slurm:
+    def __init__(self, folder, programs, name):
+        self.folder = folder
+        self.topology_file = folder / name
+        self.env = {
+            "SLURM_CONF": str(folder / "slurm.conf"),
+            "PATH": f"{programs}:{os.environ['PATH']}",
+        }
+
+    def run(self, *argv):
+        """Standard output and error of one of Slurm's clients."""
+        env = os.environ | self.env
+        done = subprocess.run(argv, env=env, text=True, capture_output=True, timeout=60)
+        assert done.returncode == 0, done.stderr
+        return done.stdout + done.stderr
+
+    def reconfigures(self):
+        return (self.folder / "slurmctld.log").read_text().count("Running as primary") - 1
+
+
+@contextmanager
+def running_slurm(
+    folder, nodes, topology=None, *, version="26.05", name="topology.conf", **options
+):
+    """`topology` is the first file's text, and picks the plugin. For `options` see slurm-up.sh."""
+    programs = RIGS / "slurm" / SUITES[version] / "bin"
+    require(f"Slurm {version}", programs / "slurmctld")
+    folder.mkdir(parents=True, exist_ok=True)
+    first = folder / f"first-{name}"
+    first.write_text(topology or f"SwitchName=everything Nodes={nodes}\n")
+    env = {
+        **os.environ,
+        "SLURM_CACHE": str(RIGS / "slurm"),
+        "SLURM_SUITE": SUITES[version],
+        "SLURM_NODE_STATE": "EXTERNAL" if version == "26.05" else "IDLE",
+        **options,
+    }
+    script = [SCRIPTS / "slurm-up.sh", folder]
+    subprocess.run([*script, nodes, first], env=env, check=True)
+    try:
+        yield Slurm(folder, programs, name)
+    finally:
+        subprocess.run([*script, "down"], env=env, check=True)
