@@ -1,0 +1,277 @@
+"""JSON over HTTP, for the vendors that have no SDK. Every call ends by the deadline."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from ssl import SSLCertVerificationError
+from typing import Annotated, Any, NamedTuple, TypeVar
+from urllib.parse import unquote, urlencode, urljoin, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+from pydantic import AfterValidator
+from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError, NewConnectionError, SSLError
+
+from fabricmap import __version__
+from fabricmap.backends.clock import Deadline
+from fabricmap.errors import BadInput, OutOfTime, Permanent, Transient
+from fabricmap.limits import MAX_INPUT_BYTES, MAX_NODES
+
+T = TypeVar("T")
+
+ATTEMPT_SECONDS = 60
+MAX_RETRY_AFTER = 30
+_PASSING = frozenset((408, 425, 429, 500, 502, 503, 504))
+_RETRY = urllib3.Retry(total=4, backoff_factor=0.25, backoff_jitter=0.1, allowed_methods=None)
+
+
+def check_url(url: str) -> str:
+    """Raises ValueError, for pydantic to place. No message quotes a URL: it may hold a secret."""
+    url = url.strip()
+    try:
+        parts = urllib3.util.parse_url(url)
+    except ValueError:
+        parts = urllib3.util.Url()
+    if parts.scheme not in ("http", "https") or not parts.host or "\\" in url:
+        raise ValueError("should be a URL such as https://api.example.com")
+    if parts.auth or parts.query is not None or parts.fragment is not None:
+        raise ValueError("should be a URL with no user name, password, query or fragment")
+    return url
+
+
+Url = Annotated[str, AfterValidator(check_url)]
+"""A parameter's type. Mark the field too: `Annotated[Url | None, Need.HOST]`."""
+
+
+class Refused(Permanent):
+    """The API answered with a status that no retry will change."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class _Answer(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    data: bytes
+
+
+class JsonApi:
+    """One API at one address. `name` starts each error: "the NetQ API".
+
+    `headers` go with every call, and may be changed after a sign-in. Every call may be
+    repeated, so it must be a read or a sign-in. No error quotes an answer's body, in which
+    a server may echo a credential.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        url: str,
+        deadline: Deadline,
+        *,
+        headers: Mapping[str, str] | None = None,
+        ca_file: str | None = None,
+        denied: str = "check the credentials",
+        limit: int = MAX_INPUT_BYTES,
+    ) -> None:
+        try:
+            self._url = check_url(url).rstrip("/")
+        except ValueError as error:
+            raise BadInput(f"the address of {name} {error}") from None
+        self.name = f"{name} at {urlsplit(self._url).netloc}"
+        self.headers = dict(headers or {})
+        self._deadline = deadline
+        self._denied = denied
+        self._limit = limit
+        self._pool = _pool_for(self._url, ca_file)
+
+    def get(self, path: str, query: Mapping[str, Any] | None = None) -> Any:
+        return self.call("GET", path, query=query)
+
+    def post(self, path: str, body: Any, query: Mapping[str, Any] | None = None) -> Any:
+        return self.call("POST", path, query=query, body=body)
+
+    def call(
+        self, method: str, path: str, *, query: Mapping[str, Any] | None = None, body: Any = None
+    ) -> Any:
+        """The answer's JSON; None for 204. A query's None values are left out."""
+        what = f"{self.name}, {method} {path}"
+        given = {key: value for key, value in (query or {}).items() if value is not None}
+        url = f"{self._url}/{path.lstrip('/')}" if path else self._url
+        url += f"?{urlencode(given)}" if given else ""
+        for _ in range(4):
+            answer = self._persist(what, method, url, body)
+            if answer.status not in (301, 302, 307, 308) or "location" not in answer.headers:
+                return self._decode(what, answer)
+            url = _redirected(what, url, answer.headers["location"])
+        raise Permanent(f"{what}: redirects again and again")
+
+    def _persist(self, what: str, method: str, url: str, body: Any) -> _Answer:
+        retry, cause = _RETRY, "the step's deadline has passed"
+        while True:
+            try:
+                seconds = self._deadline.remaining(ATTEMPT_SECONDS)
+            except OutOfTime:
+                raise OutOfTime(f"{what}: {cause}") from None
+            wait = 0.0
+            try:
+                answer = self._attempt(what, method, url, body, seconds)
+            except (HTTPError, OSError) as error:
+                cause = _cause(what, error, seconds)
+            else:
+                if answer.status not in _PASSING:
+                    return answer
+                cause, wait = f"answered {answer.status}", _retry_after(answer)
+            try:
+                retry = retry.increment(method, error=HTTPError(cause))
+                wait = max(wait, retry.get_backoff_time())
+                if self._deadline.remaining() <= wait:
+                    raise OutOfTime
+            except MaxRetryError:
+                raise Transient(f"{what}: {cause}, in {len(retry.history) + 1} tries") from None
+            except OutOfTime:
+                raise OutOfTime(f"{what}: {cause}, and no time is left to try again") from None
+            time.sleep(wait)
+
+    def _attempt(self, what: str, method: str, url: str, body: Any, seconds: float) -> _Answer:
+        headers = {
+            "Accept": "application/json",
+            "Accept-Encoding": "gzip",
+            "User-Agent": f"fabricmap/{__version__}",
+            **self.headers,
+        }
+        for name, value in headers.items():
+            if not (value.isascii() and value.isprintable()):
+                raise BadInput(f"{what}: the value for {name} holds a line break or is not ASCII")
+        end = time.monotonic() + seconds
+
+        def exchange() -> _Answer:
+            with self._pool.request(
+                method,
+                url,
+                json=body,
+                headers=headers,
+                timeout=seconds,
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            ) as response:
+                data = bytearray()
+                while chunk := response.read1(2**18, decode_content=True):
+                    data += chunk
+                    if len(data) > self._limit:
+                        raise Permanent(f"{what}: the answer is over {self._limit:,} bytes")
+                    if time.monotonic() > end:
+                        raise TimeoutError
+                return _Answer(response.status, response.headers, bytes(data))
+
+        return _within(seconds, exchange)
+
+    def _decode(self, what: str, answer: _Answer) -> Any:
+        if answer.status in (401, 403):
+            raise Refused(f"{what}: refused with {answer.status}; {self._denied}", answer.status)
+        if answer.status >= 300:
+            raise Refused(f"{what}: answered {answer.status}", answer.status)
+        if answer.status == 204:
+            return None
+        try:
+            return json.loads(answer.data)
+        except (ValueError, RecursionError):
+            start = answer.data.removeprefix(b"\xef\xbb\xbf").lstrip()[:1]
+        if start == b"<":
+            raise Permanent(f"{what}: answered HTML, not JSON; is that a proxy or a login page?")
+        raise Transient(f"{what}: the answer is {'not valid JSON' if start else 'empty'}")
+
+
+def pages(name: str, fetch: Callable[[str], tuple[T, str]]) -> Iterator[T]:
+    """Calls `fetch(token)`, first with "", for a page and the next token, until there is none."""
+    token, seen = "", set[str]()
+    while True:
+        page, token = fetch(token)
+        if token in seen:
+            raise Transient(f"{name} gave the same page token twice, so its list never ends")
+        if len(seen) > MAX_NODES:
+            raise Transient(f"{name} gave more than {MAX_NODES:,} pages")
+        yield page
+        if not token:
+            return
+        seen.add(token)
+
+
+def _pool_for(url: str, ca_file: str | None) -> urllib3.PoolManager:
+    context = None
+    if ca_file:
+        context = urllib3.util.create_urllib3_context()
+        try:
+            context.load_verify_locations(ca_file)
+        except (OSError, ValueError):
+            raise BadInput(f"{ca_file}: not a readable file of PEM certificates") from None
+    parts = urlsplit(url)
+    proxy = getproxies().get(parts.scheme)
+    if not proxy or proxy_bypass(parts.netloc):
+        return urllib3.PoolManager(ssl_context=context)
+    try:
+        address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+        sign_in = urllib3.make_headers(proxy_basic_auth=unquote(address.auth or "") or None)
+        return urllib3.ProxyManager(address.url, proxy_headers=sign_in, ssl_context=context)
+    except ValueError:
+        raise BadInput(f"{parts.scheme.upper()}_PROXY is no http:// or https:// URL") from None
+
+
+def _within(seconds: float, work: Callable[[], T]) -> T:
+    """A socket's timeout covers one read: not a slow resolver, nor headers that drip."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result(seconds)
+
+
+def _redirected(what: str, url: str, location: str) -> str:
+    try:
+        target = urljoin(url, location)
+        here, there = urllib3.util.parse_url(url), urllib3.util.parse_url(target)
+    except ValueError:
+        raise Permanent(f"{what}: redirects to something that is no URL") from None
+    if (here.scheme, here.netloc) != (there.scheme, there.netloc):
+        raise Permanent(
+            f"{what}: redirects to {f'{there.scheme}://{there.netloc}'[:100]!r}, where "
+            "credentials do not follow; if that is the API, configure that address"
+        )
+    return target
+
+
+def _retry_after(answer: _Answer) -> float:
+    try:
+        return min(
+            _RETRY.parse_retry_after(answer.headers.get("retry-after", "0")), MAX_RETRY_AFTER
+        )
+    except (InvalidHeader, ValueError, OverflowError):
+        return 0
+
+
+def _cause(what: str, error: Exception, seconds: float) -> str:
+    """Words for a failure that is worth another try."""
+    if isinstance(error, SSLError) and isinstance(
+        reason := error.args[0], SSLCertVerificationError
+    ):
+        raise Permanent(
+            f"{what}: its TLS certificate is not trusted ({reason.verify_message}); "
+            "name its authority's certificate as the CA file"
+        ) from None
+    if isinstance(error, NewConnectionError):
+        return f"cannot connect ({getattr(error.__cause__, 'strerror', None) or 'no route'})"
+    if isinstance(error, TimeoutError | urllib3.exceptions.TimeoutError):
+        return f"hangs: no whole answer within {seconds:.0f} s"
+    if isinstance(error, urllib3.exceptions.ProxyError):
+        return "the proxy refused or cannot be reached"
+    return "TLS failed" if isinstance(error, SSLError) else "the connection broke"
