@@ -1,0 +1,130 @@
+"""Terraform's `external` program: checks a configuration, and says what its functions need."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from fabricmap.backends.cluster.params import ClusterParams
+from fabricmap.backends.secrets import platform_of
+from fabricmap.backends.shell import SshLogin
+from fabricmap.config import Config, load_config
+from fabricmap.errors import BadInput, FabricmapError
+from fabricmap.inputs.params import Need, Params
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+SOURCE = ("shared/fabricmap", "pyproject.toml", "requirements/all.txt", "infra/packaging/build.py")
+
+
+def describe(document: str, runtime: dict[str, Any]) -> dict[str, Any]:
+    config = _load(document)
+    source = _digest([*SOURCE, *runtime["files"].values()])
+    needs_of = {f"{step}-{kind}": needs for (step, kind), needs in config.functions().items()}
+    functions = {}
+    for name in ("api", "trigger", *needs_of):
+        needs = _by_kind(needs_of.get(name, ()))
+        functions[name] = {"needs": needs, "recipe": _recipe(runtime, needs[Need.EXTRA], source)}
+    return {
+        "functions": functions,
+        "sources": {
+            name: {"needs": _by_kind(each.needs())} for name, each in config.sources.items()
+        },
+        "targets": {
+            name: {"needs": _by_kind(each.needs()), "source": each.source}
+            for name, each in config.targets.items()
+        },
+        "seconds": {
+            "schedule": config.schedule,
+            "max_age": config.max_age,
+            "request_aggregation_delay": config.request_aggregation_delay,
+        },
+    }
+
+
+def _load(document: str) -> Config:
+    if json.loads(document).get("store"):
+        raise BadInput("config: leave out `store`; the module makes its own bucket")
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "config")
+        file.write_text(document, encoding="utf-8")
+        try:
+            config = load_config(str(file))
+        except BadInput as error:
+            # Neither the file nor its one line means anything to the module's user.
+            message = str(error).replace(f"{file}, line 1", "config")
+            raise BadInput(message.replace(str(file), "config")) from None
+    sections: dict[str, Any] = {"sources": config.sources, "targets": config.targets}
+    for section, entries in sections.items():
+        for name, entry in entries.items():
+            obstacles = [] if entry.run_on else list(_obstacles(entry.params, set(entry.needs())))
+            if obstacles:
+                raise BadInput(
+                    f"config: {section}.{name}: a function {obstacles[0]}, "
+                    "or leave it to a site with runOn"
+                )
+    return config
+
+
+def _obstacles(params: Params, needs: set[tuple[Need, str]]) -> Iterator[str]:
+    """What works on a machine, but would fail at a function's first invocation."""
+    kinds = {kind for kind, _ in needs}
+    for kind, value in sorted(needs):
+        if kind is Need.READ:
+            yield f"cannot read the file {value}; remove it"
+        if kind is Need.SECRET and not platform_of(value):
+            yield f"cannot read the file {value}; name a secret of the cloud's secret store"
+        if kind is Need.WRITE and Need.HOST not in kinds:
+            yield f"has no lasting disk for {value}; name a controller"
+    parts = list(_parts(params))
+    if any(isinstance(part, SshLogin) and not part.key_secret for part in parts):
+        yield "has no ssh program; give keySecret"
+    clusters = [part for part in parts if isinstance(part, ClusterParams)]
+    if Need.RBAC in kinds and not any(each.eks or each.gke or each.oke for each in clusters):
+        yield "has no kubeconfig; give cluster.eks, cluster.gke or cluster.oke"
+
+
+def _parts(params: Params) -> Iterator[Params]:
+    yield params
+    for _, value in params:
+        if isinstance(value, Params):
+            yield from _parts(value)
+
+
+def _by_kind(needs: Iterable[tuple[Need, str]]) -> dict[str, list[str]]:
+    distinct = sorted(set(needs))
+    return {kind: [value for each, value in distinct if each is kind] for kind in Need}
+
+
+def _recipe(runtime: dict[str, Any], extras: list[str], source: str) -> dict[str, Any]:
+    """What build.py takes. Equal fingerprints give equal bytes."""
+    recipe = runtime | {"extras": sorted({*runtime["extras"], *extras})}
+    content = json.dumps([recipe, source], sort_keys=True)
+    fingerprint = hashlib.sha256(content.encode()).hexdigest()[:32]
+    suffix = ".zip" if runtime["format"] == "zip" else ""
+    return recipe | {"fingerprint": fingerprint, "file": fingerprint + suffix}
+
+
+def _digest(paths: Iterable[str]) -> str:
+    digest = hashlib.sha256()
+    for top in (REPOSITORY / path for path in paths):
+        for file in sorted(top.rglob("*")) if top.is_dir() else [top]:
+            if file.is_file() and "__pycache__" not in file.parts:
+                digest.update(file.relative_to(REPOSITORY).as_posix().encode())
+                digest.update(hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def main() -> None:
+    query = json.load(sys.stdin)
+    try:
+        described = describe(query["config"], json.loads(query["runtime"]))
+    except FabricmapError as error:
+        sys.exit(str(error))
+    json.dump({"json": json.dumps(described)}, sys.stdout)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+output "functions" {
+  description = <<-END
+    Name (api, trigger, discover-PROVIDER, publish-ENGINE) => step, kind and needs. `needs` has a
+    sorted list for each of read, write, hosts, clusters, secrets, extras, rbac, aws, gcp and oci.
+  END
+  value = {
+    for name, function in local.functions :
+    name => merge(function, { needs = local.described.functions[name].needs })
+  }
+}
+
+output "packages" {
+  description = "Function name => path and fingerprint. The path exists after an apply that changed the fingerprint."
+  value = {
+    for name, function in local.functions : name => contains(keys(var.packages), name) ? {
+      path        = var.packages[name]
+      fingerprint = substr(filesha256(var.packages[name]), 0, 32)
+      } : {
+      path        = "${local.folder}/${local.described.functions[name].recipe.file}"
+      fingerprint = local.described.functions[name].recipe.fingerprint
+    }
+  }
+  depends_on = [terraform_data.build]
+}
+
+output "sources" {
+  description = "Name => kind (the provider), run_on, params as written, and needs."
+  value = {
+    for name, source in local.sources : name => {
+      kind   = source.provider
+      run_on = source.runOn
+      params = source.params
+      needs  = local.described.sources[name].needs
+    }
+  }
+}
+
+output "targets" {
+  description = "Name => kind (the engine), source, run_on, params as written, and needs."
+  value = {
+    for name, target in local.targets : name => {
+      kind   = target.engine
+      source = local.described.targets[name].source
+      run_on = target.runOn
+      params = target.params
+      needs  = local.described.targets[name].needs
+    }
+  }
+}
+
+output "sites" {
+  description = "Each `runOn` name => the sources and targets that it runs."
+  value = {
+    for site in local.sites : site => {
+      sources = [for name, source in local.sources : name if source.runOn == site]
+      targets = [for name, target in local.targets : name if target.runOn == site]
+    }
+  }
+}
+
+output "seconds" {
+  description = "The configuration's schedule, max_age and request_aggregation_delay."
+  value       = local.described.seconds
+}
+
+output "document" {
+  description = "The configuration with its store, to upload: key and content."
+  value       = { key = "config/${sha256(local.document)}.json", content = local.document }
+  depends_on  = [data.external.describe]
+}
