@@ -8,7 +8,7 @@ from fabricmap.inputs.params import Need, Needs, Params
 
 
 class ClusterParams(Params):
-    """By default the cluster that fabricmap runs in, or else `KUBECONFIG`."""
+    """By default `KUBECONFIG`, else the cluster that fabricmap runs in, else `~/.kube/config`."""
 
     eks: Annotated[str | None, Need.CLUSTER] = Field(None, description="EKS cluster name or ARN.")
     gke: Annotated[str | None, Need.CLUSTER] = Field(

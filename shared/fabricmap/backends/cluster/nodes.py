@@ -1,0 +1,86 @@
+"""What a Node object says about its machine."""
+
+import re
+from collections.abc import Mapping
+
+from fabricmap.backends.cluster.api import Object
+from fabricmap.backends.cluster.params import MetadataSource, NodeMetadata
+from fabricmap.graph.join import Node
+
+INSTANCE_ANNOTATION = "topograph.run/instance"
+REGION_ANNOTATION = "topograph.run/region"
+REGION_LABEL = "topology.kubernetes.io/region"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+
+_GKE_ID_ANNOTATION = "container.googleapis.com/instance_id"
+_POWERED_OFF_TAINTS = {
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "node.kubernetes.io/out-of-service",
+}
+_EC2_ID = re.compile(r"/(?:hyperpod-[^/]*-)?(i-[^/]+)$")
+
+
+def labels_of(item: Object) -> Mapping[str, str]:
+    return item["metadata"].get("labels") or {}
+
+
+def annotations_of(item: Object) -> Mapping[str, str]:
+    return item["metadata"].get("annotations") or {}
+
+
+def node_of(item: Object, metadata: NodeMetadata) -> Node:
+    """The node as the join needs it. `metadata` is `context.node_metadata`."""
+    name, spec, annotations = item["metadata"]["name"], item.get("spec") or {}, annotations_of(item)
+    provider_id = spec.get("providerID") or ""
+    instance_id = (
+        _named(item, metadata.instance_id)
+        or annotations.get(INSTANCE_ANNOTATION, "").strip()
+        or annotations.get(_GKE_ID_ANNOTATION, "").strip()
+        or _instance_in(provider_id)
+    )
+    hostnames, addresses = [labels_of(item).get(HOSTNAME_LABEL)], []
+    if provider_id.startswith("gce://"):  # it ends in the instance's name, not its id
+        hostnames.append(provider_id.rpartition("/")[2])
+    for address in (item.get("status") or {}).get("addresses") or ():
+        if address["type"] == "InternalIP":
+            addresses.append(address["address"])
+        elif address["type"] in ("Hostname", "InternalDNS"):
+            hostnames.append(address["address"])
+    return Node(
+        name,
+        instance_id,
+        tuple(dict.fromkeys(each for each in hostnames if each and each != name)),
+        tuple(addresses),
+        running=not any(taint["key"] in _POWERED_OFF_TAINTS for taint in spec.get("taints") or ()),
+    )
+
+
+def region_of(item: Object, metadata: NodeMetadata) -> str:
+    return (
+        _named(item, metadata.region)
+        or annotations_of(item).get(REGION_ANNOTATION, "").strip()
+        or labels_of(item).get(REGION_LABEL, "")
+    )
+
+
+def is_ready(item: Object) -> bool:
+    """Whether a node, or a pod, has the condition Ready."""
+    conditions = (item.get("status") or {}).get("conditions") or ()
+    return any(each.get("type") == "Ready" and each.get("status") == "True" for each in conditions)
+
+
+def _named(item: Object, source: MetadataSource | None) -> str:
+    if source is None:
+        return ""
+    label = labels_of(item).get(source.label or "")
+    return label or annotations_of(item).get(source.annotation or "", "").strip()
+
+
+def _instance_in(provider_id: str) -> str:
+    scheme, _, rest = provider_id.strip().rpartition("://")
+    if scheme == "aws":
+        found = _EC2_ID.search(f"/{rest}")
+        return found[1] if found else ""
+    # A longer path, such as Azure's, ends in a name or number that is only locally unique.
+    id_ = rest.lstrip("/")
+    return "" if "/" in id_ else id_

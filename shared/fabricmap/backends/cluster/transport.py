@@ -1,0 +1,125 @@
+"""One call to the API server, with its retries, over the `kubernetes` client's connections.
+
+The client's generated API and model classes cost more time than the calls, so they stay unused.
+"""
+
+import json
+import random
+import threading
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from kubernetes.client.rest import RESTClientObject
+from urllib3 import BaseHTTPResponse, Timeout
+from urllib3.exceptions import HTTPError, SSLError
+
+from fabricmap import __version__
+from fabricmap.backends.clock import Deadline
+from fabricmap.backends.cluster.api import Object
+from fabricmap.backends.cluster.refusals import Call, refusal
+from fabricmap.backends.cluster.throttle import Throttle, pause
+from fabricmap.errors import FabricmapError, Permanent, Transient
+
+CONNECTIONS = 16
+
+_METHODS = {"create": "POST", "patch": "PATCH", "delete": "DELETE"}
+_CALL_SECONDS = 65  # the server gives up after 60
+_LONGEST_PAUSE = 30
+_MOST_FAILURES = 4
+_MOST_THROTTLED = 20
+
+
+class Transport:
+    def __init__(self, settings: Any, deadline: Deadline) -> None:
+        settings.connection_pool_maxsize = CONNECTIONS
+        self.settings = settings
+        self._deadline = deadline
+        self._pool = RESTClientObject(settings).pool_manager
+        self._throttle = Throttle()
+        self._renewing = threading.Lock()
+
+    def url(self, call: Call, query: Mapping[str, Any]) -> str:
+        resource = call.resource
+        plural, _, subresource = resource.plural.partition("/")
+        steps = ["namespaces", call.namespace] if call.namespace else []
+        steps += plural, "" if call.verb == "create" else call.name, subresource
+        path = "/".join(quote(step, safe="") for step in steps if step)
+        root = f"{self.settings.host}/{'apis' if resource.group else 'api'}/{resource.api_version}"
+        return f"{root}/{path}?{urlencode({k: v for k, v in query.items() if v}, doseq=True)}"
+
+    def headers(self) -> dict[str, str]:
+        headers = {"User-Agent": f"fabricmap/{__version__}"}
+        with self._renewing:
+            token = self.settings.get_api_key_with_prefix("BearerToken")
+        if token:
+            headers["Authorization"] = token.strip()
+            if not headers["Authorization"].isprintable():
+                raise Permanent("the cluster's token holds a line break or a control character")
+        return headers
+
+    def send(
+        self,
+        call: Call,
+        query: Mapping[str, Any],
+        body: Object | None = None,
+        seconds: float = _CALL_SECONDS,
+    ) -> BaseHTTPResponse:
+        """A successful answer. That of a watch is still unread."""
+        failures = throttled = 0
+        while True:
+            pause(self._throttle.delay(), self._deadline, "KUBE_QPS allows no more calls")
+            asked = ""
+            fault: FabricmapError
+            try:
+                answer = self._attempt(call, query, body, seconds)
+                if answer.status < 300:
+                    return answer
+                fault = refusal(call, answer.status, answer.data)
+            except HTTPError as error:
+                self._deadline.remaining()
+                fault = self._unreachable(call, error)
+                failures += 1
+            else:
+                if answer.status != 429 and answer.status < 500:
+                    raise fault
+                asked = answer.headers.get("Retry-After", "")
+                throttled += answer.status == 429
+                failures += answer.status != 429
+            if failures >= _MOST_FAILURES or throttled >= _MOST_THROTTLED:
+                raise fault
+            wait = float(asked) if asked.isdecimal() else 0.1 * 2 ** (failures + throttled)
+            pause(min(wait, _LONGEST_PAUSE) * random.uniform(1, 1.25), self._deadline, str(fault))
+
+    def _attempt(
+        self, call: Call, query: Mapping[str, Any], body: Object | None, seconds: float
+    ) -> BaseHTTPResponse:
+        headers = self.headers()
+        headers["Accept"] = "application/json"
+        if call.verb == "list":
+            headers["Accept-Encoding"] = "gzip"
+        if body is not None:
+            merge = call.verb == "patch"
+            headers["Content-Type"] = f"application/{'merge-patch+json' if merge else 'json'}"
+        if call.verb in _METHODS and not query.get("dryRun"):
+            self._deadline.before_write()
+        answer: BaseHTTPResponse = self._pool.urlopen(
+            _METHODS.get(call.verb, "GET"),
+            self.url(call, query),
+            body=None if body is None else json.dumps(body).encode(),
+            headers=headers,
+            timeout=Timeout(
+                connect=self._deadline.remaining(10), read=self._deadline.remaining(seconds)
+            ),
+            retries=False,
+            redirect=False,
+            preload_content=call.verb != "watch",
+        )
+        return answer
+
+    def _unreachable(self, call: Call, error: HTTPError) -> Transient:
+        cause = str(error).rpartition("): ")[2].rpartition(">: ")[2]
+        message = f"cannot {call} at {self.settings.host}: {cause}"
+        if isinstance(error, SSLError) and "CERTIFICATE" in cause:
+            raise Permanent(message) from None
+        return Transient(message)
