@@ -34,7 +34,8 @@ def node_of(item: Object, metadata: NodeMetadata) -> Node:
     provider_id = spec.get("providerID") or ""
     instance_id = (
         _named(item, metadata.instance_id)
-        or annotations.get(INSTANCE_ANNOTATION, "").strip()
+        if metadata.instance_id
+        else annotations.get(INSTANCE_ANNOTATION, "").strip()
         or annotations.get(_GKE_ID_ANNOTATION, "").strip()
         or _instance_in(provider_id)
     )
@@ -56,11 +57,10 @@ def node_of(item: Object, metadata: NodeMetadata) -> Node:
 
 
 def region_of(item: Object, metadata: NodeMetadata) -> str:
-    return (
-        _named(item, metadata.region)
-        or annotations_of(item).get(REGION_ANNOTATION, "").strip()
-        or labels_of(item).get(REGION_LABEL, "")
-    )
+    if metadata.region:
+        return _named(item, metadata.region)
+    annotated = annotations_of(item).get(REGION_ANNOTATION, "").strip()
+    return annotated or labels_of(item).get(REGION_LABEL, "")
 
 
 def is_ready(item: Object) -> bool:
@@ -69,11 +69,9 @@ def is_ready(item: Object) -> bool:
     return any(each.get("type") == "Ready" and each.get("status") == "True" for each in conditions)
 
 
-def _named(item: Object, source: MetadataSource | None) -> str:
-    if source is None:
-        return ""
-    label = labels_of(item).get(source.label or "")
-    return label or annotations_of(item).get(source.annotation or "", "").strip()
+def _named(item: Object, source: MetadataSource) -> str:
+    values = labels_of(item) if source.type == "label" else annotations_of(item)
+    return values.get(source.key, "").strip()
 
 
 def _instance_in(provider_id: str) -> str:

@@ -1,9 +1,10 @@
 """Which cluster, and how its nodes tell their instance."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from fabricmap.backends.cluster.selectors import LabelKey
 from fabricmap.inputs.params import Need, Needs, Params
 
 
@@ -41,8 +42,8 @@ class ClusterParams(Params):
 
 
 class MetadataSource(Params):
-    label: str | None = Field(None, description="Key of the node label that holds it.")
-    annotation: str | None = Field(None, description="Key of the node annotation that holds it.")
+    type: Literal["label", "annotation"] = Field(description="What holds it on each node.")
+    key: LabelKey = Field(description="Its key. No other place is then looked at.")
 
 
 class NodeMetadata(Params):

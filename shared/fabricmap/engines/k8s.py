@@ -1,0 +1,157 @@
+"""The `k8s` engine: each node's place as labels."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from fabricmap.backends.cluster.api import NODES, Write
+from fabricmap.backends.cluster.selectors import LabelKey, selector_text
+from fabricmap.engines.base import Output
+from fabricmap.engines.labels.keys import (
+    DOMAIN_KEY,
+    SUBDOMAIN_KEY,
+    TIER_KEYS,
+    LabelParams,
+    Labels,
+)
+from fabricmap.engines.labels.nodes import ClusterNode, NodeState, describe_place, place, read_nodes
+from fabricmap.engines.labels.writes import WritePlan, WritingEngine, change_of, merge_patch
+from fabricmap.graph import Graph
+from fabricmap.inputs.params import Needs
+
+# Topograph's keys before v1.0. Other programs use the same prefix, so it is not ours as a whole.
+_OLD = "network.topology.nvidia.com/"
+_OLD_TIERS = ("leaf", "block", "spine", "core", "datacenter", *(f"tier-{n}" for n in range(32)))
+_TOPOGRAPH_ROLES = {
+    **dict.fromkeys((*TIER_KEYS, *(_OLD + name for name in _OLD_TIERS)), "switch"),
+    **dict.fromkeys((DOMAIN_KEY, _OLD + "accelerator"), "domain"),
+    **dict.fromkeys((SUBDOMAIN_KEY, _OLD + "sub-domain"), "sub-domain"),
+}
+
+
+class KubernetesParams(LabelParams):
+    keep_labels: list[LabelKey] = Field(
+        default_factory=list,
+        description="Former topology labels, Topograph's or ours, to leave as they are "
+        "while workloads still use them.",
+    )
+
+    @model_validator(mode="after")
+    def _reads_nothing_it_writes(self) -> Self:
+        if both := sorted(self.written.keys() & {*self.keep_labels, *self.node_selector}):
+            raise ValueError(f"{both[0]} is written, so it cannot be in nodeSelector or keepLabels")
+        return self
+
+    @property
+    def written(self) -> dict[str, str]:
+        """Each key that is written now, and its role."""
+        accelerator = {self.domain_key: "domain", SUBDOMAIN_KEY: "sub-domain"}
+        return dict.fromkeys(self.tier_keys, "switch") | accelerator
+
+    def destination(self) -> str:
+        return f"node labels of cluster {self.cluster.identity}"
+
+    def needs(self) -> Needs:
+        yield from super().needs()
+        yield from NODES.needs("patch")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelState(NodeState):
+    roles: Mapping[str, str] = field(default_factory=dict)  # of every key that is ours
+    deselected: Mapping[str, ClusterNode] = field(default_factory=dict)  # that we once labelled
+
+    def ours(self, labels: Labels) -> dict[str, str]:
+        return {key: value for key, value in labels.items() if key in self.roles}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOutput(Output):
+    labels: Mapping[str, Labels]  # by node; one that is absent should have none of ours
+
+
+class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput]):
+    """`owned` is `{"keys": {KEY: ROLE}, "nodes": [NAME] | "all"}`."""
+
+    Params = KubernetesParams
+    State = LabelState
+
+    def observe(self, owned: Mapping[str, Any]) -> LabelState:
+        params = self.params
+        theirs = {
+            *params.keep_labels,
+            *params.node_selector,
+            params.accelerator_domain_source_label,
+        }
+        known = _TOPOGRAPH_ROLES | owned.get("keys", {}) | params.written
+        roles = {key: role for key, role in known.items() if key not in theirs}
+        wanted = {*roles, params.accelerator_domain_source_label}.__contains__
+        selector = selector_text(params.node_selector)
+        selected = read_nodes(self.cluster, self.context, selector, wanted)
+        deselected = {}
+        labelled = owned.get("nodes", ())
+        strays = None if labelled == "all" else set(labelled) - selected.keys()
+        if selector and (strays is None or strays):
+            deselected = {
+                name: node
+                for name, node in read_nodes(self.cluster, self.context, "", wanted).items()
+                if name not in selected and (strays is None or name in strays)
+            }
+        nodes = tuple(each.node for each in selected.values())
+        return LabelState(nodes=nodes, selected=selected, roles=roles, deselected=deselected)
+
+    def render(self, graph: Graph, state: LabelState) -> LabelOutput:
+        placed, unplaced = place(graph, state)
+        labels = {
+            name: self.params.labels_for(instance, state.labels(name))
+            for name, instance in placed.items()
+        }
+        for name, node in (*state.selected.items(), *state.deselected.items()):
+            not_requested = graph.requested and name not in placed and name not in unplaced
+            if not_requested or name in state.held:
+                labels[name] = state.ours(node.labels)
+        labels = {name: labels[name] for name in sorted(labels) if labels[name]}
+        lines = (f"\n  {json.dumps(name)}: {json.dumps(pairs)}" for name, pairs in labels.items())
+        text = f"{{{','.join(lines)}\n}}\n"
+        return LabelOutput(text=text, placed=placed, unplaced=unplaced, labels=labels)
+
+    def plan(self, output: LabelOutput, state: LabelState) -> WritePlan:
+        changes, writes, losing, labelled = [], [], set(), []
+        keys = set(self.params.written)
+        for name, node in sorted((*state.selected.items(), *state.deselected.items())):
+            before, after = state.ours(node.labels), output.labels.get(name, {})
+            keys.update(before)
+            if before or after:
+                labelled.append(name)
+            if before == after:
+                continue
+            patch = merge_patch(before, {**dict.fromkeys(before), **after})
+            writes.append(
+                Write("patch", NODES, name, {"metadata": {"labels": patch}}, uid=node.uid)
+            )
+            changes.append(change_of("node", name, self._describe(before), self._describe(after)))
+            lost = {state.roles[key] for key in before} - {state.roles[key] for key in after}
+            if node.node.running and (
+                "switch" in lost or ("domain" in lost and not self.params.own_domain(node.labels))
+            ):
+                losing.add(name)
+        owned = {
+            "keys": {key: state.roles[key] for key in sorted(keys - _TOPOGRAPH_ROLES.keys())},
+            "nodes": labelled if self.params.node_selector else "all",
+        }
+        return WritePlan(
+            changes=tuple(changes), losing=frozenset(losing), owned=owned, stages=(writes,)
+        )
+
+    def withdraw(self, state: LabelState) -> WritePlan:
+        return self.plan(LabelOutput(text="", labels={}), state)
+
+    def _describe(self, labels: Labels) -> str:
+        rest = dict(labels)
+        switches = [rest.pop(key) for key in self.params.tier_keys if key in rest]
+        domains = rest.pop(self.params.domain_key, None), rest.pop(SUBDOMAIN_KEY, None)
+        others = (f"{key}={value}" for key, value in sorted(rest.items()))
+        return ", ".join(filter(None, (describe_place(switches, *domains), *others)))
