@@ -1,12 +1,82 @@
 """Which second source tells the accelerator domains."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
-from fabricmap.inputs.params import Need, Params
+from fabricmap.backends.cluster.api import NODES
+from fabricmap.backends.cluster.params import ClusterParams
+from fabricmap.backends.cluster.selectors import LabelKey, Namespace, ObjectName
+from fabricmap.backends.shell.sweep import SweepParams
+from fabricmap.inputs.params import Need, Needs, Params
 
 
-class AcceleratorParams(Params):
+class KubernetesLabel(Params):
+    key: LabelKey = Field(description="Node label whose value is the domain.")
+
+
+class NvidiaSmi(Params):
+    """Where the node agent runs `nvidia-smi`: in the device plugin's pod on its own node."""
+
+    gpu_operator_namespace: Namespace = Field("gpu-operator", description="That pod's namespace.")
+    device_plugin_daemon_set: ObjectName = Field(
+        "nvidia-device-plugin-daemonset", description="That pod's DaemonSet."
+    )
+
+
+class AcceleratorParams(SweepParams):
+    """An empty section means `source: none`."""
+
     source: Literal["nvidia-smi", "kubernetes-label", "none"] = Field(description="Who tells.")
-    input: Annotated[str | None, Need.READ] = Field(None, description="Its saved output.")
+    input: Annotated[str | None, Need.READ] = Field(
+        None, description="Saved output: of nvidia-smi under pdsh, or `kubectl get nodes -o json`."
+    )
+    cluster: ClusterParams | None = Field(
+        None,
+        description="The cluster whose Nodes are read. With it, `nvidia-smi` reads the node "
+        "agent's annotation and signs in to no host.",
+    )
+    kubernetes_label: KubernetesLabel | None = Field(None, description="For `kubernetes-label`.")
+    nvidia_smi: NvidiaSmi = Field(default_factory=NvidiaSmi, description="For the node agent.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_none(cls, data: Any) -> Any:
+        return {"source": "none"} if data == {} else data
+
+    @field_validator("source", mode="before")
+    @classmethod
+    def _any_case(cls, source: Any) -> Any:
+        return source.strip().lower() if isinstance(source, str) else source
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.source == "kubernetes-label" and self.kubernetes_label is None:
+            raise ValueError("the source kubernetes-label needs kubernetesLabel.key")
+        if self.ssh and self.cluster:
+            raise ValueError("give one of ssh and cluster")
+        return self
+
+    @property
+    def reads_cluster(self) -> bool:
+        wanted = self.source == "kubernetes-label" or self.cluster is not None
+        return wanted and self.source != "none" and self.input is None
+
+    def needs(self) -> Needs:
+        if self.reads_cluster:
+            yield from (self.cluster or ClusterParams()).needs()
+            yield from NODES.needs("list")
+        elif self.source != "none" and self.input is not None:
+            yield Need.READ, self.input
+        elif self.source != "none" and self.ssh:
+            yield from self.ssh.needs()
+
+
+def inherit_cluster(params: Any) -> Any:
+    """Gives a Kubernetes provider's raw `accelerator` section the provider's own cluster."""
+    section = params.get("accelerator") if isinstance(params, dict) else None
+    if not section or not isinstance(section, dict):
+        return params
+    if section.get("cluster") is not None or section.get("ssh") is not None:
+        return params
+    return {**params, "accelerator": {**section, "cluster": params.get("cluster") or {}}}

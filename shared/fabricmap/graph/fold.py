@@ -1,0 +1,190 @@
+"""Folds cables into a tree by majority, so that a dead or misplaced cable changes no group."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+
+from fabricmap.graph.fold_majority import connected, elect, group_alike
+from fabricmap.graph.model import Finding, Graph, Instance
+from fabricmap.limits import MAX_TIERS
+
+_OWN_LEAF = "-hosts"  # ends the id of the leaf made for hosts that hang on an upper switch
+_OWN_ROOT = "-root"  # ends the id of the root made for a fabric that has no single top
+
+
+@dataclass
+class Switch:
+    """Each list has one entry for each cable. A cable between switches is listed at both."""
+
+    name: str
+    hosts: list[str] = field(default_factory=list)
+    peers: list[str] = field(default_factory=list)  # ids of switches
+
+
+Cabling = Mapping[str, Switch]  # by id
+
+
+def fold(cabling: Cabling, findings: Iterable[Finding] = (), *, named: bool = False) -> Graph:
+    """A group has the smallest id among its switches and, if `named`, that switch's name."""
+    tree = _Tree(cabling)
+    for hosts_on in _fabrics(cabling):
+        tree.add_fabric(hosts_on)
+    paths = {leaf: tuple(tree.path(leaf)) for leaf in set(tree.leaf_of.values())}
+    groups = set(chain.from_iterable(paths.values()))
+    return Graph.of(
+        (Instance(host, path=paths[leaf]) for host, leaf in tree.leaf_of.items()),
+        [*findings, *tree.findings],
+        switch_names={group: tree.name(group) for group in groups if named},
+    )
+
+
+def _fabrics(cabling: Cabling) -> Iterable[dict[str, list[str]]]:
+    """For each fabric, its switches that have hosts, with only the hosts that belong to it."""
+    subnet_of = connected({id_: switch.peers for id_, switch in cabling.items()})
+    hosts_on = {id_: switch.hosts for id_, switch in cabling.items() if switch.hosts}
+    ports = _count(hosts_on, subnet_of)
+    if len(ports) < 2:
+        return [hosts_on] if hosts_on else []
+    # Rails that are subnets of their own reach the same hosts, with as many ports each.
+    rails = group_alike({subnet: hosts.items() for subnet, hosts in ports.items()})
+    fabric_of = {id_: rails[subnet_of[id_]] for id_ in hosts_on}
+    home = elect(_count(hosts_on, fabric_of))
+    fabrics: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    for id_, fabric in fabric_of.items():
+        if own := [host for host in hosts_on[id_] if home[host] == fabric]:
+            fabrics[fabric][id_] = own
+    return fabrics.values()
+
+
+def _count(below: Mapping[str, list[str]], group_of: Mapping[str, str]) -> dict[str, Counter[str]]:
+    """The cables from each group to each member below it."""
+    links: dict[str, Counter[str]] = defaultdict(Counter)
+    for id_, members in below.items():
+        links[group_of[id_]].update(members)
+    return links
+
+
+class _Tree:
+    def __init__(self, cabling: Cabling) -> None:
+        self.leaf_of: dict[str, str] = {}
+        self.findings: list[Finding] = []
+        self._cabling = cabling
+        self._parents: dict[str, str] = {}
+        self._sizes = Counter[str]()  # hosts below each group
+        self._made: dict[str, str] = {}  # names of the leaves and roots that are no switch
+        self._placed: set[str] = set()  # switches that have a tier
+
+    def path(self, leaf: str) -> Iterator[str]:
+        group: str | None = leaf
+        while group is not None:
+            yield group
+            group = self._parents.get(group)
+
+    def name(self, group: str) -> str:
+        return self._made[group] if group in self._made else self._cabling[group].name
+
+    def add_fabric(self, hosts_on: Mapping[str, list[str]]) -> None:
+        tier = self._add_leaves(hosts_on)
+        groups = set(tier.values())
+        for _ in range(MAX_TIERS - 2):
+            tier = self._add_tier(tier)
+            groups.update(tier.values())
+            if len(set(tier.values())) < 2:  # what lies beyond a single top is empty leaves
+                break
+        tops = sorted(groups - self._parents.keys())
+        if len(tops) > 1:
+            self._parents.update(dict.fromkeys(tops, self._make(tops[0], _OWN_ROOT)))
+
+    def _add_leaves(self, hosts_on: Mapping[str, list[str]]) -> dict[str, str]:
+        """Places the hosts. Returns the group of each leaf."""
+        leaves = self._find_leaves(hosts_on)
+        self._placed.update(leaves)
+        below = {
+            id_ if id_ in leaves else self._make(id_, _OWN_LEAF): hosts
+            for id_, hosts in hosts_on.items()
+        }
+        group_of = group_alike(below)
+        home = elect(_count(below, group_of))
+        self.leaf_of.update(home)
+        self._sizes.update(home.values())
+        for id_, hosts in below.items():
+            if strays := {host for host in hosts if home[host] != group_of[id_]}:
+                switch = self._describe(id_ if id_ in leaves else id_.removesuffix(_OWN_LEAF))
+                problem = f"a cable leads to {switch}, outside the group of the host's others"
+                self.findings.append(Finding.about("miscabled", problem, strays))
+        return {id_: group for id_, group in group_of.items() if self._sizes[group]}
+
+    def _find_leaves(self, hosts_on: Mapping[str, list[str]]) -> set[str]:
+        sizes = {id_: len(set(hosts)) for id_, hosts in hosts_on.items()}
+        leaves: set[str] = set()
+        for id_ in sorted(sizes, key=lambda each: (-sizes[each], each)):
+            neighbours = set(self._cabling[id_].peers)
+            known = neighbours & leaves
+            mostly_leaves = len(known) >= 2 and 2 * len(known) > len(neighbours)
+            # A spine of three tiers has as many cores as leaves, but few hosts beside theirs.
+            outweighed = sum(sizes[leaf] > 2 * sizes[id_] for leaf in known) >= 2
+            if not mostly_leaves and not outweighed:
+                leaves.add(id_)
+        return leaves
+
+    def _add_tier(self, lower: Mapping[str, str]) -> dict[str, str]:
+        """Gives a tier's groups their parents. Takes and returns the group of each switch."""
+        below = defaultdict(list)
+        for id_, group in lower.items():
+            for peer in self._peers(id_):
+                if peer not in self._placed:
+                    below[peer].append(group)
+        group_of = group_alike(below, lambda groups: sum(map(self._sizes.__getitem__, groups)))
+        links = _count(below, group_of)
+        # A leaf without hosts looks like an upper switch that joins nothing and leads nowhere.
+        known = self._placed.union(below)
+        onward = {group_of[id_] for id_ in below if not known.issuperset(self._peers(id_))}
+        dead_ends = {group for group in links if len(links[group]) == 1 and group not in onward}
+        parent_of = elect(links, dead_ends)
+        for group in links.keys() - dead_ends:
+            self._report_strays(group, links[group], parent_of)
+        self._adopt_chained(lower, parent_of)
+        self._parents.update(parent_of)
+        for child, parent in parent_of.items():
+            self._sizes[parent] += self._sizes[child]
+        # A switch that only stray cables reached belongs to a higher tier.
+        upper = {id_: group for id_, group in group_of.items() if self._sizes[group]}
+        self._placed.update(upper)
+        return upper
+
+    def _adopt_chained(self, tier: Mapping[str, str], parent_of: dict[str, str]) -> None:
+        """A group with no uplink shares the parent of the one that it is chained to."""
+        beside = defaultdict(list)
+        for id_, group in tier.items():
+            if group not in parent_of:
+                for peer in filter(tier.__contains__, self._peers(id_)):
+                    beside[tier[peer]].append(group)
+        adopted = dict(parent_of)
+        while adopted:
+            orphans = {
+                group: [each for each in beside[group] if each not in parent_of]
+                for group in adopted
+            }
+            adopted = elect(_count(orphans, parent_of))
+            parent_of.update(adopted)
+
+    def _report_strays(self, group: str, links: Counter[str], parent_of: Mapping[str, str]) -> None:
+        for child, count in links.items():
+            if parent_of[child] != group:
+                message = (
+                    f"the group of {self._describe(child)} has {count} of its uplinks in the "
+                    f"group of {self._describe(group)}, and is placed under "
+                    f"{self._describe(parent_of[child])}"
+                )
+                self.findings.append(Finding("miscabled", message))
+
+    def _peers(self, id_: str) -> list[str]:
+        return [id_.removesuffix(_OWN_LEAF)] if id_ in self._made else self._cabling[id_].peers
+
+    def _make(self, id_: str, ending: str) -> str:
+        self._made[id_ + ending] = self.name(id_) + ending
+        return id_ + ending
+
+    def _describe(self, id_: str) -> str:
+        return f"switch {self.name(id_)!r} ({id_})"

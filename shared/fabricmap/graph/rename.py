@@ -1,0 +1,63 @@
+"""Keeps the names of folded groups, so that swapping a switch renames nothing."""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import count
+
+from fabricmap.graph.model import Graph
+
+
+def keep_switch_ids(graph: Graph, previous: Graph) -> Graph:
+    """A group takes the id and name of the previous one with which it shares most hosts."""
+    kept = _matches(graph, previous)
+    names = {
+        old: previous.switch_names[old] for old in kept.values() & previous.switch_names.keys()
+    }
+    taken_names = set(names.values())
+    reserved = set(kept.values())
+    taken = reserved | graph.parents.keys()
+    ids = dict(kept)
+    for switch in sorted(graph.parents.keys() - kept.keys()):
+        ids[switch] = switch
+        if switch in reserved:  # the switch has moved, and its old group goes on under its id
+            ids[switch] = next(free for n in count(2) if (free := f"{switch}-{n}") not in taken)
+            taken.add(ids[switch])
+        name = graph.switch_names.get(switch)
+        if name and name not in taken_names:
+            names[ids[switch]] = name
+    old_paths = {instance.path for instance in graph.instances}
+    paths = {path: tuple(map(ids.__getitem__, path)) for path in old_paths}
+    instances = tuple(each._replace(path=paths[each.path]) for each in graph.instances)
+    return replace(graph, instances=instances, switch_names=names)
+
+
+def _matches(graph: Graph, previous: Graph) -> dict[str, str]:
+    """Only hosts of both graphs count, so a group that grows or loses hosts is still itself."""
+    moves = Counter(
+        (instance.path, before.path)
+        for instance in graph.instances
+        if (before := previous.by_id.get(instance.id)) and before.path and instance.path
+    )
+    new_tiers, old_tiers = _tiers(graph), _tiers(previous)
+    new_sizes, old_sizes = Counter[str](), Counter[str]()
+    shared = Counter[tuple[str, str]]()
+    for (new_path, old_path), hosts in moves.items():
+        new_sizes.update(dict.fromkeys(new_path, hosts))
+        old_sizes.update(dict.fromkeys(old_path, hosts))
+        old_at = {old_tiers[switch]: switch for switch in old_path}
+        for new in new_path:
+            if new_tiers[new] in old_at:
+                shared[new, old_at[new_tiers[new]]] += hosts
+    return {
+        new: old
+        for (new, old), hosts in shared.items()
+        if 2 * hosts > max(new_sizes[new], old_sizes[old])
+    }
+
+
+def _tiers(graph: Graph) -> dict[str, int]:
+    tiers: dict[str, int] = {}
+    for path in {instance.path for instance in graph.instances}:
+        for tier, switch in enumerate(path):
+            tiers[switch] = max(tier, tiers.get(switch, 0))
+    return tiers

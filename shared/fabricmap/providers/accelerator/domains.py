@@ -1,0 +1,132 @@
+"""Asks the second source, and puts its domains in place of the provider's."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from fabricmap.backends.cluster import connect
+from fabricmap.backends.cluster.api import NODES, Object
+from fabricmap.backends.cluster.nodes import annotations_of, labels_of, node_of
+from fabricmap.backends.cluster.params import ClusterParams
+from fabricmap.backends.context import Context
+from fabricmap.backends.shell.sweep import sweep
+from fabricmap.errors import BadInput, Permanent, Transient
+from fabricmap.graph import Finding, Graph
+from fabricmap.graph.join import Node, join
+from fabricmap.inputs.text import read_text
+from fabricmap.providers.accelerator.cliques import (
+    ANNOTATION,
+    NO_CLUSTER,
+    QUERY,
+    clique_of,
+    outputs_by_host,
+)
+from fabricmap.providers.accelerator.params import AcceleratorParams
+
+_NO_GPU = (6, 127)  # nvidia-smi found no device, or is not installed
+
+
+class _Told(NamedTuple):
+    domains: dict[str, str]  # by instance id; empty for one that is known to have none
+    findings: list[Finding]
+
+
+def add_domains(graph: Graph, params: AcceleratorParams, context: Context) -> Graph:
+    """Contacts no host but the graph's own. Those that stay silent are found "unanswered"."""
+    if params.source == "none" or not graph.instances:
+        told = _Told({}, [])
+    elif params.source == "kubernetes-label" or params.reads_cluster:
+        told = _from_nodes(graph, params, context)
+    elif params.input:
+        told = _from_saved(graph, params.input)
+    else:
+        told = _from_hosts(graph, params, context)
+    instances = tuple(
+        instance._replace(domain=told.domains.get(instance.id, ""), subdomain="")
+        for instance in graph.instances
+    )
+    return replace(graph, instances=instances, findings=(*graph.findings, *sorted(told.findings)))
+
+
+def _from_hosts(graph: Graph, params: AcceleratorParams, context: Context) -> _Told:
+    ids = {graph.node_name(instance): instance.id for instance in graph.instances}
+    answers = sweep(ids, QUERY, params, context.deadline, accept=(0, *_NO_GPU))
+    outputs = {
+        ids[host]: output
+        for host, output in answers.outputs.items()
+        if output.strip() and "No devices were found" not in output
+    }
+    if not outputs:
+        raise Permanent("no host that answered has a GPU, and nvidia-smi in its PATH")
+    return _read_cliques(graph, outputs, answers.findings("nvidia-smi"))
+
+
+def _from_saved(graph: Graph, path: str) -> _Told:
+    text = read_text(path)
+    saved = outputs_by_host(text)
+    joined = join(graph, [Node(host, addresses=(host,)) for host in saved])
+    if not joined.matched:
+        raise text.fault(f"names none of the source's hosts; its first is {min(saved)!r}")
+    outputs = {instance.id: saved[host] for host, instance in joined.matched.items()}
+    silent = [graph.node_name(each) for each in graph.instances if each.id not in outputs]
+    findings = [
+        Finding.about(kind, f"{text.origin} {problem}", hosts)
+        for kind, problem, hosts in (
+            ("unanswered", "has no row for", silent),
+            ("unknown", "has rows that match no single host of the source", list(joined.unmatched)),
+        )
+        if hosts
+    ]
+    return _read_cliques(graph, outputs, findings)
+
+
+def _read_cliques(graph: Graph, outputs: dict[str, str], findings: list[Finding]) -> _Told:
+    domains = {}
+    hosts_with: dict[str, list[str]] = {}
+    for id_, output in outputs.items():
+        try:
+            domains[id_] = clique_of(output)
+        except BadInput as error:
+            hosts_with.setdefault(str(error), []).append(graph.node_name(graph.by_id[id_]))
+    for problem, hosts in hosts_with.items():
+        findings.append(Finding.about("no-clique", f"no domain, because {problem}", hosts))
+    if not any(domains.values()):
+        findings.append(Finding("no-clique", "nvidia-smi reports no NVLink clique on any host"))
+    return _Told(domains, findings)
+
+
+def _from_nodes(graph: Graph, params: AcceleratorParams, context: Context) -> _Told:
+    # That package's providers import the interface, which imports this package.
+    from fabricmap.providers.labels.saved import saved_nodes
+
+    label = params.kubernetes_label if params.source == "kubernetes-label" else None
+    pages: Iterable[Iterable[Object]]
+    if params.input:
+        pages = [saved_nodes(read_text(params.input))]
+    else:
+        pages = connect(params.cluster or ClusterParams(), context).pages(NODES)
+    values = {
+        node_of(item, context.node_metadata): (
+            labels_of(item).get(label.key) if label else annotations_of(item).get(ANNOTATION)
+        )
+        for page in pages
+        for item in page
+    }
+    matched = join(graph, list(values)).matched
+    ours = [(matched[node.name], value) for node, value in values.items() if node.name in matched]
+    domains = {instance.id: _domain(value) for instance, value in ours if value is not None}
+    among = f"none of the {len(ours):,} Kubernetes nodes that match the source's hosts"
+    if label:
+        if not any(domains.values()):
+            problem = f"{among} has a domain in the label {label.key}"
+            raise BadInput(f"{params.input}: {problem}") if params.input else Permanent(problem)
+        return _Told(domains, [])
+    if not domains:
+        raise Transient(f"{among} has the annotation {ANNOTATION} yet; does the node agent run?")
+    silent = [graph.node_name(instance) for instance, value in ours if value is None]
+    problem = f"the node agent has not written {ANNOTATION}"
+    return _Told(domains, [Finding.about("unanswered", problem, silent)] if silent else [])
+
+
+def _domain(value: str) -> str:
+    return "" if value.strip().startswith(NO_CLUSTER) else value.strip()
