@@ -1,0 +1,101 @@
+"""Which host an adapter is in, and what a switch is called."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from fabricmap.graph import Finding
+from fabricmap.graph.fold import Cabling, Switch
+from fabricmap.inputs.text import Text
+from fabricmap.providers.infiniband.capture import Capture
+
+NameMap = Mapping[int, str]  # GUID -> description
+
+_HOST = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
+# What a host calls itself before it has its own name, and a device's name with none before it.
+_PLACEHOLDER = re.compile(r"localhost(\..*)?|ubuntu|debian|hca-\d+|mlx\d_\d+|ibp\d+s\w+", re.I)
+_VENDOR = re.compile(r"\b(Mellanox|NVIDIA|QLogic|Intel|Voltaire|ConnectX\w*|BlueField\w*)\b(?!-)")
+_IN_SWITCH = "Aggregation Node"  # SHARP's engine shows as an adapter
+_MANAGED = re.compile(r"[^;:]+;([^;:]+):[^;:]+")  # MF0;leaf1:MQM9700/U1
+
+_GUID = r"(?:0x|[HSR]-)([0-9a-f]{1,16})|([0-9a-f]{16}|[0-9a-f]{2,4}(?::[0-9a-f]{2,4}){3,7})"
+_ENTRY = re.compile(rf"""["']?(?:{_GUID})["']?[\s,;=]++(?:"([^"]*)"|'([^']*)'|([^#"',;]+))""", re.I)
+_LIKE_GUID = re.compile(r"0x[0-9a-f]|[0-9a-f:]{12}", re.I)
+
+
+def parse_name_map(text: Text) -> dict[int, str]:
+    """A GUID and a name on each line. A title or header above the first entry is passed over."""
+    names: dict[int, str] = {}
+    for number, raw in enumerate(text.content.split("\n"), 1):
+        line = raw.strip()
+        if line.startswith("#") or not line.strip(",; \t"):
+            continue
+        entry = _ENTRY.match(line)
+        digits = (entry[1] or entry[2]).replace(":", "") if entry else ""
+        name = (entry[3] or entry[4] or entry[5] or "").strip() if entry else ""
+        if name and len(digits) <= 16:
+            if (other := names.setdefault(int(digits, 16), name)) != name:
+                raise text.fault(f"this GUID already has the name {other[:80]!r}", number)
+        elif names or _LIKE_GUID.search(line):
+            raise text.fault('expected a GUID and a name: 0x0002c90300080e84 "node1"', number)
+    if not names:
+        raise text.fault('holds no GUID and name, such as: 0x0002c90300080e84 "node1"')
+    return names
+
+
+def name_cabling(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding]]:
+    """Adapters that tell no host are left out, with a finding for each description."""
+    cabling = {}
+    unnamed = defaultdict(list)
+    host_in = _HostNames()
+    for id_, listed in capture.items():
+        hosts = []
+        for adapter, port, description in listed.adapters:
+            mapped = names and (names.get(int(port, 16)) or names.get(int(adapter[2:], 16)))
+            word, _, rest = (mapped or description).strip().partition(" ")
+            host = host_in[word]
+            if mapped and _HOST.fullmatch(word) and not _VENDOR.match(word):
+                hosts.append(word)
+            elif host and not (" " in rest and _VENDOR.search(rest)):
+                hosts.append(host)
+            elif _IN_SWITCH not in description:
+                unnamed[" ".join((mapped or description).split())].append(int(port, 16))
+        name = names.get(int(id_[2:], 16), listed.description)
+        managed = _MANAGED.fullmatch(name)
+        cabling[id_] = Switch(managed[1] if managed else name, hosts, listed.peers)
+    if usual := _usual_spellings({host for each in cabling.values() for host in each.hosts}):
+        for switch in cabling.values():
+            switch.hosts = [usual.get(host, host) for host in switch.hosts]
+    return cabling, [_unnamed_finding(*pair) for pair in sorted(unnamed.items())]
+
+
+class _HostNames(dict[str, str]):
+    """A description's first word, or "" if no host has it. Judged once for all its adapters."""
+
+    def __missing__(self, word: str) -> str:
+        named = _HOST.fullmatch(word) and not (_PLACEHOLDER.fullmatch(word) or _VENDOR.match(word))
+        self[word] = word if named else ""
+        return self[word]
+
+
+def _usual_spellings(hosts: Iterable[str]) -> dict[str, str]:
+    """One host's adapters may differ in letter case, or in having its domain."""
+    spellings = defaultdict(list)
+    for host in hosts:
+        spellings[host.lower().partition(".")[0]].append(host)
+    return {
+        host: min(alike, key=lambda each: (len(each), each.swapcase()))
+        for alike in spellings.values()
+        if len(alike) > 1 and len({each.lower() for each in alike if "." in each}) < 2
+        for host in alike
+    }
+
+
+def _unnamed_finding(description: str, ports: list[int]) -> Finding:
+    guids = ", ".join(f"{port:#018x}" for port in sorted(ports)[:8])
+    more = f" and {len(ports) - 8:,} more" if len(ports) > 8 else ""
+    return Finding(
+        "unnamed",
+        f"the description {description[:80]!r} tells no host; run rdma-ndd there, or put the "
+        f"port GUIDs in a nodeNameMap: {guids}{more}",
+    )

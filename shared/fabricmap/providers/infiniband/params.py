@@ -1,0 +1,104 @@
+"""Where and how `ibnetdiscover` runs."""
+
+import os
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from fabricmap.backends.cluster.api import EXEC_VERBS, NODES, POD_EXEC, PODS
+from fabricmap.backends.cluster.params import ClusterParams
+from fabricmap.backends.cluster.selectors import Namespace, NodeSelector, ObjectName, PodSelector
+from fabricmap.backends.shell import Ssh
+from fabricmap.inputs.params import Duration, Need, Needs
+from fabricmap.providers.accelerator.params import inherit_cluster
+from fabricmap.providers.cabled import CabledParams
+
+AGENT_LABELS = {"app.kubernetes.io/component": "fabricmap-agent"}
+
+Adapter = Annotated[str, Field(pattern=r"^\w[\w.-]{0,63}(:[0-9]{1,3})?$")]
+
+
+class ScanParams(CabledParams):
+    node_name_map: Annotated[str | None, Need.READ] = Field(
+        None, description="File of GUIDs and names, which replace the fabric's own descriptions."
+    )
+    adapters: list[Adapter] = Field(
+        [],
+        max_length=64,
+        description="Scan from each of these, as `mlx5_0` or `mlx5_0:1`. By default the first "
+        "active port, or with `switchSelector` every active port.",
+    )
+    timeout: Duration = Field(120.0, description="How long one run of `ibnetdiscover` may take.")
+
+    @field_validator("adapters", "ssh", mode="before", check_fields=False)
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return value if isinstance(value, list) else [value]
+
+    @field_validator("timeout")
+    @classmethod
+    def _long_enough(cls, seconds: float) -> float:
+        if seconds < 1:
+            raise ValueError("should be at least 1s")
+        return seconds
+
+    def needs(self) -> Needs:
+        if self.input:  # nothing is contacted
+            yield from ((Need.READ, file) for file in (self.input, self.node_name_map) if file)
+            yield from self.accelerator.needs() if self.accelerator else ()
+        else:
+            yield from super().needs()
+
+
+class InfinibandParams(ScanParams):
+    ssh: list[Ssh] = Field(
+        [],
+        description="Run on these hosts in place of this one: at least one on each fabric. "
+        "A host that an earlier one has seen is passed over.",
+    )
+    sudo: bool = Field(False, description="Run `ibnetdiscover` with `sudo -n`.")
+    ibnetdiscover_file_name: str | None = Field(None, description="Topograph's name for `input`.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _file_name_is_input(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "modelFileName" in data:
+            raise ValueError("give saved output of ibnetdiscover as `input`; models are for `test`")
+        if isinstance(data, dict) and data.get("input") is None:
+            return {**data, "input": data.get("ibnetdiscoverFileName")}
+        return data
+
+
+class InfinibandKubernetesParams(ScanParams):
+    cluster: ClusterParams = Field(default_factory=ClusterParams, description="Whose nodes.")
+    node_selector: NodeSelector = Field({}, description="Use only nodes with all these labels.")
+    namespace: Namespace | None = Field(
+        None, description="Of the agent's pods; by default `POD_NAMESPACE`, the runner's own."
+    )
+    pod_selector: PodSelector = Field(
+        default_factory=lambda: PodSelector.parse({"matchLabels": AGENT_LABELS}),
+        description="The pods that have `ibnetdiscover`; by default the node agent's.",
+    )
+    container: ObjectName | None = Field(None, description="By default the pod's first.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _domains_from_the_same_cluster(cls, data: Any) -> Any:
+        return inherit_cluster(data)
+
+    @model_validator(mode="after")
+    def _selects_some(self) -> Self:
+        if not self.pod_selector.text:
+            raise ValueError("podSelector is empty, so every pod would be entered")
+        return self
+
+    @property
+    def agent_namespace(self) -> str:
+        return self.namespace or os.environ.get("POD_NAMESPACE", "")
+
+    def needs(self) -> Needs:
+        yield from super().needs()
+        if not self.input:
+            yield from NODES.needs("list") if self.node_selector else ()
+            yield from PODS.needs("list", namespace=self.agent_namespace)
+            yield from POD_EXEC.needs(*EXEC_VERBS, namespace=self.agent_namespace)

@@ -1,0 +1,159 @@
+"""Runs `ibnetdiscover` once on each fabric, from whichever entry point answers."""
+
+import re
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from fabricmap.backends.clock import Deadline
+from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent, Transient
+from fabricmap.graph import Finding
+from fabricmap.inputs.text import Text
+from fabricmap.providers.infiniband.capture import Capture, add_switch, parse_capture
+from fabricmap.providers.infiniband.names import NameMap, name_cabling
+from fabricmap.providers.infiniband.params import ScanParams
+
+_PROBE_SECONDS = 15
+_PROBES_AT_ONCE = 16
+_PORT = re.compile(r"^CA '(\w[\w.-]*)'|^\s+Port (\d+):\n((?:\t\t.*\n?)+)", re.MULTILINE)
+_PORT_GUID = re.compile(r"Port GUID: 0x([0-9a-f]{1,16})")
+
+
+class Entry(NamedTuple):
+    """A place where programs can run. `run` takes a time limit, and gives status, out and err."""
+
+    host: str
+    run: Callable[[Sequence[str], float], tuple[int, str, str]]
+
+
+class Scan:
+    def __init__(self, params: ScanParams, names: NameMap, deadline: Deadline) -> None:
+        self.capture: Capture = {}
+        self.findings: list[Finding] = []
+        self.host_of: dict[int, str] = {}  # by port GUID, for the entries that were asked
+        self._params = params
+        self._names = names
+        self._deadline = deadline
+        self._failures: dict[str, FabricmapError] = {}
+        self._known_ports: set[int] = set()
+
+    def run(self, entries: Sequence[Entry]) -> None:
+        """Raises when no entry gives a capture."""
+        for entry in entries:
+            if self._try(entry, last=entry is entries[-1]):
+                break
+        else:
+            host, error = next(iter(self._failures.items()))
+            others = f" ({len(entries) - 1:,} more hosts failed too)" if entries[1:] else ""
+            raise type(error)(f"cannot scan the fabric from {host}: {error}{others}")
+        if len(entries) > 1:
+            self._scan_other_fabrics([each for each in entries if each.host not in self._failures])
+        if lost := self._unseen(list(self._failures)):
+            cause = self._failures[lost[0]]
+            problem = f"on no fabric that was scanned, and cannot scan (first cause: {cause})"
+            self.findings.append(Finding.about("unscanned", problem, lost))
+
+    def _scan_other_fabrics(self, entries: Sequence[Entry]) -> None:
+        """Asking for an entry's ports is quick, and spares the fabric a second scan."""
+        unseen = set(self._unseen([entry.host for entry in entries]))
+        entries = [entry for entry in entries if entry.host in unseen]
+        with ThreadPoolExecutor(_PROBES_AT_ONCE) as pool:
+            probed = list(pool.map(self._probe, entries))
+        for entry, ports in zip(entries, probed, strict=True):
+            self.host_of.update(dict.fromkeys(ports.values(), entry.host))
+            if self._leads_elsewhere(ports):
+                self._try(entry, last=False)
+
+    def _leads_elsewhere(self, ports: dict[str, int]) -> bool:
+        if self._params.switch_selector:
+            return not self._known_ports.issuperset(ports.values())
+        return bool(ports) and self._known_ports.isdisjoint(ports.values())
+
+    def _unseen(self, hosts: Sequence[str]) -> list[str]:
+        if not hosts:
+            return []
+        cabling, _ = name_cabling(self.capture, self._names)
+        if self._params.switch_selector:
+            cabling = self._params.switch_selector.apply(cabling)
+        seen = {_short(host) for switch in cabling.values() for host in set(switch.hosts)}
+        return [host for host in hosts if _short(host) not in seen]
+
+    def _try(self, entry: Entry, *, last: bool) -> bool:
+        def discover(adapter: str) -> None:
+            # One that hangs must leave time for the next.
+            seconds = min(self._params.timeout, self._deadline.remaining() / (1 if last else 2))
+            self._discover(entry, adapter, seconds)
+
+        try:
+            if self._params.switch_selector and not self._params.adapters:
+                ports = _active_ports(entry, self._deadline)
+                if not ports:
+                    raise Transient("ibstat shows no active InfiniBand port")
+                for adapter, guid in ports.items():
+                    if guid not in self._known_ports:
+                        discover(adapter)
+            else:
+                for adapter in self._params.adapters or [""]:
+                    discover(adapter)
+        except OutOfTime:
+            raise
+        except FabricmapError as error:
+            self._failures[entry.host] = error
+        return entry.host not in self._failures
+
+    def _discover(self, entry: Entry, adapter: str, seconds: float) -> None:
+        device, _, port = adapter.partition(":")
+        argv = [
+            "ibnetdiscover",
+            *(("-C", device) if device else ()),
+            *(("-P", port) if port else ()),
+        ]
+        out, err = _output(entry, argv, seconds)
+        try:
+            capture = parse_capture(Text("the output of ibnetdiscover", out))
+        except BadInput as error:
+            raise Transient(str(error)) from None
+        for id_, listed in capture.items():
+            add_switch(self.capture, id_, listed)
+            self._known_ports.update(int(each[1], 16) for each in listed.adapters)
+        if warnings := err.strip().splitlines():
+            first = re.sub(r"\[\d+\] ", "", warnings[0])[:200]  # a process id differs each time
+            problem = f"ibnetdiscover on {entry.host} may have missed devices; it warned: {first}"
+            self.findings.append(Finding("incomplete", problem))
+
+    def _probe(self, entry: Entry) -> dict[str, int]:
+        try:
+            return _active_ports(entry, self._deadline)
+        except OutOfTime:
+            raise
+        except FabricmapError as error:
+            self._failures[entry.host] = error
+            return {}
+
+
+def _active_ports(entry: Entry, deadline: Deadline) -> dict[str, int]:
+    """The GUID of each, by `DEVICE:PORT`."""
+    out, _ = _output(entry, ["ibstat"], deadline.remaining(_PROBE_SECONDS))
+    ports, device = {}, ""
+    for name, number, facts in _PORT.findall(out):
+        device = name or device
+        guid = _PORT_GUID.search(facts)
+        if guid and "State: Active" in facts and "Link layer: Ethernet" not in facts:
+            ports[f"{device}:{number}"] = int(guid[1], 16)
+    return ports
+
+
+def _output(entry: Entry, argv: Sequence[str], seconds: float) -> tuple[str, str]:
+    status, out, err = entry.run(argv, seconds)
+    if status == 0:
+        return out, err
+    said = f"{' '.join(argv)} exited with {status}: {' '.join((err or out).split())[:300]}"
+    if status in (126, 127):
+        raise Permanent(f"{said}; it comes with infiniband-diags")
+    if "UMAD port" in said:
+        said += "; it needs an active InfiniBand port, and root's rights to /dev/infiniband"
+    raise Transient(said)
+
+
+def _short(host: str) -> str:
+    return host.lower().partition(".")[0]
