@@ -8,6 +8,10 @@ output. Every transport carries only that, so none needs a general shell.
 from collections.abc import Sequence
 from typing import Protocol
 
+from fabricmap.backends.adapters import load_adapter
+from fabricmap.backends.context import Context
+from fabricmap.backends.controller.params import ControllerParams
+from fabricmap.backends.controller.shell import ShellController
 from fabricmap.backends.shell import Completed
 
 VERB_PATTERN = r"[a-z]{1,16}"
@@ -19,3 +23,11 @@ class Controller(Protocol):
         self, verb: str, path: str, words: Sequence[str] = (), stdin: bytes = b""
     ) -> Completed:
         """Returns whatever the script's status. Raises if it is not reached by the deadline."""
+
+
+def open_controller(params: ControllerParams, context: Context) -> Controller:
+    if params.ssm is None:
+        return ShellController(params.ssh, context)
+    adapter = load_adapter(f"{__name__}.ssm", "aws")
+    controller: Controller = adapter.SsmController(params.ssm, context)
+    return controller
