@@ -1,0 +1,144 @@
+"""Lays nodes out in a row of blocks."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import count, pairwise
+from typing import NamedTuple
+
+from fabricmap.engines.slurm.names import is_safe
+from fabricmap.engines.slurm.packing import blocks_in_use, label_of, pack
+from fabricmap.engines.slurm.sizes import infer_sizes, padded_counts
+from fabricmap.engines.slurm.topology import Block, Group, Topology, doubles
+from fabricmap.errors import BadInput
+from fabricmap.graph import Instance
+from fabricmap.limits import MAX_NODES
+
+Positions = Mapping[str, tuple[int, tuple[str, ...], str]]
+
+
+class Row(NamedTuple):
+    blocks: list[Block]
+    sizes: tuple[int, ...]
+    inferred: tuple[int, ...]  # the sizes of a fresh start, where none are given
+
+
+class Style(NamedTuple):
+    yaml: bool
+    full_blocks: bool  # this Slurm loads no block below the base size
+    forbidden: str  # characters, in names
+
+
+def fabric_positions(instances: Iterable[Instance]) -> Positions:
+    """Where a breadth-first walk of the fabric first meets each domain."""
+    first: dict[tuple[str, tuple[str, ...]], str] = {}
+    for instance in instances:
+        key = instance.domain, instance.path
+        if instance.id <= first.get(key, instance.id):
+            first[key] = instance.id
+    met = [(len(path), path[::-1], id_, domain) for (domain, path), id_ in first.items() if path]
+    return {each[3]: each[:3] for each in sorted(met, reverse=True)}
+
+
+def build_blocks(
+    live: Mapping[str, Instance],
+    kept: Collection[str],
+    previous: Topology,
+    given: Sequence[int],
+    positions: Positions,
+    style: Style,
+) -> Row:
+    """`live` nodes go where their domain is, and `kept` ones stay in their `previous` block."""
+    by_pair = defaultdict(list)
+    for node, instance in live.items():
+        by_pair[instance.domain, instance.subdomain].append(node)
+    members = {Group(*pair): nodes for pair, nodes in by_pair.items()}
+    in_use = blocks_in_use(previous.blocks, members, kept)
+    groups = sorted({*members, *in_use}, key=lambda g: (g.domain, g.subdomain or g.domain, g))
+    weights = {group: len(members.get(group, ())) for group in groups}
+    for group, blocks in in_use.items():
+        weights[group] += sum(node in kept for block in blocks for node in block.nodes)
+
+    inferred = () if given else infer_sizes(weights)
+    sizes = tuple(given) or _sizes_in_use(previous.sizes, inferred, weights, style)
+    plain = not given and not any(group.subdomain for group in groups)
+    size = MAX_NODES if plain else sizes[0]
+    packed = {}
+    for group in groups:
+        label = group.domain if plain else label_of(group)
+        blocks = pack(members.get(group, ()), in_use.get(group, ()), kept, size)
+        packed[group] = [Block(block.name, block.nodes, label, group) for block in blocks]
+    tail = [] if plain else _pad(packed, weights, sizes)
+
+    rank = _fabric_order(groups, in_use, positions)
+    listed = sorted(groups, key=lambda group: rank[group.domain])
+    # Topograph numbers by domain name, except for the plain blocks of topology.yaml.
+    numbered = [packed[group] for group in (listed if plain and style.yaml else groups)]
+    _number([*numbered, tail], previous, style)
+    return Row([block for group in listed for block in packed[group]] + tail, sizes, inferred)
+
+
+def _sizes_in_use(
+    old: tuple[int, ...], inferred: tuple[int, ...], weights: Mapping[Group, int], style: Style
+) -> tuple[int, ...]:
+    if not old or old[0] < 1 or not all(doubles(*pair) for pair in pairwise(old)):
+        return inferred
+    return inferred if style.full_blocks and min(weights.values()) < old[0] else old
+
+
+def _pad(
+    packed: dict[Group, list[Block]], weights: Mapping[Group, int], sizes: Sequence[int]
+) -> list[Block]:
+    """Appends each group's padding, and returns that of the row's end."""
+    lengths = {group: len(blocks) for group, blocks in packed.items()}
+    # Kept nodes can overfill a block, or leave one half empty.
+    nodes = {
+        group: min(max(weights[group], (length - 1) * sizes[0] + 1), length * sizes[0])
+        for group, length in lengths.items()
+    }
+    counts, tail = padded_counts(nodes, lengths, sizes)
+    if (total := sum(counts.values()) + tail) > MAX_NODES:
+        raise BadInput(
+            f"block sizes {list(sizes)} need {total:,} blocks with padding, over the limit of "
+            f"{MAX_NODES:,}; give larger blockSizes"
+        )
+    for group, blocks in packed.items():
+        blocks += [Block("")] * (counts[group] - len(blocks))
+    return [Block("")] * tail
+
+
+def _fabric_order(
+    groups: Sequence[Group], in_use: Mapping[Group, object], positions: Positions
+) -> dict[str, int]:
+    """A rank for each domain. One with no known switch stays behind its old neighbour."""
+    before = {domain: i for i, domain in enumerate(dict.fromkeys(g.domain for g in in_use))}
+    domains = list(dict.fromkeys(group.domain for group in groups))
+    followers = defaultdict(list)
+    leader = None
+    for domain in before:
+        if domain in positions:
+            leader = domain
+        else:
+            followers[leader].append(domain)
+
+    def key(domain: str) -> tuple[object, ...]:
+        depth, path, first_id = positions[domain]
+        # On one leaf the old order beats instance ids, which change with each replacement.
+        return depth, path, before.get(domain, len(before)), first_id
+
+    order = followers[None]
+    for domain in sorted((each for each in domains if each in positions), key=key):
+        order += [domain, *followers.get(domain, ())]
+    order += [each for each in domains if each not in positions and each not in before]
+    return {domain: rank for rank, domain in enumerate(order)}
+
+
+def _number(rows: Sequence[list[Block]], previous: Topology, style: Style) -> None:
+    """Gives each block without a name the lowest number that no published block has."""
+    taken = {block.name for block in previous.blocks if block.nodes}
+    taken.update(block.name for blocks in rows for block in blocks)
+    names = (f"block{number:0{1 if style.yaml else 3}}" for number in count(1))
+    free = (name for name in names if name not in taken)
+    for blocks in rows:
+        for index, block in enumerate(blocks):
+            if not block.name or not is_safe(block.name, style.forbidden):
+                blocks[index] = block._replace(name=next(free))

@@ -1,0 +1,63 @@
+"""How two sets of topologies differ in meaning. Comments, spelling and line order do not count."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Literal
+
+from fabricmap.engines.base import Change
+from fabricmap.engines.slurm.topology import CONF_NAME, Topologies, Topology
+
+
+def differences(
+    old: Topologies, new: Topologies, nodes: Collection[str] | None = None, *, order: bool = True
+) -> list[Change]:
+    """As they concern `nodes`, by default all. Without `order`, blocks may be listed anyhow."""
+    changes = []
+    for name in sorted(old.keys() | new.keys()):
+        before, after = old.get(name, Topology(name)), new.get(name, Topology(name))
+        if (was := _summary(old.get(name))) != (now := _summary(new.get(name))):
+            changes.append(_change("topology", name, was, now))
+        concerned = before.places.keys() | after.places.keys() if nodes is None else nodes
+        moves = list(node_changes(before, after, concerned))
+        if order and not moves and not same_order(before, after, concerned):
+            changes.append(Change("change", "topology", name, "blocks", "blocks in fabric order"))
+        changes += moves
+    return changes
+
+
+def node_changes(before: Topology, after: Topology, nodes: Collection[str]) -> Iterator[Change]:
+    prefix = "" if after.name == CONF_NAME else f"{after.name}: "
+    moved = (node for node in nodes if before.places.get(node) != after.places.get(node))
+    for node in sorted(moved):
+        was, now = (" < ".join(each.places.get(node, ())) for each in (before, after))
+        yield _change("node", node, was and prefix + was, now and prefix + now)
+
+
+def same_order(before: Topology, after: Topology, nodes: Collection[str]) -> bool:
+    # An old Slurm shows no sizes.
+    sizes = before.sizes or after.sizes
+    return before.aggregates(sizes, nodes) == after.aggregates(after.sizes, nodes)
+
+
+def losing(
+    old: Topologies, new: Topologies, plugins: Mapping[str, str], running: Collection[str]
+) -> frozenset[str]:
+    """The nodes that lose their leaf or block. A change of plugin is somebody's decision."""
+    return frozenset(
+        node
+        for name, before in old.items()
+        if before.plugin == plugins.get(name)
+        for node in before.places
+        if node in running and before.has_place(node) and not new[name].has_place(node)
+    )
+
+
+def _summary(topology: Topology | None) -> str:
+    if topology is None:
+        return ""
+    sizes = f" of {','.join(map(str, topology.sizes))}" if topology.sizes else ""
+    return f"{topology.plugin}{sizes}{', the default' if topology.default else ''}"
+
+
+def _change(kind: str, name: str, before: str, after: str) -> Change:
+    action: Literal["add", "change", "remove"] = "change" if before else "add"
+    return Change(action if after else "remove", kind, name, before, after)

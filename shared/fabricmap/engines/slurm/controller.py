@@ -1,0 +1,164 @@
+"""The verbs of the controller script, and their answers as data."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from fabricmap.backends.context import Context
+from fabricmap.backends.controller import open_controller
+from fabricmap.engines.base import Workload
+from fabricmap.engines.slurm.params import SlurmParams
+from fabricmap.engines.slurm.reading import host_names, read_loaded, read_partitions, settings
+from fabricmap.engines.slurm.topology import Topologies, Version
+from fabricmap.errors import BadInput, Permanent, Transient
+from fabricmap.graph.join import Node
+
+_USUAL_PATH = "/etc/slurm/topology.conf"
+_GREETING = "@fabricmap-slurm 1\n"
+_TRY_AGAIN = 75
+_LONGEST_WAIT = 120
+_JOB_ID = re.compile(r"[0-9]{1,10}([_+][0-9]{1,10})?")
+_NO_MACHINE = {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP", "FUTURE"}
+_UNFINISHED = ("RUNNING", "SUSPENDED", "CONFIGURING", "PENDING", "STOPPED", "RESIZING")
+
+Action = Literal["install", "adopt", "restore", "remove"]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the controller has."""
+
+    version: Version
+    plugin: str  # TopologyPlugin, as the next reconfigure will find it
+    folder: str  # of slurm.conf
+    role: str  # the name under which Slurm finds our file; "" if under none
+    has_yaml: bool
+    is_link: bool
+    content: bytes | None
+    adopted: bytes | None  # the file that we replaced
+    nodes: tuple[Node, ...]
+    overridden: frozenset[str]  # nodes with a `Topology=` of their own
+    partitions: Mapping[str, Mapping[str, str]]
+    loaded: Topologies  # the default one is also under ""
+
+
+class Script:
+    def __init__(self, params: SlurmParams, context: Context) -> None:
+        self._params = params
+        self._context = context
+
+    def observe(self) -> Report:
+        return read_report(self._call("observe"))
+
+    def change(self, action: Action, old: bytes | None, new: bytes, load: bool) -> None:
+        """Changes the file if it still holds `old`, and with `load` has Slurm read it."""
+        wait = max(1, int(self._context.deadline.remaining(2 * _LONGEST_WAIT) / 2))
+        words = [_checksum(old), _checksum(new), str(wait if load else 0)]
+        self._call(action, words, new)
+
+    def post_status(self, status: bytes | None) -> None:
+        self._call("status", [_checksum(status)], status or b"")
+
+    def job(self, job_id: str) -> Workload:
+        if not _JOB_ID.fullmatch(job_id):
+            raise BadInput(f"{job_id[:40]!r} is no job id; write it as 1234, 1234_5 or 1234+0")
+        return read_job(job_id, self._call("job", [job_id]))
+
+    def _call(self, verb: str, words: Sequence[str] = (), stdin: bytes = b"") -> str:
+        controller = open_controller(self._params.controller, self._context)
+        done = controller.call(verb, self._params.path() or _USUAL_PATH, words, stdin)
+        where = f"Slurm controller {self._params.controller.identity}"
+        if done.status:
+            kind = Transient if done.status == _TRY_AGAIN or done.status < 0 else Permanent
+            raise kind(f"{where}: {done.stderr[-1500:] or f'exit status {done.status}'}")
+        # A login script may have printed something first.
+        _, greeted, answer = done.stdout.decode(errors="replace").partition(_GREETING)
+        if not greeted:
+            raise Permanent(f"{where}: the answer is not from this release of fabricmap-slurm")
+        if not answer.endswith("@end\n"):
+            raise Transient(f"{where}: the answer was cut short")
+        return answer.removesuffix("@end\n")
+
+
+def read_report(answer: str) -> Report:
+    parts = re.split(r"^@(.*)\n", answer, flags=re.MULTILINE)
+    sections = dict(zip(parts[1::2], parts[2::2], strict=True))
+    facts = dict(line.partition("=")[::2] for line in sections.get("facts", "").splitlines())
+    version = re.match(r"([0-9]{1,4})\.([0-9]{1,4})", facts.get("version", ""))
+    if not version:
+        raise Permanent("`scontrol show config` gave no SLURM_VERSION")
+    try:
+        files = {
+            key: base64.b64decode(sections[key]) for key in {"file", "adopted"} & sections.keys()
+        }
+    except ValueError:
+        raise Transient("the controller's answer was damaged") from None
+    nodes = [settings(line) for line in sections.get("nodes", "").splitlines()]
+    nodes = [keys for keys in nodes if keys.get("NodeName")]
+    shown = {
+        key.removeprefix("topology "): text
+        for key, text in sections.items()
+        if key.startswith("topology ")
+    }
+    return Report(
+        version=(int(version[1]), int(version[2])),
+        plugin=facts.get("plugin", ""),
+        folder=facts.get("folder", ""),
+        role=facts.get("role", ""),
+        has_yaml="yaml" in facts,
+        is_link="link" in facts,
+        content=files.get("file"),
+        adopted=files.get("adopted"),
+        nodes=tuple(map(_node, nodes)),
+        overridden=frozenset(keys["NodeName"] for keys in nodes if keys.get("Topology")),
+        partitions=read_partitions(sections.get("partitions", "")),
+        loaded={name: read_loaded(name, text) for name, text in shown.items()},
+    )
+
+
+def read_job(job_id: str, answer: str) -> Workload:
+    """From lines of `NODES|SUBMIT|START|END|STATE`, one for each part of the job."""
+    rows = [row for line in answer.splitlines() if len(row := line.split("|")) == 5]
+    if not rows:
+        raise BadInput(f"Slurm knows no job {job_id}; an ended one is found only by accounting")
+    rows = [row for row in rows if host_names(row[0])]
+    if not rows:
+        raise BadInput(f"job {job_id} has no nodes: it has not started")
+
+    def times(column: int) -> list[float]:
+        return [float(row[column]) for row in rows if re.fullmatch("[0-9]{1,12}", row[column])]
+
+    # The end of an unfinished job is only its time limit.
+    finished = not any(row[4].startswith(_UNFINISHED) for row in rows)
+    return Workload(
+        tuple(dict.fromkeys(node for row in rows for node in host_names(row[0]))),
+        min(times(1), default=None),
+        min(times(2), default=None),
+        max(times(3), default=None) if finished else None,
+    )
+
+
+def _node(keys: Mapping[str, str]) -> Node:
+    name = keys["NodeName"]
+    running = _NO_MACHINE.isdisjoint(keys.get("State", "").rstrip("*~#%$@^!-").split("+"))
+    address = keys.get("NodeAddr", "")
+    # NodeAddr is a name or an address. A powered-down node's are left from its last machine.
+    others = {keys.get("NodeHostName", ""), "" if _is_address(address) else address} - {"", name}
+    return Node(
+        name,
+        keys.get("InstanceId", "").replace("(null)", ""),
+        tuple(sorted(others)) if running else (),
+        (address,) if _is_address(address) else (),
+        running,
+    )
+
+
+def _is_address(text: str) -> bool:
+    return ":" in text or text.replace(".", "").isdigit()
+
+
+def _checksum(content: bytes | None) -> str:
+    return "none" if content is None else hashlib.sha256(content).hexdigest()

@@ -1,0 +1,172 @@
+"""From the graph and a scheduler's nodes to Slurm's topologies. `slinky` shares all of it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from fabricmap.engines.slurm.blocks import Positions, Style, build_blocks, fabric_positions
+from fabricmap.engines.slurm.names import is_plain, name_after_nodes, name_switches
+from fabricmap.engines.slurm.params import LayoutParams, Shape, TopologyParams
+from fabricmap.engines.slurm.topology import (
+    BLOCK,
+    COMMON_ROOT,
+    CONF_NAME,
+    FLAT,
+    NO_TOPOLOGY,
+    TREE,
+    Topologies,
+    Topology,
+)
+from fabricmap.engines.slurm.tree import build_tree
+from fabricmap.errors import BadInput, unknown
+from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph.hostlist import expand
+from fabricmap.graph.join import Join
+
+NO_SWITCH = "the source knows no switch for it"
+NO_DOMAIN = "it has no accelerator domain"
+POWERED_DOWN = "it is powered down"
+BAD_NAME = "its name has a character that Slurm cannot carry"
+
+
+@dataclass(frozen=True)
+class Site:
+    """What the layout needs to know of a scheduler. All names are Slurm's."""
+
+    nodes: Join
+    previous: Topologies = field(default_factory=dict)
+    held: Collection[str] = frozenset()  # keep their previous place, whatever the graph says
+    absent: Collection[str] = frozenset()  # keep it where the graph has none for them
+    powered_down: bool = False
+    partitions: Mapping[str, Sequence[str]] | None = None  # None: there is no Slurm to ask
+    selected: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by topology name
+    full_blocks: bool = False
+    forbidden: str = ""  # characters, in the names of switches and blocks
+
+
+class Layout:
+    """The topologies, and what became of each node."""
+
+    def __init__(self, graph: Graph, params: LayoutParams, site: Site) -> None:
+        self._graph, self._params, self._site = graph, params, site
+        self.placed: dict[str, Instance] = {}
+        self.unplaced: dict[str, str] = {}
+        self.findings: list[Finding] = []
+        self.topologies = self._named() if params.topologies else self._cluster_wide()
+
+    def _cluster_wide(self) -> Topologies:
+        plugin = self._params.plugin or TREE
+        nodes = [*self._site.nodes.matched, *self._site.nodes.unmatched]
+        topology, self.unplaced = self._build(CONF_NAME, plugin, self._params, nodes)
+        if topology.plugin == FLAT:
+            lack = "an accelerator domain" if plugin == BLOCK and nodes else "a place"
+            raise BadInput(f"no node has {lack}, and Slurm cannot load an empty {plugin} file")
+        return {CONF_NAME: topology}
+
+    def _named(self) -> Topologies:
+        topologies, left_out = {}, {}
+        for name, spec in sorted(self._params.topologies.items()):
+            topology = Topology(name)
+            if spec.plugin != FLAT:
+                members = self._members(name, spec)
+                topology, left_out[name] = self._build(name, spec.plugin, spec, members)
+            topologies[name] = replace(topology, default=spec.cluster_default)
+        for name, reasons in left_out.items():
+            self.unplaced |= {node: why for node, why in reasons.items() if node not in self.placed}
+            if partly := reasons.keys() & self.placed.keys():
+                self.findings.append(Finding.about("partly-placed", f"no place in {name}", partly))
+        return topologies
+
+    def _members(self, name: str, spec: TopologyParams) -> list[str]:
+        site = self._site
+        if name in site.selected:
+            wanted = site.selected[name]
+        elif spec.nodes is not None:
+            wanted = expand(",".join(spec.nodes))
+        elif site.partitions is None or not spec.partition:
+            raise BadInput(
+                f"topologies.{name}: only the scheduler knows its nodes, and `render` asks none; "
+                "give nodes, or use `plan`"
+            )
+        elif spec.partition in site.partitions:
+            wanted = site.partitions[spec.partition]
+        else:
+            problem = unknown("partition", spec.partition, site.partitions)
+            raise BadInput(f"topologies.{name}: {problem}")
+        strangers = set(wanted).difference(site.nodes.matched, site.nodes.unmatched)
+        if strangers:
+            problem = f"topology {name} skips names that are no known node"
+            self.findings.append(Finding.about("unknown-node", problem, strangers))
+        return [node for node in dict.fromkeys(wanted) if node not in strangers]
+
+    def _build(
+        self, name: str, plugin: str, shape: Shape, nodes: list[str]
+    ) -> tuple[Topology, dict[str, str]]:
+        """The topology, flat if it would be empty, and why some nodes have no place in it."""
+        site = self._site
+        previous = site.previous.get(name)
+        if previous is None or previous.plugin != plugin:
+            previous = Topology(name)
+        live, lost = self._sort_out(nodes, plugin)
+        staying = [*site.held, *(node for node in lost if node in site.absent)]
+        kept = {node: previous.places[node] for node in staying if previous.has_place(node)}
+        for node in kept:
+            live.pop(node, None)
+            lost.pop(node, None)
+        self.placed |= live
+        if not (live or kept) and (plugin == BLOCK or self._params.topologies):
+            return Topology(name), lost
+        if plugin == BLOCK:
+            return self._blocks(previous, shape, live, kept), lost
+
+        kept |= {node: (NO_TOPOLOGY,) for node, reason in lost.items() if reason != BAD_NAME}
+        display = {} if self._params.topologies else self._graph.switch_names
+        names = name_switches(self._graph.parents, display, previous.switches, site.forbidden)
+        common_root = self._params.common_root
+        if common_root is None:
+            # It stays once added, or each power cycle would cost a reconfigure.
+            had_one = any(switch.name == COMMON_ROOT for switch in previous.switches)
+            common_root = site.powered_down or had_one
+        switches = build_tree(self._graph, names, live, kept, previous, common_root)
+        return Topology(name, switches=switches), lost
+
+    def _sort_out(
+        self, nodes: list[str], plugin: str
+    ) -> tuple[dict[str, Instance], dict[str, str]]:
+        """The nodes that the graph can place, and the reason for each other one."""
+        matched, unmatched = self._site.nodes.matched, self._site.nodes.unmatched
+        tree, all_plain = plugin == TREE, is_plain("".join(nodes))
+        live, lost = {}, {}
+        for node in nodes:
+            instance = matched.get(node)
+            if not (all_plain or is_plain(node)) or not node:
+                lost[node] = BAD_NAME
+            elif instance and (instance.path if tree else instance.domain):
+                live[node] = instance
+            elif instance:
+                lost[node] = NO_SWITCH if tree else NO_DOMAIN
+            elif self._site.powered_down and node in self._site.absent:
+                lost[node] = POWERED_DOWN
+            else:
+                lost[node] = unmatched[node]
+        return live, lost
+
+    def _blocks(
+        self, previous: Topology, shape: Shape, live: dict[str, Instance], kept: Collection[str]
+    ) -> Topology:
+        style = Style(bool(self._params.topologies), self._site.full_blocks, self._site.forbidden)
+        row = build_blocks(live, kept, previous, shape.block_sizes, self._positions, style)
+        blocks = row.blocks
+        if rule := shape.block_name:
+            blocks = name_after_nodes(blocks, rule.node_name_regexp, rule.format, style.forbidden)
+        if row.inferred and (row.inferred[0], row.inferred[-1]) > (row.sizes[0], row.sizes[-1]):
+            message = (
+                f"topology {previous.name} keeps its block sizes {list(row.sizes)}, though the "
+                f"domains now suggest {list(row.inferred)}; set blockSizes to change them"
+            )
+            self.findings.append(Finding("block-sizes", message))
+        return Topology(previous.name, blocks=blocks, sizes=row.sizes)
+
+    @cached_property
+    def _positions(self) -> Positions:
+        return fabric_positions(self._site.nodes.matched.values())

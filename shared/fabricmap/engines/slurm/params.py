@@ -1,0 +1,163 @@
+"""What to lay out, shared with `slinky`, and where the `slurm` engine puts it."""
+
+import re
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from fabricmap.backends.controller.params import ControllerParams
+from fabricmap.engines.base import EngineParams
+from fabricmap.engines.slurm.names import compile_pattern
+from fabricmap.engines.slurm.topology import BLOCK, CONF_NAME, FLAT, TREE, doubles
+from fabricmap.errors import BadInput
+from fabricmap.graph.hostlist import expand
+from fabricmap.inputs.params import Need, Params
+
+# The controller script reads these names back from the file, between quotes.
+_TOPOLOGY_NAME = re.compile(r"\w([\w .+=@/-]{0,62}[\w.+=@/-])?", re.ASCII)
+
+
+class BlockName(Params):
+    """Names each block after its nodes."""
+
+    node_name_regexp: str = Field(
+        min_length=1, max_length=1000, description="RE2 pattern, searched in each node's name."
+    )
+    format: str = Field(
+        min_length=1, max_length=1000, description="The name, with `$1` or `${name}` for a group."
+    )
+
+    @field_validator("node_name_regexp")
+    @classmethod
+    def _compiles(cls, pattern: str) -> str:
+        compile_pattern(pattern)
+        return pattern
+
+
+class Shape(Params):
+    """What the cluster-wide topology and a named one have in common."""
+
+    block_sizes: list[Annotated[int, Field(ge=1, le=65_536)]] = Field(
+        [],
+        max_length=20,
+        description="Rising sizes, each a power-of-two multiple of the one before. "
+        "By default inferred from the accelerator domains.",
+    )
+    block_name: BlockName | None = Field(None, description="Names blocks after their nodes.")
+
+    @field_validator("block_sizes")
+    @classmethod
+    def _each_doubles(cls, sizes: list[int]) -> list[int]:
+        for small, large in pairwise(sizes):
+            if not doubles(small, large):
+                raise ValueError(f"{large} is not {small} times 2, 4, 8 or another power of two")
+        return sizes
+
+
+class TopologyParams(Shape):
+    """One entry of topology.yaml."""
+
+    plugin: Literal["topology/tree", "topology/block", "topology/flat"] = Field(
+        description="Kind of topology."
+    )
+    nodes: list[str] | None = Field(None, description="Its nodes, as host lists.")
+    partition: str | None = Field(None, description="Without `nodes`: ask Slurm for this one's.")
+    cluster_default: bool = Field(False, description="For partitions that name no topology.")
+
+    @field_validator("nodes")
+    @classmethod
+    def _expands(cls, nodes: list[str]) -> list[str]:
+        try:
+            expand(",".join(nodes))
+        except BadInput as error:
+            raise ValueError(str(error)) from None
+        return nodes
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.block_name and self.plugin != BLOCK:
+            raise ValueError(f"blockName needs plugin {BLOCK}")
+        if self.plugin != FLAT and not self.has_members():
+            raise ValueError(f"{self.plugin} needs nodes or partition, and nodes may not be empty")
+        return self
+
+    def has_members(self) -> bool:
+        return bool(self.partition) if self.nodes is None else any(map(str.strip, self.nodes))
+
+    def partition_to_ask(self) -> str | None:
+        return self.partition if self.nodes is None and self.plugin != FLAT else None
+
+
+class LayoutParams(Shape, EngineParams):
+    plugin: Literal["topology/tree", "topology/block"] | None = Field(
+        None, description="Kind of the cluster-wide topology; by default a tree."
+    )
+    topologies: dict[str, TopologyParams] = Field(
+        {}, description="Named topologies, for topology.yaml (Slurm 25.05 and later)."
+    )
+    common_root: bool | None = Field(
+        None,
+        description="Put all roots under one switch, so that jobs may span them. "
+        "By default from the first time that a node is powered down.",
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.plugin and self.topologies:
+            raise ValueError("give plugin or topologies, not both")
+        if self.block_name and self.plugin != BLOCK:
+            raise ValueError(f"blockName needs plugin {BLOCK}")
+        for name in self.topologies:
+            if not _TOPOLOGY_NAME.fullmatch(name):
+                raise ValueError(
+                    f"topology name {name[:80]!r} must be 1 to 64 letters, digits and _.+=@/-"
+                )
+        if sum(spec.cluster_default for spec in self.topologies.values()) > 1:
+            raise ValueError("only one of the topologies can be clusterDefault")
+        return self
+
+    def plugins(self) -> dict[str, str]:
+        """By topology name."""
+        named: dict[str, str] = {name: spec.plugin for name, spec in self.topologies.items()}
+        return named or {CONF_NAME: self.plugin or TREE}
+
+    def partitions_to_ask(self) -> set[str]:
+        return {name for spec in self.topologies.values() if (name := spec.partition_to_ask())}
+
+
+class SlurmParams(LayoutParams):
+    topology_config_path: Annotated[str | None, Need.WRITE] = Field(
+        None,
+        pattern=r"^[^\x00-\x1f]*$",
+        description="The file on the controller. Without it, the text is only returned.",
+    )
+    reconfigure: bool = Field(
+        False, description="Run `scontrol reconfigure` when a running node's place is wrong."
+    )
+    controller: ControllerParams = Field(
+        default_factory=ControllerParams, description="How to reach it; by default this machine."
+    )
+    adopt: bool = Field(
+        False, description="Replace a file or symlink that another tool or a person keeps."
+    )
+    status_file: bool = Field(
+        False, description="Keep the target's status in `<topologyConfigPath>.status.json`."
+    )
+
+    @model_validator(mode="after")
+    def _path_fits(self) -> Self:
+        path = self.topology_config_path
+        if self.status_file and not path:
+            raise ValueError("statusFile needs topologyConfigPath")
+        if path and (self.controller.ssh or self.controller.ssm) and not path.startswith("/"):
+            raise ValueError("topologyConfigPath on another host must start with /")
+        return self
+
+    def path(self) -> str | None:
+        path = self.topology_config_path
+        return str(Path(path).absolute()) if path else None
+
+    def destination(self) -> str | None:
+        return f"file {self.controller.identity}:{self.path()}" if self.path() else None

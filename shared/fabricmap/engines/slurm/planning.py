@@ -1,0 +1,149 @@
+"""Decides whether to write the file, whether to reconfigure, and when to do neither."""
+
+from dataclasses import dataclass
+
+from fabricmap.engines.base import Change, Plan
+from fabricmap.engines.slurm.compare import differences, losing, node_changes, same_order
+from fabricmap.engines.slurm.controller import Action
+from fabricmap.engines.slurm.params import SlurmParams
+from fabricmap.engines.slurm.reading import read_file
+from fabricmap.engines.slurm.situation import BANNER, PLACEHOLDER, Situation
+from fabricmap.engines.slurm.topology import (
+    BLOCK,
+    CONF_NAME,
+    NO_TOPOLOGY,
+    Block,
+    Switch,
+    Topologies,
+    Topology,
+)
+from fabricmap.engines.slurm.writing import write_file
+from fabricmap.graph import Finding
+from fabricmap.graph.hostlist import abbreviate
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlurmPlan(Plan):
+    action: Action = "install"
+    old: bytes | None = None
+    new: bytes = b""
+    load: bool = False
+
+
+def plan_publication(params: SlurmParams, wanted: Topologies, now: Situation) -> SlurmPlan:
+    path, old = params.path() or "", now.report.content
+    ours = now.keeper == "fabricmap"
+    # Topograph lists blocks by name, and nodes that Slurm lacks. Neither is worth a reconfigure.
+    edits = differences(now.written, wanted, None if ours else now.known, order=ours)
+    rewrite = bool(edits or now.refusal(now.written))
+    effective = wanted if rewrite else now.written
+    stale = [] if now.unread else _not_loaded(effective, now)
+    reshaped = not now.unread and any(
+        each.sizes != wanted[name].sizes for name, each in now.written.items() if name in wanted
+    )
+    load = params.reconfigure and bool(stale or reshaped)
+
+    changes = []
+    if rewrite:
+        changes += [Change("add" if old is None else "change", "file", path), *edits]
+    if load:
+        changes.append(
+            Change("change", "controller", params.controller.identity, "", "reconfigure")
+        )
+        changes += [] if rewrite else stale
+
+    findings = _overridden(effective, now)
+    remedy = now.unread or "run `scontrol reconfigure`, or set `reconfigure: true`"
+    not_loaded = f"{path} is written, not loaded: {remedy}"
+    if now.unread or (stale and not load):
+        findings.append(Finding("not-loaded", not_loaded))
+    if not rewrite and differences(now.written, wanted, now.known):
+        message = f"{path} lists its blocks out of fabric order; the next change reorders them"
+        findings.append(Finding("block-order", message))
+
+    hold = ""
+    if rewrite and now.keeper == "other" and not params.adopt:
+        what = "a symlink" if now.report.is_link else "a file that fabricmap did not write"
+        hold = f"{path} is {what}; stop whatever keeps it, then set `adopt: true`"
+    elif rewrite and (refusal := now.refusal(wanted)):
+        hold = f"{path} is left as it is, because Slurm would refuse the new one: {refusal}"
+    elif not rewrite and params.reconfigure and now.unread:
+        hold = not_loaded
+    return SlurmPlan(
+        changes=tuple(changes),
+        losing=losing(now.previous, wanted, params.plugins(), now.running),
+        hold=hold,
+        findings=tuple(findings),
+        action="adopt" if rewrite and now.keeper in ("other", "topograph") else "install",
+        old=old,
+        new=write_file(wanted, yaml=now.yaml, banner=BANNER).encode() if rewrite else old or b"",
+        load=load,
+    )
+
+
+def plan_withdrawal(params: SlurmParams, now: Situation) -> SlurmPlan:
+    if now.keeper != "fabricmap":
+        return SlurmPlan()
+    path, adopted = params.path() or "", now.report.adopted
+    action: Action
+    if adopted is not None and _can_return(adopted, now):
+        action, new, change = "restore", b"", Change("change", "file", path, "", "as adopted")
+    elif now.unread:
+        action, new, change = "remove", b"", Change("remove", "file", path)
+    else:
+        new = write_file(_neutral(now), yaml=now.yaml, banner=PLACEHOLDER).encode()
+        action, change = "install", Change("change", "file", path, "", "all nodes alike")
+    load = params.reconfigure and not now.unread
+    return SlurmPlan(changes=(change,), action=action, old=now.report.content, new=new, load=load)
+
+
+def _not_loaded(wanted: Topologies, now: Situation) -> list[Change]:
+    """Where what Slurm has loaded is wrong for a running node."""
+    nodes = now.running - now.report.overridden
+    changes: list[Change] = []
+    for name, topology in wanted.items():
+        loaded = now.loaded.get(name, Topology(name))
+        moves = list(node_changes(loaded, topology, nodes))
+        in_use = not nodes.isdisjoint(topology.places)
+        resized = in_use and loaded.sizes[:1] not in ((), topology.sizes[:1])
+        missing = now.yaml and name not in now.loaded
+        if not moves and (missing or resized or not same_order(loaded, topology, nodes)):
+            changes.append(Change("change", "topology", name, "as loaded", "as written"))
+        changes += moves
+    if now.yaml and not changes:
+        default = max(wanted.values(), key=lambda topology: topology.default)
+        if any(node_changes(now.report.loaded.get("", Topology()), default, nodes)):
+            changes.append(Change("change", "topology", default.name, "", "the default"))
+    return changes
+
+
+def _overridden(wanted: Topologies, now: Situation) -> list[Finding]:
+    """A node's own `Topology=` beats the file, so reconfiguring for it could go on for ever."""
+    nodes = now.running & now.report.overridden
+    wrong = {
+        change.name
+        for name, loaded in now.loaded.items()
+        if name in wanted and not now.unread
+        for change in node_changes(loaded, wanted[name], nodes)
+    }
+    message = f"their own Topology= setting overrides the file: {abbreviate(wrong)}"
+    return [Finding("overridden", message, tuple(sorted(wrong)))] if wrong else []
+
+
+def _can_return(adopted: bytes, now: Situation) -> bool:
+    """Slurm may have changed since. Of a file that we cannot read, the controller is the judge."""
+    topologies = read_file(adopted.decode(errors="replace"), yaml=now.yaml)
+    return bool(now.unread or not topologies or not now.refusal(topologies))
+
+
+def _neutral(now: Situation) -> Topologies:
+    """A loadable file that prefers no node to another."""
+    if now.yaml:
+        used = {keys.get("Topology") for keys in now.report.partitions.values()}
+        names = sorted({*now.written, *filter(None, used)}) or [CONF_NAME]
+        return {name: Topology(name, name == names[0]) for name in names}
+    nodes = sorted(now.known)
+    if now.report.plugin == BLOCK:
+        sizes = (max(1, len(nodes)),)
+        return {CONF_NAME: Topology(blocks=[Block(NO_TOPOLOGY, nodes)], sizes=sizes)}
+    return {CONF_NAME: Topology(switches=[Switch(NO_TOPOLOGY, (), nodes)])}

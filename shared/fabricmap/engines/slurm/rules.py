@@ -1,0 +1,70 @@
+"""What slurmctld refuses to load. Such a file stops it from starting, so none is written."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
+from itertools import pairwise
+
+from fabricmap.engines.slurm.topology import Topologies, Topology, Version, doubles
+from fabricmap.graph.hostlist import abbreviate
+
+# The first release with topology.yaml, empty switches, and empty or undersized blocks.
+RELAXED: Version = (25, 5)
+
+
+def flaw(topologies: Topologies, version: Version, nodes: Container[str]) -> str:
+    """The first reason why this Slurm, which has these nodes, must not get the file; or ""."""
+    if not topologies:
+        return "it defines no topology"
+    for topology in topologies.values():
+        for problem in _always(topology):
+            return problem
+        for problem in _before_relaxed(topology, nodes) if version < RELAXED else ():
+            return (
+                f"{problem}, which Slurm loads only from 25.05 on; choose blockSizes that every "
+                "domain fills, use topology/tree, or upgrade"
+            )
+    return ""
+
+
+def _always(topology: Topology) -> Iterator[str]:
+    names = [switch.name for switch in topology.switches] + [b.name for b in topology.blocks]
+    children = [child for switch in topology.switches for child in switch.children]
+    lists = [switch.nodes for switch in topology.switches] + [b.nodes for b in topology.blocks]
+    if topology.switches and topology.blocks:
+        yield "it has both switches and blocks"
+    if twice := _repeated(names):
+        yield f"names are defined twice: {twice}"
+    if twice := _repeated(node for nodes in lists for node in nodes):
+        yield f"nodes have two places: {twice}"
+    if undefined := set(children).difference(names):
+        yield f"child switches are not defined: {abbreviate(undefined)}"
+    if mixed := [each.name for each in topology.switches if each.children and each.nodes]:
+        yield f"switches have both nodes and switches: {abbreviate(mixed)}"
+    if circular := _unresolved(topology):
+        yield f"switches are their own ancestors: {abbreviate(circular)}"
+    if not all(doubles(*pair) for pair in pairwise(topology.sizes)):
+        yield f"block sizes {list(topology.sizes)} do not double"
+
+
+def _before_relaxed(topology: Topology, nodes: Container[str]) -> Iterator[str]:
+    for switch in topology.switches:
+        if not (switch.children or switch.nodes):
+            yield f"switch {switch.name} is empty"
+    for block in topology.blocks if topology.sizes else ():
+        count = sum(node in nodes for node in block.nodes)
+        if count < topology.sizes[0]:
+            what = block.label or ("padding" if not block.nodes else abbreviate(block.nodes))
+            yield f"block {block.name} ({what}) has {count} of {topology.sizes[0]} nodes"
+
+
+def _repeated(names: Iterable[str]) -> str:
+    return abbreviate(name for name, count in Counter(names).items() if count > 1)
+
+
+def _unresolved(topology: Topology) -> set[str]:
+    """The switches that remain when those with no remaining child are taken away."""
+    waiting = {switch.name: switch.children for switch in topology.switches}
+    while done := [name for name, below in waiting.items() if waiting.keys().isdisjoint(below)]:
+        for name in done:
+            del waiting[name]
+    return set(waiting)

@@ -1,0 +1,96 @@
+"""What a controller's report means: whose file it is, and whether Slurm reads it."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from fabricmap.engines.slurm.controller import Report
+from fabricmap.engines.slurm.reading import read_file
+from fabricmap.engines.slurm.rules import RELAXED, flaw
+from fabricmap.engines.slurm.topology import BLOCK, CONF_NAME, TREE, Topologies
+
+BANNER = "# Written by fabricmap, which overwrites changes made here.\n"
+PLACEHOLDER = "# Left by `fabricmap unpublish` so that Slurm can start. Replace it freely.\n"
+_TOPOGRAPH_BANNER = re.compile(r"\n#+\n#.*\n#.*plugin.*\n#+\n")
+_CONTENT = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Situation:
+    report: Report
+    yaml: bool  # whether our file is a topology.yaml
+
+    @cached_property
+    def text(self) -> str:
+        return (self.report.content or b"").decode(errors="replace")
+
+    @cached_property
+    def keeper(self) -> Literal["nobody", "fabricmap", "topograph", "other"]:
+        if self.report.is_link:
+            return "other"
+        if BANNER.strip() in self.text:
+            return "fabricmap"
+        if self.text.startswith(PLACEHOLDER) or not _CONTENT.search(self.text):
+            return "nobody"
+        return "topograph" if _TOPOGRAPH_BANNER.match(self.text) else "other"
+
+    @cached_property
+    def written(self) -> Topologies:
+        return {} if self.keeper == "nobody" else read_file(self.text, yaml=self.yaml)
+
+    @cached_property
+    def previous(self) -> Topologies:
+        """The names and places in use: the file's, or if that is lost, what Slurm still has."""
+        if self.written or self.yaml or self.unread or self.text.startswith(PLACEHOLDER):
+            return self.written
+        return self.loaded
+
+    @cached_property
+    def loaded(self) -> Topologies:
+        shown = self.report.loaded
+        if self.yaml:
+            return {name: topology for name, topology in shown.items() if name}
+        return {CONF_NAME: shown[""]} if "" in shown else {}
+
+    @cached_property
+    def known(self) -> frozenset[str]:
+        return frozenset(node.name for node in self.report.nodes)
+
+    @cached_property
+    def running(self) -> frozenset[str]:
+        return frozenset(node.name for node in self.report.nodes if node.running)
+
+    @cached_property
+    def unread(self) -> str:
+        """Why Slurm would not read our file, or ""."""
+        report = self.report
+        if not report.role:
+            return f"Slurm reads only topology.yaml or topology.conf in {report.folder}"
+        if report.role == "topology.yaml":
+            return "Slurm reads it only from 25.05 on" if report.version < RELAXED else ""
+        if report.has_yaml and report.version >= RELAXED:
+            return f"{report.folder}/topology.yaml exists, so Slurm ignores topology.conf"
+        if report.plugin not in (TREE, BLOCK):
+            return "slurm.conf sets TopologyPlugin to neither topology/tree nor topology/block"
+        return ""
+
+    def refusal(self, topologies: Topologies) -> str:
+        """Why these must not be written, or ""."""
+        report = self.report
+        if report.role == "topology.conf" and self.yaml:
+            return "`topologies` go in topology.yaml; change topologyConfigPath"
+        if report.role == "topology.yaml" and not self.yaml:
+            return "topology.yaml needs `topologies`; give them, or change topologyConfigPath"
+        if self.yaml and report.version < RELAXED:
+            return "`topologies` need Slurm 25.05 or later"
+        if problem := flaw(topologies, report.version, self.known):
+            return problem
+        if self.unread:
+            return ""
+        if not self.yaml and (plugin := topologies[CONF_NAME].plugin) != report.plugin:
+            return f"it is for {plugin}, but slurm.conf has TopologyPlugin={report.plugin}"
+        for partition, keys in report.partitions.items():
+            if (name := keys.get("Topology")) and name not in topologies:
+                return f"partition {partition} uses topology {name}, which is not in `topologies`"
+        return ""

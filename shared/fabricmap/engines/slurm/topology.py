@@ -1,0 +1,91 @@
+"""One Slurm topology as plain data, whether rendered, read from a file or loaded."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Final, NamedTuple
+
+TREE: Final = "topology/tree"
+BLOCK: Final = "topology/block"
+FLAT: Final = "topology/flat"
+
+CONF_NAME = "default"  # what Slurm calls the topology of topology.conf
+NO_TOPOLOGY = "no-topology"  # the switch of nodes without a place
+COMMON_ROOT = "fabricmap-root"
+
+Place = tuple[str, ...]  # switch names, closest first; or one block's name
+Version = tuple[int, int]
+
+
+class Group(NamedTuple):
+    """The nodes that may share a block."""
+
+    domain: str
+    subdomain: str = ""
+
+
+class Switch(NamedTuple):
+    name: str
+    children: Sequence[str] = ()
+    nodes: Sequence[str] = ()
+    label: str = ""  # the source's id, where that is not the name
+
+
+class Block(NamedTuple):
+    name: str
+    nodes: Sequence[str] = ()  # none: padding
+    label: str = ""
+    group: Group | None = None
+
+
+@dataclass(frozen=True)
+class Topology:
+    """A tree, a row of blocks, or with neither, flat."""
+
+    name: str = CONF_NAME
+    default: bool = False
+    switches: Sequence[Switch] = ()
+    blocks: Sequence[Block] = ()
+    sizes: tuple[int, ...] = ()
+
+    @property
+    def plugin(self) -> str:
+        return TREE if self.switches else BLOCK if self.blocks else FLAT
+
+    @cached_property
+    def places(self) -> Mapping[str, Place]:
+        places: dict[str, Place] = {}
+        for block in self.blocks:
+            places.update(dict.fromkeys(block.nodes, (block.name,)))
+        parents = {child: switch.name for switch in self.switches for child in switch.children}
+        for switch in self.switches:
+            path = {switch.name: None}
+            above = switch.name
+            while (above := parents.get(above, above)) not in path:  # ends on a cycle too
+                path[above] = None
+            places.update(dict.fromkeys(switch.nodes, tuple(path)))
+        return places
+
+    def has_place(self, node: str) -> bool:
+        return self.places.get(node, (NO_TOPOLOGY,))[0] != NO_TOPOLOGY
+
+    def aggregates(self, sizes: Sequence[int], nodes: Collection[str]) -> set[frozenset[str]]:
+        """What the order of the blocks means to these nodes: which blocks form a larger one."""
+        used = [
+            (index, block.name)
+            for index, block in enumerate(self.blocks)
+            if any(node in nodes for node in block.nodes)
+        ]
+        found: dict[tuple[int, int], set[str]] = {}
+        for size in sizes[1:]:
+            for index, name in used:
+                found.setdefault((size, index * sizes[0] // size), set()).add(name)
+        return {frozenset(names) for names in found.values() if 1 < len(names) < len(used)}
+
+
+Topologies = Mapping[str, Topology]  # by name, in the file's order
+
+
+def doubles(small: int, large: int) -> bool:
+    """Whether `large` is `small` times 2, 4, 8 and so on."""
+    return 0 < small < large and large % small == 0 and (large // small).bit_count() == 1
