@@ -22,6 +22,8 @@ class Ssm(Params):
     def _one_way(self) -> Self:
         if bool(self.instance) == bool(self.tags):
             raise ValueError("give instance or tags")
+        if any(sign in value for value in self.tags.values() for sign in "*?"):
+            raise ValueError("a tag's value is matched exactly, so it takes no * or ?")
         return self
 
     @property
@@ -30,3 +32,6 @@ class Ssm(Params):
 
     def needs(self) -> Needs:
         yield from ((Need.HOST, self.identity), (Need.EXTRA, "aws"))
+        yield from ((Need.AWS, "ssm:SendCommand"), (Need.AWS, "ssm:GetCommandInvocation"))
+        if self.tags:
+            yield Need.AWS, "ec2:DescribeInstances"

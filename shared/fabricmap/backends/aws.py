@@ -1,0 +1,134 @@
+"""What the AWS adapters share: clients that keep to a deadline, and errors that name their cause."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import boto3
+from botocore import exceptions
+from botocore.config import Config
+from botocore.parsers import ResponseParserError
+
+from fabricmap import __version__
+from fabricmap.backends.clock import Deadline
+from fabricmap.errors import BadInput, Permanent, Transient
+
+_READ_SECONDS = 20
+_DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
+_NOT_SIGNED_IN = {
+    "AuthFailure",
+    "ExpiredToken",
+    "ExpiredTokenException",
+    "InvalidAccessKeyId",
+    "InvalidClientTokenId",
+    "InvalidSignatureException",
+    "InvalidToken",
+    "RequestExpired",
+    "SignatureDoesNotMatch",
+    "UnrecognizedClientException",
+}
+_PASSING = {
+    "RequestLimitExceeded",
+    "RequestThrottled",
+    "RequestTimeout",
+    "SlowDown",
+    "Throttling",
+    "ThrottlingException",
+}
+_NOT_REACHED = (
+    exceptions.ConnectionError,
+    exceptions.CredentialRetrievalError,
+    exceptions.FlexibleChecksumError,
+    exceptions.HTTPClientError,
+    exceptions.IncompleteReadError,
+)
+_creating = threading.Lock()  # clients are safe across threads; their session is not
+
+
+class Refused(Permanent):
+    """AWS answered with an error code that no retry will change."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@cache
+def session() -> Any:
+    """One for the process, which then finds credentials and reads each service's model once."""
+    return boto3.Session()
+
+
+def client(
+    service: str,
+    region: str | None = None,
+    *,
+    deadline: Deadline | None = None,
+    attempts: int = 3,
+    keys: Mapping[str, str | None] | None = None,
+    **settings: Any,
+) -> Any:
+    """Without a deadline, a call to a service that hangs ends within about a minute."""
+    config = Config(
+        connect_timeout=5,
+        read_timeout=_READ_SECONDS,
+        retries={"mode": "standard", "total_max_attempts": attempts},
+        user_agent_extra=f"fabricmap/{__version__}",
+        **settings,
+    )
+    with calling(service), _creating:
+        made = session().client(service, region_name=region, config=config, **(keys or {}))
+    if deadline:
+
+        def shorten(request: Any, **_: Any) -> None:
+            request.context["read_timeout"] = deadline.remaining(_READ_SECONDS)
+
+        made.meta.events.register("before-send", shorten)
+    return made
+
+
+def region_of(arn: str) -> str | None:
+    parts = arn.split(":", 5)
+    if len(parts) < 6:
+        raise BadInput(f"{arn[:200]!r} is no ARN")
+    return parts[3] or None
+
+
+@contextmanager
+def calling(action: str, subject: str = "", **advice: str) -> Iterator[None]:
+    """Translates the SDK's errors. `action` is the IAM action; `advice` is by error code.
+
+    AWS's own message is never quoted: it may echo a session token or a signed URL.
+    """
+    what = f"{action} on {subject}" if subject else action
+    try:
+        yield
+    except exceptions.ClientError as error:
+        code = error.response.get("Error", {}).get("Code", "")[:100]
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        if code in _PASSING or status == 429 or status >= 500:
+            raise Transient(f"{what}: AWS answered {code or status}, after retries") from None
+        if code in _NOT_SIGNED_IN:
+            problem = "the credentials are wrong or have expired"
+        elif code in _DENIED or status == 403:
+            problem = f"denied; grant the permission {action}"
+        else:
+            problem = "refused"
+        raise Refused(f"{what}: {advice.get(code, problem)} ({code or status})", code) from None
+    except _NOT_REACHED as error:
+        raise Transient(
+            f"{what}: no answer from AWS ({type(error).__name__}); "
+            "a private subnet needs a NAT gateway or an endpoint for this service"
+        ) from None
+    except exceptions.NoCredentialsError:
+        raise Permanent(f"{what}: found no AWS credentials; set AWS_PROFILE or a role") from None
+    except exceptions.NoRegionError:
+        raise BadInput(f"{what}: no region is set; name one, or set AWS_DEFAULT_REGION") from None
+    except exceptions.ParamValidationError:
+        raise BadInput(f"{what}: AWS does not take such a name or value") from None
+    except exceptions.BotoCoreError as error:
+        raise Permanent(f"{what}: {error}") from None
+    except ResponseParserError:
+        raise Transient(f"{what}: the answer is not AWS's; is a proxy in the way?") from None

@@ -1,0 +1,37 @@
+"""One SQS queue for each function."""
+
+import math
+from collections.abc import Mapping
+
+from fabricmap.backends.aws import calling, client
+from fabricmap.backends.queue import Message
+from fabricmap.errors import Permanent
+
+_MAX_DELAY = 900
+
+
+class SqsQueue:
+    def __init__(self, urls: Mapping[str, str]) -> None:
+        """`urls` is by function: `discover-aws`, `publish-k8s`."""
+        self._urls = urls
+        self._sqs = client("sqs")
+
+    def send(self, message: Message, delay: float) -> None:
+        url = self._url_for(message)
+        seconds = min(max(0, math.ceil(delay)), _MAX_DELAY)
+        with calling("sqs:SendMessage", url):
+            self._sqs.send_message(QueueUrl=url, MessageBody=message.encode(), DelaySeconds=seconds)
+
+    def bring_back(self, message: Message, receipt: str, delay: float) -> None:
+        """Makes a received message visible after `delay`, not after the queue's long timeout."""
+        url = self._url_for(message)
+        with calling("sqs:ChangeMessageVisibility", url):
+            self._sqs.change_message_visibility(
+                QueueUrl=url, ReceiptHandle=receipt, VisibilityTimeout=math.ceil(delay)
+            )
+
+    def _url_for(self, message: Message) -> str:
+        function = f"{message.step}-{message.kind}"
+        if function not in self._urls:
+            raise Permanent(f"no function {function} is deployed")
+        return self._urls[function]

@@ -1,0 +1,89 @@
+"""A store in an S3 bucket."""
+
+import math
+import time
+from functools import cached_property
+from typing import Any, Literal
+
+from fabricmap.backends.aws import Refused, calling, client
+from fabricmap.backends.store import Stored
+from fabricmap.errors import Transient
+
+_ADVICE = {"NoSuchBucket": "there is no such bucket"}
+
+
+class S3Store:
+    def __init__(self, bucket: str, prefix: str) -> None:
+        self.bucket = bucket
+        self._prefix = prefix
+        self._s3 = client("s3", max_pool_connections=32)
+
+    def get(self, key: str) -> Stored | None:
+        # Without s3:ListBucket, S3 denies the read of a missing key.
+        denied = "denied; grant the permissions s3:GetObject and s3:ListBucket"
+        try:
+            with calling("s3:GetObject", self._url(key), AccessDenied=denied, **_ADVICE):
+                answer = self._s3.get_object(**self._place(key))
+                return Stored(answer["Body"].read(), answer["ETag"])
+        except Refused as error:
+            if error.code != "NoSuchKey":
+                raise
+        return None
+
+    def list(self, prefix: str) -> list[str]:
+        paginator = self._s3.get_paginator("list_objects_v2")
+        with calling("s3:ListBucket", self._url(prefix), **_ADVICE):
+            return sorted(
+                entry["Key"].removeprefix(self._prefix)
+                for page in paginator.paginate(Bucket=self.bucket, Prefix=self._prefix + prefix)
+                for entry in page.get("Contents", ())
+            )
+
+    def delete(self, key: str) -> None:
+        with calling("s3:DeleteObject", self._url(key), **_ADVICE):
+            self._s3.delete_object(**self._place(key))
+
+    def create(self, key: str, data: bytes) -> str | None:
+        return self._put(key, data, IfNoneMatch="*")
+
+    def replace(self, key: str, data: bytes, version: str) -> str | None:
+        return self._put(key, data, IfMatch=version)
+
+    def signed_url(self, verb: Literal["get", "put"], key: str, seconds: float) -> str:
+        """Lets its holder do that one thing, for that long, with our permissions."""
+        with calling(f"s3:{verb.title()}Object", self._url(key)):
+            url: str = self._signer.generate_presigned_url(
+                f"{verb}_object", self._place(key), ExpiresIn=math.ceil(seconds)
+            )
+        return url
+
+    @cached_property
+    def _signer(self) -> Any:
+        """Signs for BUCKET.s3.REGION.amazonaws.com, the one host that the SSM document uses."""
+        style = {"addressing_style": "virtual", "us_east_1_regional_endpoint": "regional"}
+        return client("s3", signature_version="s3v4", s3=style)
+
+    def _put(self, key: str, data: bytes, **condition: str) -> str | None:
+        # 409 says that another write was under way, not who won: only a new try tells.
+        for pause in (0.05, 0.2, 0.8, 0):
+            try:
+                with calling("s3:PutObject", self._url(key), **_ADVICE):
+                    answer = self._s3.put_object(Body=data, **self._place(key), **condition)
+                return str(answer["ETag"])
+            except Refused as error:
+                if error.code in ("PreconditionFailed", "NoSuchKey"):
+                    return None
+                if error.code != "ConditionalRequestConflict":
+                    raise
+            time.sleep(pause)
+        raise Transient(f"s3:PutObject on {self._url(key)}: other writes keep getting in the way")
+
+    def _place(self, key: str) -> dict[str, str]:
+        return {"Bucket": self.bucket, "Key": self._prefix + key}
+
+    def _url(self, key: str) -> str:
+        return f"s3://{self.bucket}/{self._prefix}{key}"
+
+
+def open_bucket(bucket: str, prefix: str) -> S3Store:
+    return S3Store(bucket, prefix)

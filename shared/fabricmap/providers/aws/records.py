@@ -1,0 +1,85 @@
+"""From `DescribeInstanceTopology` records, live or saved, to the graph."""
+
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fabricmap.errors import BadInput
+from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.inputs.documents import parse_json
+from fabricmap.inputs.text import Text
+from fabricmap.limits import MAX_NAME_LENGTH, MAX_NODES
+
+INSTANCE_ID = r"i-(?:[0-9a-f]{8}|[0-9a-f]{17})"
+REGION = re.compile(r"[a-z]{2,4}(?:-[a-z]{1,16}){1,3}-[0-9]{1,2}")
+_ULTRASERVER_TYPE = re.compile(r"p6e-gb|trn[0-9]u\.")
+_COMMAND = "`aws ec2 describe-instance-topology --output json`"
+
+Record = Mapping[str, Any]
+
+
+def graph_of(listed: Iterable[tuple[Instance, Record]], *findings: Finding) -> Graph:
+    """Places each instance by its record, which is empty if EC2 gave none."""
+    instances, without_domain = [], []
+    for instance, record in listed:
+        path = tuple(sys.intern(node.strip()) for node in record.get("NetworkNodes") or ())[::-1]
+        domain = (record.get("CapacityBlockId") or "").strip()
+        instances.append(instance._replace(path=path, domain=domain))
+        if not domain and _ULTRASERVER_TYPE.match(record.get("InstanceType") or ""):
+            without_domain.append(instance.names[0] if instance.names else instance.id)
+    if without_domain:
+        problem = "EC2 names no UltraServer yet, as happens just after a launch, for"
+        findings += (Finding.about("no-domain", problem, without_domain),)
+    return Graph.of(instances, findings, id_pattern=INSTANCE_ID)
+
+
+def parse_saved(text: Text) -> Graph:
+    try:
+        document = parse_json(text)
+    except BadInput as error:
+        raise BadInput(f"{error}; save the output of {_COMMAND}") from None
+    # `--query Instances` leaves only the list.
+    answer = document if isinstance(document, dict) else {"Instances": document}
+    records = answer.get("Instances")
+    if not isinstance(records, list):
+        raise text.fault(f"has no list `Instances`; save the output of {_COMMAND}")
+    if not records:
+        raise text.fault("lists no instances; check the region and the filters")
+    if len(records) > MAX_NODES:
+        raise text.fault(f"{len(records):,} instances are over the limit of {MAX_NODES:,}")
+    for number, record in enumerate(records):
+        if problem := _problem(record):
+            raise text.fault(f"Instances[{number}]: {problem}; save the output of {_COMMAND}")
+    findings = []
+    if answer.get("NextToken"):
+        problem = "has a NextToken, so it is only one page; save it without --max-items"
+        findings.append(Finding("partial", f"{text.origin} {problem} or --no-paginate"))
+    try:
+        return graph_of(((_identify(record), record) for record in records), *findings)
+    except BadInput as error:
+        raise text.fault(str(error)) from None
+
+
+def _identify(record: Record) -> Instance:
+    region = REGION.match(record.get("AvailabilityZone") or "")
+    return Instance(record["InstanceId"].strip(), sys.intern(region[0]) if region else "")
+
+
+def _problem(record: object) -> str | None:
+    if not isinstance(record, dict) or not _is_id(record.get("InstanceId")):
+        return "has no InstanceId"
+    if "NetworkNodes" not in record and ("State" in record or "ImageId" in record):
+        return "describes an instance, not its topology"
+    nodes = record.get("NetworkNodes")
+    if nodes is not None and not (isinstance(nodes, list) and all(map(_is_id, nodes))):
+        return "NetworkNodes should be a list of ids"
+    for key in ("AvailabilityZone", "CapacityBlockId", "InstanceType"):
+        if record.get(key) not in (None, "") and not _is_id(record[key]):
+            return f"{key} should be one line of text"
+    return None
+
+
+def _is_id(value: object) -> bool:
+    text = value.strip() if isinstance(value, str) else ""
+    return 0 < len(text) <= MAX_NAME_LENGTH and text.isprintable()

@@ -1,0 +1,71 @@
+import pytest
+
+from fabricmap.backends.store import open_store
+from fabricmap.errors import Permanent, Transient
+from tests.backends.store.contract import StoreContract
+from tests.rigs import free_port
+from tests.standins.aws import refusal
+
+pytest_plugins = ["tests.standins.aws.fixtures"]
+
+
+@pytest.fixture
+def store(aws):
+    aws.client("s3").create_bucket(Bucket="maps")
+    return open_store("s3://maps/site/a")
+
+
+class TestS3(StoreContract):
+    pass
+
+
+def test_keys_stay_below_the_prefix_and_every_page_is_listed(aws, store, monkeypatch):
+    monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "2")
+    keys = [f"v1/{number}" for number in range(5)]
+    for key in keys:
+        store.create(key, b"x")
+    assert store.list("v1/") == keys
+    assert len(aws.made("s3:ListBucket")) == 3
+    assert open_store("s3://maps").list("site/") == [f"site/a/{key}" for key in keys]
+
+
+def test_overlapping_writes_are_tried_again(aws, store):
+    conflict = refusal("s3", "ConditionalRequestConflict", 409)
+    aws.faults["s3:PutObject"] = [conflict]
+    assert store.create("v1/key", b"1")
+    aws.faults["s3:PutObject"] = [conflict] * 9
+    with pytest.raises(Transient, match="other writes"):
+        store.create("v1/other", b"1")
+
+
+def test_a_missing_bucket_is_not_a_missing_key(aws):
+    store = open_store("s3://absent")
+    for call in (lambda: store.get("v1/key"), lambda: store.replace("v1/key", b"", '"1"')):
+        with pytest.raises(Permanent, match="no such bucket"):
+            call()
+
+
+def test_a_denied_call_names_the_permission(aws, store):
+    aws.policies["test"] = {"Statement": []}
+    with pytest.raises(Permanent, match="s3://maps/site/a/v1/key: .* s3:GetObject and s3:ListB"):
+        store.get("v1/key")
+    with pytest.raises(Permanent, match="permission s3:PutObject"):
+        store.create("v1/key", b"")
+
+
+def test_an_outage_is_transient(aws, store, monkeypatch):
+    aws.faults["s3:GetObject"] = [refusal("s3", "SlowDown", 503)] * 9
+    with pytest.raises(Transient, match="SlowDown"):
+        store.get("v1/key")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+    with pytest.raises(Transient, match="no answer from AWS"):
+        open_store("s3://maps").get("v1/key")
+
+
+@pytest.mark.parametrize("region", ["us-east-1", "eu-north-1"])
+def test_urls_are_signed_for_the_host_that_the_ssm_document_uses(monkeypatch, region):
+    monkeypatch.delenv("AWS_ENDPOINT_URL")  # signing sends nothing
+    monkeypatch.setenv("AWS_DEFAULT_REGION", region)
+    url = open_store("s3://maps/ssm").signed_url("put", "a.out", 9.5)
+    assert url.startswith(f"https://maps.s3.{region}.amazonaws.com/ssm/a.out?")
+    assert "X-Amz-Expires=10&X-Amz-SignedHeaders=host&" in url

@@ -1,0 +1,200 @@
+"""Live discovery, by the real SDK."""
+
+import time
+
+import pytest
+from werkzeug import Response
+
+from fabricmap.backends.clock import Deadline
+from fabricmap.backends.context import Context
+from fabricmap.errors import BadInput, OutOfTime, Permanent, Transient
+from fabricmap.inputs.params import Need
+from fabricmap.providers.aws import AwsProvider
+from fabricmap.providers.base import Scope
+from tests.standins.aws import refusal
+from tests.standins.aws.ec2 import ec2_answer
+
+pytest_plugins = ["tests.standins.aws.fixtures"]
+
+TOPOLOGY, LISTING = "ec2:DescribeInstanceTopology", "ec2:DescribeInstances"
+PATH = ["nn-core", "nn-spine", "nn-leaf"]
+
+
+def discover(params=None, *, nodes=None, page_size=None, creds=None, seconds=120):
+    credentials = creds and AwsProvider.Credentials.parse(creds)
+    context = Context(Deadline(seconds))
+    provider = AwsProvider(AwsProvider.Params.parse(params), context, credentials)
+    return provider.discover(Scope(nodes or {}, page_size))
+
+
+def ids(instances):
+    return {each["InstanceId"] for each in instances}
+
+
+@pytest.mark.fault("C12", "B28")
+def test_paths_are_leaf_first_at_any_depth(aws):
+    (three,) = aws.ec2.launch(PATH, block="cr-1", tags={"Name": "gpu1"})
+    (four,) = aws.ec2.launch(["nn-core", "nn-a", "nn-b", "nn-c"])
+    (two,) = aws.ec2.launch(["nn-x", "nn-y"])
+    found = discover().by_id
+    host = three["PrivateDnsName"]
+    assert found[three["InstanceId"]][1:7] == (
+        "us-east-1",
+        ("nn-leaf", "nn-spine", "nn-core"),
+        "cr-1",
+        "",
+        (host.partition(".")[0], host, "gpu1"),
+        (three["PrivateIpAddress"],),
+    )
+    assert found[four["InstanceId"]].path == ("nn-c", "nn-b", "nn-a", "nn-core")
+    assert found[two["InstanceId"]].path == ("nn-y", "nn-x")
+
+
+@pytest.mark.fault("C13")
+def test_an_instance_without_a_record_is_listed_without_a_place(aws):
+    unplaced = aws.ec2.launch(None) + aws.ec2.launch([])
+    (late,) = aws.ec2.launch(PATH, kind="p6e-gb200.36xlarge")
+    graph = discover()
+    assert {each.id for each in graph.instances if not each.path} == ids(unplaced)
+    (finding,) = graph.findings
+    assert finding.nodes == graph.by_id[late["InstanceId"]].names[:1]
+    assert "UltraServer" in finding.message
+
+
+def test_tags_types_and_state_limit_the_scope(aws):
+    wanted = aws.ec2.launch(PATH, tags={"cluster": "a"}) + aws.ec2.launch(
+        PATH, tags={"cluster": "b"}
+    )
+    aws.ec2.launch(PATH, tags={"cluster": "c"})
+    aws.ec2.launch(PATH, tags={"cluster": "a"}, kind="m5.large")
+    stopped = aws.ec2.launch(PATH, tags={"cluster": "a"})
+    aws.client("ec2").stop_instances(InstanceIds=list(ids(stopped)))
+    params = {"tags": {"cluster": ["a", "b"]}, "instanceTypes": ["p5.48xlarge"]}
+    assert set(discover(params).by_id) == ids(wanted)
+
+
+def test_an_empty_scope_is_an_empty_graph_and_scans_nothing(aws):
+    aws.ec2.launch(PATH)
+    assert discover({"tags": {"cluster": "other"}}).instances == ()
+    assert not aws.made(TOPOLOGY)
+
+
+@pytest.mark.fault("B27")
+def test_each_region_is_asked(aws):
+    (east,) = ids(aws.ec2.launch(PATH))
+    (west,) = ids(aws.ec2.launch(["nn-w"], region="us-west-2"))
+    expected = {east: ("us-east-1", "nn-leaf"), west: ("us-west-2", "nn-w")}
+    for graph in (
+        discover({"regions": ["us-east-1", "us-west-2"]}),
+        discover(nodes={"": {east: "a"}, "us-west-2": {west: "b"}}),
+    ):
+        assert {each.id: (each.region, each.path[0]) for each in graph.instances} == expected
+
+
+@pytest.mark.fault("C11", "B23")
+def test_many_instances_go_in_batches_and_every_page_is_followed(aws):
+    launched = ids(aws.ec2.launch(PATH, 105))
+    for _ in range(7):
+        launched |= ids(aws.ec2.launch(PATH))
+    aws.ec2.ids_to_a_page = 40
+    forgotten = {f"i-{number:017x}": f"gone{number}" for number in range(150)}
+    nodes = {"us-east-1": {id_: id_ for id_ in launched} | forgotten}
+    for graph in (discover(page_size=1), discover(page_size=5000), discover(nodes=nodes)):
+        assert {each.id for each in graph.instances if each.path} == launched
+
+
+def test_a_request_may_know_its_nodes_by_name(aws):
+    (instance,) = aws.ec2.launch(PATH, tags={"Name": "gpu1"})
+    assert set(discover(nodes={"us-east-1": {"gpu1": "gpu1"}}).by_id) == {instance["InstanceId"]}
+
+
+def test_an_id_that_fails_its_batch_leads_to_one_plain_listing(aws):
+    placed = ids(aws.ec2.launch(PATH, 2))
+    aws.ec2.launch(None)
+    aws.ec2.refuses_unknown_ids = True
+    graph = discover()
+    assert len(graph.instances) == 3
+    assert {each.id for each in graph.instances if each.path} == placed
+
+
+@pytest.mark.fault("B31")
+def test_throttling_and_server_errors_are_retried(aws):
+    aws.ec2.launch(PATH)
+    aws.faults[TOPOLOGY] = [
+        refusal("ec2", "RequestLimitExceeded", 503),
+        refusal("ec2", "InternalError", 500),
+    ]
+    assert discover().instances[0].path
+
+
+@pytest.mark.parametrize("action", [TOPOLOGY, LISTING])
+def test_a_failed_page_fails_the_discovery(aws, action):
+    for _ in range(6):
+        aws.ec2.launch(PATH)
+    aws.faults[action] = [None, *[refusal("ec2", "RequestLimitExceeded", 503)] * 9]
+    with pytest.raises(Transient, match=f"{action} on us-east-1.*RequestLimitExceeded"):
+        discover(page_size=5)
+
+
+@pytest.mark.fault("B22")
+def test_endless_paging_is_an_error(aws):
+    aws.ec2.launch(PATH)
+    pages = [ec2_answer("DescribeInstanceTopology", "<instanceSet/>", token) for token in "aba"]
+    aws.faults[TOPOLOGY] = pages
+    with pytest.raises(Transient, match="same page token"):
+        discover()
+
+
+@pytest.mark.parametrize("page", ["<html><body>Sign in</body></html>", "<p>broken<br>", ""])
+def test_a_page_that_is_not_ec2s_is_not_an_empty_cluster(aws, page):
+    aws.faults[LISTING] = [Response(page)] * 9
+    with pytest.raises(Transient, match="not AWS's"):
+        discover()
+
+
+@pytest.mark.fault("B30")
+@pytest.mark.parametrize(
+    ("code", "status", "says"),
+    [
+        ("UnauthorizedOperation", 403, "grant the permission ec2:DescribeInstanceTopology"),
+        ("UnsupportedOperation", 400, "region does not offer"),
+        ("AuthFailure", 401, "wrong or have expired"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_quotes_nothing(aws, code, status, says):
+    aws.ec2.launch(PATH)
+    aws.faults[TOPOLOGY] = [refusal("ec2", code, status, "token hunter2")]
+    with pytest.raises(Permanent, match=says) as raised:
+        discover()
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_hanging_call_ends_with_the_deadline(aws):
+    aws.faults[LISTING] = [lambda _: time.sleep(8) or Response(status=500)]
+    with pytest.raises(OutOfTime, match=LISTING):
+        discover(seconds=1)
+
+
+@pytest.mark.fault("B29")
+def test_given_credentials_are_used_and_else_the_sdks_own(aws):
+    discover(creds={"accessKeyId": "GIVEN", "secretAccessKey": "s", "token": "session\n"})
+    discover()
+    given, default = aws.made(LISTING)
+    assert (given.key, given.headers["X-Amz-Security-Token"]) == ("GIVEN", "session")
+    assert default.key == "test"
+
+
+def test_a_region_must_be_one(aws):
+    with pytest.raises(BadInput, match="no AWS region"):
+        discover(nodes={"us-east-1a": {"i-0123456789abcdef0": "a"}})
+    with pytest.raises(BadInput, match=r"regions\[0\]"):
+        discover({"regions": ["US East"]})
+    assert not aws.made(LISTING)
+
+
+def test_needs_are_the_calls_that_it_makes(aws):
+    aws.ec2.launch(PATH)
+    discover()
+    made = {(Need.AWS, call.action) for call in aws.calls if call.key != "admin"}
+    assert set(AwsProvider.Params().needs()) == made | {(Need.EXTRA, "aws")}
+    assert set(AwsProvider.Params(input="f").needs()) == {(Need.READ, "f")}

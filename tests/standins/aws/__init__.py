@@ -1,0 +1,98 @@
+"""AWS on loopback: moto, behind stand-ins for what it lacks or only pretends to do."""
+
+import io
+import os
+import threading
+from contextlib import contextmanager
+
+import boto3
+from werkzeug import Request, Response
+
+from tests.standins.aws.calls import Call, read_call, refusal
+from tests.standins.aws.ec2 import Ec2
+from tests.standins.aws.eks import Eks
+from tests.standins.aws.iam import allows
+from tests.standins.aws.ssm import Ssm
+from tests.standins.server import serving
+
+__all__ = ["Aws", "Call", "refusal", "running_aws"]
+
+
+class Aws:
+    """`policies` binds an access key to a policy; any other key may do everything.
+
+    `faults` maps an action to answers that it gives first. None there lets one call through.
+    """
+
+    def __init__(self):
+        os.environ["MOTO_EC2_LOAD_DEFAULT_AMIS"] = "false"
+        from moto.core.config import default_user_config
+        from moto.server import DomainDispatcherApplication, create_backend_app
+
+        default_user_config["lambda"] = {"use_docker": False}
+        self._moto = DomainDispatcherApplication(create_backend_app)
+        self.moto_lock = threading.RLock()  # its conditional writes are not atomic
+        self.url = None
+        self._clients = {}
+        self.reset()
+
+    def reset(self):
+        from moto.moto_api._internal.models import moto_api_backend
+
+        moto_api_backend.reset()
+        self.calls, self.denied, self.faults, self.policies = [], [], {}, {}
+        self.ec2, self.eks, self.ssm = Ec2(self), Eks(), Ssm(self)
+
+    def client(self, service, region="us-east-1", key="admin"):
+        if (service, region, key) not in self._clients:
+            self._clients[service, region, key] = boto3.client(
+                service,
+                region,
+                endpoint_url=self.url,
+                aws_access_key_id=key,
+                aws_secret_access_key="test",
+            )
+        return self._clients[service, region, key]
+
+    def made(self, action):
+        return [call for call in self.calls if call.action == action and call.key != "admin"]
+
+    @Request.application
+    def __call__(self, request):
+        call = read_call(request)
+        self.calls.append(call)
+        if call.key in self.policies and not self._is_allowed(call):
+            self.denied.append(call)
+            code = {"ec2": "UnauthorizedOperation", "s3": "AccessDenied"}
+            return refusal(call.service, code.get(call.service, "AccessDeniedException"), 403)
+        if self.faults.get(call.action) and (fault := self.faults[call.action].pop(0)):
+            return fault(call) if callable(fault) and not isinstance(fault, Response) else fault
+        own = {
+            "ec2:DescribeInstanceTopology": self.ec2.describe_topology,
+            "eks:DescribeCluster": self.eks.describe_cluster,
+            "ssm:GetCommandInvocation": self.ssm.get_invocation,
+            "ssm:SendCommand": self.ssm.send_command,
+        }
+        if call.action in own:
+            return own[call.action](call)
+        if call.action == "ec2:DescribeInstances" and (refused := self.ec2.check_listing(call)):
+            return refused
+        request.environ["wsgi.input"] = io.BytesIO(request.get_data())
+        with self.moto_lock:
+            return Response.from_app(self._moto, request.environ, buffered=True)
+
+    def _is_allowed(self, call):
+        policy = self.policies[call.key]
+        if "If-Match" in call.headers and not allows(policy, "s3:GetObject", call.resources[0]):
+            return False
+        return all(
+            allows(policy, call.action, resource, self.ssm.context_of(resource))
+            for resource in call.resources
+        )
+
+
+@contextmanager
+def running_aws():
+    aws = Aws()
+    with serving(aws) as aws.url:
+        yield aws

@@ -1,0 +1,64 @@
+"""Reads a request as IAM does: who asks for which action on which resources."""
+
+import json
+import re
+from typing import NamedTuple
+from urllib.parse import parse_qsl
+
+from werkzeug import Response
+
+ACCOUNT = "123456789012"
+_S3_ACTIONS = {"GET": "GetObject", "PUT": "PutObject", "DELETE": "DeleteObject"}
+
+
+class Call(NamedTuple):
+    key: str
+    region: str
+    service: str
+    action: str
+    resources: tuple
+    params: dict
+    headers: dict
+
+
+def read_call(request):
+    signed = request.args.get("X-Amz-Credential") or request.headers.get("Authorization", "")
+    scope = re.search(r"([\w-]+)/\d{8}/([\w-]+)/([\w-]+)/aws4_request", signed)
+    key, region, service = scope.groups() if scope else ("", "", "s3")
+    body, params, resources = request.get_data(), {}, ["*"]
+
+    def arn(resource, of=service):
+        return f"arn:aws:{of}:{region}:{ACCOUNT}:{resource}"
+
+    if service == "s3":
+        bucket, _, name = request.path[1:].partition("/")
+        action = _S3_ACTIONS.get(request.method, request.method) if name else "ListBucket"
+        params, resources = {"Key": name}, [f"arn:aws:s3:::{bucket}/{name}".rstrip("/")]
+    elif service == "eks":
+        action, params = "DescribeCluster", {"name": request.path.removeprefix("/clusters/")}
+        resources = [arn(f"cluster/{params['name']}")]
+    elif "X-Amz-Target" in request.headers and "json" in request.content_type:
+        action, params = request.headers["X-Amz-Target"].partition(".")[2], json.loads(body)
+        if "QueueUrl" in params:
+            resources = [arn(params["QueueUrl"].rpartition("/")[2])]
+        elif "SecretId" in params:
+            resources = [params["SecretId"]]
+        elif action == "SendCommand":
+            resources = [arn(f"document/{params['DocumentName']}")]
+            resources += [arn(f"instance/{id_}", "ec2") for id_ in params["InstanceIds"]]
+    else:
+        params = dict(parse_qsl(body.decode(errors="replace")))
+        action = params.get("Action", request.path)
+    headers = dict(request.headers)
+    return Call(key, region, service, f"{service}:{action}", tuple(resources), params, headers)
+
+
+def refusal(service, code, status=400, message="refused"):
+    """An error in the service's own protocol."""
+    error = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
+    if service == "ec2":
+        return Response(f"<Response><Errors>{error}</Errors></Response>", status)
+    if service == "s3":
+        return Response(error, status)
+    body = json.dumps({"__type": code, "message": message})
+    return Response(body, status, {"x-amzn-ErrorType": code})
