@@ -24,6 +24,14 @@ class Resource(NamedTuple):
         """As kubectl and a CRD spell it."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
+    def manifest(self, metadata: Object, spec: Object) -> Object:
+        return {
+            "apiVersion": self.api_version,
+            "kind": self.kind,
+            "metadata": metadata,
+            "spec": spec,
+        }
+
     def needs(self, *verbs: str, namespace: str = "") -> Needs:
         """The RBAC rules for these verbs; across the cluster unless a namespace is given."""
         scope = f"{namespace}:" if namespace else ""

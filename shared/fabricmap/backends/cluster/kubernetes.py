@@ -117,7 +117,7 @@ class KubernetesCluster:
         }
         try:
             with closing(self._transport.send(call, query, seconds=lasting + 15)) as answer:
-                for line in answer:  # type: ignore[attr-defined]
+                for line in answer:
                     event = json.loads(line)
                     if event["type"] == "ERROR":
                         raise Transient(f"cannot {call}: {event['object'].get('message')}")

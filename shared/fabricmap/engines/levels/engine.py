@@ -1,0 +1,196 @@
+"""Publishes one topology object, and never takes one away from those who use it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
+
+import yaml
+
+from fabricmap.backends.cluster.api import NotServed, Object, Resource, Write
+from fabricmap.backends.cluster.nodes import HOSTNAME_LABEL
+from fabricmap.backends.cluster.selectors import selector_text
+from fabricmap.engines.kubernetes import MANAGED_BY
+from fabricmap.engines.labels.keys import SUBDOMAIN_KEY, Labels
+from fabricmap.engines.labels.nodes import place, read_nodes
+from fabricmap.engines.labels.writes import WritePlan, WritingEngine, change_of, merge_patch
+from fabricmap.engines.levels.choice import choose_levels
+from fabricmap.engines.levels.params import LevelsOutput, LevelsParams, LevelsState
+from fabricmap.engines.levels.removal import find_users, is_ours, plan_removal
+from fabricmap.errors import BadInput
+from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph.names import label_value
+
+P = TypeVar("P", bound=LevelsParams)
+
+_NO_LEVEL = "no level is on every placed node; narrow nodeSelector to nodes of one kind"
+NEW_NAME = (
+    "set another `name` and move workloads to it (the old object goes once nothing uses it), "
+    "or keep the present levels with omitLevels or nodeSelector"
+)
+
+
+class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
+    """`owned` is `{"names": [NAME]}`."""
+
+    State = LevelsState
+    older_versions: ClassVar[Sequence[str]] = ()
+    key_field: ClassVar[str] = "nodeLabel"
+
+    def spec(self, keys: list[str], current: Object | None) -> Object:
+        """The fields that are ours; any other stays as it is."""
+        known = {level[self.key_field]: level for level in _levels(current)}  # with any alias
+        return {"levels": [known.get(key, {self.key_field: key}) for key in keys]}
+
+    def why_frozen(self, state: LevelsState) -> str:
+        """Why the present object's levels must stay, if they must."""
+        return ""
+
+    def check(self, keys: list[str], labels: Mapping[str, Labels]) -> Iterator[Finding]:
+        """What this scheduler would misread."""
+        yield from ()
+
+    def keys_of(self, item: Object | None) -> list[str]:
+        return [level[self.key_field] for level in _levels(item)]
+
+    def observe(self, owned: Mapping[str, Any]) -> LevelsState:
+        params = self.params
+        resource, current = self._served()
+        found = {params.name: current}
+        for name in set(owned.get("names", ())) - {params.name}:
+            found[name] = self.cluster.get(resource, name)
+        objects = {name: item for name, item in found.items() if item}
+        wanted = {*params.tier_keys, params.domain_key, SUBDOMAIN_KEY, HOSTNAME_LABEL}
+        wanted.update(self.keys_of(current), [params.accelerator_domain_source_label or ""])
+        selector = selector_text(params.node_selector)
+        selected = read_nodes(self.cluster, self.context, selector, wanted.__contains__)
+        return LevelsState(
+            nodes=tuple(each.node for each in selected.values()),
+            selected=selected,
+            resource=resource,
+            objects=objects,
+            users=find_users(self.cluster, params.referrers, resource) if objects else {},
+        )
+
+    def render(self, graph: Graph, state: LevelsState) -> LevelsOutput:
+        params, current = self.params, state.objects.get(self.params.name)
+        placed, unplaced = place(graph, state)
+        labels = {name: self._labels(name, instance, state) for name, instance in placed.items()}
+        in_use = self.keys_of(current)
+        above_host = [key for key in in_use if key != HOSTNAME_LABEL]
+        keys, findings = choose_levels(labels, params, params.omit_levels, above_host)
+        findings += self.check(keys, labels)
+        if state.nodes is None:
+            if not keys:
+                raise BadInput("\n".join([_NO_LEVEL, *(each.message for each in findings)]))
+            if params.node_selector:
+                note = "no cluster was read, so the levels fit all nodes, not just nodeSelector's"
+                findings.append(Finding("level", note))
+        # A cluster that has scaled to nothing says nothing about its levels.
+        keys = in_use if state.held or not placed else keys and [*keys, HOSTNAME_LABEL]
+        manifest, text = None, ""
+        if keys:
+            metadata = {"name": params.name, "labels": {MANAGED_BY: "fabricmap"}}
+            manifest = (state.resource or params.resource).manifest(
+                metadata, self.spec(keys, current)
+            )
+            text = yaml.safe_dump(manifest, sort_keys=False)
+        return LevelsOutput(
+            text=text, placed=placed, unplaced=unplaced, findings=tuple(findings), manifest=manifest
+        )
+
+    def plan(self, output: LevelsOutput, state: LevelsState) -> WritePlan:
+        name, resource = self.params.name, state.resource or self.params.resource
+        current, wanted = state.objects.get(name), output.manifest
+        before, after = self.keys_of(current), self.keys_of(wanted)
+        hold = _NO_LEVEL if output.placed and not wanted else ""
+        writes, changes = [], []
+        if wanted and (write := self._write_for(resource, current, wanted)):
+            writes.append(write)
+            changes.append(change_of(resource.kind, name, " > ".join(before), " > ".join(after)))
+            hold = self._obstacle(before, after, output, state)
+        former = plan_removal(resource, state, keep=name)
+        findings = [Finding("in-use", former.hold)] if former.hold else []
+        findings += _excluded(before if hold else after, state)
+        return WritePlan(
+            changes=(*changes, *former.changes),
+            losing=frozenset() if hold else self._losing(before, after, state),
+            owned={"names": sorted({name, *former.owned["names"]})},
+            hold=hold,
+            findings=tuple(findings),
+            stages=(writes, *former.stages),
+        )
+
+    def withdraw(self, state: LevelsState) -> WritePlan:
+        return plan_removal(state.resource or self.params.resource, state)
+
+    def _served(self) -> tuple[Resource, Object | None]:
+        newest, faults = self.params.resource, []
+        for version in (newest.version, *self.older_versions):
+            resource = newest._replace(version=version)
+            try:
+                return resource, self.cluster.get(resource, self.params.name)
+            except NotServed as error:
+                faults.append(error)
+        raise faults[0]
+
+    def _labels(self, name: str, instance: Instance, state: LevelsState) -> Labels:
+        """What the node has once it is labelled."""
+        present = state.labels(name)
+        source = self.params.accelerator_domain_source_label
+        if source and state.nodes is None:  # with no node to ask, the graph stands in
+            present = {source: label_value(instance.domain), **dict(instance.labels)}
+        labels = self.params.labels_for(instance, present)
+        if source and present.get(source):
+            labels[source] = present[source]
+        return labels
+
+    def _write_for(
+        self, resource: Resource, current: Object | None, wanted: Object
+    ) -> Write | None:
+        name = self.params.name
+        if current is None:
+            return Write("create", resource, name, wanted)
+        parts = ("metadata", "spec") if self.params.adopt else ("spec",)
+        patch = merge_patch(current, {part: wanted[part] for part in parts})
+        return (
+            Write("patch", resource, name, patch, uid=current["metadata"]["uid"]) if patch else None
+        )
+
+    def _obstacle(
+        self, before: list[str], after: list[str], output: LevelsOutput, state: LevelsState
+    ) -> str:
+        what = f"{self.params.resource.kind} {self.params.name}"
+        if current := state.objects.get(self.params.name):
+            if not (is_ours(current) or self.params.adopt):
+                return f"{what} differs and is not ours; set another `name`, or `adopt: true`"
+            if before != after and (why := self.why_frozen(state)):
+                return f"{what} needs the levels {' > '.join(after)}, but {why}; {NEW_NAME}"
+        for key in after:
+            if key not in (*before, HOSTNAME_LABEL):
+                bare = [node for node in output.placed if key not in state.labels(node)]
+                if bare := list(filter(state.is_running, bare)):
+                    return (
+                        f"{what} waits for the label {key} on {abbreviate(bare)}; publish a "
+                        "`k8s` target with the same source and label keys first"
+                    )
+        return ""
+
+    def _losing(self, before: list[str], after: list[str], state: LevelsState) -> frozenset[str]:
+        """Jobs could no longer ask for these nodes' leaf or domain."""
+        params, dropped = self.params, set(before) - set(after) - set(self.params.omit_levels)
+        dropped &= {params.tier_keys[0], params.domain_key, params.accelerator_domain_source_label}
+        running = filter(state.is_running, state.selected)
+        return frozenset(name for name in running if dropped & state.labels(name).keys())
+
+
+def _levels(item: Object | None) -> list[Object]:
+    return list((item or {}).get("spec", {}).get("levels", ()))
+
+
+def _excluded(keys: list[str], state: LevelsState) -> Iterator[Finding]:
+    """The scheduler passes over a node that lacks any level, and says nothing."""
+    left = set(filter(state.is_running, state.selected))
+    for key in keys:
+        if lacking := {name for name in left if key not in state.labels(name)}:
+            left -= lacking
+            yield Finding.about("excluded", f"outside the topology, for lack of {key}", lacking)

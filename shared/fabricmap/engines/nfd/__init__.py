@@ -1,0 +1,185 @@
+"""The `nfd` engine: a NodeFeature for each node, a NodeFeatureGroup for each switch and domain."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from fabricmap.backends.cluster.api import Object, Resource, Write
+from fabricmap.backends.cluster.selectors import Namespace, is_namespace, selector_text
+from fabricmap.engines.base import Output
+from fabricmap.engines.labels.keys import Labels, PlaceParams
+from fabricmap.engines.labels.nodes import NodeState, place, read_nodes
+from fabricmap.engines.labels.writes import WritePlan, WritingEngine, change_of
+from fabricmap.engines.nfd.objects import (
+    DOMAIN,
+    FEATURES,
+    GROUPS,
+    LABEL_KEYS,
+    MARKS,
+    SUBDOMAIN,
+    TIERS,
+    Key,
+    describe,
+    elements_of,
+    feature,
+    group,
+    key_of,
+    patch_for,
+)
+from fabricmap.graph import Graph, Instance
+from fabricmap.graph.names import is_label_value, label_value
+from fabricmap.inputs.params import Needs
+
+_LONG_NAME = "NFD cannot refer to a node whose name is over 63 characters"
+
+
+class NfdParams(PlaceParams):
+    namespace: Namespace | None = Field(
+        None,
+        description="Where nfd-master runs. By default `NFD_NAMESPACE`, which it may not "
+        "contradict, else `node-feature-discovery`.",
+        validate_default=True,
+    )
+    cleanup: bool = Field(True, description="Delete our objects once they describe nothing.")
+
+    @field_validator("namespace")
+    @classmethod
+    def _agrees_with_environment(cls, namespace: str | None) -> str | None:
+        fixed = os.environ.get("NFD_NAMESPACE", "").strip()
+        if fixed and not is_namespace(fixed):
+            raise ValueError("NFD_NAMESPACE holds no legal namespace")
+        if fixed and namespace not in (None, fixed):
+            raise ValueError(f"NFD_NAMESPACE allows only {fixed}")
+        return namespace
+
+    @property
+    def home(self) -> str:
+        fixed = os.environ.get("NFD_NAMESPACE", "").strip()
+        return self.namespace or fixed or "node-feature-discovery"
+
+    def destination(self) -> str:
+        return f"NFD objects in namespace {self.home} of cluster {self.cluster.identity}"
+
+    def needs(self) -> Needs:
+        yield from super().needs()
+        for resource in (FEATURES, GROUPS):  # `unpublish` deletes even without `cleanup`
+            yield from resource.needs("list", "create", "patch", "delete", namespace=self.home)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NfdState(NodeState):
+    objects: Mapping[Key, list[Object]] = field(default_factory=dict)  # ours; twins come last
+
+
+@dataclass(frozen=True, kw_only=True)
+class NfdOutput(Output):
+    objects: Mapping[Key, Object]
+
+
+class NfdEngine(WritingEngine[NfdParams, NfdState, NfdOutput]):
+    """Objects are told apart by what they describe, so those taken over keep their names."""
+
+    Params = NfdParams
+    State = NfdState
+
+    def observe(self, owned: Mapping[str, Any]) -> NfdState:
+        objects: dict[Key, list[Object]] = {}
+        for resource in (FEATURES, GROUPS):
+            pages = self.cluster.pages(resource, self.params.home, selector=selector_text(MARKS))
+            for item in (item for page in pages for item in page):
+                item.pop("status", None)  # a group's lists every member
+                if not item["metadata"].get("deletionTimestamp"):
+                    objects.setdefault(key_of(resource, item), []).append(item)
+        source = self.params.accelerator_domain_source_label
+        selector = selector_text(self.params.node_selector)
+        selected = read_nodes(self.cluster, self.context, selector, lambda key: key == source)
+        nodes = tuple(each.node for each in selected.values())
+        return NfdState(nodes=nodes, selected=selected, objects=objects)
+
+    def render(self, graph: Graph, state: NfdState) -> NfdOutput:
+        placed, unplaced = place(graph, state)
+        for name in [name for name in placed if not is_label_value(name)]:
+            del placed[name]
+            unplaced[name] = _LONG_NAME if len(name) > 63 else "its name is no Kubernetes name"
+        elements = {
+            name: self._elements(instance, state.labels(name)) for name, instance in placed.items()
+        }
+        for name in state.selected:
+            if current := state.objects.get((FEATURES, name, "")):
+                not_requested = name not in placed and name not in unplaced
+                if not_requested or name in state.held:
+                    elements[name] = elements_of(current[0])
+                elements.setdefault(name, {})  # emptied, as Topograph leaves such a node
+        objects: dict[Key, Object] = {}
+        label_keys: dict[tuple[str, str], str] = {}
+        for name, pairs in sorted(elements.items()):
+            objects[FEATURES, name, ""] = feature(self.params.home, name, pairs)
+            for attribute, value in pairs.items():
+                label_keys.setdefault((attribute, value), LABEL_KEYS.get(attribute, attribute))
+            if own := self.params.own_domain(state.labels(name)):
+                source = self.params.accelerator_domain_source_label
+                if source and pairs.get(DOMAIN) == own:
+                    label_keys[DOMAIN, own] = source
+        for (attribute, value), label_key in sorted(label_keys.items()):
+            objects[GROUPS, attribute, value] = group(self.params.home, attribute, value, label_key)
+        for key in objects.keys() & state.objects.keys():
+            objects[key]["metadata"]["name"] = state.objects[key][0]["metadata"]["name"]
+        text = "".join(f"---\n{json.dumps(item)}\n" for item in objects.values())
+        return NfdOutput(text=text, placed=placed, unplaced=unplaced, objects=objects)
+
+    def plan(self, output: NfdOutput, state: NfdState) -> WritePlan:
+        return self._plan(output.objects, state, self.params.cleanup)
+
+    def withdraw(self, state: NfdState) -> WritePlan:
+        return self._plan({}, state, cleanup=True)
+
+    def _plan(self, wanted: Mapping[Key, Object], state: NfdState, cleanup: bool) -> WritePlan:
+        changes, losing, home = [], set(), self.params.home
+        writes: list[Write] = []
+        deletes: list[Write] = []
+        for key in sorted({*wanted, *state.objects}):
+            resource, subject, _ = key
+            item, present = wanted.get(key), list(state.objects.get(key, ()))
+            current = present.pop(0) if item and present else None
+            if item and (write := _write_for(resource, current, item)):
+                writes.append(write)
+                before = describe(key, current) if current else ""
+                changes.append(change_of(resource.kind, write.name, before, describe(key, item)))
+                if current and state.is_running(subject) and _loses_place(current, item):
+                    losing.add(subject)
+            for stale in present if cleanup else ():
+                name, uid = stale["metadata"]["name"], stale["metadata"]["uid"]
+                deletes.append(Write("delete", resource, name, None, home, uid))
+                changes.append(change_of(resource.kind, name, describe(key, stale), ""))
+        return WritePlan(changes=tuple(changes), losing=frozenset(losing), stages=(writes, deletes))
+
+    def _elements(self, instance: Instance, present: Labels) -> dict[str, str]:
+        elements = dict(zip(TIERS, map(label_value, instance.path), strict=False))
+        if own := self.params.own_domain(present):
+            elements[DOMAIN] = own
+        elif instance.domain:
+            elements[DOMAIN] = label_value(instance.domain)
+            if instance.subdomain:
+                elements[SUBDOMAIN] = label_value(instance.subdomain)
+        return elements
+
+
+def _write_for(resource: Resource, current: Object | None, wanted: Object) -> Write | None:
+    name, namespace = wanted["metadata"]["name"], wanted["metadata"]["namespace"]
+    if current is None:
+        return Write("create", resource, name, wanted, namespace)
+    patch = patch_for(current, wanted)
+    return (
+        Write("patch", resource, name, patch, namespace, current["metadata"]["uid"])
+        if patch
+        else None
+    )
+
+
+def _loses_place(current: Object, wanted: Object) -> bool:
+    lost = elements_of(current).keys() - elements_of(wanted).keys()
+    return "fabric-tier-0" in lost or DOMAIN in lost
