@@ -1,0 +1,111 @@
+"""What the Google Cloud adapters share: credentials, endpoints, retries and errors."""
+
+import os
+import random
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import google.auth
+import requests
+import urllib3
+from google.api_core.exceptions import GoogleAPICallError, from_http_response
+from google.auth.exceptions import GoogleAuthError, TransportError
+from google.auth.transport.requests import AuthorizedSession
+
+from fabricmap.backends.clock import Deadline
+from fabricmap.errors import FabricmapError, Permanent, Transient
+
+T = TypeVar("T")
+
+# GKE knows a caller by its address only if the token has the second scope.
+_SCOPES = (
+    "https://www.googleapis.com/auth/cloud-platform",
+    "https://www.googleapis.com/auth/userinfo.email",
+)
+_ATTEMPTS = 6
+_CALL_SECONDS = 30
+_TRANSIENT_STATUSES = frozenset((408, 429, 500, 502, 503, 504))
+_RATE_LIMITS = ("rateLimitExceeded", "userRateLimitExceeded")  # Compute Engine sends them as 403
+_NETWORK_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError, TransportError)
+
+
+def default_credentials() -> tuple[Any, str | None]:
+    """Application Default Credentials, and their project if they have one."""
+    try:
+        credentials, project = google.auth.default(scopes=_SCOPES)
+    except GoogleAuthError as error:
+        raise Permanent(
+            "no usable Google Cloud credentials: run `gcloud auth application-default login`, "
+            f"or set GOOGLE_APPLICATION_CREDENTIALS to a key file ({error.args[0]})"
+        ) from None
+    return credentials, project
+
+
+def endpoint_override(service: str) -> str | None:
+    """The origin that gcloud's own variable gives a service, as for Private Service Connect."""
+    url = urlsplit(os.environ.get(f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{service.upper()}", ""))
+    return f"{url.scheme}://{url.netloc}" if url.netloc else None
+
+
+def call(
+    what: str, permission: str, attempt: Callable[[float], T], deadline: Deadline | None = None
+) -> T:
+    """Runs `attempt(timeout)`, again after a passing failure, for as long as `deadline` allows."""
+    deadline = deadline or Deadline(_CALL_SECONDS)
+    for tried in count(1):
+        try:
+            return attempt(deadline.remaining(_CALL_SECONDS))
+        except (GoogleAPICallError, GoogleAuthError, *_NETWORK_ERRORS) as error:
+            failure, pause = _failure(what, permission, error), _pause(error, tried)
+        if isinstance(failure, Permanent) or tried == _ATTEMPTS or pause >= deadline.remaining():
+            break
+        time.sleep(pause)
+    raise failure
+
+
+class RestApi:
+    """A service of which one JSON call is needed, which is not worth importing its SDK for."""
+
+    def __init__(self, service: str, credentials: Any, host: str = "") -> None:
+        self._origin = endpoint_override(service) or f"https://{host or service}.googleapis.com"
+        self._session = AuthorizedSession(credentials)
+
+    def call(self, what: str, permission: str, path: str, body: object = None) -> Any:
+        """A GET, or with `body` a POST."""
+
+        def attempt(timeout: float) -> Any:
+            method = "GET" if body is None else "POST"
+            answer = self._session.request(method, self._origin + path, json=body, timeout=timeout)
+            if not answer.ok:
+                raise from_http_response(answer)
+            return answer.json()
+
+        return call(what, permission, attempt)
+
+
+def _failure(what: str, permission: str, error: Any) -> FabricmapError:
+    if isinstance(error, _NETWORK_ERRORS):
+        return Transient(f"cannot {what}: no complete answer from Google ({type(error).__name__})")
+    if isinstance(error, GoogleAuthError):
+        kind = Transient if error.retryable else Permanent
+        return kind(f"cannot {what}: the credentials were refused ({error.args[0]})")
+    message, reasons = error.response.text[:500], []  # a download is refused in plain text
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        told = error.response.json()["error"]
+        message = told["message"]
+        reasons = [each["reason"] for each in told.get("errors", ())]
+    status = error.response.status_code
+    if status in _TRANSIENT_STATUSES or any(reason in _RATE_LIMITS for reason in reasons):
+        return Transient(f"cannot {what}: HTTP {status}: {message}")
+    if status == 403:
+        return Permanent(f"cannot {what}: denied; it needs the permission {permission}: {message}")
+    return Permanent(f"cannot {what}: HTTP {status}: {message}")
+
+
+def _pause(error: Exception, tried: int) -> float:
+    asked = getattr(getattr(error, "response", None), "headers", {}).get("Retry-After", "")
+    return min(float(asked), 20) if asked.isdecimal() else 2 ** (tried - 2) * random.uniform(1, 1.3)

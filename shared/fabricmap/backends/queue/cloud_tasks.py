@@ -1,0 +1,49 @@
+"""Cloud Tasks: a queue for each function, whose tasks are signed POSTs to that function."""
+
+import base64
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from fabricmap.backends.gcp import RestApi, default_credentials
+from fabricmap.backends.queue import Message
+from fabricmap.errors import Permanent
+
+
+class Route(NamedTuple):
+    queue: str  # projects/P/locations/L/queues/Q
+    url: str  # of the function
+
+
+class CloudTasks:
+    """`routes` is keyed by `STEP-KIND`. Tasks call their function as the account `invoker`.
+
+    Tasks have no names: a name stays taken long after its task ran, and a repeat costs one read.
+    """
+
+    def __init__(self, routes: Mapping[str, Route], invoker: str) -> None:
+        self._routes = routes
+        self._invoker = invoker
+        self._api = RestApi("cloudtasks", default_credentials()[0])
+
+    def send(self, message: Message, delay: float) -> None:
+        route = self._routes.get(f"{message.step}-{message.kind}")
+        if route is None:
+            raise Permanent(f"no {message.step} function is deployed for {message.kind!r}")
+        task = {
+            "scheduleTime": datetime.fromtimestamp(time.time() + delay, UTC).isoformat(),
+            "httpRequest": {
+                "httpMethod": "POST",
+                "url": route.url,
+                "headers": {"Content-Type": "application/json"},
+                "body": base64.b64encode(message.encode().encode()).decode(),
+                "oidcToken": {"serviceAccountEmail": self._invoker, "audience": route.url},
+            },
+        }
+        self._api.call(
+            f"add a task to {route.queue}",
+            f"cloudtasks.tasks.create, and iam.serviceAccounts.actAs on {self._invoker}",
+            f"/v2/{route.queue}/tasks",
+            {"task": task},
+        )

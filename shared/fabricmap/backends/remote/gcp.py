@@ -1,0 +1,73 @@
+"""Calls a deployed API on Cloud Run with an ID token for the user's own credentials."""
+
+from functools import partial
+from typing import Any
+
+import requests
+from google.auth import external_account, impersonated_credentials
+from google.auth.transport.requests import Request
+from google.oauth2 import credentials as user_account
+from google.oauth2.id_token import fetch_id_token
+
+from fabricmap.backends.gcp import RestApi, call, default_credentials
+from fabricmap.errors import Permanent, Transient
+
+_PERMISSION = "iam.serviceAccounts.getOpenIdToken"
+
+
+def send(url: str, method: str, path: str, query: dict[str, str], body: bytes) -> tuple[int, bytes]:
+    url = url.rstrip("/")
+    bearer = f"Bearer {_id_token(url)}"
+    try:
+        answer = requests.request(
+            method,
+            url + path,
+            params=query,
+            data=body,
+            headers={"Authorization": bearer},
+            auth=lambda request: request,  # else an entry in ~/.netrc replaces the header
+            timeout=90,
+            allow_redirects=False,
+        )
+    except requests.RequestException as error:
+        raise Transient(f"no answer from {url} ({type(error).__name__})") from None
+    # Cloud Run refuses with a page; the API's own refusals are plain text.
+    if answer.status_code in (401, 403) and "html" in answer.headers.get("Content-Type", ""):
+        raise Permanent(
+            f"{url} refused the call: it needs the permission run.routes.invoke "
+            "(roles/run.invoker), which the module's `api_invokers` grants"
+        )
+    return answer.status_code, answer.content
+
+
+def _id_token(audience: str) -> str:
+    credentials, _ = default_credentials()
+    if isinstance(credentials, impersonated_credentials.Credentials | external_account.Credentials):
+        return _from_iam(credentials, audience)
+
+    def attempt(timeout: float) -> str | None:
+        request = partial(Request(), timeout=timeout)
+        if isinstance(credentials, user_account.Credentials):  # a person's token has no audience
+            credentials.refresh(request)
+            token: str | None = credentials.id_token
+        else:
+            token = fetch_id_token(request, audience)
+        return token
+
+    if token := call("get an ID token", _PERMISSION, attempt):
+        return token
+    raise Permanent("the credentials give no ID token: run `gcloud auth application-default login`")
+
+
+def _from_iam(credentials: Any, audience: str) -> str:
+    """Federated and impersonated credentials hold only an access token."""
+    account = credentials.service_account_email
+    if not account:
+        raise Permanent("federated credentials get an ID token only through a service account")
+    answer = RestApi("iamcredentials", credentials).call(
+        f"get an ID token for {account}",
+        f"{_PERMISSION} on itself",
+        f"/v1/projects/-/serviceAccounts/{account}:generateIdToken",
+        {"audience": audience, "includeEmail": True},
+    )
+    return str(answer["token"])

@@ -1,0 +1,130 @@
+"""Turns Compute Engine's instance records, from the API or from gcloud, into a graph."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Annotated, Any
+
+from pydantic import (
+    AliasChoices,
+    AliasPath,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
+
+from fabricmap.errors import BadInput
+from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.inputs.documents import parse_json
+from fabricmap.inputs.text import Text
+from fabricmap.limits import MAX_NAME_LENGTH, MAX_NODES
+from fabricmap.providers.gcp.params import ANY_VALUE, GcpParams
+
+Name = Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(defer_build=True, str_strip_whitespace=True)
+
+
+class _Placement(_Part):
+    # The metadata server, and some of Google's examples, spell it the second way.
+    subblock: Name | None = Field(None, validation_alias=AliasChoices("subblock", "subBlock"))
+    block: Name | None = None
+    cluster: Name | None = None
+
+
+class _Interface(_Part):
+    address: str | None = Field(None, alias="networkIP")
+    ipv6_address: str | None = Field(None, alias="ipv6Address")
+
+
+class _Record(_Part):
+    name: Name = Field(min_length=1)
+    id: Name | int | None = None
+    hostname: Name | None = None
+    zone: str | None = None
+    status: str | None = None
+    machine_type: str | None = Field(None, alias="machineType")
+    labels: dict[str, str] | None = None
+    interfaces: list[_Interface] | None = Field(None, alias="networkInterfaces")
+    placement: _Placement | None = Field(
+        None, validation_alias=AliasPath("resourceStatus", "physicalHostTopology")
+    )
+
+
+def saved_records(text: Text) -> list[Any]:
+    """Of `gcloud compute instances list` or `describe` with `--format=json`, or of one API page."""
+    records = parse_json(text)
+    if isinstance(records, dict):
+        if records.get("nextPageToken"):
+            raise text.fault("is one page of several; save gcloud's output, which has them all")
+        records = [records] if "name" in records else records.get("items")
+    if not isinstance(records, list):
+        raise text.fault("is not the output of `gcloud compute instances list --format=json`")
+    if len(records) > MAX_NODES:
+        raise text.fault(f"{len(records):,} instances are over the limit of {MAX_NODES:,}")
+    return records
+
+
+def graph_of(records: Iterable[Any], params: GcpParams) -> Graph:
+    @cache
+    def spans_hosts(machine_type: str) -> bool:
+        patterns = params.domain_machine_types
+        return patterns is None or any(fnmatchcase(machine_type, each.lower()) for each in patterns)
+
+    instances = []
+    for number, raw in enumerate(records, 1):
+        record = _checked(raw, number)
+        if _in_scope(record, params):
+            instances.append(_instance(record, spans_hosts(last_part(record.machine_type))))
+    findings = []
+    if unplaced := [each.names[0] for each in instances if not each.path]:
+        problem = "Compute Engine tells no topology (machine type or placement policy) for"
+        findings.append(Finding.about("no-topology", problem, unplaced))
+    return Graph.of(instances, findings, id_pattern="[0-9]{1,20}")
+
+
+def last_part(path: str | None) -> str:
+    """A zone or machine type comes as a URL, a path or a bare name."""
+    return (path or "").strip().rpartition("/")[2].lower()
+
+
+def _checked(raw: Any, number: int) -> _Record:
+    try:
+        return _Record.model_validate(raw)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = "".join(f", {step}" for step in fault["loc"])
+        problem = "should be an object" if fault["type"] == "model_type" else fault["msg"]
+        raise BadInput(f"instance {number}{place}: {problem}") from None
+
+
+def _in_scope(record: _Record, params: GcpParams) -> bool:
+    """A status or zone that `--format=json(name,...)` left out excludes nothing."""
+    zone, labels = last_part(record.zone), record.labels or {}
+    listed = zone in params.zones or zone.rpartition("-")[0] in params.regions
+    return (
+        (record.status or "RUNNING").upper() == "RUNNING"
+        and (listed or not zone or not (params.zones or params.regions))
+        and all(
+            key in labels and value in (ANY_VALUE, labels[key])
+            for key, value in params.labels.items()
+        )
+    )
+
+
+def _instance(record: _Record, spans_hosts: bool) -> Instance:
+    place = record.placement or _Placement()
+    addresses = (each.address or each.ipv6_address for each in record.interfaces or ())
+    return Instance(
+        id=str(record.id or record.name),
+        region=last_part(record.zone),
+        path=tuple(filter(None, (place.subblock, place.block, place.cluster))),
+        domain=place.subblock if place.subblock and spans_hosts else "",
+        names=tuple(filter(None, (record.name, record.hostname))),
+        # Only the first interface: GPU networks may repeat the ranges of other VPCs.
+        addresses=tuple(filter(None, [next(addresses, None)])),
+    )
