@@ -64,7 +64,8 @@ class JsonApi:
 
     `headers` go with every call, and may be changed after a sign-in. Every call may be
     repeated, so it must be a read or a sign-in. No error quotes an answer's body, in which
-    a server may echo a credential.
+    a server may echo a credential. `direct` passes by the environment's proxy, through which a
+    metadata service would describe the wrong machine.
     """
 
     def __init__(
@@ -77,6 +78,7 @@ class JsonApi:
         ca_file: str | None = None,
         denied: str = "check the credentials",
         limit: int = MAX_INPUT_BYTES,
+        direct: bool = False,
     ) -> None:
         try:
             self._url = check_url(url).rstrip("/")
@@ -87,7 +89,7 @@ class JsonApi:
         self._deadline = deadline
         self._denied = denied
         self._limit = limit
-        self._pool = _pool_for(self._url, ca_file)
+        self._pool = _pool_for(self._url, ca_file, direct)
 
     def get(self, path: str, query: Mapping[str, Any] | None = None) -> Any:
         return self.call("GET", path, query=query)
@@ -99,14 +101,31 @@ class JsonApi:
         self, method: str, path: str, *, query: Mapping[str, Any] | None = None, body: Any = None
     ) -> Any:
         """The answer's JSON; None for 204. A query's None values are left out."""
-        what = f"{self.name}, {method} {path}"
+        what = f"{self.name}, {method} {path}".rstrip()
+        answer = self._fetch(what, method, path, query, body)
+        if answer.status == 204:
+            return None
+        try:
+            return json.loads(answer.data)
+        except (ValueError, RecursionError):
+            cause = "not valid JSON" if answer.data.strip() else "empty"
+            raise Transient(f"{what}: the answer is {cause}") from None
+
+    def text(self, path: str) -> str:
+        """A bare value, as metadata services give them."""
+        answer = self._fetch(f"{self.name}, GET {path}".rstrip(), "GET", path, None, None)
+        return answer.data.decode(errors="replace")
+
+    def _fetch(
+        self, what: str, method: str, path: str, query: Mapping[str, Any] | None, body: Any
+    ) -> _Answer:
         given = {key: value for key, value in (query or {}).items() if value is not None}
         url = f"{self._url}/{path.lstrip('/')}" if path else self._url
         url += f"?{urlencode(given)}" if given else ""
         for _ in range(4):
             answer = self._persist(what, method, url, body)
             if answer.status not in (301, 302, 307, 308) or "location" not in answer.headers:
-                return self._decode(what, answer)
+                return self._accepted(what, answer)
             url = _redirected(what, url, answer.headers["location"])
         raise Permanent(f"{what}: redirects again and again")
 
@@ -171,20 +190,14 @@ class JsonApi:
 
         return _within(seconds, exchange)
 
-    def _decode(self, what: str, answer: _Answer) -> Any:
+    def _accepted(self, what: str, answer: _Answer) -> _Answer:
         if answer.status in (401, 403):
             raise Refused(f"{what}: refused with {answer.status}; {self._denied}", answer.status)
         if answer.status >= 300:
             raise Refused(f"{what}: answered {answer.status}", answer.status)
-        if answer.status == 204:
-            return None
-        try:
-            return json.loads(answer.data)
-        except (ValueError, RecursionError):
-            start = answer.data.removeprefix(b"\xef\xbb\xbf").lstrip()[:1]
-        if start == b"<":
+        if answer.data[:1000].removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"<"):
             raise Permanent(f"{what}: answered HTML, not JSON; is that a proxy or a login page?")
-        raise Transient(f"{what}: the answer is {'not valid JSON' if start else 'empty'}")
+        return answer
 
 
 def pages(name: str, fetch: Callable[[str], tuple[T, str]]) -> Iterator[T]:
@@ -202,7 +215,7 @@ def pages(name: str, fetch: Callable[[str], tuple[T, str]]) -> Iterator[T]:
         seen.add(token)
 
 
-def _pool_for(url: str, ca_file: str | None) -> urllib3.PoolManager:
+def _pool_for(url: str, ca_file: str | None, direct: bool) -> urllib3.PoolManager:
     context = None
     if ca_file:
         context = urllib3.util.create_urllib3_context()
@@ -212,7 +225,7 @@ def _pool_for(url: str, ca_file: str | None) -> urllib3.PoolManager:
             raise BadInput(f"{ca_file}: not a readable file of PEM certificates") from None
     parts = urlsplit(url)
     proxy = getproxies().get(parts.scheme)
-    if not proxy or proxy_bypass(parts.netloc):
+    if direct or not proxy or proxy_bypass(parts.netloc):
         return urllib3.PoolManager(ssl_context=context)
     try:
         address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")

@@ -1,0 +1,105 @@
+"""Which labels each kind of cluster has, and what they mean."""
+
+from collections.abc import Mapping, Sequence
+
+from pydantic import Field, field_validator
+
+from fabricmap.backends.cluster.selectors import LabelKey
+from fabricmap.limits import MAX_TIERS
+from fabricmap.providers.accelerator.cliques import NO_CLUSTER
+from fabricmap.providers.labels.base import LabelParams, LabelProvider, Place
+
+CLIQUE = "nvidia.com/gpu.clique"
+_CRUSOE = ("crusoe.ai/pod.id", "crusoe.ai/ib.partition.id")
+_COREWEAVE = tuple(
+    tuple(f"{prefix}.coreweave.cloud/{tier}" for tier in ("leafgroup", "superpod", "fabric"))
+    for prefix in ("ib", "backend")
+)
+_DATA_HALL = "node.coreweave.cloud/datahall"
+_NVLINK_DOMAIN = "ds.coreweave.com/nvlink.domain"
+
+
+class KubernetesParams(LabelParams):
+    topology_labels: list[LabelKey] = Field(
+        min_length=1, max_length=MAX_TIERS, description="Label keys of the tiers, closest first."
+    )
+
+    @field_validator("topology_labels")
+    @classmethod
+    def _distinct(cls, keys: list[str]) -> list[str]:
+        if len(set(keys)) < len(keys):
+            raise ValueError("names a label twice")
+        return keys
+
+    def read_labels(self) -> Sequence[str]:
+        return self.topology_labels
+
+
+class KubernetesProvider(LabelProvider[KubernetesParams]):
+    Params = KubernetesParams
+
+    def place(self, labels: Mapping[str, str]) -> Place:
+        keys = self.params.topology_labels
+        tiers = _values(labels, keys)
+        return Place(tiers) if all(tiers) else Place(lacks=keys[tiers.index("")])
+
+
+class CrusoeParams(LabelParams):
+    def read_labels(self) -> Sequence[str]:
+        return (*_CRUSOE, CLIQUE)
+
+
+class CrusoeProvider(LabelProvider[CrusoeParams]):
+    Params = CrusoeParams
+    bare_ids = True
+
+    def place(self, labels: Mapping[str, str]) -> Place:
+        # Nodes without InfiniBand have a pod too, so only a partition without one is a fault.
+        pod, partition = _values(labels, _CRUSOE)
+        tiers = (pod, partition) if pod and partition else ("cpu-pod", "cpu-partition")
+        lacks = _CRUSOE[0] if partition and not pod else ""
+        return Place((*tiers, "crusoe"), _domain(labels, CLIQUE), lacks)
+
+
+class CoreWeaveParams(LabelParams):
+    def read_labels(self) -> Sequence[str]:
+        return (*_COREWEAVE[0], *_COREWEAVE[1], _DATA_HALL, _NVLINK_DOMAIN, CLIQUE)
+
+
+class CoreWeaveProvider(LabelProvider[CoreWeaveParams]):
+    Params = CoreWeaveParams
+
+    def place(self, labels: Mapping[str, str]) -> Place:
+        keys = next((keys for keys in _COREWEAVE if labels.get(keys[0])), _COREWEAVE[0])
+        leaf_group, superpod, fabric = _values(labels, keys)
+        domain = _domain(labels, _NVLINK_DOMAIN) or _domain(labels, CLIQUE)
+        if not (leaf_group and fabric):
+            return Place((), domain, keys[2 if leaf_group else 0])
+        if hall := labels.get(_DATA_HALL):  # each hall numbers its leaf groups afresh
+            leaf_group = f"{leaf_group}..{hall}"
+        return Place((leaf_group, superpod, fabric), domain)
+
+
+class DraParams(LabelParams):
+    def read_labels(self) -> Sequence[str]:
+        named = self.accelerator and self.accelerator.kubernetes_label
+        return (named.key if named else CLIQUE,)
+
+
+class DraProvider(LabelProvider[DraParams]):
+    Params = DraParams
+
+    def place(self, labels: Mapping[str, str]) -> Place:
+        (key,) = self.params.read_labels()
+        domain = _domain(labels, key)
+        told_elsewhere = self.params.accelerator and self.params.accelerator.source == "nvidia-smi"
+        return Place((), domain, "" if domain or told_elsewhere else key)
+
+
+def _values(labels: Mapping[str, str], keys: Sequence[str]) -> tuple[str, ...]:
+    return tuple(labels.get(key, "") for key in keys)
+
+
+def _domain(labels: Mapping[str, str], key: str) -> str:
+    domain = labels.get(key, "")
+    return "" if domain.startswith(NO_CLUSTER) else domain

@@ -1,0 +1,160 @@
+"""Nscale: paths from its Radar API; names from its instance API, or from the hosts themselves."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pydantic import AliasChoices, Field
+
+from fabricmap.backends.http import JsonApi
+from fabricmap.backends.shell.sweep import sweep
+from fabricmap.errors import BadInput, Transient
+from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph.hostlist import expand
+from fabricmap.inputs.documents import parse_json
+from fabricmap.inputs.text import Text
+from fabricmap.providers.base import Provider, Scope
+from fabricmap.providers.listings import (
+    UUID,
+    Id,
+    Name,
+    Page,
+    Record,
+    distinct,
+    leaf_first,
+    live_graph,
+    regions_of,
+)
+from fabricmap.providers.nscale.params import NscaleCredentials, NscaleParams
+
+__all__ = ["NscaleProvider"]
+
+_PAGE_SIZE = 100
+
+
+class _Placement(Record):
+    id: Id = Field(validation_alias=AliasChoices("server_id", "instance_id"))
+    network_node_path: list[Name | None] | None = None  # root first
+    block_id: Name | None = None
+
+
+class _Placements(Page):
+    listed_under = "results"
+    results: list[_Placement] | None
+
+    def instances(self, region: str = "") -> Iterator[Instance]:
+        for each in self.results or ():
+            path = leaf_first(reversed(each.network_node_path or []))
+            yield Instance(each.id, region, path, each.block_id or "")
+
+
+class _Identity(Record):
+    id: Id
+    name: Name | None = None
+
+
+class _Status(Record):
+    private_ip: Name | None = Field(None, alias="privateIP")
+
+
+class _Machine(Record):
+    metadata: _Identity
+    status: _Status | None = None
+
+
+class _Machines(Record):
+    machines: list[_Machine] | None
+
+
+class _Server(Record):
+    id: Id = Field(alias="serverID")
+    region: Name = Field("", alias="regionID")
+
+
+class _MetaData(Record):
+    meta: _Server
+
+
+class _Known(NamedTuple):
+    names: tuple[str, ...] = ()
+    addresses: tuple[str, ...] = ()
+
+
+class NscaleProvider(Provider[NscaleParams]):
+    Params = NscaleParams
+    Credentials = NscaleCredentials
+
+    def parse(self, text: Text) -> Graph:
+        return _Placements.saved(text, "Radar's GET /v1/topology or /v2/topology", UUID)
+
+    def discover(self, scope: Scope) -> Graph:
+        if self.credentials is None:
+            raise BadInput("nscale needs credentials: org and token")
+        servers, findings = self._ask_hosts() if self.params.hosts and not scope.nodes else ({}, [])
+        configured = self.params.regions or distinct(self.credentials.region)
+        regions = regions_of(scope, configured or [each.region for each in servers.values()])
+        if not regions:
+            raise BadInput("nscale needs a region: give `regions`, or `region` in its credentials")
+        known: dict[str, _Known] = defaultdict(_Known)
+        if self.params.instance_api_url and not scope.nodes:
+            known.update(pair for region in regions for pair in self._catalogue(region))
+        for host, server in servers.items():
+            known[server.id] = known[server.id]._replace(
+                names=distinct(host, *known[server.id].names)
+            )
+        radar = self._api("the Nscale Radar API", self.params.radar_api_url)
+        instances = (
+            each._replace(names=known[each.id].names, addresses=known[each.id].addresses)
+            for region in regions
+            for each in self._placements(radar, region, scope.page_size or _PAGE_SIZE)
+        )
+        return live_graph(radar.name, instances, UUID, findings)
+
+    def _api(self, name: str, url: str | None) -> JsonApi:
+        return JsonApi(
+            name,
+            url or "",
+            self.context.deadline,
+            headers={"Authorization": f"Bearer {self.credentials.token.get_secret_value()}"},
+            ca_file=self.params.ca_file,
+            denied="check that the token may read this organization's topology and instances",
+        )
+
+    def _placements(self, radar: JsonApi, region: str, size: int) -> Iterator[Instance]:
+        radar.headers.update({"X-Organization": self.credentials.org, "X-Region": region})
+        offset, seen = 0, set[frozenset[str]]()
+        while True:  # to an empty page: a short one may only be the server's own cap
+            answer = radar.get(self.params.topology_path, {"limit": size, "offset": offset})
+            page = list(_Placements.answered(radar.name, answer).instances(region))
+            ids = frozenset(each.id for each in page)
+            if not ids:
+                return
+            if ids in seen:
+                raise Transient(f"{radar.name} gave the same page twice, so its list never ends")
+            seen.add(ids)
+            offset += len(page)
+            yield from page
+
+    def _catalogue(self, region: str) -> Iterator[tuple[str, _Known]]:
+        api = self._api("the Nscale instance API", self.params.instance_api_url)
+        query = {"organizationID": self.credentials.org, "regionID": region}
+        page = _Machines.answered(api.name, {"machines": api.get("/v2/instances", query)})
+        for each in page.machines or ():
+            addresses = distinct(each.status.private_ip if each.status else None)
+            yield each.metadata.id, _Known(distinct(each.metadata.name), addresses)
+
+    def _ask_hosts(self) -> tuple[dict[str, _Server], list[Finding]]:
+        command = ["curl", "-fsSg", "--noproxy", "*", "--", self.params.imds_url or ""]
+        hosts = expand(self.params.hosts or "")
+        answers = sweep(hosts, command, self.params, self.context.deadline)
+        servers = {}
+        for host, output in answers.outputs.items():
+            text = Text("its answer", output)
+            try:
+                servers[host] = _MetaData.read(parse_json(text), text.fault).meta
+            except BadInput as error:
+                answers.failures[host] = str(error)
+        findings = answers.findings("the metadata service")
+        if hosts and not servers:
+            raise Transient(f"no host told its server id; {findings[0].message}")
+        return servers, findings
