@@ -1,0 +1,46 @@
+"""Invokes an OCI function by its URL."""
+
+import re
+
+from oci.functions import FunctionsInvokeClient
+
+from fabricmap.backends.oci.identity import Identity
+from fabricmap.backends.oci.service import Service
+from fabricmap.errors import BadInput
+
+MAX_BODY_BYTES = 6_000_000  # of a request, and of an answer
+SYNC_SECONDS = 330.0  # the longest synchronous run, and a cold start
+_URL = re.compile(r"(https?://[^/?#]+)(?:/\d{8})?/functions/(ocid1\.[\w.-]+)(?:/actions/invoke)?/?")
+
+
+class Function:
+    def __init__(self, url: str, identity: Identity) -> None:
+        match = _URL.fullmatch(url)
+        if not match:
+            raise BadInput(
+                "an OCI function's URL is INVOKE_ENDPOINT/20181201/functions/OCID/actions/invoke, "
+                "as in the Terraform module's `api_url`"
+            )
+        self._id = match[2]
+        self._service = Service(
+            FunctionsInvokeClient, identity, endpoint=match[1], seconds=lambda: SYNC_SECONDS
+        )
+
+    def run(self, body: bytes, *, retry: bool = False) -> bytes:
+        """Waits for its answer. A function that crashed or timed out is a Transient failure."""
+        return self._invoke(body, "sync", retry)
+
+    def start(self, body: bytes) -> None:
+        """Returns once it has begun. OCI does not run it again if it fails."""
+        self._invoke(body, "detached", True)
+
+    def _invoke(self, body: bytes, mode: str, retry: bool) -> bytes:
+        answer: bytes = self._service.call(
+            "invoke_function",
+            self._id,
+            invoke_function_body=body,
+            fn_invoke_type=mode,
+            policy="use fn-invocation",
+            retry=retry,
+        ).data
+        return answer

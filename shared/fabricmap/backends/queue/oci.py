@@ -1,0 +1,132 @@
+"""A delayed queue made of function calls, since nothing in OCI delivers after a delay.
+
+`send` starts a waiter: a detached run of a small function, which sleeps until the message is due,
+then calls its worker and repeats that until the worker is done.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from uuid import uuid4
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from fabricmap.backends.clock import Clock
+from fabricmap.backends.oci.functions import SYNC_SECONDS, Function
+from fabricmap.backends.oci.identity import Identity
+from fabricmap.backends.queue import Message
+from fabricmap.backends.store import Store
+from fabricmap.errors import FabricmapError, Permanent
+from fabricmap.inputs.params import Params
+
+# In the bucket, because each function's environment names the waiter: Terraform allows no cycle.
+DIRECTORY = "config/functions.json"
+MAX_DELAY = 900
+RETRY_SECONDS = 900  # outlasts two leases
+FAILURE_PAUSE = 20
+WAITER_SECONDS = MAX_DELAY + RETRY_SECONDS + SYNC_SECONDS
+
+log = logging.getLogger(__name__)
+
+
+class Delivery(Params):
+    function: str = Field(pattern=r"^[\w.-]{1,100}$", description="Its name in the directory.")
+    body: str = Field(description="What to call it with.")
+    not_before: float = Field(0, allow_inf_nan=False, description="Seconds since the epoch.")
+    slot: str | None = Field(
+        None, pattern=r"^[\w-]{1,63}/[0-9.]{1,32}$", description="Equal in interchangeable ones."
+    )
+
+
+class Receipt(Params):
+    """A worker's answer."""
+
+    retry_after: float | None = Field(None, ge=0, description="Seconds; absent when it is done.")
+
+
+class WaiterQueue:
+    def __init__(self, waiter: Function, clock: Clock = time.time) -> None:
+        self._waiter = waiter
+        self._clock = clock
+
+    def send(self, message: Message, delay: float) -> None:
+        timed = message.step == "discover" and message.due > 0
+        delivery = Delivery(
+            function=f"{message.step}-{message.kind}",
+            body=message.encode(),
+            notBefore=self._clock() + delay,
+            slot=f"{message.name}/{message.due:.3f}" if timed else None,
+        )
+        self._waiter.start(delivery.model_dump_json().encode())
+
+
+class Waiter:
+    def __init__(
+        self,
+        store: Store,
+        identity: Identity,
+        clock: Clock = time.time,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self._store = store
+        self._identity = identity
+        self._clock = clock
+        self._sleep = sleep
+
+    def serve(self, delivery: Delivery) -> None:
+        """Takes WAITER_SECONDS at most. Raises Permanent when it gives up."""
+        if self._wait(delivery):
+            self._deliver(delivery)
+
+    def _wait(self, delivery: Delivery) -> bool:
+        """False if another waiter sleeps for the same slot.
+
+        A claim ends before its delivery begins, so whoever finds one is sure of a later run.
+        A store that fails costs only a repeated delivery.
+        """
+        due = min(delivery.not_before, self._clock() + MAX_DELAY)
+        claim = f"queue/{delivery.slot}" if delivery.slot and due > self._clock() else None
+        if claim and not self._claim(claim):
+            return False
+        self._sleep(max(0, due - self._clock()))
+        if claim:
+            with suppress(FabricmapError):
+                self._store.delete(claim)
+        return True
+
+    def _claim(self, key: str) -> bool:
+        mine = uuid4().bytes
+        try:
+            if self._store.create(key, mine):
+                return True
+            held = self._store.get(key)  # a retried write can lose to its own first try
+        except FabricmapError:
+            return True
+        return held is None or held.data == mine
+
+    def _deliver(self, delivery: Delivery) -> None:
+        last_try = self._clock() + RETRY_SECONDS
+        while True:
+            try:
+                pause = self._call(delivery).retry_after
+                cause = "it asked to be called again"
+            except FabricmapError as error:  # a denial too: a new policy takes a while to apply
+                pause, cause = FAILURE_PAUSE, str(error)
+                log.warning("calling %s failed: %s", delivery.function, cause)
+            if pause is None:
+                return
+            if self._clock() >= last_try:
+                raise Permanent(f"gave up on {delivery.function} with {delivery.body}: {cause}")
+            self._sleep(max(0, min(pause, last_try - self._clock())))
+
+    def _call(self, delivery: Delivery) -> Receipt:
+        stored = self._store.get(DIRECTORY)
+        try:
+            urls = TypeAdapter(dict[str, str]).validate_json(stored.data if stored else "{}")
+            if delivery.function not in urls:
+                raise Permanent(f"{DIRECTORY} lists no such function")
+            worker = Function(urls[delivery.function], self._identity)
+            return Receipt.model_validate_json(worker.run(delivery.body.encode()))
+        except ValidationError:
+            raise Permanent(f"{DIRECTORY}, or the function's answer, is not ours") from None

@@ -1,0 +1,214 @@
+"""Asks the Compute API for hosts, then for their instances' names and addresses."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Set
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from oci.core import ComputeClient, VirtualNetworkClient
+
+from fabricmap.backends.clock import Deadline
+from fabricmap.backends.http import pages
+from fabricmap.backends.oci.identity import Identity, api_key, default_identity
+from fabricmap.backends.oci.service import CALL_SECONDS, Refused, Service, canonical_region
+from fabricmap.errors import Permanent, Transient
+from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.providers.base import Scope
+from fabricmap.providers.listings import live_graph, regions_of
+from fabricmap.providers.oci import params as policy
+from fabricmap.providers.oci.hosts import ID_PATTERN, in_rack, instance_on, rack_of
+from fabricmap.providers.oci.params import OciCredentials, OciParams
+
+MAX_PAGE_SIZE = 1000
+HOSTS_PAGE_SIZE = 100  # what Oracle's own tools ask for
+MAX_HIDDEN = 10  # instances that may turn out unreadable before the rest are not tried
+RACK_THREADS = 4
+
+Record = dict[str, Any]
+
+
+def discover(
+    params: OciParams, credentials: OciCredentials | None, scope: Scope, deadline: Deadline
+) -> Graph:
+    identity = _api_key(credentials) if credentials else default_identity()
+    named = regions_of(scope, params.regions or [identity.region])
+    instances, findings = [], []
+    for name in sorted(set(map(canonical_region, named))):
+        region = _Region(name, identity, params, scope, deadline)
+        try:
+            instances += region.instances()
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise Transient(f"OCI in {name} gave an answer of an unexpected shape") from None
+        findings += region.findings
+    return live_graph("OCI", instances, ID_PATTERN, findings)
+
+
+def _api_key(given: OciCredentials) -> Identity:
+    config = {
+        "tenancy": given.tenancy_id.strip(),
+        "user": given.user_id.strip(),
+        "region": given.region,
+        "fingerprint": given.fingerprint.strip().lower(),
+        "key_content": given.private_key.get_secret_value(),
+        "pass_phrase": given.passphrase.get_secret_value() if given.passphrase else None,
+    }
+    return api_key(config, "the OCI credentials")
+
+
+class _Region:
+    def __init__(
+        self, name: str, identity: Identity, params: OciParams, scope: Scope, deadline: Deadline
+    ) -> None:
+        seconds = partial(deadline.remaining, CALL_SECONDS)
+        self._compute = Service(ComputeClient, identity, region=name, seconds=seconds)
+        self._network = Service(VirtualNetworkClient, identity, region=name, seconds=seconds)
+        self._name = name
+        self._tenancy = identity.tenancy
+        self._params = params
+        self._requested = scope.node_names.keys()
+        self._page_size = min(scope.page_size or MAX_PAGE_SIZE, MAX_PAGE_SIZE)
+        self._found: dict[str, Instance] = {}
+        self._host_of: dict[str, str] = {}
+        self.findings: list[Finding] = []
+
+    def instances(self) -> list[Instance]:
+        self._read_hosts()
+        if self._params.compartments:
+            seen = set[str]().union(*map(self._read_compartment, set(self._params.compartments)))
+            self._found = {id_: each for id_, each in self._found.items() if id_ in seen}
+        elif self._requested and not self._params.tags and all(map(_is_instance, self._requested)):
+            # The request gives each node's instance, so the list of hosts is all that it takes.
+            self._found = {id_: self._found[id_] for id_ in self._requested & self._found.keys()}
+        else:
+            self._find_compartments()
+        if self._params.racks:
+            self._read_racks()
+        return list(self._found.values())
+
+    def _list(
+        self, service: Service, operation: str, allowed_by: str, most: int, **query: Any
+    ) -> Iterator[Record]:
+        def fetch(token: str) -> tuple[list[Record], str]:
+            paging = {"limit": min(self._page_size, most), "page": token or None}
+            response = service.call(operation, policy=allowed_by, **query, **paging)
+            page = response.data if isinstance(response.data, list) else response.data["items"]
+            return page, response.next_page or ""
+
+        return (record for page in pages(f"OCI {operation}", fetch) for record in page)
+
+    def _read_hosts(self) -> None:
+        # Hosts stay in the tenancy's root unless moved, wherever their instances are.
+        for host in self._list(
+            self._compute,
+            "list_compute_hosts",
+            f"{policy.LIST_HOSTS} in tenancy",
+            HOSTS_PAGE_SIZE,
+            compartment_id=self._tenancy,
+            compute_host_in_subtree=True,
+        ):
+            instance = instance_on(host)
+            # An instance that has moved may be listed on its old host too, for a while.
+            if instance.id and (instance.id not in self._found or _is(host, "OCCUPIED")):
+                self._found[instance.id] = instance._replace(region=self._name)
+                self._host_of[instance.id] = host["id"]
+
+    def _find_compartments(self) -> None:
+        """With none configured, one instance of each compartment tells where the others are.
+
+        A policy that shows only hosts is enough for nodes that know their instance id.
+        """
+        unread, hidden, denial = set(self._found), 0, ""
+        for id_ in sorted(unread):
+            if id_ in unread and hidden < MAX_HIDDEN:
+                try:
+                    answer = self._compute.call("get_instance", id_, policy=policy.READ_INSTANCES)
+                    unread -= self._read_compartment(answer.data["compartmentId"]) | {id_}
+                except Refused as error:
+                    if self._params.tags or not error.denied:
+                        raise
+                    hidden, denial = hidden + 1, str(error)
+        if unread:
+            problem = f"{len(unread)} instances can be matched to nodes only by id, since {denial}"
+            self.findings.append(Finding("unnamed", problem, tuple(sorted(unread))))
+
+    def _read_compartment(self, compartment: str) -> set[str]:
+        """Names its instances, drops those out of scope, and returns the ids of both."""
+        where = f"{policy.READ_INSTANCES} in compartment id {compartment}"
+        seen, kept = set(), {}
+        for record in self._list(
+            self._compute, "list_instances", where, MAX_PAGE_SIZE, compartment_id=compartment
+        ):
+            seen.add(id_ := record["id"])
+            if self._in_scope(record):
+                instance = self._found.get(id_) or Instance(id_, self._name)
+                name = (record.get("displayName") or "").strip()
+                kept[id_] = instance._replace(names=(name,) if name else ())
+            else:
+                self._found.pop(id_, None)
+        self._found |= kept
+        if kept and self._params.addresses:
+            self._read_addresses(compartment, kept.keys())
+        return seen
+
+    def _in_scope(self, record: Record) -> bool:
+        if record["id"] in self._found:
+            alive = not _is(record, "TERMINATING", "TERMINATED")
+        else:  # its host is not listed yet; a virtual machine's never is
+            alive = _is(record, "RUNNING") and record["shape"].startswith("BM.")
+        tags = {key.lower(): value for key, value in (record.get("freeformTags") or {}).items()}
+        for namespace, defined in (record.get("definedTags") or {}).items():
+            tags |= {f"{namespace}.{key}".lower(): value for key, value in defined.items()}
+        return alive and all(tags.get(k.lower()) == v for k, v in self._params.tags.items())
+
+    def _read_addresses(self, compartment: str, ids: Set[str]) -> None:
+        """By subnet, so that the number of calls does not follow the number of instances."""
+        where = f"{policy.LIST_VNICS} in compartment id {compartment}"
+        owners: dict[str, dict[str, str]] = defaultdict(dict)  # subnet -> VNIC -> instance
+        for each in self._list(
+            self._compute, "list_vnic_attachments", where, MAX_PAGE_SIZE, compartment_id=compartment
+        ):
+            if each["instanceId"] in ids and _is(each, "ATTACHED") and each.get("subnetId"):
+                owners[each["subnetId"]][each["vnicId"]] = each["instanceId"]
+        for subnet, owner_of in sorted(owners.items()):
+            where = f"{policy.LIST_ADDRESSES} in the compartment of {subnet}"
+            for ip in self._list(
+                self._network, "list_private_ips", where, MAX_PAGE_SIZE, subnet_id=subnet
+            ):
+                # Secondary addresses are pods', and come and go.
+                if ip.get("isPrimary") and (id_ := owner_of.get(ip["vnicId"])):
+                    self._found[id_] = _addressed(self._found[id_], ip)
+
+    def _read_racks(self) -> None:
+        def racked(instance: Instance) -> Instance:
+            host = self._host_of[instance.id]
+            where = f"{policy.READ_HOSTS} in tenancy"
+            record = self._compute.call("get_compute_host", host, policy=where).data
+            return in_rack(instance, rack_of(record))
+
+        wanted = [instance for instance in self._found.values() if instance.domain]
+        if len(wanted) > self._params.max_rack_lookups:
+            raise Permanent(
+                f"racks would take {len(wanted):,} calls in {self._name}; "
+                "raise maxRackLookups, narrow the source, or turn racks off"
+            )
+        with ThreadPoolExecutor(RACK_THREADS) as pool:
+            self._found |= {instance.id: instance for instance in pool.map(racked, wanted)}
+
+
+def _is_instance(id_: str) -> bool:
+    return bool(re.fullmatch(ID_PATTERN, id_))
+
+
+def _is(record: Record, *states: str) -> bool:
+    return record.get("lifecycleState") in states
+
+
+def _addressed(instance: Instance, ip: Record) -> Instance:
+    """The display name stays first; the order of the rest must not follow the API's."""
+    labels = {*instance.names[1:], ip.get("hostnameLabel")} - {*instance.names[:1], None, ""}
+    return instance._replace(
+        names=(*instance.names[:1], *sorted(map(str, labels))),
+        addresses=tuple(sorted({*instance.addresses, ip["ipAddress"]})),
+    )

@@ -1,0 +1,84 @@
+"""Compute hosts, as the API, the CLI and the metadata service tell them, into a graph."""
+
+from collections.abc import Mapping
+from sys import intern
+from typing import Any
+
+from fabricmap.graph import Graph, Instance
+from fabricmap.inputs.documents import parse_json
+from fabricmap.inputs.text import Text
+from fabricmap.limits import MAX_NAME_LENGTH, MAX_NODES
+from fabricmap.providers.listings import assemble
+
+ID_PATTERN = r"ocid1\.instance\..+"
+
+# Each value's key in the API, the CLI, a capacity topology's list and the metadata service.
+_INSTANCE = ("instanceId", "instance-id")
+_TIERS = (
+    ("localBlockId", "local-block-id", "compute-local-block-id", "customerLocalBlock"),
+    ("networkBlockId", "network-block-id", "compute-network-block-id", "customerNetworkBlock"),
+    ("hpcIslandId", "hpc-island-id", "compute-hpc-island-id", "customerHPCIslandId"),
+)
+_FABRIC = ("gpuMemoryFabricId", "gpu-memory-fabric-id", "customerGpuMemoryFabric")
+_HOST_KEYS = frozenset(_INSTANCE).union(*_TIERS)
+
+
+def text_of(record: Mapping[str, Any], *keys: str) -> str:
+    """The first of these values that is set. Raises ValueError if it is no id."""
+    for key in keys:
+        if (value := record.get(key)) is not None:
+            if not isinstance(value, str) or len(value) > MAX_NAME_LENGTH:
+                raise ValueError(f"{key} should be text of at most {MAX_NAME_LENGTH} characters")
+            return value.strip()
+    return ""
+
+
+def instance_on(host: Mapping[str, Any]) -> Instance:
+    """Its id is empty on an idle host. Any tier may be absent."""
+    path = tuple(intern(switch) for keys in _TIERS if (switch := text_of(host, *keys)))
+    instance = Instance(text_of(host, *_INSTANCE), "", path, intern(text_of(host, *_FABRIC)))
+    return in_rack(instance, rack_of(host))
+
+
+def rack_of(host: Mapping[str, Any]) -> str:
+    """Only a single host's record tells it, in a part that Oracle does not document."""
+    details = host.get("additionalData") or host.get("additional-data")
+    location = details.get("locationDetails") if isinstance(details, dict) else None
+    return text_of(location, "rack") if isinstance(location, dict) else ""
+
+
+def in_rack(instance: Instance, rack: str) -> Instance:
+    if rack and instance.domain:
+        return instance._replace(subdomain=f"{instance.domain}.{rack}")
+    return instance
+
+
+def parse_hosts(text: Text) -> Graph:
+    """Saved output of `oci compute compute-host list`."""
+    instances = []
+    for number, host in enumerate(_records(text), 1):
+        try:
+            instance = instance_on(host)
+        except ValueError as error:
+            raise text.fault(f"host {number}: {error}") from None
+        if instance.id:
+            instances.append(instance)
+    if not instances:
+        raise text.fault("no compute host in it has an instance")
+    return assemble(instances, ID_PATTERN, text.fault)
+
+
+def _records(text: Text) -> list[dict[str, Any]]:
+    found = parse_json(text)
+    if isinstance(found, dict) and found.get("opc-next-page"):
+        raise text.fault("holds only the first page of hosts; run the command again with --all")
+    for wrapper in ("data", "items"):
+        found = found.get(wrapper, found) if isinstance(found, dict) else found
+    records = found if isinstance(found, list) else [found]
+    if len(records) > MAX_NODES:
+        raise text.fault(f"{len(records):,} hosts are over the limit of {MAX_NODES:,}")
+    if not all(isinstance(each, dict) for each in records) or (
+        records and all(_HOST_KEYS.isdisjoint(each) for each in records)
+    ):
+        raise text.fault("is not the JSON that `oci compute compute-host list --all` prints")
+    return records

@@ -1,0 +1,119 @@
+"""The `oci-imds` provider: each node asks its own metadata service."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Annotated
+
+from pydantic import Field
+
+from fabricmap.backends.http import Url
+from fabricmap.backends.shell import LocalShell
+from fabricmap.backends.shell.sweep import Answers, SweepParams, sweep
+from fabricmap.errors import BadInput, Permanent, Transient
+from fabricmap.graph import Graph, Instance
+from fabricmap.graph.hostlist import expand
+from fabricmap.inputs.documents import parse_json
+from fabricmap.inputs.params import Need
+from fabricmap.inputs.text import Text
+from fabricmap.providers.base import Provider, ProviderParams, Scope
+from fabricmap.providers.listings import assemble, live_graph
+from fabricmap.providers.oci.hosts import ID_PATTERN, in_rack, instance_on, text_of
+
+_DOCUMENTS = ("instance/id", "instance/canonicalRegionName", "host/")
+_STATUS = re.compile(r"\nstatus=(\d{3})\n")
+_PDSH_LINE = re.compile(r"^(?!pdsh@)([\w.-]{1,255}):[ \t](.*)$", re.MULTILINE)
+
+
+class OciImdsParams(SweepParams, ProviderParams):
+    hosts: Annotated[str | None, Need.HOST] = Field(
+        None, description="Nodes to ask, as `gpu[1-8]`; by default those that `sinfo` lists."
+    )
+    imds_url: Annotated[Url | None, Need.HOST] = Field(
+        None, description="The metadata service as a node sees it; by default OCI's own, v2."
+    )
+    racks: bool = Field(False, description="Make racks sub-domains.")
+
+
+class OciImdsProvider(Provider[OciImdsParams]):
+    """Oracle Cloud's instance metadata, read on each node. It needs no policy."""
+
+    Params = OciImdsParams
+
+    def discover(self, scope: Scope) -> Graph:
+        hosts = set(expand(self.params.hosts) if self.params.hosts else self._slurm_nodes())
+        if scope.nodes:  # a request narrows the sweep, and cannot aim it at other hosts
+            hosts &= set(scope.node_names.values())
+        answers = sweep(hosts, self._command(), self.params, self.context.deadline)
+        instances, failures = {}, dict(answers.failures)
+        for host, output in sorted(answers.outputs.items()):
+            try:
+                instance = self._read(host, output)
+            except (BadInput, ValueError) as error:
+                failures[host] = str(error)
+            else:  # one machine may go by several names
+                known = instances.setdefault(instance.id, instance._replace(names=()))
+                instances[instance.id] = known._replace(names=(*known.names, host))
+        if failures and not instances:
+            host = min(failures)
+            raise Transient(f"no node's metadata could be read; {host}: {failures[host]}")
+        findings = Answers({}, failures).findings("the metadata service")
+        return live_graph("OCI's metadata", instances.values(), ID_PATTERN, findings)
+
+    def parse(self, text: Text) -> Graph:
+        """pdsh's output of `curl .../opc/v2/host/`, which does not tell instance ids."""
+        lines = defaultdict(list)
+        for match in _PDSH_LINE.finditer(text.content):
+            lines[match[1]].append(match[2])
+        instances = []
+        for host, own in lines.items():
+            document = "\n".join(own)
+            try:
+                placed = self._place(document) if "{" in document else Instance("")
+            except (BadInput, ValueError) as error:
+                raise text.fault(f"{host}: {error}") from None
+            instances.append(placed._replace(id=host, names=(host,)))
+        if not any(instance.path or instance.domain for instance in instances):
+            raise text.fault("has no line `NODE: JSON` with a node's rdmaTopologyData")
+        return assemble(instances, "", text.fault)
+
+    def _slurm_nodes(self) -> Iterable[str]:
+        command = ["sinfo", "--all", "--noheader", "--Node", "--format=%N %t"]
+        try:
+            done = LocalShell().run(command, timeout=self.context.deadline.remaining(30))
+        except Permanent as error:
+            raise Permanent(f"{error}; name the nodes with `hosts`") from None
+        if done.status:
+            raise Transient(f"sinfo failed: {done.stderr.strip()[:300]}")
+        rows = (line.split() for line in done.stdout.decode(errors="replace").splitlines())
+        return (row[0] for row in rows if row and not row[-1].endswith("~"))  # ~: powered down
+
+    def _command(self) -> list[str]:
+        base = (self.params.imds_url or "http://169.254.169.254/opc/v2").rstrip("/")
+        return [
+            *("curl", "--silent", "--show-error", "--globoff", "--noproxy", "*"),
+            *("--max-time", "10", "--header", "Authorization: Bearer Oracle"),
+            *("--write-out", r"\nstatus=%{http_code}\n"),
+            *(f"{base}/{document}" for document in _DOCUMENTS),
+        ]
+
+    def _read(self, host: str, output: str) -> Instance:
+        parts = _STATUS.split(output)
+        bodies, statuses = parts[:-1:2], parts[1::2]
+        # Only a bare metal host has `host/`.
+        if statuses not in (["200", "200", "200"], ["200", "200", "404"]):
+            raise ValueError(f"it answered {', '.join(statuses) or 'nothing'}")
+        found = re.search(r"ocid1\.instance\.[\w.-]{1,200}", bodies[0])  # below any login banner
+        if not found:
+            raise ValueError("it gave no instance id")
+        placed = self._place(bodies[2]) if statuses[2] == "200" else Instance("")
+        return placed._replace(id=found[0], region=bodies[1].strip()[:63], names=(host,))
+
+    def _place(self, document: str) -> Instance:
+        host = parse_json(Text("its metadata", document))
+        topology = host.get("rdmaTopologyData") or host if isinstance(host, dict) else None
+        if not isinstance(topology, dict):
+            raise ValueError("its metadata is no JSON object")
+        # The `networkBlockId` beside rdmaTopologyData is another kind of id.
+        instance = instance_on({k: v for k, v in topology.items() if k.startswith("customer")})
+        return in_rack(instance, text_of(host, "rackId") if self.params.racks else "")

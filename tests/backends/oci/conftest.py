@@ -1,0 +1,1 @@
+from tests.standins.oci.fixtures import oci_cloud  # noqa: F401
