@@ -28,6 +28,10 @@ class ProviderParams(Params):
         None, description="Take accelerator domains from here, in place of the provider's own."
     )
 
+    @property
+    def reads_a_file(self) -> bool:
+        return self.input is not None
+
 
 class Credentials(Params):
     """Type each secret field as `SecretStr`. The others name the identity, and may be stored."""

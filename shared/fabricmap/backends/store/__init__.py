@@ -1,6 +1,6 @@
 """Object storage with conditional writes: all of fabricmap's state."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from fabricmap.backends.adapters import load_adapter
 from fabricmap.errors import BadInput, unknown
@@ -29,6 +29,15 @@ class Store(Protocol):
 
     def replace(self, key: str, data: bytes, version: str) -> str | None:
         """The new version, or None if the key is absent or at another version."""
+
+
+@runtime_checkable
+class KnowsProcesses(Protocol):
+    """A store that sees its users die, so that a restart need not wait for their leases."""
+
+    def this_process(self) -> str: ...
+
+    def has_died(self, process: str) -> bool: ...
 
 
 def open_store(url: str) -> Store:

@@ -3,6 +3,8 @@
 import fcntl
 import hashlib
 import os
+import secrets
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +18,7 @@ class FolderStore:
 
     def __init__(self, folder: str | Path) -> None:
         self._root = Path(folder).expanduser().absolute()
+        self._process = ""
 
     def get(self, key: str) -> Stored | None:
         with self._reporting():
@@ -46,6 +49,34 @@ class FolderStore:
         with self._locked():
             current = self.get(key)
             return self._write(key, data) if current and current.version == version else None
+
+    def this_process(self) -> str:
+        """Names a file that stays locked for as long as this object lives."""
+        with self._locked():
+            if not self._process:
+                folder = self._root / ".processes"
+                folder.mkdir(exist_ok=True)
+                for other in folder.iterdir():
+                    if self.has_died(other.name):
+                        other.unlink()
+                name = secrets.token_hex(8)
+                descriptor = os.open(folder / name, os.O_CREAT | os.O_RDWR, 0o666)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                weakref.finalize(self, os.close, descriptor)
+                self._process = name
+        return self._process
+
+    def has_died(self, process: str) -> bool:
+        if not process.isalnum():
+            return False
+        try:
+            with (self._root / ".processes" / process).open() as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            pass
+        except OSError:
+            return False
+        return True
 
     def _write(self, key: str, data: bytes) -> str:
         path, draft = self._root / key, self._root / ".draft"

@@ -1,0 +1,177 @@
+"""Topograph's routes, and ours for status, the graph and its picture."""
+
+import hmac
+import json
+import logging
+import re
+import time
+from dataclasses import asdict
+from importlib.resources import files
+
+from flask import Flask, Response, abort, g, request
+from werkzeug.exceptions import HTTPException
+
+from fabricmap.api import answers
+from fabricmap.api.metrics import Metrics
+from fabricmap.config import Source
+from fabricmap.config.request import Work, parse_request, resolve
+from fabricmap.errors import BadInput, FabricmapError, unknown
+from fabricmap.graph import codec
+from fabricmap.inputs.text import decode_text
+from fabricmap.limits import MAX_REQUEST_BYTES
+from fabricmap.pipeline.ledger import request_key
+from fabricmap.pipeline.records import Asked, Head
+from fabricmap.pipeline.requests import result_of
+from fabricmap.pipeline.service import Pipeline
+from fabricmap.pipeline.status import timestamp
+from fabricmap.providers.model import ModelParams
+
+log = logging.getLogger(__name__)
+_OPEN_PATHS = ("/healthz", "/metrics")
+
+
+def create_app(
+    pipeline: Pipeline, token: str | None = None, metrics: Metrics | None = None
+) -> Flask:
+    """With no `token` the caller must guard it, as a cloud's IAM does."""
+    app = Flask(__name__, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES + 1
+    app.config["PROVIDE_AUTOMATIC_OPTIONS"] = False
+    routes = _Routes(pipeline, metrics or Metrics(pipeline))
+
+    @app.before_request
+    def admit() -> Response | None:
+        g.began = time.perf_counter()
+        if token is None or request.path in _OPEN_PATHS or _presents(token):
+            return None
+        refusal = answers.plain("send the API token as `Authorization: Bearer TOKEN`\n", 401)
+        refusal.headers.add("WWW-Authenticate", "Bearer")
+        refusal.headers.add("WWW-Authenticate", 'Basic realm="fabricmap"')
+        return refusal
+
+    @app.after_request
+    def measure(answer: Response) -> Response:
+        answer.headers["X-Content-Type-Options"] = "nosniff"
+        # Only known values, so that a scanner cannot grow the metrics.
+        method, path = (request.method, request.url_rule.rule) if request.url_rule else ("", "")
+        routes.metrics.answered(method, path, answer.status_code, time.perf_counter() - g.began)
+        return answer
+
+    @app.errorhandler(FabricmapError)
+    def refuse(error: FabricmapError) -> Response:
+        if isinstance(error, BadInput):
+            routes.metrics.refused(type(error).__name__)
+        return answers.for_error(error)
+
+    @app.errorhandler(HTTPException)
+    def as_text(error: HTTPException) -> Response:
+        answer = answers.plain(f"{error.description}\n", error.code or 500)
+        answer.headers.extend(header for header in error.get_headers() if header[0] == "Allow")
+        return answer
+
+    app.post("/v1/generate")(routes.generate)
+    app.post("/v1/lookup")(routes.lookup)
+    app.get("/v1/topology")(routes.topology)
+    app.get("/v1/status")(routes.status)
+    app.get("/v1/graph")(routes.graph)
+    app.get("/v1/openapi.yaml")(routes.openapi)
+    app.get("/healthz", endpoint="healthz")(lambda: answers.plain("OK\n"))
+    app.get("/metrics")(routes.metrics.expose)
+    return app
+
+
+def _presents(token: str) -> bool:
+    """As a bearer token, or, for a browser, as the password."""
+    given = request.authorization
+    presented = (given.token or given.password or "") if given else ""
+    return hmac.compare_digest(presented.encode(errors="replace"), token.encode())
+
+
+class _Routes:
+    def __init__(self, pipeline: Pipeline, metrics: Metrics) -> None:
+        self.pipeline, self.metrics = pipeline, metrics
+
+    def generate(self) -> Response:
+        if request.args.get("force", "false") not in ("true", "false"):
+            raise BadInput("force should be true or false")
+        work = self._work()
+        faked = _faked(work.sources)
+        if faked and faked.generate_response_code != 202:
+            return answers.plain(f"{faked.error_message}\n", faked.generate_response_code)
+        return answers.plain(
+            self.pipeline.submit(work, force=request.args.get("force") == "true"), 202
+        )
+
+    def lookup(self) -> Response:
+        return self._result(self._work().key)
+
+    def topology(self) -> Response:
+        if not request.args.get("uid"):
+            raise BadInput("name the request as ?uid=ID")
+        return self._result(request.args["uid"].strip())
+
+    def status(self) -> Response:
+        return _json({"targets": [asdict(status) for status in self.pipeline.statuses()]})
+
+    def graph(self) -> Response:
+        name, head = self._source()
+        wanted = request.args.get("seq")
+        versions = [each for each in head.history if wanted in (None, str(each.seq))]
+        if not versions:
+            abort(404, unknown("graph", wanted or "", (str(each.seq) for each in head.history)))
+        version = versions[-1]
+        document = codec.encode(self.pipeline.ledger.graph(name, version))
+        if version == head.current:
+            document["findings"] = [finding._asdict() for finding in head.findings]
+        observed_at = timestamp(head.observed_at if version == head.current else version.at)
+        about = {"source": name, "seq": version.seq, "digest": version.digest}
+        return _json(about | {"observed_at": observed_at} | document)
+
+    def openapi(self) -> Response:
+        document = files(__package__).joinpath("openapi.yaml").read_bytes()
+        return Response(document, mimetype="application/yaml")
+
+    def _work(self) -> Work:
+        body = request.get_data(cache=False)
+        if len(body) > MAX_REQUEST_BYTES:
+            abort(413, f"the body is over the limit of {MAX_REQUEST_BYTES // 2**20} MB")
+        text = decode_text("request", body)
+        return resolve(self.pipeline.config, parse_request(text), text, self.pipeline.site)
+
+    def _result(self, key: str) -> Response:
+        well_formed = re.fullmatch("[0-9a-f]{32}", key)
+        asked = self.pipeline.ledger.read(request_key(key), Asked) if well_formed else None
+        if asked is None:
+            abort(404, "no such request")
+        configured = self.pipeline.config.sources
+        faked = _faked(
+            asked.sources or {n: s for n, s in configured.items() if n in asked.providers}
+        )
+        if faked and faked.topology_response_code != 200:
+            return answers.plain(f"{faked.error_message}\n", faked.topology_response_code)
+        return answers.for_result(result_of(self.pipeline, asked))
+
+    def _source(self) -> tuple[str, Head]:
+        """The one that is named, or else the only one."""
+        configured, name = self.pipeline.config.sources, request.args.get("source")
+        known = list(configured)
+        if not known or (name and name not in known):
+            known += self.pipeline.ledger.names("sources")
+        if not name and len(known) > 1:
+            raise BadInput(f"name a source as ?source=NAME: {', '.join(known[:30])}")
+        name = name or next(iter(known), "")
+        if name not in known:
+            abort(404, unknown("source", name, known))
+        head = self.pipeline.ledger.head(name)
+        if head.current is None:
+            abort(404, f"source {name} has no graph yet")
+        return name, head
+
+
+def _faked(sources: dict[str, Source]) -> ModelParams | None:
+    settings = [source.settings for source in sources.values()]
+    return settings[0] if len(settings) == 1 and isinstance(settings[0], ModelParams) else None
+
+
+def _json(document: object) -> Response:
+    return Response(json.dumps(document, separators=(",", ":")), mimetype="application/json")

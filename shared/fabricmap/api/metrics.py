@@ -1,0 +1,92 @@
+"""Prometheus metrics: Topograph's names, and ours for each target's freshness."""
+
+import logging
+from collections import Counter as Tally
+from collections.abc import Callable, Iterator
+
+import prometheus_client as prometheus
+from flask import Response
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from fabricmap import __version__
+from fabricmap.errors import FabricmapError
+from fabricmap.pipeline.service import Pipeline
+from fabricmap.pipeline.status import Status
+
+log = logging.getLogger(__name__)
+
+_TARGET_GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
+    "age_seconds": ("Time since the source showed the published graph.", lambda s: s.age),
+    "stale": ("1 past maxAge, or before the first publication.", lambda s: s.stale),
+    "placed_nodes": ("Nodes that have a place.", lambda s: s.placed),
+    "unplaced_nodes": ("Nodes that have none.", lambda s: len(s.unplaced)),
+    "drift": ("Changes left unmade by observeOnly or a hold.", lambda s: s.drift),
+    "held": ("1 while a plan is held.", lambda s: bool(s.hold)),
+    "pinned": ("1 while rolled back.", lambda s: s.pinned is not None),
+    "suspended": ("1 while unpublished.", lambda s: s.suspended),
+    "failing": ("1 if the last discovery or publication failed.", lambda s: bool(s.error)),
+    "findings": ("Findings of the source and the target.", lambda s: len(s.findings)),
+}
+
+
+class Metrics:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._registry = registry = prometheus.CollectorRegistry()
+        version = prometheus.Gauge("topograph_version", "Release.", ["version"], registry=registry)
+        version.labels(__version__).set(1)
+        self._answers = prometheus.Histogram(
+            "topograph_http_request_duration_seconds",
+            "Time to answer an HTTP request.",
+            ["method", "path", "status"],
+            registry=registry,
+        )
+        self._steps = prometheus.Histogram(
+            "topograph_request_duration_seconds",
+            "Time that a discovery (provider) or a publication (engine) took.",
+            ["provider", "engine", "status"],
+            buckets=(0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 240),
+            registry=registry,
+        )
+        self._refusals = prometheus.Counter(
+            "topograph_validation_error", "Requests refused.", ["type"], registry=registry
+        )
+        self._refusals.labels("BadInput")
+        registry.register(self)
+
+    def answered(self, method: str, path: str, status: int, seconds: float) -> None:
+        self._answers.labels(method, path, status).observe(seconds)
+
+    def stepped(self, step: str, kind: str, failed: bool, seconds: float) -> None:
+        provider, engine = (kind, "") if step == "discover" else ("", kind)
+        self._steps.labels(provider, engine, 500 if failed else 200).observe(seconds)
+
+    def refused(self, cause: str) -> None:
+        self._refusals.labels(cause).inc()
+
+    def expose(self) -> Response:
+        text = prometheus.generate_latest(self._registry)
+        return Response(text, content_type=prometheus.CONTENT_TYPE_PLAIN_0_0_4)
+
+    def collect(self) -> Iterator[Metric]:
+        """Read from the store at each scrape, so every replica tells the same."""
+        try:
+            statuses = self._pipeline.statuses()
+        except FabricmapError as error:
+            log.warning("the metrics lack the targets: %s", error)
+            return
+        for name, (meaning, read) in _TARGET_GAUGES.items():
+            gauge = GaugeMetricFamily(f"fabricmap_target_{name}", meaning, labels=["target"])
+            for status in statuses:
+                if (value := read(status)) is not None:
+                    gauge.add_metric([status.target], float(value))
+            yield gauge
+        unplaced: Tally[str] = Tally()
+        for status in statuses:
+            unplaced[status.provider] += len(status.unplaced)
+        missing = GaugeMetricFamily(
+            "topograph_missing_topology", "Nodes without a place.", labels=["provider"]
+        )
+        for provider, count in unplaced.items():
+            missing.add_metric([provider], count)
+        yield missing

@@ -1,0 +1,180 @@
+openapi: 3.0.3
+info:
+  title: fabricmap
+  version: "1"
+  description: Topograph's API, with status and the canonical graph besides. Errors are plain text.
+security: [{token: []}, {}]
+paths:
+  /v1/generate:
+    post:
+      summary: Ask for a discovery and a publication. An empty body refreshes the configured targets.
+      parameters:
+        - {name: force, in: query, description: Pass the guard once., schema: {type: boolean}}
+      requestBody: {$ref: "#/components/requestBodies/Request"}
+      responses:
+        "202": {$ref: "#/components/responses/Id"}
+        "400": {$ref: "#/components/responses/Bad"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403":
+          description: It names something that the configuration does not allow.
+          content: &text {text/plain: {schema: {type: string}}}
+        "409": {description: A configured target writes there with other parameters., content: *text}
+        "413": {description: The body is over 32 MB., content: *text}
+        "429": {description: 100 other requests are waiting., content: *text}
+        default: {$ref: "#/components/responses/Other"}
+  /v1/topology:
+    get:
+      summary: The result of a request.
+      parameters:
+        - {name: uid, in: query, required: true, schema: {type: string}}
+      responses: &result
+        "200": {description: "The output, or `OK` where it was written somewhere.", content: *text}
+        "202": {description: Still pending., content: *text}
+        "400": {$ref: "#/components/responses/Bad"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "404": {$ref: "#/components/responses/Unknown"}
+        "409": {description: "The plan is held, or the target is suspended.", content: *text}
+        "502": {description: The run failed for now; it is tried again., content: *text}
+        default: {$ref: "#/components/responses/Other"}
+  /v1/lookup:
+    post:
+      summary: The result of the request in the body. Starts nothing.
+      requestBody: {$ref: "#/components/requestBodies/Request"}
+      responses: *result
+  /v1/status:
+    get:
+      summary: How fresh each target is.
+      responses:
+        "200":
+          description: One entry for each target.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [targets]
+                properties:
+                  targets: {type: array, items: {$ref: "#/components/schemas/Status"}}
+        "401": {$ref: "#/components/responses/NoToken"}
+        default: {$ref: "#/components/responses/Other"}
+  /v1/graph:
+    get:
+      summary: A source's canonical graph.
+      parameters:
+        - &source {name: source, in: query, description: By default the only one., schema: {type: string}}
+        - {name: seq, in: query, description: By default the latest., schema: {type: integer}}
+      responses:
+        "200":
+          description: The graph.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Graph"}}}
+        "400": {$ref: "#/components/responses/Bad"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "404": {$ref: "#/components/responses/Unknown"}
+        default: {$ref: "#/components/responses/Other"}
+  /v1/openapi.yaml:
+    get:
+      summary: This document.
+      responses:
+        "200": {description: OpenAPI 3.0., content: {application/yaml: {}}}
+        "401": {$ref: "#/components/responses/NoToken"}
+  /healthz:
+    get:
+      summary: Whether the server answers.
+      security: []
+      responses:
+        "200": {description: "`OK`", content: *text}
+  /metrics:
+    get:
+      summary: Prometheus metrics.
+      security: []
+      responses:
+        "200": {description: The text format., content: *text}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  responses:
+    Id: {description: "The request's id, the same for the same request.", content: *text}
+    Bad: {description: "Bad input, with the place and the cause.", content: *text}
+    NoToken: {description: The token is missing or wrong., content: *text}
+    Unknown: {description: "No such request, source or graph.", content: *text}
+    Other: {description: "A failure with its cause, or a faked answer of the `test` provider.", content: *text}
+  requestBodies:
+    Request:
+      description: Read as JSON or YAML, whatever its content type.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            properties:
+              provider:
+                type: object
+                additionalProperties: false
+                properties:
+                  name: {type: string, example: test}
+                  params: {type: object}
+                  creds: {type: object}
+              engine:
+                type: object
+                additionalProperties: false
+                properties:
+                  name: {type: string, example: slurm}
+                  params: {type: object}
+              nodes:
+                type: array
+                items:
+                  type: object
+                  additionalProperties: false
+                  properties:
+                    region: {type: string}
+                    instances: {type: object, additionalProperties: {type: string}}
+  schemas:
+    Status:
+      type: object
+      additionalProperties: false
+      properties:
+        target: {type: string}
+        source: {type: string}
+        provider: {type: string}
+        engine: {type: string}
+        seq: {type: integer, description: Of the published graph.}
+        digest: {type: string}
+        observed_at: &time {type: string, format: date-time, nullable: true}
+        published_at: *time
+        verified_at: *time
+        age: {type: number, nullable: true, description: Seconds since observed_at.}
+        max_age: {type: number, nullable: true}
+        stale: {type: boolean}
+        placed: {type: integer}
+        unplaced: {type: object, additionalProperties: {type: string}, description: Node to reason.}
+        drift: {type: integer, description: Changes left unmade.}
+        hold: {type: string}
+        pinned: {type: integer, nullable: true}
+        suspended: {type: boolean}
+        findings: &texts {type: array, items: {type: string}}
+        error: {type: string}
+    Graph:
+      type: object
+      required: [source, seq, digest, instances]
+      properties:
+        source: {type: string}
+        seq: {type: integer}
+        digest: {type: string}
+        observed_at: *time
+        id_pattern: {type: string}
+        requested: {type: object, nullable: true}
+        switch_names: {type: object}
+        findings: {type: array, items: {type: object}}
+        instances:
+          type: array
+          items:
+            type: object
+            required: [id]
+            properties:
+              id: {type: string}
+              region: {type: string}
+              path: *texts
+              domain: {type: string}
+              subdomain: {type: string}
+              names: *texts
+              addresses: *texts
+              labels: {type: object, additionalProperties: {type: string}}

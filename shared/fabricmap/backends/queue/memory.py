@@ -1,0 +1,54 @@
+"""A queue in this process. What it loses in a crash, the store's markers and the schedule redo."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fabricmap.backends.queue import Message
+
+
+class MemoryQueue:
+    """Equal messages that wait are one, and no two for one source or target are out at once."""
+
+    def __init__(self) -> None:
+        self._ready_at: dict[Message, float] = {}
+        self._out: set[tuple[str, str]] = set()
+        self._changed = threading.Condition()
+        self._closed = False
+
+    def send(self, message: Message, delay: float) -> None:
+        ready_at = time.monotonic() + delay
+        with self._changed:
+            self._ready_at[message] = min(ready_at, self._ready_at.get(message, ready_at))
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    @contextmanager
+    def receive(self) -> Iterator[Message | None]:
+        """Waits for a message; None once the queue is closed."""
+        message = self._take()
+        try:
+            yield message
+        finally:
+            if message:
+                with self._changed:
+                    self._out.remove((message.step, message.name))
+                    self._changed.notify_all()
+
+    def _take(self) -> Message | None:
+        with self._changed:
+            while not self._closed:
+                free = (m for m in self._ready_at if (m.step, m.name) not in self._out)
+                first = min(free, key=self._ready_at.__getitem__, default=None)
+                wait = self._ready_at[first] - time.monotonic() if first else None
+                if first and wait is not None and wait <= 0:
+                    del self._ready_at[first]
+                    self._out.add((first.step, first.name))
+                    return first
+                self._changed.wait(wait)
+            return None

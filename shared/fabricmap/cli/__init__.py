@@ -1,0 +1,76 @@
+"""The `fabricmap` command. A verb's module is imported only when that verb runs."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from fabricmap import __version__
+from fabricmap.errors import BadInput, FabricmapError
+
+__all__ = ["main"]
+
+VERBS = {
+    "render": "discover, and print what the engine would publish",
+    "plan": "show how the live scheduler differs; change nothing",
+    "apply": "discover and publish once",
+    "serve": "run the HTTP API, the schedule and the watches",
+    "status": "tell how fresh each target is",
+    "history": "list a source's past graphs",
+    "diff": "tell what changed between two graphs",
+    "rollback": "pin targets to an earlier graph",
+    "unpublish": "take our output away, and suspend the targets",
+    "explain": "tell how far apart a job's nodes are",
+    "show": "draw the fabric as a tree or a page",
+    "check": "validate a configuration",
+    "agent": "keep this Kubernetes node's own annotations current",
+    "kwok-nodes": "write fake Kubernetes Nodes from a model",
+}
+_EXIT_CODES = "Exit status: 0 done, 1 failed or held, 2 bad input, 3 drift or stale (--check)."
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words and words[0].partition("=")[0] in ("-c", "--config"):
+        verbs = [word for word in words[1:3] if word in VERBS]
+        verb = verbs[0] if verbs else "serve"  # alone, as Topograph is started
+        words = [verb, *(word for word in words if word not in verbs)]
+    try:
+        args = build_parser(words[:1]).parse_args(words)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+
+    from fabricmap.cli import terminal
+
+    terminal.show_warnings()
+    try:
+        status: int = args.run(args)
+        sys.stdout.flush()
+        return status
+    except FabricmapError as error:
+        terminal.tell(f"error: {error}")
+        return 2 if isinstance(error, BadInput) else 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:
+    """Only the verbs in `loaded` get their arguments."""
+    parser = argparse.ArgumentParser(
+        prog="fabricmap",
+        description="Keeps a GPU cluster's scheduler told how its nodes are wired.",
+        epilog=_EXIT_CODES,
+    )
+    parser.add_argument("--version", "-version", action="version", version=__version__)
+    verbs = parser.add_subparsers(title="verbs", metavar="VERB", required=True)
+    for verb, summary in VERBS.items():
+        verb_parser = verbs.add_parser(verb, help=summary, description=summary, epilog=_EXIT_CODES)
+        if verb in loaded:
+            module = import_module(f"{__name__}.{verb.replace('-', '_')}")
+            module.add_arguments(verb_parser)
+            verb_parser.set_defaults(run=module.run)
+    return parser

@@ -1,0 +1,47 @@
+"""`fabricmap apply`: the same steps as the functions, once, or a call to a deployed API."""
+
+from argparse import ArgumentParser, Namespace
+
+from fabricmap.cli import options, remote, terminal
+from fabricmap.cli.outcomes import Report
+from fabricmap.config.request import refuse_conflicts
+from fabricmap.pipeline import orders
+from fabricmap.pipeline.direct import discover_now, runtime_for
+from fabricmap.pipeline.ledger import target_key
+from fabricmap.pipeline.records import Spec
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_work(parser)
+    options.add_site(parser)
+    options.add_json(parser)
+    remote.add_arguments(parser)
+    parser.add_argument("--force", action="store_true", help="pass the guard on removals")
+
+
+def run(args: Namespace) -> int:
+    if args.remote:
+        return remote.apply(args)
+    config = options.config_of(args)
+    work = options.work_of(args, config)
+    refuse_conflicts(config, work)
+    runtime = runtime_for(config, work, options.site_of(args, config))
+    report, asked = Report(args.json), runtime.clock()
+    for source in work.sources:
+        targets = {name: each for name, each in work.targets.items() if each.source == source}
+        with report.attempt(list(targets)):
+            with terminal.progress(f"discovering {source}"):
+                discover_now(runtime, source)
+            terminal.tell_findings(runtime.ledger.head(source).findings)
+            for name, target in targets.items():
+                with report.attempt([name]):
+                    if name not in config.targets:  # so that `rollback` and the rest can find it
+                        spec = Spec(asked=asked, target=target)
+                        runtime.ledger.put(target_key(name, "spec"), spec)
+                    if args.force:
+                        orders.force(runtime.ledger, name, asked)
+                    if target.run_on == runtime.site:
+                        report.publish(runtime, name)
+                    else:
+                        report.note(name, "left to its own publisher")
+    return report.close()

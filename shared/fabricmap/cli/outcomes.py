@@ -1,0 +1,90 @@
+"""Runs a step for each target and reports it. One target's failure stops no other."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from fabricmap.cli import terminal
+from fabricmap.cli.changes import count, say_changes, tally
+from fabricmap.engines.base import Change
+from fabricmap.errors import BadInput, FabricmapError
+from fabricmap.pipeline.direct import publish_now
+from fabricmap.pipeline.reconcile import Assessment
+from fabricmap.pipeline.runtime import Runtime
+
+
+class Report:
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self._targets: dict[str, dict[str, Any]] = {}
+        self.status = 0
+
+    @contextmanager
+    def attempt(self, targets: Sequence[str]) -> Iterator[None]:
+        try:
+            yield
+        except FabricmapError as error:
+            terminal.tell(f"error: {', '.join(targets)}: {error}")
+            self._targets |= {name: {"error": str(error)} for name in targets}
+            self.status = max(self.status, 2 if isinstance(error, BadInput) else 1)
+
+    def note(self, name: str, text: str) -> None:
+        self._targets[name] = {"note": text}
+        if not self._as_json:
+            terminal.say(f"{name}: {text}")
+
+    def planned(self, name: str, destination: str, assessment: Assessment) -> None:
+        changes = assessment.plan.changes
+        words = tally(changes, ("to add", "to change", "to remove"))
+        summary = f"Plan: {words}." if changes else "No changes."
+        self._show(name, destination, assessment, changes, summary)
+
+    def publish(self, runtime: Runtime, name: str) -> None:
+        target = runtime.config.targets[name]
+        with terminal.progress(f"publishing {name}"):
+            outcome = publish_now(runtime, name)
+        if outcome is None:
+            suspended = runtime.ledger.order(name).suspended
+            until = "suspended until `fabricmap unpublish --release`"
+            self.note(name, until if suspended else "its source has no graph yet")
+            return
+        assessment, applied = outcome.assessment, outcome.applied
+        if not target.destination:
+            terminal.tell_findings(assessment.findings)
+            self._targets[name] = {"text": assessment.output.text}
+            if not self._as_json:
+                terminal.say_verbatim(assessment.output.text)
+        elif assessment.plan.changes:
+            self.planned(name, f"{target.destination}; not applied", assessment)
+        else:
+            words = tally(applied, ("added", "changed", "removed"))
+            summary = f"Applied and read back: {words}." if applied else "No changes."
+            self._show(name, target.destination, assessment, applied, summary)
+        if assessment.hold:
+            self.status = max(self.status, 1)
+
+    def close(self) -> int:
+        if self._as_json:
+            terminal.say_json({"targets": self._targets})
+        return self.status
+
+    def _show(
+        self, name: str, where: str, assessment: Assessment, changes: Sequence[Change], summary: str
+    ) -> None:
+        output = assessment.output
+        terminal.tell_findings(assessment.findings)
+        if assessment.hold:
+            terminal.tell(f"held: {name}: {assessment.hold}")
+        if self._as_json:
+            self._targets[name] = {
+                "changes": [change._asdict() for change in changes],
+                "placed": len(output.placed),
+                "unplaced": dict(output.unplaced),
+                "hold": assessment.hold,
+                "findings": [finding.message for finding in assessment.findings],
+            }
+            return
+        terminal.say(f"{name} ({where})", "bold")
+        say_changes(changes)
+        unplaced = f", {len(output.unplaced):,} without" if output.unplaced else ""
+        terminal.say(f"{summary} {count(len(output.placed), 'node')} with a place{unplaced}.")

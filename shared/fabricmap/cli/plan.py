@@ -1,0 +1,45 @@
+"""`fabricmap plan`: reads the source, the store and the scheduler, and writes to none."""
+
+from argparse import ArgumentParser, Namespace
+
+from fabricmap.cli import options, terminal
+from fabricmap.cli.outcomes import Report
+from fabricmap.errors import BadInput
+from fabricmap.pipeline.direct import preview_graph, preview_plan, runtime_for
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_work(parser)
+    options.add_site(parser)
+    options.add_json(parser)
+    parser.add_argument("--check", action="store_true", help="exit 3 if anything differs")
+    parser.add_argument("--force", action="store_true", help="show what `apply --force` would do")
+
+
+def run(args: Namespace) -> int:
+    config = options.config_of(args)
+    work = options.work_of(args, config)
+    runtime = runtime_for(config, work, options.site_of(args, config))
+    if not any(target.destination for target in work.targets.values()):
+        raise BadInput("nothing would be written: set engine.topologyConfigPath, or use `render`")
+    report, drifted, held = Report(args.json), False, False
+    for source in work.sources:
+        targets = {name: each for name, each in work.targets.items() if each.source == source}
+        with report.attempt(list(targets)):
+            with terminal.progress(f"discovering {source}"):
+                graph = preview_graph(runtime, source)
+            terminal.tell_findings(graph.findings)
+            for name, target in targets.items():
+                if target.run_on != runtime.site or not target.destination:
+                    report.note(name, "runs elsewhere" if target.destination else "writes nothing")
+                    continue
+                with report.attempt([name]):
+                    with terminal.progress(f"reading {target.destination}"):
+                        assessment = preview_plan(runtime, name, graph, args.force)
+                    if assessment is None:
+                        report.note(name, "suspended until `fabricmap unpublish --release`")
+                        continue
+                    report.planned(name, target.destination, assessment)
+                    drifted |= bool(assessment.plan.changes)
+                    held |= bool(assessment.hold)
+    return report.close() or (3 if args.check and (drifted or held) else int(held))

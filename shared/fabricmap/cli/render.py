@@ -1,0 +1,38 @@
+"""`fabricmap render`: touches no scheduler and no store."""
+
+import gc
+from argparse import ArgumentParser, Namespace
+
+from fabricmap.cli import options, terminal
+from fabricmap.errors import BadInput
+from fabricmap.pipeline.reconcile import render_alone
+from fabricmap.pipeline.survey import survey
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_work(parser)
+
+
+def run(args: Namespace) -> int:
+    # A large graph is a million tuples and no cycle: collecting would only walk them over again.
+    gc.disable()
+    try:
+        return _render(args)
+    finally:
+        gc.enable()
+
+
+def _render(args: Namespace) -> int:
+    config = options.config_of(args)
+    work = options.work_of(args, config)
+    if len(work.targets) > 1:
+        raise BadInput(f"choose one with --target: {', '.join(work.targets)}")
+    ((name, target),) = work.targets.items()
+    with terminal.progress("discovering"):
+        context = config.context(target.source)
+        graph = survey(work.sources[target.source], context, config.page_size, work.inline)
+    terminal.tell_findings(graph.findings)
+    assessment = render_alone(target.engine_class(target.settings, config.context(name)), graph)
+    terminal.tell_findings(assessment.findings)
+    terminal.say_verbatim(assessment.output.text)
+    return 0

@@ -1,0 +1,156 @@
+"""The configuration file. Topograph's own loads as it is."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from fabricmap.backends.clock import Deadline
+from fabricmap.backends.cluster.params import NodeMetadata
+from fabricmap.backends.context import Context
+from fabricmap.config.specs import Name, Source, Target
+from fabricmap.inputs.params import Duration, Need, Params
+
+_LEASE_MARGIN = 60
+_LONGEST_SLOT = 600
+
+
+class Http(Params):
+    port: int = Field(49021, ge=0, le=65535, description="Port of `serve`.")
+    host: str | None = Field(
+        None, description="Address to listen on: loopback, or all with a token or `auth: none`."
+    )
+    ssl: bool = Field(False, description="Serve TLS, with the files under `ssl`.")
+
+
+class Tls(Params):
+    cert: str | None = Field(None, description="Certificate file.")
+    key: str | None = Field(None, description="Its private key.")
+    ca_cert: str | None = Field(None, alias="ca_cert", description="The authority's certificate.")
+
+
+class Auth(Params):
+    token_file: str = Field(description="File or secret that holds the API's bearer token.")
+
+
+class Allow(Params):
+    """What HTTP requests may name, beyond what this file names. `*` matches any text."""
+
+    read: list[str] = Field([], description="Files to read.")
+    write: list[str] = Field([], description="Files to write.")
+    hosts: list[str] = Field([], description="Hosts to reach.")
+    clusters: list[str] = Field([], description="Clusters, kubeconfig files and contexts.")
+    secrets: list[str] = Field([], description="Secrets to use.")
+
+
+class Guard(Params):
+    """Removals are held when they are above both bounds."""
+
+    share: float = Field(0.2, ge=0, le=1, description="Share of the scheduler's running nodes.")
+    nodes: int = Field(2, ge=0, description="Number of nodes.")
+
+
+class Retention(Params):
+    history: Duration = Field(30 * 86400, description="How long graphs and publications stay.")
+    most: int = Field(1000, ge=2, description="How many stay at most, for each source and target.")
+    requests: Duration = Field(7 * 86400, description="How long a request's result stays.")
+
+
+class Config(Params):
+    store: str | None = Field(
+        None, description="`s3://`, `gs://`, `oci://` or a folder; by default the user's own."
+    )
+    sources: dict[Name, Source] = Field({}, description="What events and the schedule discover.")
+    targets: dict[Name, Target] = Field({}, description="Where each source is published.")
+    schedule: Duration = Field(300, description="Time between refreshes when nothing happens.")
+    stated_max_age: Duration | None = Field(
+        None, alias="maxAge", description="A target older than this is stale; three periods."
+    )
+    request_aggregation_delay: Duration = Field(
+        15, description="Events and requests within one such slot share a discovery."
+    )
+    deadline: Duration = Field(240, description="The longest that one step may take.")
+    guard: Guard = Field(default_factory=Guard, description="When removals are held.")
+    retention: Retention = Field(default_factory=Retention, description="What the store keeps.")
+    allow: Allow = Field(default_factory=Allow, description="What HTTP requests may name.")
+    auth: Auth | Literal["none"] | None = Field(
+        None, description="A bearer token (or set `FABRICMAP_TOKEN`), or `none` for an open API."
+    )
+    http: Http = Field(default_factory=Http, description="Where `serve` listens.")
+    ssl: Tls = Field(default_factory=Tls, description="TLS files.")
+    provider: str | None = Field(None, description="Default for requests.")
+    provider_params: dict[str, Any] = Field({}, description="Defaults for requests, key by key.")
+    engine: str | None = Field(None, description="Default for requests.")
+    engine_params: dict[str, Any] = Field({}, description="Defaults for requests, key by key.")
+    page_size: int | None = Field(None, description="Items to a page of a provider's API.")
+    credentials_path: Annotated[str | None, Need.SECRET] = Field(
+        None, description="File or secret that holds the default provider's `creds` as YAML."
+    )
+    env: dict[str, str | int] = Field({}, description="Variables to set. `PATH` is appended.")
+    node_metadata: NodeMetadata = Field(
+        default_factory=NodeMetadata, description="Where Kubernetes nodes name their instance."
+    )
+
+    @field_validator("schedule", "deadline", "request_aggregation_delay")
+    @classmethod
+    def _positive(cls, seconds: float) -> float:
+        if seconds < 0.01:
+            raise ValueError("should be at least 10ms")
+        return seconds
+
+    @field_validator("request_aggregation_delay")
+    @classmethod
+    def _within_a_queues_delay(cls, seconds: float) -> float:
+        if seconds > _LONGEST_SLOT:
+            raise ValueError("should be at most 10m")
+        return seconds
+
+    @field_validator("auth", mode="before")
+    @classmethod
+    def _one_form(cls, value: Any) -> Any:
+        if value != "none" and not (isinstance(value, dict) and set(value) == {"tokenFile"}):
+            raise ValueError("should be `none` or {tokenFile: FILE}")
+        return value
+
+    @property
+    def max_age(self) -> float:
+        return self.stated_max_age or 3 * self.schedule
+
+    @property
+    def lease(self) -> float:
+        return self.deadline + _LEASE_MARGIN
+
+    @property
+    def store_url(self) -> str:
+        state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+        return self.store or f"{state}/fabricmap"
+
+    def context(self, name: str, deadline: Deadline | None = None) -> Context:
+        deadline = deadline or Deadline(self.deadline)
+        return Context(deadline, self.node_metadata, self.store or "", name)
+
+    def default_source(self) -> Source | None:
+        fields = {"provider": self.provider, "params": self.provider_params}
+        fields["credentials"] = self.credentials_path
+        return Source.parse(fields) if self.provider else None
+
+    def default_target(self) -> Target | None:
+        fields = {"source": "request", "engine": self.engine, "params": self.engine_params}
+        return Target.parse(fields) if self.engine else None
+
+    def functions(self) -> dict[tuple[str, str], set[tuple[Need, str]]]:
+        """The functions that a cloud deploys, by step and provider or engine, with their needs."""
+        needs: dict[tuple[str, str], set[tuple[Need, str]]] = {}
+        for source in (*self.sources.values(), self.default_source()):
+            if source and not source.run_on:
+                needs.setdefault(("discover", source.provider), set()).update(source.needs())
+        for target in (*self.targets.values(), self.default_target()):
+            if target and not target.run_on:
+                needs.setdefault(("publish", target.engine), set()).update(target.needs())
+        return needs
+
+    def export_environment(self) -> None:
+        for name, value in self.env.items():
+            before = f"{os.environ.get('PATH', os.defpath)}:" if name == "PATH" else ""
+            os.environ[name] = f"{before}{value}"

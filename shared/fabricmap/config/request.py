@@ -1,0 +1,182 @@
+"""Topograph's request, and the sources and targets that it comes to."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import Field, SecretStr
+
+from fabricmap import registry
+from fabricmap.config.model import Config
+from fabricmap.config.specs import RegionNodes, Source, Target, check_part, fingerprint
+from fabricmap.errors import BadInput
+from fabricmap.inputs.documents import parse_yaml
+from fabricmap.inputs.params import Need, Params, fault_at
+from fabricmap.inputs.text import Text
+from fabricmap.limits import MAX_NODES
+
+TEXT_TARGET = "text-"  # starts the name of a request's target that writes nowhere
+REQUEST_SOURCE = "request-"
+
+
+class Conflict(BadInput):
+    """A request would overwrite a configured target's destination with something else."""
+
+
+class EnginePart(Params):
+    name: str | None = Field(None, description="By default the configuration's.")
+    params: dict[str, Any] = Field({}, description="Its parameters.")
+
+
+class ProviderPart(EnginePart):
+    creds: dict[str, Any] = Field({}, repr=False, description="Kept in memory, never stored.")
+
+
+class Request(Params):
+    """Every part is optional."""
+
+    provider: ProviderPart = Field(default_factory=ProviderPart, description="Who tells.")
+    engine: EnginePart = Field(default_factory=EnginePart, description="What is published.")
+    nodes: list[RegionNodes] = Field([], description="Only these instances, by these node names.")
+
+
+@dataclass(frozen=True)
+class Work:
+    """Targets to publish, and their sources. Those that are configured keep their names."""
+
+    sources: dict[str, Source]
+    targets: dict[str, Target]
+    inline: Params | None = field(default=None, repr=False)  # the request's own credentials
+
+    @property
+    def key(self) -> str:
+        targets = sorted((name, t.source, t.identity) for name, t in self.targets.items())
+        return fingerprint(targets, sorted(self.sources))
+
+    @classmethod
+    def configured(cls, config: Config, names: list[str]) -> "Work":
+        targets = {name: config.targets[name] for name in names}
+        return cls({t.source: config.sources[t.source] for t in targets.values()}, targets)
+
+
+def parse_request(text: Text) -> Request:
+    return Request.parse(parse_yaml(text), text=text)
+
+
+def resolve(
+    config: Config, request: Request, text: Text | None = None, site: str | None = None
+) -> Work:
+    """An empty request means every configured target."""
+    provider, engine = request.provider, request.engine
+    no_provider = not (provider.name or provider.params or provider.creds or request.nodes)
+    no_engine = not (engine.name or engine.params)
+    if config.targets and no_provider and no_engine:
+        return Work.configured(config, list(config.targets))
+    source_name, source, inline = _resolve_source(config, request, text, site)
+    fed = [name for name, target in config.targets.items() if target.source == source_name]
+    if fed and no_engine:
+        return Work.configured(config, fed)
+    name, params = _with_defaults("engine", engine, config.engine, config.engine_params)
+    check_part("engine", name, params, ["engine"], text)
+    target = Target.parse({"source": source_name, "engine": name, "params": params, "runOn": site})
+    for each in fed:
+        if config.targets[each].identity == target.identity:
+            return Work.configured(config, [each])
+    return Work({source_name: source}, {target_name(target): target}, inline)
+
+
+def target_name(target: Target) -> str:
+    """By destination, so that the last request for one wins."""
+    if target.destination:
+        return f"{target.engine}-{fingerprint(target.destination)[:12]}"
+    return TEXT_TARGET + fingerprint(target.source, target.identity)
+
+
+def source_name(source: Source, inline: Params | None = None) -> str:
+    """By what is asked and who asks: a key id or a user name, never a secret."""
+    who = inline and {name: str(v) for name, v in inline if not isinstance(v, SecretStr)}
+    suffix = "" if inline is None else "-inline"
+    return f"{REQUEST_SOURCE}{fingerprint(source.identity, source.run_on, who)[:20]}{suffix}"
+
+
+def has_inline_credentials(name: str) -> bool:
+    return name.startswith(REQUEST_SOURCE) and name.endswith("-inline")
+
+
+def refuse_conflicts(config: Config, work: Work) -> None:
+    for name, target in work.targets.items():
+        if name in config.targets or not target.destination:
+            continue
+        for other, configured in config.targets.items():
+            if configured.destination == target.destination:
+                raise Conflict(
+                    f"the configured target {other} writes to {target.destination} with other "
+                    "parameters or another source; send an empty request to refresh it"
+                )
+
+
+def _resolve_source(
+    config: Config, request: Request, text: Text | None, site: str | None
+) -> tuple[str, Source, Params | None]:
+    part = request.provider
+    alike = [s for s in config.sources.values() if part.name in (None, s.provider)]
+    if len(alike) == 1 and not (part.params or config.provider or config.provider_params):
+        name, params = alike[0].provider, alike[0].params
+    else:
+        name, params = _with_defaults("provider", part, config.provider, config.provider_params)
+    check_part("provider", name, params, ["provider"], text)
+    _check_nodes(request.nodes, text)
+    source = Source.parse({"provider": name, "params": params, "nodes": request.nodes})
+    source = source.model_copy(update={"run_on": site})
+    if part.creds and (model := source.provider_class.Credentials):
+        inline = model.parse(part.creds, ["provider", "creds"], text)
+        return source_name(source, inline), source, inline
+    for each, configured in config.sources.items():
+        if configured.provider == name and configured.identity == source.identity:
+            return each, configured, None
+    source = source.model_copy(update={"credentials": stored_credentials(config, source)})
+    return source_name(source), source, None
+
+
+def stored_credentials(config: Config, source: Source) -> str | None:
+    """Those that the configuration keeps for this provider at exactly these endpoints."""
+
+    def hosts(spec: Source) -> set[str]:
+        return {value for need, value in spec.settings.needs() if need is Need.HOST}
+
+    for configured in config.sources.values():
+        same = configured.provider == source.provider and configured.run_on == source.run_on
+        if same and configured.credentials and hosts(configured) == hosts(source):
+            return configured.credentials
+    if config.provider in (None, source.provider):
+        named = strings_in(config.provider_params)
+        return config.credentials_path if hosts(source) <= named else None
+    return None
+
+
+def strings_in(value: object) -> set[str]:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return {text for item in items for text in strings_in(item)}
+    return {value} if isinstance(value, str) else set()
+
+
+def _with_defaults(
+    kind: registry.Kind, part: EnginePart, default: str | None, default_params: dict[str, Any]
+) -> tuple[str, dict[str, Any]]:
+    name = part.name or default
+    if not name:
+        known = ", ".join(sorted(registry.installed(kind)))
+        raise BadInput(f"no {kind} is named, and the configuration has no default. Known: {known}")
+    # Another provider's defaults would only be refused as unknown keys.
+    return name, (default_params if default in (None, name) else {}) | part.params
+
+
+def _check_nodes(nodes: list[RegionNodes], text: Text | None) -> None:
+    if sum(len(group.instances) for group in nodes) > MAX_NODES:
+        raise BadInput(f"nodes: over the limit of {MAX_NODES:,}")
+    id_of: dict[str, str] = {}
+    for index, group in enumerate(nodes):
+        for id_, name in group.instances.items():
+            if id_of.setdefault(name, id_) != id_:
+                problem = f"node {name!r} is also instance {id_of[name]!r}"
+                raise fault_at(["nodes", index, "instances", id_], problem, text)

@@ -1,0 +1,134 @@
+"""A source and a target: a provider or an engine, with its parameters."""
+
+import hashlib
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from fabricmap import registry
+from fabricmap.backends.queue import NAME_PATTERN
+from fabricmap.backends.secrets import platform_of
+from fabricmap.engines.base import Engine, EngineParams
+from fabricmap.errors import BadInput
+from fabricmap.graph.codec import canonical_json
+from fabricmap.inputs.params import Duration, Need, Needs, Params, Place, fault_at
+from fabricmap.inputs.text import Text
+from fabricmap.limits import MAX_NAME_LENGTH
+from fabricmap.providers.base import Provider, ProviderParams
+
+CLOUD_GRACE = 120
+CABLED_GRACE = 7 * 86400
+
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
+Word = Annotated[str, Field(pattern=r"^[^\s\p{Cc}]+$", max_length=MAX_NAME_LENGTH)]
+AnyEngine = Engine[Any, Any, Any, Any]
+
+
+def fingerprint(*values: object) -> str:
+    return hashlib.sha256(canonical_json(values)).hexdigest()[:32]
+
+
+class RegionNodes(Params):
+    region: str = Field("", description="Where these instances are.")
+    instances: dict[Word, Word] = Field({}, description="Instance id to node name.")
+
+
+class Source(Params):
+    provider: str = Field(description="Who tells the topology.")
+    params: dict[str, Any] = Field({}, description="The provider's parameters.")
+    nodes: list[RegionNodes] = Field([], description="Only these instances, by these node names.")
+    credentials: Annotated[str | None, Need.SECRET] = Field(
+        None, description="A file or secret that holds the provider's `creds` as YAML."
+    )
+    grace: Duration | None = Field(
+        None,
+        description="How long a vanished instance keeps its place: 2m in a cloud, 7d on a cabled "
+        "fabric, and none for a model or other saved input.",
+    )
+    run_on: Name | None = Field(None, description="Leave it to `fabricmap serve --site NAME`.")
+
+    @property
+    def provider_class(self) -> type[Provider[Any]]:
+        loaded: type[Provider[Any]] = registry.load("provider", self.provider)
+        return loaded
+
+    @cached_property
+    def settings(self) -> ProviderParams:
+        return self.provider_class.Params.parse(self.params, ["provider", "params"])
+
+    @cached_property
+    def node_map(self) -> dict[str, dict[str, str]]:
+        regions: dict[str, dict[str, str]] = {}
+        for group in self.nodes:
+            if group.instances:
+                regions.setdefault(group.region, {}).update(group.instances)
+        return regions
+
+    @cached_property
+    def identity(self) -> str:
+        """Equal for sources that ask the same, however they are spelt."""
+        return fingerprint(self.provider, _normal(self.settings), self.node_map)
+
+    @property
+    def grace_seconds(self) -> float:
+        if self.grace is not None:
+            return self.grace
+        if self.provider_class.cabled:
+            return CABLED_GRACE
+        return 0 if self.settings.reads_a_file else CLOUD_GRACE
+
+    def needs(self) -> Needs:
+        return _with_secret_stores([*super().needs(), *self.settings.needs()])
+
+
+class Target(Params):
+    source: Name = Field(description="The source whose graph it publishes.")
+    engine: str = Field(description="What it publishes.")
+    params: dict[str, Any] = Field({}, description="The engine's parameters.")
+    observe_only: bool = Field(False, description="Plan and report, but never write.")
+    run_on: Name | None = Field(None, description="Leave it to `fabricmap serve --site NAME`.")
+
+    @property
+    def engine_class(self) -> type[AnyEngine]:
+        loaded: type[AnyEngine] = registry.load("engine", self.engine)
+        return loaded
+
+    @cached_property
+    def settings(self) -> EngineParams:
+        return self.engine_class.Params.parse(self.params, ["engine", "params"])
+
+    @cached_property
+    def identity(self) -> str:
+        return fingerprint(self.engine, _normal(self.settings))
+
+    @property
+    def destination(self) -> str | None:
+        """Each site has its own "this machine" and "this cluster"."""
+        destination = self.settings.destination()
+        return f"{destination} at {self.run_on}" if destination and self.run_on else destination
+
+    def needs(self) -> Needs:
+        return _with_secret_stores(list(self.settings.needs()))
+
+
+def check_part(
+    kind: registry.Kind, name: str, params: object, place: Place, text: Text | None
+) -> None:
+    """Validates a provider's or engine's name and parameters, which stand below `place`."""
+    try:
+        part = registry.load(kind, name)
+    except BadInput as error:
+        raise fault_at(place, str(error), text) from None
+    part.Params.parse(params, [*place, "params"], text)
+
+
+def _normal(settings: Params) -> dict[str, Any]:
+    return settings.model_dump(mode="json", exclude_defaults=True)
+
+
+def _with_secret_stores(needs: list[tuple[Need, str]]) -> Needs:
+    for need, value in needs:
+        yield need, value
+        if need is Need.SECRET and (cloud := platform_of(value)):
+            yield Need.EXTRA, cloud

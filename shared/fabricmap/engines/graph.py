@@ -1,0 +1,110 @@
+"""The `graph` engine: every instance as JSON, returned or written to a file."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from fabricmap.engines.base import Change, Engine, EngineParams, Output, Plan, State
+from fabricmap.errors import Permanent
+from fabricmap.graph import Graph, Instance
+from fabricmap.inputs.params import Need
+
+_DOMAIN = "accelerator.topograph.run/domain"
+_SUBDOMAIN = "accelerator.topograph.run/sub-domain"
+_START = b'{"instances":'
+
+
+class GraphParams(EngineParams):
+    topology_config_path: Annotated[str | None, Need.WRITE] = Field(
+        None, description="Write the JSON to this file, in place of returning it."
+    )
+
+    def destination(self) -> str | None:
+        path = self.topology_config_path
+        return f"file localhost:{Path(path).absolute()}" if path else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphState(State):
+    content: bytes | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphPlan(Plan):
+    content: bytes | None = None  # None removes the file
+
+
+class GraphEngine(Engine[GraphParams, GraphState, Output, GraphPlan]):
+    Params = GraphParams
+    State = GraphState
+
+    @property
+    def _path(self) -> Path:
+        return Path(self.params.topology_config_path or "")
+
+    def observe(self, owned: Mapping[str, Any]) -> GraphState:
+        if not self.params.topology_config_path:
+            return GraphState()
+        try:
+            return GraphState(content=self._path.read_bytes())
+        except FileNotFoundError:
+            return GraphState()
+        except OSError as error:
+            raise Permanent(f"cannot read {self._path}: {error.strerror}") from error
+
+    def render(self, graph: Graph, state: GraphState) -> Output:
+        chosen = graph.by_id if graph.requested is None else graph.requested
+        instances = [each for each in graph.instances if each.id in chosen]
+        document = {"instances": [_describe(each) for each in instances]}
+        return Output(
+            text=json.dumps(document, separators=(",", ":")),
+            placed={graph.node_name(each): each for each in instances if each.path or each.domain},
+        )
+
+    def plan(self, output: Output, state: GraphState) -> GraphPlan:
+        content = output.text.encode()
+        if content == state.content:
+            return GraphPlan()
+        foreign = self._path.is_symlink() or not (state.content or _START).startswith(_START)
+        return GraphPlan(
+            changes=(Change("change" if state.content else "add", "file", str(self._path)),),
+            content=content,
+            hold=f"{self._path} is a link or holds something else; move it away" if foreign else "",
+        )
+
+    def withdraw(self, state: GraphState) -> GraphPlan:
+        ours = (state.content or b"").startswith(_START)
+        return GraphPlan(changes=(Change("remove", "file", str(self._path)),) if ours else ())
+
+    def apply(self, plan: GraphPlan) -> None:
+        self.context.deadline.before_write()
+        draft = self._path.with_name(f".{self._path.name}.draft")
+        try:
+            if plan.content is None:
+                self._path.unlink(missing_ok=True)
+                return
+            with draft.open("wb") as stream:
+                stream.write(plan.content)
+                stream.flush()
+                os.fsync(stream.fileno())
+            if self._path.exists():
+                shutil.copymode(self._path, draft)
+            draft.replace(self._path)
+        except OSError as error:
+            raise Permanent(f"cannot write {self._path}: {error.strerror}") from error
+
+
+def _describe(instance: Instance) -> dict[str, object]:
+    accelerator = ((_DOMAIN, instance.domain), (_SUBDOMAIN, instance.subdomain))
+    labels = dict(instance.labels) | {key: value for key, value in accelerator if value}
+    return {
+        "id": instance.id,
+        "network_layers": instance.path or None,
+        "labels": dict(sorted(labels.items())),
+    }

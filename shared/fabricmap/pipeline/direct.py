@@ -1,0 +1,78 @@
+"""The steps run in turn by the command, which waits where a queue would deliver again."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from fabricmap.backends.queue import Message
+from fabricmap.backends.store import open_store
+from fabricmap.config import Config
+from fabricmap.config.request import Work
+from fabricmap.errors import Permanent
+from fabricmap.graph import Graph
+from fabricmap.pipeline.discover import discover, look
+from fabricmap.pipeline.lease import Busy
+from fabricmap.pipeline.publish import Outcome, Unfinished, graph_for, publish
+from fabricmap.pipeline.reconcile import Assessment, assess, assess_withdrawal
+from fabricmap.pipeline.runtime import Runtime
+
+T = TypeVar("T")
+
+
+class _NoQueue:
+    def send(self, message: Message, delay: float) -> None:
+        """The command itself runs the step that follows."""
+
+
+def runtime_for(config: Config, work: Work, site: str | None) -> Runtime:
+    """The user of the command may name anything, so the work counts as configured."""
+    merged = {"sources": config.sources | work.sources, "targets": config.targets | work.targets}
+    inline = dict.fromkeys(work.sources, work.inline) if work.inline else {}
+    store = open_store(config.store_url)
+    return Runtime(config.model_copy(update=merged), store, _NoQueue(), site=site, inline=inline)
+
+
+def discover_now(runtime: Runtime, source: str) -> None:
+    due = runtime.clock()
+    _patiently(runtime, lambda: discover(runtime, source, due))
+    if (failure := runtime.ledger.head(source).failure) and failure.at >= due:
+        raise Permanent(failure.message)  # another worker's discovery stood in for ours
+
+
+def publish_now(runtime: Runtime, target: str) -> Outcome | None:
+    return _patiently(runtime, lambda: publish(runtime, target))
+
+
+def preview_graph(runtime: Runtime, name: str) -> Graph:
+    """What a discovery would store. Another site's source is taken as it last stored it."""
+    source, head = runtime.config.sources[name], runtime.ledger.head(name)
+    if source.run_on == runtime.site:
+        return look(runtime, name, source, head, runtime.deadline(None))[0].graph
+    if graph := runtime.ledger.current_graph(name, head):
+        return graph
+    raise Permanent(f"source {name} runs elsewhere, and has stored no graph yet")
+
+
+def preview_plan(runtime: Runtime, name: str, graph: Graph, force: bool) -> Assessment | None:
+    """What a publication would do; None for a target that is unpublished already."""
+    target, ledger = runtime.config.targets[name], runtime.ledger
+    engine = target.engine_class(target.settings, runtime.config.context(name))
+    order, state = ledger.order(name), ledger.state(name)
+    if order.suspended:
+        done = state.withdrawn == order.suspended
+        return None if done else assess_withdrawal(engine, state.owned)
+    guard = None if force else runtime.config.guard
+    return assess(engine, graph_for(name, order, graph) or graph, state.owned, guard)
+
+
+def _patiently(runtime: Runtime, step: Callable[[], T]) -> T:
+    give_up = time.monotonic() + runtime.config.lease + 1
+    while True:
+        try:
+            return step()
+        except Unfinished:
+            continue
+        except Busy:
+            if time.monotonic() > give_up:
+                raise
+            time.sleep(1)

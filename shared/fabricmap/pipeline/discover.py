@@ -1,0 +1,152 @@
+"""The discover step: ask the source, move its head, wake its targets."""
+
+import logging
+
+from fabricmap.backends.clock import Deadline
+from fabricmap.config import Source
+from fabricmap.config.allow import check_allowed
+from fabricmap.config.request import Work, has_inline_credentials
+from fabricmap.errors import FabricmapError, Permanent, Transient
+from fabricmap.graph import Graph, codec
+from fabricmap.pipeline import logs, retention
+from fabricmap.pipeline.grace import Settled, settle
+from fabricmap.pipeline.lease import Lease, leased
+from fabricmap.pipeline.ledger import Corrupt, head_key, request_key
+from fabricmap.pipeline.pending import Marker, finish, pending
+from fabricmap.pipeline.records import Asked, Failure, Head, Version
+from fabricmap.pipeline.runtime import Runtime
+from fabricmap.pipeline.survey import survey
+
+log = logging.getLogger(__name__)
+_WORST_SKEW = 60  # a time further ahead came from a broken clock, and covers nothing
+
+
+def discover(runtime: Runtime, name: str, due: float, seconds: float | None = None) -> None:
+    """Raises what the discovery raised, after recording it."""
+    deadline = runtime.deadline(seconds)
+    markers = [marker for marker in pending(runtime.store) if marker.source == name]
+    requests = {
+        key: asked
+        for key in sorted({marker.request for marker in markers})
+        if (asked := runtime.ledger.read(request_key(key), Asked))
+    }
+    logs.mention(requests=list(requests))
+    stored = (asked.sources.get(name) for asked in requests.values())
+    source = runtime.config.sources.get(name) or next(filter(None, stored), None)
+    if source is None or source.run_on != runtime.site:
+        return
+    if _is_done(runtime, runtime.ledger.head(name), due, markers):
+        _wake(runtime, name, requests, configured=False)  # a request may have just missed it
+        return
+
+    with leased(runtime, head_key(name), Head) as lease:
+        began = runtime.clock()
+        if due <= lease.record.covered <= began + _WORST_SKEW:  # since the look above
+            _wake(runtime, name, requests, configured=False)
+            return
+        try:
+            settled, intact = look(runtime, name, source, lease.record, deadline)
+        except Exception as caught:
+            error = logs.expected(caught)
+            lease.update(failure=Failure.of(error, began))
+            if not isinstance(error, Transient):
+                finish(runtime.store, markers, began)
+            _wake(runtime, name, {})  # the last good graph still repairs drift
+            raise error from None
+        _move_head(runtime, lease, name, source, settled, began, intact)
+        _wake(runtime, name, requests)
+        # Last: after a crash before this, the message that comes back must do it all again.
+        lease.release(covered=began)
+    if name not in runtime.config.sources and markers:
+        retention.prune_request_sources(runtime)
+
+
+def look(
+    runtime: Runtime, name: str, source: Source, head: Head, deadline: Deadline
+) -> tuple[Settled, bool]:
+    """The graph that the head should move to, and whether the head's own can still be read."""
+    config, began = runtime.config, runtime.clock()
+    inline = runtime.inline.get(name)
+    if has_inline_credentials(name) and inline is None:
+        raise Permanent("the request's creds were lost in a restart: send the request again")
+    check_allowed(config, Work({name: source}, {}))
+    found = survey(source, config.context(name, deadline), config.page_size, inline)
+    previous: Graph | None = None
+    if head.current:
+        try:
+            previous = runtime.ledger.graph(name, head.current)
+        except Corrupt as error:
+            log.warning("%s; a new graph takes its place", error)
+    return settle(found, previous, head, source, began), previous is not None
+
+
+def _is_done(runtime: Runtime, head: Head, due: float, markers: list[Marker]) -> bool:
+    now, failure = runtime.clock(), head.failure
+    if due <= head.covered <= now + _WORST_SKEW:
+        return True
+    if failure is None or not due <= failure.at <= now + _WORST_SKEW:
+        return False
+    if failure.kind != "transient":
+        finish(runtime.store, markers, failure.at)
+        return True
+    if now - failure.at < runtime.retry_delay / 2:  # many waiting messages make one retry
+        raise Transient(failure.message)
+    return False
+
+
+def _move_head(
+    runtime: Runtime,
+    lease: Lease[Head],
+    name: str,
+    source: Source,
+    settled: Settled,
+    began: float,
+    intact: bool,
+) -> None:
+    graph, head = settled.graph, lease.record
+    digest, history = codec.digest(graph), head.history
+    changed = not (intact and head.current and head.current.digest == digest)
+    if changed:
+        # With a deleted head, numbering goes on from the graphs that are left.
+        last = head.current.seq if head.current else retention.last_seq(runtime, name)
+        version = Version(seq=last + 1, digest=digest, at=began, instances=len(graph.instances))
+        runtime.ledger.add_graph(name, version, graph)
+        history = retention.kept_history(runtime, name, [*history, version])
+    lease.update(
+        history=history,
+        provider=source.provider,
+        identity=source.identity,
+        observed_at=began,
+        missing_since=settled.missing_since,
+        blank_since=settled.blank_since,
+        findings=list(graph.findings),
+        failure=None,
+    )
+    if changed:
+        retention.prune_graphs(runtime, name, history)
+    logs.note(
+        log,
+        "discovered",
+        provider=source.provider,
+        seq=history[-1].seq,
+        changed=changed,
+        instances=len(graph.instances),
+        findings=[finding.message for finding in graph.findings[:20]] if changed else None,
+    )
+
+
+def _wake(runtime: Runtime, name: str, requests: dict[str, Asked], configured: bool = True) -> None:
+    """Targets at other sites notice the head by themselves."""
+    standing = runtime.config.targets
+    engines = {each: t.engine for each, t in standing.items() if configured and t.source == name}
+    for asked in requests.values():
+        engines |= {each: engine for each, (fed, engine) in asked.targets.items() if fed == name}
+    refused: FabricmapError | None = None
+    for target, engine in engines.items():
+        if target not in standing or standing[target].run_on == runtime.site:
+            try:
+                runtime.enqueue_publish(target, engine)
+            except FabricmapError as error:  # one target's queue holds up no other
+                refused = error
+    if refused:
+        raise refused

@@ -1,0 +1,74 @@
+"""Lays a discovery over the one before, so that a flickering source removes nothing."""
+
+from dataclasses import dataclass, field, replace
+
+from fabricmap.config import Source
+from fabricmap.config.specs import CLOUD_GRACE
+from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph.model import graft
+from fabricmap.inputs.durations import format_duration
+from fabricmap.pipeline.records import Head
+
+
+@dataclass(frozen=True)
+class Settled:
+    graph: Graph
+    missing_since: dict[str, float] = field(default_factory=dict)
+    blank_since: dict[str, float] = field(default_factory=dict)
+
+
+def settle(found: Graph, previous: Graph | None, head: Head, source: Source, now: float) -> Settled:
+    if previous is None:
+        return Settled(found)
+    if source.provider_class.cabled:
+        from fabricmap.graph.rename import keep_switch_ids
+
+        found = keep_switch_ids(found, previous)
+    if head.identity != source.identity:  # what a changed scope leaves out is not missing
+        return Settled(found)
+
+    grace = source.grace_seconds
+    silent = {node for each in found.findings if each.kind == "unanswered" for node in each.nodes}
+    instances, parents = dict(found.by_id), dict(found.parents)
+    missing, blank = {}, {}
+    for before in previous.instances:
+        current = instances.get(before.id)
+        if current is None:
+            since = head.missing_since.get(before.id, now)
+            if now - since < grace:
+                missing[before.id] = since
+                instances[before.id] = before._replace(path=graft(before.path, parents))
+        elif (before.path and not current.path) or (before.domain and not current.domain):
+            since = head.blank_since.get(before.id, now)
+            asleep = not silent.isdisjoint((current.id, *current.names))
+            if now - since < (grace if asleep else min(grace, CLOUD_GRACE)):
+                blank[before.id] = since
+                instances[before.id] = _filled(current, before, parents)
+    if not missing and not blank:
+        return Settled(found)
+
+    findings = found.findings
+    if missing:
+        problem = f"no longer listed, and kept in place for up to {format_duration(grace)}"
+        names = (previous.node_name(instances[id_]) for id_ in missing)
+        findings += (Finding.about("missing", problem, names),)
+    graph = replace(
+        found,
+        instances=tuple(instance for _, instance in sorted(instances.items())),
+        findings=findings,
+        switch_names={k: v for k, v in previous.switch_names.items() if k in parents}
+        | dict(found.switch_names),
+        missing=frozenset(missing),
+    )
+    return Settled(graph, missing, blank)
+
+
+def _filled(current: Instance, before: Instance, parents: dict[str, str | None]) -> Instance:
+    if current.path and current.path[:1] != before.path[:1]:
+        return current  # it has moved, so its old domain is not its own any more
+    accelerator = current if current.domain else before
+    return current._replace(
+        path=current.path or graft(before.path, parents),
+        domain=accelerator.domain,
+        subdomain=accelerator.subdomain,
+    )

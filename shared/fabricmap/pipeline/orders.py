@@ -1,0 +1,53 @@
+"""Force, rollback, unpublish and release: written to the store, carried out by the publisher."""
+
+from dataclasses import replace
+
+from fabricmap.graph import Graph, codec
+from fabricmap.pipeline.ledger import Ledger, checked_graph, target_key
+from fabricmap.pipeline.pending import PATIENCE
+from fabricmap.pipeline.records import Order, Pin, TargetState, Version
+
+
+def force(ledger: Ledger, target: str, due: float) -> None:
+    """Lifts the guard until a discovery that began after `due` has been published."""
+    _change(ledger, target, force=due)
+
+
+def pin(ledger: Ledger, target: str, source: str, version: Version) -> None:
+    graph = codec.encode(ledger.graph(source, version))
+    _change(ledger, target, pin=Pin(source=source, version=version, graph=graph), suspended=0)
+
+
+def suspend(ledger: Ledger, target: str, now: float) -> None:
+    _change(ledger, target, suspended=now, pin=None)
+
+
+def release(ledger: Ledger, target: str) -> None:
+    _change(ledger, target, suspended=0, pin=None, force=0)
+
+
+def is_forced(order: Order, state: TargetState, now: float) -> bool:
+    """An order that waited long is void: it was given for another plan than today's."""
+    return order.force > state.forced and now < order.force + PATIENCE
+
+
+def pinned_graph(key: str, pin: Pin, current: Graph | None) -> Graph:
+    """Today's newcomers are added without a place, so they win their names from the dead."""
+    graph = checked_graph(key, pin.graph, pin.version)
+    if current is None:
+        return graph
+    present = {each.id: each for each in current.instances if each.id not in current.missing}
+    instances = {
+        id_: each._replace(path=(), domain="", subdomain="") for id_, each in present.items()
+    }
+    return replace(
+        graph,
+        instances=tuple(each for _, each in sorted((instances | dict(graph.by_id)).items())),
+        requested=current.requested,
+        missing=frozenset(graph.by_id.keys() - present.keys()),
+    )
+
+
+def _change(ledger: Ledger, target: str, **changes: object) -> None:
+    key = target_key(target, "order")
+    ledger.update(key, Order, lambda order: (order or Order()).model_copy(update=changes))

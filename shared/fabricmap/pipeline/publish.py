@@ -1,0 +1,228 @@
+"""The publish step: bring one target's scheduler to its graph, and record what happened."""
+
+import json
+import logging
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from fabricmap.config import Target
+from fabricmap.config.allow import check_allowed
+from fabricmap.config.request import Work, refuse_conflicts
+from fabricmap.config.specs import AnyEngine, fingerprint
+from fabricmap.engines.base import Change, Plan
+from fabricmap.errors import FabricmapError, OutOfTime, Transient
+from fabricmap.graph import Graph
+from fabricmap.pipeline import logs, retention
+from fabricmap.pipeline.lease import Busy, Lease, leased
+from fabricmap.pipeline.ledger import target_key
+from fabricmap.pipeline.orders import is_forced, pinned_graph
+from fabricmap.pipeline.pending import finish, pending
+from fabricmap.pipeline.reconcile import Assessment, Owned, assess, assess_withdrawal, converge
+from fabricmap.pipeline.records import (
+    Failure,
+    Head,
+    Order,
+    Publication,
+    Returned,
+    Spec,
+    TargetState,
+)
+from fabricmap.pipeline.runtime import Runtime
+from fabricmap.pipeline.status import describe
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    assessment: Assessment  # the last look at the scheduler
+    applied: tuple[Change, ...] = ()
+
+
+class Unfinished(Transient):
+    """The publisher wrote and ran out of time. It has enqueued itself to go on."""
+
+
+def publish(runtime: Runtime, name: str, seconds: float | None = None) -> Outcome | None:
+    """None when there is nothing to publish yet. Raises a failure after recording it."""
+    deadline = runtime.deadline(seconds)
+    if _spec(runtime, name) is None:
+        return None
+    markers = [marker for marker in pending(runtime.store) if marker.target == name]
+    logs.mention(requests=sorted({marker.request for marker in markers}))
+    with leased(runtime, target_key(name, "state"), TargetState) as lease:
+        # Read only now: whoever held the lease before may have published something newer.
+        spec = _spec(runtime, name)
+        if spec is None:
+            return None
+        target = spec.target
+        step = _Step(runtime, name, target, lease)
+        try:
+            step.order, step.head = runtime.ledger.order(name), runtime.ledger.head(target.source)
+            if name not in runtime.config.targets:
+                check_allowed(runtime.config, Work({}, {name: target}))
+                refuse_conflicts(runtime.config, Work({}, {name: target}))
+            step.engine = target.engine_class(
+                target.settings, runtime.config.context(name, deadline)
+            )
+            outcome = step.run(step.engine, spec.asked)
+        except Busy:
+            raise
+        except Exception as caught:
+            error = logs.expected(caught)
+            if isinstance(error, OutOfTime) and deadline.wrote:
+                lease.release()
+                runtime.enqueue_publish(name, target.engine)
+                raise Unfinished("ran out of time, and goes on in a further run") from None
+            step.end(failure=Failure.of(error, runtime.clock()))
+            if not isinstance(error, Transient):
+                finish(runtime.store, markers, lease.record.covered)
+            raise error from None
+        step.end(failure=None)
+    finish(runtime.store, markers, lease.record.covered)
+    if markers:
+        retention.prune_requests(runtime)
+    return outcome
+
+
+def graph_for(name: str, order: Order, current: Graph | None) -> Graph | None:
+    """The pin's graph, or else the source's."""
+    if order.pin:
+        return pinned_graph(target_key(name, "order"), order.pin, current)
+    return current
+
+
+def _spec(runtime: Runtime, name: str) -> Spec | None:
+    if target := runtime.config.targets.get(name):
+        spec: Spec | None = Spec.model_construct(asked=0, target=target)
+    else:
+        spec = runtime.ledger.read(target_key(name, "spec"), Spec)
+    return spec if spec and spec.target.run_on == runtime.site else None
+
+
+class _Step:
+    def __init__(
+        self, runtime: Runtime, name: str, target: Target, lease: Lease[TargetState]
+    ) -> None:
+        self.runtime, self.name, self.target, self.lease = runtime, name, target, lease
+        self.order, self.head = Order(), Head()
+        self.engine: AnyEngine | None = None
+        self.changes: dict[str, Any] = {}  # to the state, written with the release
+
+    def run(self, engine: AnyEngine, asked: float) -> Outcome | None:
+        if self.order.suspended:
+            return self._withdraw(engine)
+        head, state = self.head, self.lease.record
+        if head.observed_at < asked and not self.order.pin:
+            return None  # what an earlier request left of this source may be long out of date
+        current = self.runtime.ledger.current_graph(self.target.source, head)
+        graph = graph_for(self.name, self.order, current)
+        if graph is None:
+            return None
+        if self.target.destination is None:
+            outcome = self._return_text(engine, graph)
+        else:
+            forced = is_forced(self.order, state, self.runtime.clock())
+            guard = None if forced else self.runtime.config.guard
+            outcome = self._converge(engine, partial(assess, engine, graph, guard=guard))
+        if head.observed_at >= self.order.force:  # the discovery asked for with it has come
+            self.changes["forced"] = self.order.force
+        self._record(outcome)
+        return outcome
+
+    def end(self, failure: Failure | None) -> None:
+        config, state = self.runtime.config, self.lease.record
+        self.changes |= {
+            "source": self.target.source,
+            "engine": self.target.engine,
+            "max_age": config.max_age,
+            "covered": max(self.head.observed_at, min(state.covered, self.runtime.clock())),
+            "failure": failure,
+        }
+        # Before the release, so that two publishers never post out of order.
+        if self.engine and self.target.destination and not self.order.suspended:
+            self._post_status(self.engine, state.model_copy(update=self.changes))
+        self.lease.release(**self.changes)
+
+    def _post_status(self, engine: AnyEngine, state: TargetState) -> None:
+        if not self.target.observe_only:
+            status = describe(self.name, state, self.head, self.order, self.runtime.clock())
+            try:
+                engine.post_status(json.dumps(status.brief(), indent=1))
+            except FabricmapError as error:
+                log.warning("the status of %s was not posted: %s", self.name, error)
+
+    def _converge(self, engine: AnyEngine, look: "partial[Assessment]") -> Outcome:
+        def remember(owned: Owned) -> None:
+            if owned != self.lease.record.owned:
+                self.lease.update(owned=dict(owned))
+
+        if self.target.observe_only:
+            return Outcome(look(self.lease.record.owned))
+        outcome = Outcome(*converge(engine, look, self.lease.record.owned, remember))
+        if not outcome.assessment.plan.hold:
+            self.changes["owned"] = dict(outcome.assessment.plan.owned)
+        return outcome
+
+    def _return_text(self, engine: AnyEngine, graph: Graph) -> Outcome:
+        output = engine.render(graph, engine.observe({}))
+        self.runtime.ledger.put(target_key(self.name, "output"), Returned(text=output.text))
+        return Outcome(Assessment(output, Plan()))
+
+    def _withdraw(self, engine: AnyEngine) -> Outcome | None:
+        """Once only: what appears there later is somebody else's."""
+        if self.lease.record.withdrawn == self.order.suspended or not self.target.destination:
+            return None
+        outcome = self._converge(engine, partial(assess_withdrawal, engine))
+        self._record(outcome)
+        if not (outcome.assessment.hold or self.target.observe_only):
+            engine.post_status(None)
+            self.changes["withdrawn"] = self.order.suspended
+        return outcome
+
+    def _record(self, outcome: Outcome) -> None:
+        assessment, state, now = outcome.assessment, self.lease.record, self.runtime.clock()
+        output, pin = assessment.output, self.order.pin
+        self.changes |= {
+            "unplaced": dict(output.unplaced),
+            "findings": [each for each in assessment.findings if each.kind != "unplaced"],
+            "hold": assessment.hold,
+            "drift": len(assessment.plan.changes),
+        }
+        logs.note(
+            log,
+            "published",
+            engine=self.target.engine,
+            changes=len(outcome.applied),
+            placed=len(output.placed),
+            unplaced=len(output.unplaced),
+            hold=assessment.hold or None,
+        )
+        if assessment.plan.changes:  # held by the engine, or only observed
+            return
+        version = None if self.order.suspended else pin.version if pin else self.head.current
+        following = version is None or version == self.head.current
+        publication = Publication(
+            at=now,
+            source=pin.source if pin else self.target.source,
+            version=version,
+            observed_at=version and (self.head.observed_at if following else version.at),
+            pinned=pin is not None,
+            changes=len(outcome.applied),
+            nodes={node: instance.id for node, instance in output.placed.items()},
+        )
+        self.changes |= {
+            "seq": version.seq if version else 0,
+            "digest": version.digest if version else "",
+            "observed_at": publication.observed_at,
+            "verified_at": now,
+            "placed": len(output.placed),
+        }
+        # By content too: after a crash between the write and this record, nothing is applied.
+        published = fingerprint(version and version.digest, publication.nodes)
+        if self.target.destination and (outcome.applied or published != state.published):
+            number = state.publication + 1
+            self.runtime.ledger.add_publication(self.name, number, publication)
+            self.changes |= {"publication": number, "published": published, "published_at": now}
+            retention.prune_publications(self.runtime, self.name)

@@ -1,0 +1,92 @@
+"""Observe, render, plan, guard, apply and read back: the same for every engine."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fabricmap.config.model import Guard
+from fabricmap.config.specs import AnyEngine
+from fabricmap.engines.base import Change, Output, Plan, State
+from fabricmap.errors import Permanent, Transient
+from fabricmap.graph import Finding, Graph
+from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph.join import unplaced_findings
+
+Owned = Mapping[str, Any]
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """How a scheduler differs from what it should have."""
+
+    output: Output
+    plan: Plan
+    held: str = ""  # the guard's reason for keeping some removals out of the plan
+
+    @property
+    def hold(self) -> str:
+        return self.plan.hold or self.held
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        unplaced = unplaced_findings(self.output.unplaced)
+        return tuple(dict.fromkeys((*unplaced, *self.output.findings, *self.plan.findings)))
+
+
+def render_alone(engine: AnyEngine, graph: Graph) -> Assessment:
+    """With no scheduler."""
+    return Assessment(engine.render(graph, engine.State()), Plan())
+
+
+def assess(engine: AnyEngine, graph: Graph, owned: Owned, guard: Guard | None) -> Assessment:
+    state = _observe(engine, owned)
+    output = engine.render(graph, state)
+    plan = engine.plan(output, state)
+    running = sum(node.running for node in state.nodes or ())
+    if guard is None or len(plan.losing) <= max(guard.nodes, guard.share * running):
+        return Assessment(output, plan)
+    held = (
+        f"{len(plan.losing)} of {running} running nodes would lose their topology, so they keep "
+        f"it: {abbreviate(plan.losing)}. If that is right, run `fabricmap apply --force`"
+    )
+    state = replace(state, held=plan.losing)
+    output = engine.render(graph, state)
+    return Assessment(output, engine.plan(output, state), held)
+
+
+def assess_withdrawal(engine: AnyEngine, owned: Owned) -> Assessment:
+    return Assessment(Output(text=""), engine.withdraw(_observe(engine, owned)))
+
+
+def converge(
+    engine: AnyEngine,
+    look: Callable[[Owned], Assessment],
+    owned: Owned,
+    remember: Callable[[Owned], None],
+) -> tuple[Assessment, tuple[Change, ...]]:
+    """Applies until a fresh look finds nothing to do. Returns that look, and what was changed."""
+    applied: dict[Change, None] = {}
+    for round_ in range(_ROUNDS + 1):
+        assessment = look(owned)
+        plan = assessment.plan
+        if plan.hold or not plan.changes:
+            return assessment, tuple(applied)
+        # Other changes than those just made come from nodes that joined meanwhile.
+        if all(change in applied for change in plan.changes):
+            first = plan.changes[0]
+            raise Permanent(
+                f"{first.kind} {first.name} was written, but reads back otherwise; "
+                "does another tool write there too?"
+            )
+        if round_ < _ROUNDS:
+            owned = plan.owned
+            remember(owned)
+            engine.apply(plan)
+            applied |= dict.fromkeys(plan.changes)
+    raise Transient("the scheduler kept changing while it was published to")
+
+
+def _observe(engine: AnyEngine, owned: Owned) -> State:
+    state: State = engine.observe(owned)
+    return replace(state, owned=owned)

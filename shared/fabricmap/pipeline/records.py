@@ -1,0 +1,132 @@
+"""What the store holds, in format 1. docs/store.md describes it; times are Unix seconds."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from fabricmap.config import Source, Target
+from fabricmap.errors import BadInput, FabricmapError, Transient
+from fabricmap.graph import Finding
+
+FORMAT = 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(defer_build=True, frozen=True, hide_input_in_errors=True)
+
+
+class Failure(Record):
+    kind: Literal["input", "transient", "permanent"]
+    message: str
+    at: float
+
+    @classmethod
+    def of(cls, error: FabricmapError, at: float) -> Self:
+        if isinstance(error, BadInput):
+            return cls(kind="input", message=str(error), at=at)
+        lasting = not isinstance(error, Transient)
+        return cls(kind="permanent" if lasting else "transient", message=str(error), at=at)
+
+
+class Holder(Record):
+    id: str  # new for each lease, so that equal content never hides a change
+    until: float
+    process: str = ""  # where the store can tell that a process has died
+
+
+class Leased(Record):
+    lease: Holder | None = None
+    covered: float = 0  # all that was due by then has been handled
+    failure: Failure | None = None
+
+
+class Version(Record):
+    seq: int
+    digest: str
+    at: float
+    instances: int
+
+
+class Head(Leased):
+    history: list[Version] = []  # the graphs that are kept, oldest first
+    provider: str = ""
+    identity: str = ""  # of the source's parameters
+    observed_at: float = 0
+    missing_since: dict[str, float] = {}  # instances that the source stopped listing
+    blank_since: dict[str, float] = {}  # instances that it lists with less topology than before
+    findings: list[Finding] = []
+
+    @property
+    def current(self) -> Version | None:
+        return self.history[-1] if self.history else None
+
+
+class TargetState(Leased):
+    source: str = ""
+    engine: str = ""
+    max_age: float | None = None
+    seq: int = 0
+    digest: str = ""
+    observed_at: float | None = None
+    published_at: float | None = None
+    verified_at: float | None = None
+    placed: int = 0
+    unplaced: dict[str, str] = {}
+    findings: list[Finding] = []
+    hold: str = ""
+    drift: int = 0  # changes left unmade, by `observeOnly` or a hold
+    owned: dict[str, Any] = {}
+    publication: int = 0
+    published: str = ""  # fingerprint of that publication
+    forced: float = 0  # the last `Order.force` that was used up
+    withdrawn: float = 0  # the last `Order.suspended` that was carried out
+
+
+class Pin(Record):
+    source: str
+    version: Version
+    graph: dict[str, Any]  # a copy, which pruning cannot take away
+
+
+class Order(Record):
+    """What an operator told a target's publisher."""
+
+    force: float = 0
+    suspended: float = 0
+    pin: Pin | None = None
+
+
+class Spec(Record):
+    """The last request for a target that is not configured."""
+
+    asked: float
+    target: Target
+
+
+class Publication(Record):
+    at: float
+    source: str
+    version: Version | None  # None: the output was taken away
+    observed_at: float | None
+    pinned: bool = False
+    changes: int
+    nodes: dict[str, str]  # node -> instance id
+
+
+class Asked(Record):
+    """A request, without its credentials."""
+
+    due: float
+    sources: dict[str, Source]  # those that are not configured
+    providers: dict[str, str]  # of every source
+    targets: dict[str, tuple[str, str]]  # name -> (source, engine)
+
+
+class StoredGraph(Record):
+    graph: dict[str, Any]
+
+
+class Returned(Record):
+    """The output of a target that writes nowhere."""
+
+    text: str

@@ -1,0 +1,95 @@
+"""Accepts a request, and tells how it stands. Its result is read off its targets' states."""
+
+from typing import Literal, NamedTuple
+
+from fabricmap.config.allow import check_allowed, check_deployed
+from fabricmap.config.request import TEXT_TARGET, Work, refuse_conflicts
+from fabricmap.errors import Transient
+from fabricmap.limits import MAX_PENDING_REQUESTS
+from fabricmap.pipeline import orders
+from fabricmap.pipeline.ledger import request_key, target_key
+from fabricmap.pipeline.pending import PATIENCE, Marker, pending
+from fabricmap.pipeline.records import Asked, Returned, Spec
+from fabricmap.pipeline.runtime import Runtime
+
+_MARKER = b'{"format":1}'
+
+
+class TooMany(Transient):
+    """Too many distinct requests are waiting."""
+
+
+class Result(NamedTuple):
+    kind: Literal["pending", "done", "held", "input", "transient", "permanent"]
+    text: str = ""
+
+
+def record_request(runtime: Runtime, work: Work, force: bool) -> Asked:
+    """Once this returns, the request survives a crash."""
+    config, ledger, key = runtime.config, runtime.ledger, work.key
+    if runtime.deployed:
+        check_deployed(config, work)
+    check_allowed(config, work)
+    refuse_conflicts(config, work)
+    due = runtime.slot_after(runtime.clock())
+    waiting = [marker for marker in pending(runtime.store) if marker.due > due - PATIENCE]
+    if len({marker.request for marker in waiting} - {key}) >= MAX_PENDING_REQUESTS:
+        raise TooMany(f"{MAX_PENDING_REQUESTS} other requests are waiting: try again shortly")
+
+    if work.inline:
+        runtime.inline.update(dict.fromkeys(work.sources, work.inline))
+    for name, target in work.targets.items():
+        if name not in config.targets:
+            ledger.put(target_key(name, "spec"), Spec(asked=due, target=target))
+        if force:
+            orders.force(ledger, name, due)
+    asked = Asked(
+        due=due,
+        sources={name: each for name, each in work.sources.items() if name not in config.sources},
+        providers={name: source.provider for name, source in work.sources.items()},
+        targets={name: (target.source, target.engine) for name, target in work.targets.items()},
+    )
+    ledger.update(request_key(key), Asked, lambda old: old if old and old.due > due else asked)
+    for name, target in work.targets.items():
+        if (marker := Marker(target.source, name, key, due)) not in waiting:
+            runtime.store.create(marker.key, _MARKER)
+    return asked
+
+
+def result_of(runtime: Runtime, asked: Asked) -> Result:
+    """Pending until every target has ended; then the first that failed speaks for all."""
+    results = {
+        name: _target_result(runtime, name, source, asked.due)
+        for name, (source, _) in asked.targets.items()
+    }
+    if any(result.kind == "pending" for result in results.values()):
+        if runtime.clock() < asked.due + PATIENCE:
+            return Result("pending")
+        return Result("transient", "the request was not carried out in time: send it again")
+    failed = {name: result for name, result in results.items() if result.kind != "done"}
+    if len(results) == 1:
+        return next(iter(results.values()))
+    if failed:
+        text = "\n".join(f"{name}: {result.text}" for name, result in failed.items())
+        return Result(next(iter(failed.values())).kind, text)
+    return Result("done", "OK\n")
+
+
+def _target_result(runtime: Runtime, name: str, source: str, due: float) -> Result:
+    ledger = runtime.ledger
+    state = ledger.state(name)
+    if state.covered < due:
+        for each in sorted({source, state.source or source}):  # a later request may have won
+            if (failure := ledger.head(each).failure) and failure.at >= due:
+                return Result(failure.kind, failure.message)
+        return Result("pending")
+    if state.failure:
+        return Result(state.failure.kind, state.failure.message)
+    if state.hold:
+        return Result("held", state.hold)
+    if ledger.order(name).suspended:
+        return Result("held", "the target is suspended until `fabricmap unpublish --release`")
+    configured = runtime.config.targets.get(name)
+    writes = configured.destination if configured else not name.startswith(TEXT_TARGET)
+    returned = None if writes else ledger.read(target_key(name, "output"), Returned)
+    return Result("done", returned.text if returned else "OK\n")

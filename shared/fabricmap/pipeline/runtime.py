@@ -1,0 +1,49 @@
+"""What every step works with."""
+
+import math
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from fabricmap.backends.clock import Clock, Deadline
+from fabricmap.backends.queue import Message, Queue
+from fabricmap.backends.store import Store
+from fabricmap.config import Config
+from fabricmap.inputs.params import Params
+from fabricmap.pipeline.ledger import Ledger
+
+_TIME_TO_RELEASE = 10
+
+
+@dataclass
+class Runtime:
+    config: Config
+    store: Store
+    queue: Queue
+    clock: Clock = time.time
+    site: str | None = None  # this process runs what has this `runOn`
+    deployed: bool = False  # as cloud functions
+    inline: dict[str, Params] = field(default_factory=dict, repr=False)  # credentials, by source
+    tidied: dict[str, float] = field(default_factory=dict)  # when each sweep last ran here
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.store)
+
+    @property
+    def retry_delay(self) -> float:
+        """How long a message that met a busy lease or a transient failure should stay away."""
+        return self.config.request_aggregation_delay
+
+    def slot_after(self, moment: float) -> float:
+        """The end of the slot. Unlike a trailing timer, a trickle cannot push it back."""
+        slot = self.config.request_aggregation_delay
+        return round((math.floor(moment / slot) + 1) * slot, 3)
+
+    def deadline(self, seconds: float | None) -> Deadline:
+        """Made before the lease is taken, so that it always ends first."""
+        available = math.inf if seconds is None else max(seconds - _TIME_TO_RELEASE, seconds / 2)
+        return Deadline(min(self.config.deadline, available), self.clock)
+
+    def enqueue_publish(self, target: str, engine: str) -> None:
+        self.queue.send(Message(step="publish", name=target, kind=engine), 0)

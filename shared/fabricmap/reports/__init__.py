@@ -1,0 +1,1 @@
+"""What the store tells people: status, history, differences, placement and pictures."""

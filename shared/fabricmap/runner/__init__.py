@@ -1,0 +1,1 @@
+"""The pipeline in one process: workers, the schedule, watches and the HTTP server."""
