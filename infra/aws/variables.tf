@@ -12,6 +12,11 @@ variable "name" {
     condition     = can(regex("^[a-z][a-z0-9-]{0,22}[a-z0-9]$", var.name))
     error_message = "name must be 2 to 24 lower-case letters, digits and inner hyphens, and start with a letter."
   }
+
+  validation {
+    condition     = !can(regex("^(aws|amazon|amzn)", var.name))
+    error_message = "Systems Manager reserves names that start with aws, amazon or amzn."
+  }
 }
 
 variable "tags" {

@@ -9,14 +9,17 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fabricmap.backends.cluster.params import ClusterParams
+from fabricmap.backends.controller.ssm_params import Ssm
 from fabricmap.backends.secrets import platform_of
 from fabricmap.backends.shell import SshLogin
 from fabricmap.config import Config, load_config
+from fabricmap.config.specs import Source, Target
 from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.inputs.params import Need, Params
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 SOURCE = ("shared/fabricmap", "pyproject.toml", "requirements/all.txt", "infra/packaging/build.py")
+_PATH = "topologyConfigPath"
 
 
 def describe(document: str, runtime: dict[str, Any]) -> dict[str, Any]:
@@ -36,7 +39,19 @@ def describe(document: str, runtime: dict[str, Any]) -> dict[str, Any]:
             name: {"needs": _by_kind(each.needs()), "source": each.source}
             for name, each in config.targets.items()
         },
+        "ssm_controllers": [
+            {
+                "instance": part.instance,
+                "tags": part.tags,
+                "path": entry.settings.model_dump()[_PATH],
+            }
+            for _, entry in _deployed(config)
+            for part in _parts(entry.settings)
+            if isinstance(part, Ssm)
+        ],
         "seconds": {
+            "deadline": config.deadline,
+            "lease": config.lease,
             "schedule": config.schedule,
             "max_age": config.max_age,
             "request_aggregation_delay": config.request_aggregation_delay,
@@ -56,16 +71,21 @@ def _load(document: str) -> Config:
             # Neither the file nor its one line means anything to the module's user.
             message = str(error).replace(f"{file}, line 1", "config")
             raise BadInput(message.replace(str(file), "config")) from None
-    sections: dict[str, Any] = {"sources": config.sources, "targets": config.targets}
-    for section, entries in sections.items():
-        for name, entry in entries.items():
-            obstacles = [] if entry.run_on else list(_obstacles(entry.params, set(entry.needs())))
-            if obstacles:
-                raise BadInput(
-                    f"config: {section}.{name}: a function {obstacles[0]}, "
-                    "or leave it to a site with runOn"
-                )
+    for place, entry in _deployed(config):
+        for obstacle in _obstacles(entry.settings, set(entry.needs())):
+            raise BadInput(f"config: {place}: a function {obstacle}, or leave it to a site (runOn)")
     return config
+
+
+def _deployed(config: Config) -> Iterator[tuple[str, Source | Target]]:
+    """What functions run, each with its place in the configuration."""
+    entries: dict[str, Source | Target | None] = {
+        **{f"sources.{name}": source for name, source in config.sources.items()},
+        **{f"targets.{name}": target for name, target in config.targets.items()},
+        "providerParams": config.default_source(),
+        "engineParams": config.default_target(),
+    }
+    return ((place, entry) for place, entry in entries.items() if entry and not entry.run_on)
 
 
 def _obstacles(params: Params, needs: set[tuple[Need, str]]) -> Iterator[str]:

@@ -18,7 +18,10 @@ locals {
 
   # Names key resources, so they are taken from the configuration here: they are then known during
   # plan even if a parameter, such as a new instance's id, is not. `try` and `lookup` would hide them.
-  config = merge({ sources = null, targets = null, provider = null, engine = null }, var.config)
+  config = merge(
+    { for key in ["sources", "targets", "provider", "providerParams", "engine", "engineParams"] : key => null },
+    var.config,
+  )
   sources = {
     for name, source in merge({}, local.config.sources) :
     name => merge({ provider = null, runOn = null, params = null }, source)
@@ -27,16 +30,19 @@ locals {
     for name, target in merge({}, local.config.targets) :
     name => merge({ engine = null, runOn = null, params = null }, target)
   }
-  kinds = {
-    discover = concat([local.config.provider], [for s in local.sources : s.provider if s.runOn == null])
-    publish  = concat([local.config.engine], [for t in local.targets : t.engine if t.runOn == null])
-  }
+  work = concat(
+    [{ step = "discover", kind = local.config.provider, params = local.config.providerParams }],
+    [{ step = "publish", kind = local.config.engine, params = local.config.engineParams }],
+    [for s in local.sources : { step = "discover", kind = s.provider, params = s.params } if s.runOn == null],
+    [for t in local.targets : { step = "publish", kind = t.engine, params = t.params } if t.runOn == null],
+  )
+  work_of = { for each in local.work : "${each.step}-${each.kind}" => each... if each.kind != null }
   functions = merge(
-    { for step in ["api", "trigger"] : step => { step = step, kind = "" } },
-    [
-      for step, kinds in local.kinds :
-      { for kind in toset(compact(kinds)) : "${step}-${kind}" => { step = step, kind = kind } }
-    ]...
+    { for step in ["api", "trigger"] : step => { step = step, kind = "", params = [] } },
+    {
+      for name, work in local.work_of :
+      name => { step = work[0].step, kind = work[0].kind, params = [for each in work : each.params] }
+    },
   )
   sites = toset(compact([for each in concat(values(local.sources), values(local.targets)) : each.runOn]))
 

@@ -1,7 +1,8 @@
 output "functions" {
   description = <<-END
-    Name (api, trigger, discover-PROVIDER, publish-ENGINE) => step, kind and needs. `needs` has a
-    sorted list for each of read, write, hosts, clusters, secrets, extras, rbac, aws, gcp and oci.
+    Name (api, trigger, discover-PROVIDER, publish-ENGINE) => step, kind, the params of its sources
+    or targets as written, and needs: a sorted list for each of read, write, hosts, clusters,
+    secrets, extras, rbac, aws, gcp and oci. Needs are unknown until the whole configuration is known.
   END
   value = {
     for name, function in local.functions :
@@ -58,8 +59,13 @@ output "sites" {
   }
 }
 
+output "ssm_controllers" {
+  description = "The Slurm controllers that functions reach by SSM: instance or tags, and path."
+  value       = local.described.ssm_controllers
+}
+
 output "seconds" {
-  description = "The configuration's schedule, max_age and request_aggregation_delay."
+  description = "The configuration's schedule, max_age, request_aggregation_delay, deadline and lease."
   value       = local.described.seconds
 }
 

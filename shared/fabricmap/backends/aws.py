@@ -1,4 +1,4 @@
-"""What the AWS adapters share: clients that keep to a deadline, and errors that name their cause."""
+"""What the AWS adapters share: clients that keep to a deadline, and errors that name a cause."""
 
 import threading
 from collections.abc import Iterator, Mapping

@@ -113,9 +113,9 @@ class SsmController:
             while True:
                 time.sleep(self._deadline.remaining(pause))
                 pause = min(pause * 1.5, 2)
-                if invocation := self._invocation(command):
-                    if (status := invocation["Status"]) not in _UNDER_WAY:
-                        return invocation
+                invocation = self._invocation(command)
+                if invocation and (status := invocation["Status"]) not in _UNDER_WAY:
+                    return invocation
         except OutOfTime:
             raise OutOfTime(
                 f"SSM command {command} on {self._instance} was still {status} at the deadline"

@@ -1,0 +1,41 @@
+locals {
+  # From the parameters as written: these key resources, so they must be known during plan.
+  clusters_of = {
+    for name, function in local.workers : name => distinct(compact(flatten([
+      for params in function.params : [try(params.cluster.eks, null), try(params.accelerator.cluster.eks, null)]
+    ])))
+  }
+  access_entries = merge([
+    for name, clusters in local.clusters_of : {
+      for cluster in clusters : "${name} ${cluster}" => { function = name, cluster = cluster }
+    }
+  ]...)
+  rbac = {
+    for name, clusters in local.clusters_of : name => {
+      name     = "${var.name}-${name}"
+      rules    = local.functions[name].needs.rbac
+      subjects = [{ kind = "Group", name = "${var.name}-${name}" }]
+      clusters = clusters
+      role_arn = aws_iam_role.this[name].arn
+    } if length(clusters) > 0
+  }
+}
+
+resource "aws_eks_access_entry" "this" {
+  for_each = { for key, entry in local.access_entries : key => entry if var.manage_access_entries }
+
+  region            = startswith(each.value.cluster, "arn:") ? split(":", each.value.cluster)[3] : null
+  cluster_name      = regex("[^/]+$", each.value.cluster)
+  principal_arn     = aws_iam_role.this[each.value.function].arn
+  kubernetes_groups = local.rbac[each.value.function].subjects[*].name
+  tags              = var.tags
+}
+
+module "rbac" {
+  source   = "../modules/rbac"
+  for_each = { for name, grant in local.rbac : name => grant if var.manage_rbac }
+
+  name     = each.value.name
+  rules    = each.value.rules
+  subjects = each.value.subjects
+}

@@ -1,0 +1,40 @@
+terraform {
+  required_version = ">= 1.9"
+
+  required_providers {
+    aws = {
+      source  = "hashicorp/aws"
+      version = ">= 6.28"
+    }
+  }
+}
+
+data "aws_caller_identity" "this" {}
+data "aws_partition" "this" {}
+data "aws_region" "this" {}
+
+module "packaging" {
+  source = "../packaging"
+
+  config   = var.config
+  store    = local.store
+  packages = var.packages
+  plugins  = var.plugins
+  runtime = merge(local.runtime, {
+    platform = "${var.architecture == "arm64" ? "aarch64" : "x86_64"}-manylinux_2_34"
+    # A plugin may call any service.
+    keep = length(var.plugins) > 0 ? ["boto3", "botocore"] : local.runtime.keep
+  })
+}
+
+locals {
+  runtime   = jsondecode(file("${path.module}/runtime.json"))
+  partition = data.aws_partition.this.partition
+  account   = data.aws_caller_identity.this.account_id
+  here      = "${data.aws_region.this.region}:${local.account}"
+  store     = "s3://${aws_s3_bucket.store.id}"
+
+  seconds   = module.packaging.seconds
+  functions = module.packaging.functions
+  workers   = { for name, function in local.functions : name => function if function.kind != "" }
+}

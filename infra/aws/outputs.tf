@@ -1,0 +1,74 @@
+output "url" {
+  description = "The HTTP API, for `fabricmap apply --remote URL`. Callers need `caller_policy`."
+  value       = aws_lambda_function_url.api.function_url
+}
+
+output "store" {
+  description = "The bucket, for `--store`."
+  value       = local.store
+}
+
+output "config_url" {
+  description = "The configuration as deployed, for `-c`. It changes when the configuration does."
+  value       = "${local.store}/${aws_s3_object.config.key}"
+}
+
+output "roles" {
+  description = "Function name => its role's ARN."
+  value       = { for name, role in aws_iam_role.this : name => role.arn }
+}
+
+output "rbac" {
+  description = "Function name => name, rules and subjects for infra/modules/rbac, with its clusters and role_arn."
+  value       = local.rbac
+
+  precondition {
+    condition     = !var.manage_rbac || length(distinct([for cluster in flatten(values(local.clusters_of)) : regex("[^/]+$", cluster)])) <= 1
+    error_message = "One kubernetes provider reaches one cluster. Set manage_rbac = false, and call infra/modules/rbac for each cluster."
+  }
+}
+
+output "caller_policy" {
+  description = "An IAM policy that lets a user or role call the HTTP API."
+  value = jsonencode({
+    Version = "2012-10-17"
+    Statement = [
+      for action, condition in {
+        "lambda:InvokeFunctionUrl" = { StringEquals = { "lambda:FunctionUrlAuthType" = "AWS_IAM" } }
+        "lambda:InvokeFunction"    = { Bool = { "lambda:InvokedViaFunctionUrl" = "true" } }
+      } : { Effect = "Allow", Action = action, Resource = aws_lambda_function.this["api"].arn, Condition = condition }
+    ]
+  })
+}
+
+locals {
+  site_keys = {
+    for site, own in module.packaging.sites : site => {
+      own  = concat(formatlist("v1/sources/%s/*", own.sources), formatlist("v1/targets/%s/*", own.targets))
+      used = [for name in own.targets : "v1/sources/${module.packaging.targets[name].source}/*"]
+      requests = concat(
+        formatlist("v1/requests/pending/%s/*", own.sources),
+        [for name in own.targets : "v1/requests/pending/${module.packaging.targets[name].source}/${name}/*"],
+      )
+    }
+  }
+}
+
+output "site_policies" {
+  description = "Each `runOn` name => the IAM policy that its `fabricmap serve --site NAME` needs for the bucket."
+  value = {
+    for site, keys in local.site_keys : site => jsonencode({
+      Version = "2012-10-17"
+      Statement = concat(
+        [{ Effect = "Allow", Action = "s3:ListBucket", Resource = [local.bucket] }],
+        [
+          for action, patterns in {
+            "s3:GetObject"    = concat(["config/*"], keys.own, keys.used)
+            "s3:PutObject"    = keys.own
+            "s3:DeleteObject" = concat(keys.own, keys.requests)
+          } : { Effect = "Allow", Action = action, Resource = formatlist("${local.bucket}/%s", distinct(patterns)) }
+        ],
+      )
+    })
+  }
+}

@@ -1,0 +1,110 @@
+locals {
+  bucket = aws_s3_bucket.store.arn
+
+  # By step: what it writes and deletes in the bucket, and which steps' queues it sends to.
+  access = {
+    api = {
+      put    = ["v1/requests/*", "v1/targets/*/spec.json", "v1/targets/*/order.json", "answers/*"]
+      delete = []
+      send   = ["discover"]
+    }
+    trigger  = { put = [], delete = [], send = ["discover", "publish"] }
+    discover = { put = ["v1/sources/*", "v1/requests/*"], delete = ["v1/sources/*", "v1/requests/*"], send = ["publish"] }
+    publish  = { put = ["v1/targets/*", "v1/requests/*"], delete = ["v1/targets/*", "v1/requests/*"], send = ["publish"] }
+  }
+
+  # Each of these has its own statement, which names resources. The other needs take none.
+  scoped_actions = ["eks:DescribeCluster", "ssm:SendCommand"]
+
+  statements = {
+    for name, f in local.functions : name => concat(
+      [
+        {
+          Action   = ["logs:CreateLogStream", "logs:PutLogEvents"]
+          Resource = ["${aws_cloudwatch_log_group.this[name].arn}:*"]
+        },
+        # With no prefix: S3 answers "no such key" only to those who may list.
+        { Action = ["s3:ListBucket"], Resource = [local.bucket] },
+        {
+          Action   = ["s3:GetObject"]
+          Resource = formatlist("${local.bucket}/%s", concat(["config/*", "v1/*"], name == "api" ? ["answers/*"] : []))
+        },
+        { Action = ["s3:PutObject"], Resource = formatlist("${local.bucket}/%s", local.access[f.step].put) },
+        { Action = ["s3:DeleteObject"], Resource = formatlist("${local.bucket}/%s", local.access[f.step].delete) },
+        {
+          Action = ["sqs:SendMessage"]
+          Resource = concat(
+            # A publisher sends only to itself, to go on where its time ran out.
+            [
+              for other, worker in local.workers : aws_sqs_queue.work[other].arn
+              if contains(local.access[f.step].send, worker.step) && (f.step != "publish" || other == name)
+            ],
+            name == "trigger" ? [aws_sqs_queue.dead_letters.arn] : [],
+          )
+        },
+        {
+          Action   = ["sqs:ChangeMessageVisibility", "sqs:DeleteMessage", "sqs:GetQueueAttributes", "sqs:ReceiveMessage"]
+          Resource = [for other, queue in aws_sqs_queue.work : queue.arn if other == name]
+        },
+        { Action = sort(setsubtract(f.needs.aws, local.scoped_actions)), Resource = ["*"] },
+        {
+          Action = ["secretsmanager:GetSecretValue"]
+          # An ARN may be written without its random suffix.
+          Resource = flatten([for secret in f.needs.secrets : [secret, "${secret}-??????"]])
+        },
+        {
+          Action   = ["eks:DescribeCluster"]
+          Resource = [for cluster in f.needs.clusters : startswith(cluster, "arn:") ? cluster : "arn:${local.partition}:eks:${local.here}:cluster/${cluster}"]
+        },
+      ],
+      [for statement in local.ssm_statements : statement if contains(f.needs.aws, "ssm:SendCommand")],
+      [for statement in local.vpc_statements : statement if var.vpc != null && f.kind != ""],
+    )
+  }
+
+  # Lambda makes the function's interfaces with its role. The function's own code may not.
+  interface_actions = [
+    "ec2:AssignPrivateIpAddresses",
+    "ec2:CreateNetworkInterface",
+    "ec2:DeleteNetworkInterface",
+    "ec2:DescribeNetworkInterfaces",
+    "ec2:DescribeSubnets",
+    "ec2:UnassignPrivateIpAddresses",
+  ]
+  vpc_statements = [
+    { Action = local.interface_actions, Resource = ["*"] },
+    {
+      Effect    = "Deny"
+      Action    = local.interface_actions
+      Resource  = ["*"]
+      Condition = { ArnLike = { "lambda:SourceFunctionArn" = "arn:${local.partition}:lambda:${local.here}:function:${var.name}-*" } }
+    },
+  ]
+}
+
+resource "aws_iam_role" "this" {
+  for_each = local.functions
+
+  # Roles are global, so the same name in a second region needs another.
+  name                 = "${var.name}-${each.key}-${substr(sha256(local.here), 0, 6)}"
+  permissions_boundary = var.permissions_boundary
+  tags                 = var.tags
+  assume_role_policy = jsonencode({
+    Version   = "2012-10-17"
+    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "lambda.amazonaws.com" } }]
+  })
+}
+
+resource "aws_iam_role_policy" "this" {
+  for_each = local.functions
+
+  name = "fabricmap"
+  role = aws_iam_role.this[each.key].name
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [
+      for statement in local.statements[each.key] : merge({ Effect = "Allow" }, statement)
+      if length(statement.Action) > 0 && length(statement.Resource) > 0
+    ]
+  })
+}

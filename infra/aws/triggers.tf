@@ -1,0 +1,96 @@
+locals {
+  trigger = aws_lambda_function.this["trigger"]
+  minutes = local.seconds.schedule / 60
+  rules = merge(
+    { schedule = { schedule = "rate(${local.minutes} minute${local.minutes == 1 ? "" : "s"})", pattern = null } },
+    {
+      for name in ["instances"] : name => {
+        schedule = null
+        pattern = jsonencode({
+          source        = ["aws.ec2"]
+          "detail-type" = ["EC2 Instance State-change Notification"]
+          detail        = { state = ["running", "stopped", "terminated"] }
+        })
+      } if anytrue([for source in module.packaging.sources : source.run_on == null])
+    },
+  )
+}
+
+resource "aws_cloudwatch_event_rule" "this" {
+  for_each = local.rules
+
+  name                = "${var.name}-${each.key}"
+  event_pattern       = each.value.pattern
+  schedule_expression = each.value.schedule
+  tags                = var.tags
+}
+
+resource "aws_lambda_permission" "rule" {
+  for_each = local.rules
+
+  statement_id  = each.key
+  action        = "lambda:InvokeFunction"
+  function_name = local.trigger.function_name
+  principal     = "events.amazonaws.com"
+  source_arn    = aws_cloudwatch_event_rule.this[each.key].arn
+}
+
+resource "aws_cloudwatch_event_target" "this" {
+  for_each = local.rules
+
+  rule = aws_cloudwatch_event_rule.this[each.key].name
+  arn  = local.trigger.arn
+
+  depends_on = [aws_lambda_permission.rule]
+}
+
+resource "aws_lambda_permission" "bucket" {
+  statement_id   = "bucket"
+  action         = "lambda:InvokeFunction"
+  function_name  = local.trigger.function_name
+  principal      = "s3.amazonaws.com"
+  source_arn     = aws_s3_bucket.store.arn
+  source_account = local.account
+}
+
+# For writers that cannot reach the queues: a site with a new graph, and the command line.
+resource "aws_s3_bucket_notification" "store" {
+  bucket = aws_s3_bucket.store.id
+
+  dynamic "lambda_function" {
+    for_each = merge(
+      { "v1/targets/" = "/order.json" },
+      { for name, source in module.packaging.sources : "v1/sources/${name}/" => "/head.json" if source.run_on != null },
+    )
+    content {
+      lambda_function_arn = local.trigger.arn
+      events              = ["s3:ObjectCreated:*"]
+      filter_prefix       = lambda_function.key
+      filter_suffix       = lambda_function.value
+    }
+  }
+
+  depends_on = [aws_lambda_permission.bucket]
+}
+
+resource "aws_lambda_function_event_invoke_config" "trigger" {
+  function_name                = local.trigger.function_name
+  maximum_event_age_in_seconds = 3600
+
+  destination_config {
+    on_failure {
+      destination = aws_sqs_queue.dead_letters.arn
+    }
+  }
+}
+
+resource "aws_lambda_invocation" "refresh" {
+  function_name = local.trigger.function_name
+  input         = jsonencode({ source = "fabricmap", "detail-type" = "Deployed" })
+  triggers = merge(
+    { config = module.packaging.document.key },
+    { for name, package in module.packaging.packages : name => package.fingerprint },
+  )
+
+  depends_on = [aws_lambda_event_source_mapping.work, aws_eks_access_entry.this, aws_ssm_document.slurm, module.rbac]
+}
