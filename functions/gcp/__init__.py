@@ -1,0 +1,1 @@
+"""Cloud Run functions: `api`, `trigger`, and `worker` for the discover and publish functions."""

@@ -1,0 +1,128 @@
+# The store, and who may touch which of its keys.
+
+resource "google_storage_bucket" "store" {
+  project                     = local.project
+  name                        = local.unique_name
+  location                    = var.region
+  labels                      = var.tags
+  force_destroy               = var.force_destroy
+  uniform_bucket_level_access = true
+  public_access_prevention    = "enforced"
+
+  versioning {
+    enabled = true
+  }
+
+  lifecycle_rule {
+    condition {
+      days_since_noncurrent_time = 7
+    }
+    action {
+      type = "Delete"
+    }
+  }
+}
+
+resource "google_storage_bucket_object" "config" {
+  bucket       = google_storage_bucket.store.name
+  name         = module.packaging.document.key
+  content      = module.packaging.document.content
+  content_type = "application/json"
+
+  lifecycle {
+    create_before_destroy = true # the functions' previous revisions still read theirs
+  }
+}
+
+locals {
+  # A pattern is a prefix, or PREFIX*SUFFIX. Replacing an object takes `create` and `delete`.
+  written_by = {
+    trigger  = []
+    api      = ["v1/requests/", "v1/targets/*/spec.json", "v1/targets/*/order.json"]
+    discover = ["v1/requests/", "v1/sources/"]
+    publish  = ["v1/requests/", "v1/targets/"]
+  }
+  function_keys = {
+    for name, function in local.functions : name => {
+      get    = ["config/", "v1/"]
+      create = local.written_by[function.step]
+      delete = local.written_by[function.step]
+    }
+  }
+
+  owned_by_site = {
+    for name, site in module.packaging.sites :
+    name => concat(formatlist("v1/sources/%s/", site.sources), formatlist("v1/targets/%s/", site.targets))
+  }
+  site_keys = {
+    for name, site in module.packaging.sites : name => {
+      get = concat(
+        ["config/"],
+        local.owned_by_site[name],
+        [for target in site.targets : "v1/sources/${module.packaging.targets[target].source}/"],
+      )
+      create = local.owned_by_site[name]
+      delete = concat(
+        local.owned_by_site[name],
+        formatlist("v1/requests/pending/%s/", site.sources),
+        [for target in site.targets : "v1/requests/pending/${module.packaging.targets[target].source}/${target}/"],
+      )
+    }
+  }
+
+  # Holder => its bindings. A condition may have 12 operators, and no condition can narrow a list.
+  objects = "projects/_/buckets/${google_storage_bucket.store.name}/objects"
+  bucket_bindings = {
+    for holder, keys in merge(local.function_keys, { for name, keys in local.site_keys : "site-${name}" => keys }) :
+    holder => merge({ list = { role = google_project_iam_custom_role.objects["list"].name, condition = [] } }, [
+      for verb, patterns in keys : {
+        for number, chunk in chunklist(patterns, 6) : "${verb}-${number}" => {
+          role = google_project_iam_custom_role.objects[verb].name
+          condition = [join(" || ", [
+            for pattern in chunk : format("(%s)", join(" && ", concat(
+              ["resource.name.startsWith('${local.objects}/${split("*", pattern)[0]}')"],
+              strcontains(pattern, "*") ? ["resource.name.endsWith('${split("*", pattern)[1]}')"] : [],
+            )))
+          ])]
+        }
+      }
+    ]...)
+  }
+  bucket_members = merge(local.members, { for site, member in var.site_members : "site-${site}" => member })
+}
+
+resource "google_project_iam_custom_role" "objects" {
+  for_each = toset(["get", "list", "create", "delete"])
+
+  project     = local.project
+  role_id     = "${local.role_prefix}_${each.key}"
+  title       = "${var.name}: ${each.key} objects"
+  permissions = ["storage.objects.${each.key}"]
+
+  lifecycle {
+    precondition {
+      condition     = length(setsubtract(keys(var.site_members), keys(module.packaging.sites))) == 0
+      error_message = "Each key of site_members must be the runOn of a source or target."
+    }
+  }
+}
+
+resource "google_storage_bucket_iam_member" "store" {
+  for_each = merge([
+    for holder, bindings in local.bucket_bindings :
+    { for key, binding in bindings : "${holder}/${key}" => merge(binding, { holder = holder }) }
+    if contains(keys(local.bucket_members), holder)
+  ]...)
+
+  bucket = google_storage_bucket.store.name
+  role   = each.value.role
+  member = local.bucket_members[each.value.holder]
+
+  dynamic "condition" {
+    for_each = each.value.condition
+    content {
+      title      = each.key
+      expression = condition.value
+    }
+  }
+}

@@ -1,0 +1,135 @@
+# The functions, each with its own service account, and who may call them.
+
+locals {
+  # A service account's id has at most 30 characters.
+  account_ids = {
+    for name in concat(keys(local.functions), ["invoker", "builder"]) : name => (
+      length("${var.name}-${name}") <= 30
+      ? "${var.name}-${name}"
+      : "${substr("${var.name}-${name}", 0, 25)}-${substr(sha256(name), 0, 4)}"
+    )
+  }
+  members = { for name, account in google_service_account.function : name => "serviceAccount:${account.email}" }
+
+  # Cloud Run's deterministic address, since a function must know its own before it exists.
+  urls = {
+    for name in keys(local.functions) :
+    name => "https://${var.name}-${name}-${local.project_number}.${var.region}.run.app"
+  }
+}
+
+resource "google_service_account" "function" {
+  for_each = local.functions
+
+  project      = local.project
+  account_id   = local.account_ids[each.key]
+  display_name = "${var.name}: the ${each.key} function"
+}
+
+resource "google_service_account" "invoker" {
+  project      = local.project
+  account_id   = local.account_ids["invoker"]
+  display_name = "${var.name}: signs the calls of Cloud Tasks and Pub/Sub"
+}
+
+resource "google_storage_bucket_object" "package" {
+  for_each = local.functions
+
+  bucket = google_storage_bucket.store.name
+  name   = "packages/${each.key}-${module.packaging.packages[each.key].fingerprint}.zip"
+  source = module.packaging.packages[each.key].path
+
+  lifecycle {
+    # The name tells the content. A fresh folder has no zip to compare with.
+    ignore_changes        = [detect_md5hash, source]
+    create_before_destroy = true
+  }
+}
+
+resource "google_cloudfunctions2_function" "this" {
+  for_each = local.functions
+
+  project  = local.project
+  location = var.region
+  name     = "${var.name}-${each.key}"
+  labels   = var.tags
+
+  build_config {
+    runtime           = "python312"
+    entry_point       = each.value.kind == "" ? each.key : "worker"
+    service_account   = google_service_account.builder.name
+    docker_repository = google_artifact_registry_repository.images.id
+
+    source {
+      storage_source {
+        bucket = google_storage_bucket.store.name
+        object = google_storage_bucket_object.package[each.key].name
+      }
+    }
+  }
+
+  service_config {
+    service_account_email = google_service_account.function[each.key].email
+    ingress_settings      = each.key == "api" ? "ALLOW_ALL" : "ALLOW_INTERNAL_ONLY"
+    available_cpu         = "1"
+    available_memory      = "${each.key == "trigger" ? 512 : var.memory_mb}Mi"
+    timeout_seconds       = each.value.kind == "" ? 60 : ceil(module.packaging.seconds.lease)
+    max_instance_count    = each.value.kind == "" ? 3 : local.tasks_at_once
+
+    # A step may need all the memory. A burst of events is cheapest in one process.
+    max_instance_request_concurrency = lookup({ api = 4, trigger = 8 }, each.key, 1)
+
+    environment_variables = {
+      FABRICMAP_CONFIG  = "gs://${google_storage_bucket.store.name}/${google_storage_bucket_object.config.name}"
+      FABRICMAP_INVOKER = google_service_account.invoker.email
+      FABRICMAP_QUEUES = jsonencode({
+        for name in local.sends_to[each.key] : name => { queue = local.queue_names[name], url = local.urls[name] }
+      })
+    }
+
+    direct_vpc_egress = var.vpc != null && each.value.kind != "" ? "VPC_EGRESS_PRIVATE_RANGES_ONLY" : null
+
+    dynamic "direct_vpc_network_interface" {
+      for_each = var.vpc != null && each.value.kind != "" ? [var.vpc] : []
+      content {
+        network    = var.vpc.network
+        subnetwork = var.vpc.subnetwork
+        tags       = var.vpc.tags
+      }
+    }
+  }
+
+  depends_on = [google_project_iam_member.builder, google_artifact_registry_repository_iam_member.builder]
+
+  lifecycle {
+    precondition {
+      condition     = length("${var.name}-${each.key}") <= 49
+      error_message = "${var.name}-${each.key} is over Cloud Run's 49 characters: shorten name."
+    }
+
+    precondition {
+      condition     = module.packaging.seconds.lease <= 600
+      error_message = "config: deadline must be at most 9m, since Cloud Tasks waits 10 minutes for a step."
+    }
+  }
+}
+
+resource "google_cloud_run_v2_service_iam_member" "invoker" {
+  for_each = { for name, function in local.functions : name => function if name != "api" }
+
+  project  = local.project
+  location = var.region
+  name     = google_cloudfunctions2_function.this[each.key].name
+  role     = "roles/run.invoker"
+  member   = "serviceAccount:${google_service_account.invoker.email}"
+}
+
+resource "google_cloud_run_v2_service_iam_member" "api" {
+  count = length(var.api_invokers)
+
+  project  = local.project
+  location = var.region
+  name     = google_cloudfunctions2_function.this["api"].name
+  role     = "roles/run.invoker"
+  member   = var.api_invokers[count.index]
+}

@@ -1,0 +1,69 @@
+# fabricmap on Cloud Run functions. See docs/platforms/gcp.md.
+
+terraform {
+  required_version = ">= 1.9"
+
+  required_providers {
+    google = {
+      source  = "hashicorp/google"
+      version = ">= 7.33"
+    }
+    random = {
+      source  = "hashicorp/random"
+      version = ">= 3.6"
+    }
+  }
+}
+
+module "packaging" {
+  source = "../packaging"
+
+  config   = var.config
+  store    = "gs://${google_storage_bucket.store.name}"
+  plugins  = var.plugins
+  packages = var.packages
+  runtime = {
+    platform = "x86_64-manylinux_2_28"
+    extras   = ["gcp"]
+    prune    = ["kubernetes/aio"]
+    files = {
+      "main.py"               = "functions/gcp/main.py"
+      "functions/__init__.py" = "functions/__init__.py"
+      "functions/gcp"         = "functions/gcp"
+      "constraints.txt"       = "requirements/all.txt"
+    }
+    # Cloud Build installs only the framework. Everything else is in the zip.
+    contents = { "requirements.txt" = "--constraint constraints.txt\nfunctions-framework\n" }
+  }
+}
+
+locals {
+  functions = module.packaging.functions
+  workers   = { for name, function in local.functions : name => function if function.kind != "" }
+
+  # From the enabled APIs, so that whatever names the project waits for them.
+  project        = one(distinct([for api in google_project_service.api : api.project]))
+  project_number = data.google_project.this.number
+  unique_name    = "${var.name}-${random_id.deployment.hex}"
+  role_prefix    = replace(local.unique_name, "-", "_")
+}
+
+resource "google_project_service" "api" {
+  for_each = toset([
+    "artifactregistry", "cloudbuild", "cloudfunctions", "cloudresourcemanager", "cloudscheduler",
+    "cloudtasks", "iam", "logging", "monitoring", "pubsub", "run", "storage",
+  ])
+
+  project            = var.project_id
+  service            = "${each.key}.googleapis.com"
+  disable_on_destroy = false
+}
+
+data "google_project" "this" {
+  project_id = var.project_id
+}
+
+# Buckets share one namespace, and the name of a deleted queue or role stays taken for days.
+resource "random_id" "deployment" {
+  byte_length = 4
+}
