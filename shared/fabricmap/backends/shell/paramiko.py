@@ -4,10 +4,11 @@ import io
 import logging
 import shlex
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 
 import paramiko
@@ -20,6 +21,8 @@ from fabricmap.errors import BadInput, Permanent, Transient
 
 _SSH_PORT = 22
 _CONNECT_SECONDS = 15
+_KEY_SECONDS = 60
+_key_lock = threading.Lock()
 
 # Its thread logs a traceback for each failure that it also raises.
 logging.getLogger("paramiko").setLevel(logging.CRITICAL)
@@ -38,7 +41,8 @@ class ParamikoSsh:
         ssh = self._ssh
         with paramiko.SSHClient() as client:
             self._trust(client)
-            key = self._key
+            with _key_lock:
+                key = _read_key(ssh.key_secret or "", time.monotonic() // _KEY_SECONDS)
             # Paramiko's own timeouts are for one read. Closing the connection ends any wait.
             watchdog = threading.Timer(timeout, client.close)
             watchdog.start()
@@ -52,7 +56,7 @@ class ParamikoSsh:
                     raise Transient(f"ssh to {ssh.host} failed: {error}") from None
                 raise Permanent(f"ssh: {ssh.host} refused the key for user {ssh.user}") from None
             except (paramiko.SSHException, OSError, EOFError) as error:
-                raise Transient(f"ssh to {ssh.host} failed: {error or 'it hung up'}") from None
+                raise Transient(f"ssh to {ssh.host} failed: {str(error) or 'it hung up'}") from None
             finally:
                 watchdog.cancel()
         if done.status < 0:
@@ -91,14 +95,16 @@ class ParamikoSsh:
             what = "hostKey" if ssh.host_key else ssh.known_hosts_file
             raise BadInput(f"{what}: a host key is written as `ssh-ed25519 AAAA...`") from None
 
-    @cached_property
-    def _key(self) -> paramiko.PKey:
-        secret = read_secret(self._ssh.key_secret or "")
-        # Paramiko tells a key's type only from a file on disk.
-        for kind in (paramiko.Ed25519Key, paramiko.ECDSAKey, paramiko.RSAKey):
-            with suppress(paramiko.SSHException, ValueError, IndexError):
-                return kind.from_private_key(io.StringIO(secret.content.strip() + "\n"))
-        raise secret.fault("not an Ed25519, ECDSA or RSA private key without a passphrase")
+
+@lru_cache(maxsize=8)
+def _read_key(reference: str, period: float) -> paramiko.PKey:
+    """Read once a period: a sweep signs in to thousands of hosts, and keys get rotated."""
+    secret = read_secret(reference)
+    # Paramiko tells a key's type only from a file on disk.
+    for kind in (paramiko.Ed25519Key, paramiko.ECDSAKey, paramiko.RSAKey):
+        with suppress(paramiko.SSHException, ValueError, IndexError):
+            return kind.from_private_key(io.StringIO(secret.content.strip() + "\n"))
+    raise secret.fault("not an Ed25519, ECDSA or RSA private key without a passphrase")
 
 
 def _execute(client: paramiko.SSHClient, command: str, stdin: bytes) -> Completed:

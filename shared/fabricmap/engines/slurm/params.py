@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -59,6 +59,8 @@ class Shape(Params):
 class TopologyParams(Shape):
     """One entry of topology.yaml."""
 
+    members_by: ClassVar[str] = "nodes or partition"
+
     plugin: Literal["topology/tree", "topology/block", "topology/flat"] = Field(
         description="Kind of topology."
     )
@@ -80,7 +82,7 @@ class TopologyParams(Shape):
         if self.block_name and self.plugin != BLOCK:
             raise ValueError(f"blockName needs plugin {BLOCK}")
         if self.plugin != FLAT and not self.has_members():
-            raise ValueError(f"{self.plugin} needs nodes or partition, and nodes may not be empty")
+            raise ValueError(f"{self.plugin} needs {self.members_by}, and not empty")
         return self
 
     def has_members(self) -> bool:

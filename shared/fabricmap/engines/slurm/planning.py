@@ -5,18 +5,11 @@ from dataclasses import dataclass
 from fabricmap.engines.base import Change, Plan
 from fabricmap.engines.slurm.compare import differences, losing, node_changes, same_order
 from fabricmap.engines.slurm.controller import Action
+from fabricmap.engines.slurm.ownership import BANNER, PLACEHOLDER, all_alike, all_flat
 from fabricmap.engines.slurm.params import SlurmParams
 from fabricmap.engines.slurm.reading import read_file
-from fabricmap.engines.slurm.situation import BANNER, PLACEHOLDER, Situation
-from fabricmap.engines.slurm.topology import (
-    BLOCK,
-    CONF_NAME,
-    NO_TOPOLOGY,
-    Block,
-    Switch,
-    Topologies,
-    Topology,
-)
+from fabricmap.engines.slurm.situation import Situation
+from fabricmap.engines.slurm.topology import Topologies, Topology
 from fabricmap.engines.slurm.writing import write_file
 from fabricmap.graph import Finding
 from fabricmap.graph.hostlist import abbreviate
@@ -53,22 +46,15 @@ def plan_publication(params: SlurmParams, wanted: Topologies, now: Situation) ->
         changes += [] if rewrite else stale
 
     findings = _overridden(effective, now)
-    remedy = now.unread or "run `scontrol reconfigure`, or set `reconfigure: true`"
-    not_loaded = f"{path} is written, not loaded: {remedy}"
-    if now.unread or (stale and not load):
-        findings.append(Finding("not-loaded", not_loaded))
     if not rewrite and differences(now.written, wanted, now.known):
         message = f"{path} lists its blocks out of fabric order; the next change reorders them"
         findings.append(Finding("block-order", message))
-
-    hold = ""
-    if rewrite and now.keeper == "other" and not params.adopt:
-        what = "a symlink" if now.report.is_link else "a file that fabricmap did not write"
-        hold = f"{path} is {what}; stop whatever keeps it, then set `adopt: true`"
-    elif rewrite and (refusal := now.refusal(wanted)):
-        hold = f"{path} is left as it is, because Slurm would refuse the new one: {refusal}"
-    elif not rewrite and params.reconfigure and now.unread:
-        hold = not_loaded
+    hold = _why_not_write(path, params.adopt, wanted, now) if rewrite else ""
+    if not hold and (now.unread or (stale and not load)):
+        remedy = now.unread or "run `scontrol reconfigure`, or set `reconfigure: true`"
+        findings.append(Finding("not-loaded", f"{path} is written, not loaded: {remedy}"))
+        if params.reconfigure and not rewrite:
+            hold = findings.pop().message
     return SlurmPlan(
         changes=tuple(changes),
         losing=losing(now.previous, wanted, params.plugins(), now.running),
@@ -95,6 +81,14 @@ def plan_withdrawal(params: SlurmParams, now: Situation) -> SlurmPlan:
         action, change = "install", Change("change", "file", path, "", "all nodes alike")
     load = params.reconfigure and not now.unread
     return SlurmPlan(changes=(change,), action=action, old=now.report.content, new=new, load=load)
+
+
+def _why_not_write(path: str, adopt: bool, wanted: Topologies, now: Situation) -> str:
+    if now.keeper == "other" and not adopt:
+        what = "a symlink" if now.report.is_link else "a file that fabricmap did not write"
+        return f"{path} is {what}; stop whatever keeps it, then set `adopt: true`"
+    refusal = now.refusal(wanted)
+    return refusal and f"{path} is left as it is, because Slurm would refuse the new one: {refusal}"
 
 
 def _not_loaded(wanted: Topologies, now: Situation) -> list[Change]:
@@ -137,13 +131,7 @@ def _can_return(adopted: bytes, now: Situation) -> bool:
 
 
 def _neutral(now: Situation) -> Topologies:
-    """A loadable file that prefers no node to another."""
     if now.yaml:
         used = {keys.get("Topology") for keys in now.report.partitions.values()}
-        names = sorted({*now.written, *filter(None, used)}) or [CONF_NAME]
-        return {name: Topology(name, name == names[0]) for name in names}
-    nodes = sorted(now.known)
-    if now.report.plugin == BLOCK:
-        sizes = (max(1, len(nodes)),)
-        return {CONF_NAME: Topology(blocks=[Block(NO_TOPOLOGY, nodes)], sizes=sizes)}
-    return {CONF_NAME: Topology(switches=[Switch(NO_TOPOLOGY, (), nodes)])}
+        return all_flat({*now.written, *filter(None, used)})
+    return all_alike(now.report.plugin, now.known)

@@ -1,19 +1,13 @@
 """What a controller's report means: whose file it is, and whether Slurm reads it."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from fabricmap.engines.slurm.controller import Report
+from fabricmap.engines.slurm.ownership import PLACEHOLDER, Keeper, keeper_of
 from fabricmap.engines.slurm.reading import read_file
 from fabricmap.engines.slurm.rules import RELAXED, flaw
 from fabricmap.engines.slurm.topology import BLOCK, CONF_NAME, TREE, Topologies
-
-BANNER = "# Written by fabricmap, which overwrites changes made here.\n"
-PLACEHOLDER = "# Left by `fabricmap unpublish` so that Slurm can start. Replace it freely.\n"
-_TOPOGRAPH_BANNER = re.compile(r"\n#+\n#.*\n#.*plugin.*\n#+\n")
-_CONTENT = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -26,14 +20,8 @@ class Situation:
         return (self.report.content or b"").decode(errors="replace")
 
     @cached_property
-    def keeper(self) -> Literal["nobody", "fabricmap", "topograph", "other"]:
-        if self.report.is_link:
-            return "other"
-        if BANNER.strip() in self.text:
-            return "fabricmap"
-        if self.text.startswith(PLACEHOLDER) or not _CONTENT.search(self.text):
-            return "nobody"
-        return "topograph" if _TOPOGRAPH_BANNER.match(self.text) else "other"
+    def keeper(self) -> Keeper:
+        return "other" if self.report.is_link else keeper_of(self.text)
 
     @cached_property
     def written(self) -> Topologies:

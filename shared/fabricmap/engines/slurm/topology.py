@@ -53,6 +53,11 @@ class Topology:
         return TREE if self.switches else BLOCK if self.blocks else FLAT
 
     @cached_property
+    def units(self) -> frozenset[str]:
+        """The names of its switches or blocks."""
+        return frozenset([each.name for each in self.switches] + [b.name for b in self.blocks])
+
+    @cached_property
     def places(self) -> Mapping[str, Place]:
         places: dict[str, Place] = {}
         for block in self.blocks:

@@ -1,0 +1,155 @@
+"""The writes that bring the ConfigMap, and then the Nodes, to what was rendered."""
+
+from collections.abc import Mapping
+
+from fabricmap.backends.cluster.api import NODES, Write
+from fabricmap.engines.base import Change
+from fabricmap.engines.labels.writes import WritePlan, change_of
+from fabricmap.engines.slinky.configmap import NO_ANNOTATIONS, annotations, file_text, write_key
+from fabricmap.engines.slinky.dynamic import lacks_unit
+from fabricmap.engines.slinky.params import SlinkyParams
+from fabricmap.engines.slinky.rendering import SlinkyOutput
+from fabricmap.engines.slinky.state import SlinkyState
+from fabricmap.engines.slinky.workers import SPEC_ANNOTATION
+from fabricmap.engines.slurm.compare import differences, losing, node_changes
+from fabricmap.engines.slurm.ownership import PLACEHOLDER, all_alike, all_flat
+from fabricmap.engines.slurm.rules import RELAXED, flaw
+from fabricmap.engines.slurm.topology import CONF_NAME, Topologies
+from fabricmap.engines.slurm.writing import write_file
+from fabricmap.graph import Finding
+
+
+def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) -> WritePlan:
+    findings = _not_loaded(params, output, state)
+    changes, first, hold = _file_changes(params, output, state), [], ""
+    adopted = state.owned.get("adopted")
+    if changes:
+        text = file_text(params, output.file, state)
+        first.append(write_key(params, state, text, annotations(params, output.file)))
+        hold = _why_not_write(params, output.file, state)
+        adopted = state.text if state.keeper in ("other", "topograph") else adopted
+
+    specs = dict(output.specs)
+    if params.config_update_mode == "none" and state.written:
+        refused = [host for host, spec in specs.items() if lacks_unit(state.written, spec)]
+        if refused:
+            problem = f"not annotated, as {_key(params)} lacks their top switch or block"
+            findings.append(Finding.about("unit-missing", problem, refused))
+        specs |= {host: state.hosts[host].spec or "" for host in refused}
+    ours = _annotated(params, state)
+    node_lines, second = _annotate({**dict.fromkeys(ours, ""), **specs}, state)
+    switches = (switch for each in output.topologies.values() for switch in each.switches)
+    return WritePlan(
+        changes=(*changes, *node_lines),
+        stages=(first, second),
+        losing=losing(output.previous, output.topologies, params.plugins(), state.workers),
+        hold=hold,
+        findings=tuple(findings),
+        owned={
+            "adopted": adopted,
+            "annotated": sorted(ours | output.specs.keys()),
+            "hosts": state.host_of,
+            "missing": state.missing,
+            "labels": {s.name: s.label for s in switches if s.label and params.config_update_mode},
+        },
+    )
+
+
+def plan_withdrawal(params: SlinkyParams, state: SlinkyState) -> WritePlan:
+    ours = _annotated(params, state)
+    changes, first = _annotate(dict.fromkeys(ours, ""), state)
+    second = []
+    if state.keeper == "fabricmap" and params.config_update_mode != "none":
+        # The key stays: slurmctld would not start without the file.
+        if params.topologies:
+            neutral = all_flat(state.written.keys() | params.topologies.keys())
+        else:
+            neutral = all_alike(params.plugins()[CONF_NAME], state.workers)
+        adopted = state.owned.get("adopted")
+        text = adopted or write_file(neutral, yaml=bool(params.topologies), banner=PLACEHOLDER)
+        second.append(write_key(params, state, text, NO_ANNOTATIONS))
+        after = "as adopted" if adopted else "all nodes alike"
+        changes.append(Change("change", "key", _key(params), "", after))
+    owned = {**state.owned, "annotated": sorted(ours)}
+    return WritePlan(changes=tuple(changes), stages=(first, second), owned=owned)
+
+
+def _file_changes(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) -> list[Change]:
+    if params.config_update_mode == "none" or not state.workers:
+        return []
+    old, new, ours = state.written, output.file, state.keeper == "fabricmap"
+    # Topograph lists blocks by name. That alone is not worth a reconfigure.
+    edits = differences(old, new, order=ours)
+    if params.config_update_mode == "skeleton-only":
+        differs = _outline(old) != _outline(new) if ours else _lacks_a_place(old, output)
+    else:
+        differs = bool(flaw(old, RELAXED, ()))
+    if not (edits or differs):
+        return []
+    return [Change("add" if state.text is None else "change", "key", _key(params)), *edits]
+
+
+def _outline(file: Topologies) -> object:
+    return {
+        name: (each.units, [block.name for block in each.blocks]) for name, each in file.items()
+    }
+
+
+def _lacks_a_place(file: Topologies, output: SlinkyOutput) -> bool:
+    for name, topology in output.topologies.items():
+        used = output.file[name].units & {place[-1] for place in topology.places.values()}
+        if name not in file or not used <= file[name].units:
+            return True
+    return False
+
+
+def _why_not_write(params: SlinkyParams, file: Topologies, state: SlinkyState) -> str:
+    if state.keeper == "other" and not params.adopt:
+        return (
+            f"{_key(params)} has a value that fabricmap did not write; take it out of whatever "
+            "keeps it, such as Helm's values, or set `adopt: true`"
+        )
+    if params.topology_config_path == ("topology.conf" if params.topologies else "topology.yaml"):
+        return (
+            f"Slurm would refuse {_key(params)}: topologyConfigPath is topology.yaml with "
+            "`topologies`, and topology.conf without"
+        )
+    problem = flaw(file, RELAXED, ())
+    return problem and f"Slurm would refuse the new {_key(params)}: {problem}"
+
+
+def _annotated(params: SlinkyParams, state: SlinkyState) -> set[str]:
+    """The Nodes whose annotation is ours. Elsewhere it may be another Slurm cluster's."""
+    hosts = {*state.owned.get("annotated", ())}
+    hosts.update(state.host_of.values() if params.use_dynamic_nodes else ())
+    return {host for host in hosts if host in state.hosts and state.hosts[host].spec is not None}
+
+
+def _annotate(specs: Mapping[str, str], state: SlinkyState) -> tuple[list[Change], list[Write]]:
+    changes, writes = [], []
+    for name, spec in sorted(specs.items()):
+        host = state.hosts[name]
+        if host.spec != (spec or None):
+            patch = {"metadata": {"annotations": {SPEC_ANNOTATION: spec or None}}}
+            writes.append(Write("patch", NODES, name, patch, uid=host.uid))
+            changes.append(change_of("annotation", name, host.spec or "", spec))
+    return changes, writes
+
+
+def _not_loaded(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) -> list[Finding]:
+    wrong = {
+        change.name
+        for name, loaded in (state.loaded or {}).items()
+        if (wanted := output.topologies.get(name))
+        for change in node_changes(loaded, wanted, list(filter(wanted.has_place, state.workers)))
+        if state.workers[change.name].ready
+    }
+    problem = (
+        f"Slurm has not loaded their place; if that lasts, check that {params.config_map} is in "
+        "the Controller's configFileRefs, and TopologyPlugin"
+    )
+    return [Finding.about("not-loaded", problem, wrong)] if wrong else []
+
+
+def _key(params: SlinkyParams) -> str:
+    return f"{params.topology_config_path} in ConfigMap {params.config_map}"

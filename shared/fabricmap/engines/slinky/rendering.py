@@ -1,0 +1,147 @@
+"""From the graph and the cluster's state to the file and the annotations."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from fabricmap.engines.base import Output
+from fabricmap.engines.slinky.configmap import manifest
+from fabricmap.engines.slinky.dynamic import filled, places_in, skeleton, spec_of
+from fabricmap.engines.slinky.params import SlinkyParams
+from fabricmap.engines.slinky.state import SlinkyState
+from fabricmap.engines.slinky.workers import SPEC_ANNOTATION
+from fabricmap.engines.slurm.layout import Layout, Site
+from fabricmap.engines.slurm.topology import BLOCK, Topologies, Topology
+from fabricmap.errors import BadInput
+from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph.join import Join, join
+
+NO_POD = "its slurmd pod is gone"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlinkyOutput(Output):
+    topologies: Topologies  # with every node
+    file: Topologies  # as the ConfigMap should have them
+    previous: Topologies
+    specs: Mapping[str, str]  # by Kubernetes Node
+
+
+def render(graph: Graph, params: SlinkyParams, state: SlinkyState) -> SlinkyOutput:
+    previous = _previous(graph, params, state)
+    findings = []
+    if state.nameless:
+        problem = "these pods have no host name, so no Slurm name"
+        findings.append(Finding.about("unnamed-pod", problem, state.nameless))
+    if state.nodes is not None and not state.workers:
+        problem = (
+            f"namespace {params.namespace} has no ready pod that matches "
+            f"{params.pod_selector.text} on a selected node"
+        )
+        if not state.written:
+            raise BadInput(f"{problem}; check namespace, podSelector and nodeSelector")
+        findings.append(Finding("no-pods", f"{problem}, so the topology stays as it is"))
+        output = SlinkyOutput(
+            text="", topologies=previous, file=state.written, previous=previous, specs={}
+        )
+    else:
+        layout = Layout(graph, params, _site(graph, params, state, previous))
+        findings += layout.findings
+        file = layout.topologies
+        if params.config_update_mode == "skeleton-only":
+            file = {name: skeleton(topology) for name, topology in file.items()}
+        output = SlinkyOutput(
+            text="",
+            placed=layout.placed,
+            unplaced=layout.unplaced,
+            topologies=layout.topologies,
+            file=file,
+            previous=previous,
+            specs={},
+        )
+    specs = _specs(output, state) if params.use_dynamic_nodes else {}
+    # A Node manifest would create the Node if it were gone, so these are only shown.
+    shown = "".join(f"# Node {host}: {SPEC_ANNOTATION}={specs[host]}\n" for host in sorted(specs))
+    text = "" if params.config_update_mode == "none" else manifest(params, output.file, state)
+    return replace(output, text=text + shown, specs=specs, findings=tuple(findings))
+
+
+def _site(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topologies) -> Site:
+    forbidden = ":" if params.use_dynamic_nodes else ""  # it separates an annotation's path
+    if state.nodes is None:
+        return Site(join(graph, None), forbidden=forbidden)
+    selected = {}
+    for name, spec in params.topologies.items():
+        partition = (state.partitions or {}).get(spec.partition_to_ask() or "")
+        if spec.pod_selector.text:
+            members = [node for node, pod in state.workers.items() if name in pod.topologies]
+        elif partition is not None:
+            members = list(partition)
+        else:
+            continue
+        before = previous.get(name, Topology())
+        selected[name] = members + [node for node in state.missing if node in before.places]
+    return Site(
+        _join(graph, params, state, previous),
+        previous=previous,
+        held=state.held,
+        absent=state.missing.keys(),
+        partitions=state.partitions,
+        selected=selected,
+        forbidden=forbidden,
+    )
+
+
+def _join(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topologies) -> Join:
+    """Through the Kubernetes Node: a pod's name says nothing of the machine that it is on."""
+    host_of = {name: worker.host for name, worker in state.workers.items()}
+    if graph.requested:
+        requested = {id_: host_of.get(name, name) for id_, name in graph.requested.items()}
+        graph = replace(graph, requested=requested)
+    machines = join(graph, [state.hosts[host].node for host in sorted(set(host_of.values()))])
+    nodes = Join()
+    for name, host in host_of.items():
+        instance = machines.matched.get(host)
+        if domain := state.hosts[host].domain:
+            instance = (instance or Instance(host))._replace(domain=domain, subdomain="")
+        if instance:
+            nodes.matched[name] = instance
+        else:
+            nodes.unmatched[name] = machines.unmatched[host]
+    for name in state.missing:
+        if any(name in topology.places for topology in previous.values()):
+            nodes.unmatched[name] = NO_POD
+    label = params.accelerator_domain_source_label
+    has_domain = any(instance.domain for instance in nodes.matched.values())
+    if label and params.plugin == BLOCK and not has_domain and not previous:
+        raise BadInput(f"no node with a slurmd pod has the label {label}, so there is no block")
+    return nodes
+
+
+def _previous(graph: Graph, params: SlinkyParams, state: SlinkyState) -> Topologies:
+    """The file in use. Where it lists no nodes, their annotations say where they are."""
+    if not params.use_dynamic_nodes:
+        return state.written
+    labels = {name: id_ for id_, name in graph.switch_names.items() if not params.topologies}
+    labels |= state.owned.get("labels", {})
+    specs = {name: places_in(state.hosts[host].spec) for name, host in state.host_of.items()}
+    previous = dict(state.written)
+    for name, plugin in params.plugins().items():
+        file = previous.get(name, Topology(name))
+        places = {node: spec[name] for node, spec in specs.items() if name in spec}
+        if places and not file.places:
+            previous[name] = filled(file, plugin, places, labels)
+    return previous
+
+
+def _specs(output: SlinkyOutput, state: SlinkyState) -> dict[str, str]:
+    host_of = state.host_of if state.nodes is not None else {name: name for name in output.placed}
+    nodes_on = defaultdict(list)
+    for name, host in host_of.items():
+        nodes_on[host].append(name)
+    specs = {}
+    for host, nodes in nodes_on.items():
+        present = [node for node in nodes if node not in state.missing]
+        if spec := spec_of(output.topologies, present or nodes):
+            specs[host] = spec
+    return specs

@@ -1,0 +1,93 @@
+"""What the cluster has, with restarting slurmd pods counted as still there."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fabricmap.backends.cluster.api import CONFIG_MAPS, Cluster, Object
+from fabricmap.backends.cluster.nodes import annotations_of
+from fabricmap.backends.context import Context
+from fabricmap.engines.base import State
+from fabricmap.engines.slinky.params import SlinkyParams
+from fabricmap.engines.slinky.scontrol import Scontrol
+from fabricmap.engines.slinky.workers import Host, Worker, read_hosts, read_workers
+from fabricmap.engines.slurm.ownership import Keeper, keeper_of
+from fabricmap.engines.slurm.reading import read_file
+from fabricmap.engines.slurm.topology import Topologies
+from fabricmap.graph.join import Node
+
+_MANAGED_BY = ("topograph.run/topology-managed-by", "topograph.nvidia.com/topology-managed-by")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlinkyState(State):
+    """`owned` has `adopted` (the key's former value), `annotated` (Nodes), `labels` (switch ids
+    by name), and by Slurm name `hosts` and `missing` (since when it has no pod).
+    """
+
+    hosts: Mapping[str, Host] = field(default_factory=dict)
+    workers: Mapping[str, Worker] = field(default_factory=dict)  # by Slurm name
+    missing: Mapping[str, float] = field(default_factory=dict)  # within the grace period
+    host_of: Mapping[str, str] = field(default_factory=dict)  # for both of those, where known
+    nameless: Sequence[str] = ()
+    config_map: Object | None = None
+    text: str | None = None
+    keeper: Keeper = "nobody"
+    written: Topologies = field(default_factory=dict)
+    partitions: Mapping[str, Sequence[str]] | None = None
+    loaded: Topologies | None = None
+    now: float = 0
+
+
+def observe(
+    cluster: Cluster, params: SlinkyParams, context: Context, owned: Mapping[str, Any]
+) -> SlinkyState:
+    now, yaml = time.time(), bool(params.topologies)
+    config_map = cluster.get(CONFIG_MAPS, params.topology_configmap_name, params.namespace)
+    text = (config_map or {}).get("data", {}).get(params.topology_config_path)
+    keeper = _keeper(config_map, text or "")
+    written = {} if keeper == "nobody" else read_file(text or "", yaml=yaml)
+    hosts = read_hosts(cluster, params, context)
+    bound, nameless = read_workers(cluster, params, hosts)
+
+    last_host = owned.get("hosts", {})
+    published = {*last_host, *(node for each in written.values() for node in each.places)}
+    workers = {name: pod for name, pod in bound.items() if pod.ready or name in published}
+    selected = {name for name, host in hosts.items() if host.selected}
+    missing = {
+        name: since
+        for name in sorted(published - workers.keys())
+        if name not in last_host or last_host[name] in selected
+        if now - (since := owned.get("missing", {}).get(name, now)) < params.pod_grace_period
+    }
+    partitions = loaded = None
+    if params.partitions_to_ask() or params.check_loaded:
+        scontrol = Scontrol(cluster, params.namespace)
+        partitions = scontrol.partitions() if params.partitions_to_ask() else None
+        loaded = scontrol.loaded(params.plugins(), yaml=yaml) if params.check_loaded else None
+    return SlinkyState(
+        nodes=tuple(Node(name, running=name in workers) for name in (*workers, *missing)),
+        hosts=hosts,
+        workers=workers,
+        missing=missing,
+        host_of={name: last_host[name] for name in missing if name in last_host}
+        | {name: worker.host for name, worker in workers.items()},
+        nameless=nameless,
+        config_map=config_map,
+        text=text,
+        keeper=keeper,
+        written=written,
+        partitions=partitions,
+        loaded=loaded,
+        now=now,
+    )
+
+
+def _keeper(config_map: Object | None, text: str) -> Keeper:
+    keeper = keeper_of(text)
+    if keeper == "other" and config_map:
+        annotations = annotations_of(config_map)
+        if any(annotations.get(key) == "topograph" for key in _MANAGED_BY):
+            return "topograph"
+    return keeper
