@@ -17,6 +17,7 @@ from fabricmap.inputs.text import Text
 from fabricmap.providers.base import Scope
 from fabricmap.providers.lambdai import LambdaProvider
 from fabricmap.providers.nscale import NscaleProvider
+from tests.rigs.sshd import running_sshd
 from tests.standins.gpu_clouds import LambdaApi, NscaleApi
 from tests.standins.server import serving
 
@@ -251,3 +252,35 @@ def test_an_all_zero_cluster_is_no_domain():
 def test_bad_saved_input_is_refused(document, words):
     with pytest.raises(BadInput, match=f"saved: .*{words}"):
         parse(LambdaProvider, document)
+
+
+@pytest.mark.fault("A17")
+def test_nscale_asks_hosts_for_their_server_ids(nscale, tmp_path):
+    answers = [json.dumps({"meta": {"serverID": IDS[1], "regionID": "east"}}), '{"meta": {}}']
+    metadata = serving(lambda *call: Response(answers.pop(0))(*call))
+    with running_sshd(tmp_path / "sshd") as sshd, metadata as url:
+        login = {key: value for key, value in sshd.params.items() if key != "host"}
+        # The rig's host key is known under the first name only, so the second one fails.
+        params = {"hosts": "127.0.0.1,localhost", "ssh": login, "imdsUrl": f"{url}/meta_data.json"}
+        graph = nscale.discover(**params)
+        with pytest.raises(Transient, match="no host told its server id.*meta.serverID"):
+            nscale.discover(**params)
+    assert [each.names for each in graph.instances] == [(), ("127.0.0.1",), ()]
+    assert [(each.kind, each.nodes) for each in graph.findings] == [("unanswered", ("localhost",))]
+    with pytest.raises(BadInput, match="hosts needs imdsUrl"):
+        nscale.discover(hosts="127.0.0.1")
+
+
+def test_a_failure_midway_keeps_the_last_good_output(cloud, fabricmap, write, tmp_path):
+    name = {Lambda: "lambdai", Nscale: "nscale"}[type(cloud)]
+    source = {"provider": name, "params": cloud.params() | {"regions": ["east"]}}
+    output = tmp_path / "graph.json"
+    target = {"source": "s", "engine": "graph", "params": {"topologyConfigPath": str(output)}}
+    source["credentials"] = write("creds.yaml", cloud.creds)
+    config = write("c.yaml", {"pageSize": 2, "sources": {"s": source}, "targets": {"t": target}})
+    assert fabricmap("apply", "-c", config).status == 0
+    good, calls = output.read_text(), len(cloud.api.calls)
+    assert len(json.loads(good)["instances"]) == 3
+    cloud.api.script = {2 * calls - 1: Response(status=401)}
+    done = fabricmap("apply", "-c", config)
+    assert done.status == 1 and cloud.name in done.out + done.err and output.read_text() == good

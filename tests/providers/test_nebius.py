@@ -169,14 +169,15 @@ def test_a_hang_ends_at_the_deadline(cloud):
         discover(cloud, seconds=1)
 
 
-def test_a_web_server_or_an_untrusted_one_is_no_api(cloud, tmp_path):
+def test_a_web_server_or_an_untrusted_one_is_no_api(cloud, tmp_path, monkeypatch):
     pair = make_certificate(tmp_path)
     with pytest.raises(FabricmapError, match="Nebius API"):
         discover(cloud, seconds=0.5, caFile=pair[0])
     assert cloud.exchanges == 0
     page = serving(Response("<html>", mimetype="text/html"), ssl_context=pair)
-    with page as url, pytest.raises(FabricmapError, match="Nebius API"):
-        discover(cloud, seconds=0.5, url=url, caFile=pair[0])
+    monkeypatch.setenv("IAM_TOKEN", "s3cret")
+    with page as url, pytest.raises(Transient, match="Nebius API.*speaks no gRPC"):
+        discover(cloud, {"projectId": "project-1"}, url=url, caFile=pair[0])
 
 
 def test_bad_credentials_are_named(cloud):

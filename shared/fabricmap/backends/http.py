@@ -48,7 +48,7 @@ Url = Annotated[str, AfterValidator(check_url)]
 class Refused(Permanent):
     """The API answered with a status that no retry will change."""
 
-    def __init__(self, message: str, status: int) -> None:
+    def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
 

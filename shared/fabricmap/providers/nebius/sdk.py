@@ -38,6 +38,7 @@ _CAUSES = {
     "PERMISSION_DENIED": "the account needs the viewer role, to list the project's instances",
     "RESOURCE_EXHAUSTED": "throttled",
     "UNAUTHENTICATED": "the key or token was refused",
+    "UNAVAILABLE": "it cannot be reached, speaks no gRPC, or its TLS certificate is not trusted",
     "UNKNOWN": "is that a proxy that answers HTML, not gRPC?",
 }
 
@@ -95,6 +96,7 @@ class Compute:
         call = InstanceServiceClient(self._sdk).list(
             request, timeout=seconds, auth_timeout=seconds, auth_options=sign_in, retries=0
         )
+        call.wait_for_ready = False  # else a server that is down looks like one that hangs
         return call.wait()
 
 
