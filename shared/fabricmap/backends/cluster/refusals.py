@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from fabricmap.backends.cluster.api import Conflict, NotServed, Object, Resource
-from fabricmap.errors import FabricmapError, Permanent, Transient
+from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 
 
 class Gone(Transient):
@@ -33,9 +33,11 @@ def refusal(call: Call, code: int, body: bytes) -> FabricmapError:
     details = status.get("details") or {}
     said = " ".join(str(status.get("message", "")).split())[:500]
     message = f"cannot {call}: HTTP {code}{f': {said}' if said else ''}"
+    if code == 400 and call.verb == "list" and status.get("reason") == "BadRequest":
+        return BadInput(f"cannot {call}: bad selector: {said}")
     if code == 401:
         return Permanent(f"cannot {call}: the cluster does not accept our credentials (HTTP 401)")
-    if code == 403 and (" cannot " in said or not said):
+    if code == 403 and (re.search(r'User ".*" cannot ', said) or not said):
         return Permanent(f"missing RBAC permission to {call._replace(name='')}: {said or code}")
     if code == 404 and details.get("kind") == "namespaces":
         return Permanent(f"cannot {call}: namespace {call.namespace!r} does not exist")
