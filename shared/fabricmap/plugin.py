@@ -1,12 +1,13 @@
 """What a provider or an engine in another package may import. See docs/extending.md."""
 
 from fabricmap.backends.context import Context
+from fabricmap.backends.http import JsonApi, pages
 from fabricmap.engines.base import Change, Engine, EngineParams, Output, Plan, State, Workload
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.join import Node, join
 from fabricmap.inputs.params import Need, Needs, Params
-from fabricmap.inputs.text import Text
+from fabricmap.inputs.text import Text, read_text
 from fabricmap.providers.base import Credentials, Provider, ProviderParams, Scope
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Finding",
     "Graph",
     "Instance",
+    "JsonApi",
     "Need",
     "Needs",
     "Node",
@@ -35,4 +37,6 @@ __all__ = [
     "Transient",
     "Workload",
     "join",
+    "pages",
+    "read_text",
 ]

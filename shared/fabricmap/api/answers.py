@@ -6,9 +6,17 @@ from fabricmap.config.allow import Forbidden
 from fabricmap.config.request import Conflict
 from fabricmap.errors import BadInput, FabricmapError, Transient
 from fabricmap.pipeline.requests import Result, TooMany
+from fabricmap.reports.archive import NotFound
 
 _OF_RESULT = {"pending": 202, "done": 200, "held": 409, "input": 400, "transient": 502}
-_OF_ERROR = ((Forbidden, 403), (Conflict, 409), (BadInput, 400), (TooMany, 429), (Transient, 503))
+_OF_ERROR = (
+    (NotFound, 404),
+    (Forbidden, 403),
+    (Conflict, 409),
+    (BadInput, 400),
+    (TooMany, 429),
+    (Transient, 503),
+)
 
 
 def plain(text: str, status: int = 200) -> Response:

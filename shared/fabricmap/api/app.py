@@ -2,10 +2,9 @@
 
 import hmac
 import json
-import logging
 import re
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.resources import files
 
 from flask import Flask, Response, abort, g, request
@@ -15,18 +14,21 @@ from fabricmap.api import answers
 from fabricmap.api.metrics import Metrics
 from fabricmap.config import Source
 from fabricmap.config.request import Work, parse_request, resolve
-from fabricmap.errors import BadInput, FabricmapError, unknown
+from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.graph import codec
+from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.text import decode_text
 from fabricmap.limits import MAX_REQUEST_BYTES
 from fabricmap.pipeline.ledger import request_key
-from fabricmap.pipeline.records import Asked, Head
+from fabricmap.pipeline.records import Asked, Head, Version
 from fabricmap.pipeline.requests import result_of
 from fabricmap.pipeline.service import Pipeline
 from fabricmap.pipeline.status import timestamp
 from fabricmap.providers.model import ModelParams
+from fabricmap.reports.archive import Archive
+from fabricmap.reports.page import render_page
+from fabricmap.reports.picture import stored_picture
 
-log = logging.getLogger(__name__)
 _OPEN_PATHS = ("/healthz", "/metrics")
 
 
@@ -74,6 +76,7 @@ def create_app(
     app.get("/v1/topology")(routes.topology)
     app.get("/v1/status")(routes.status)
     app.get("/v1/graph")(routes.graph)
+    app.get("/v1/page")(routes.page)
     app.get("/v1/openapi.yaml")(routes.openapi)
     app.get("/healthz", endpoint="healthz")(lambda: answers.plain("OK\n"))
     app.get("/metrics")(routes.metrics.expose)
@@ -113,13 +116,13 @@ class _Routes:
     def status(self) -> Response:
         return _json({"targets": [asdict(status) for status in self.pipeline.statuses()]})
 
+    def page(self) -> Response:
+        picture = stored_picture(*self._graph())
+        picture = replace(picture, highlighted=frozenset(expand(request.args.get("nodes", ""))))
+        return Response(render_page(picture), mimetype="text/html")
+
     def graph(self) -> Response:
-        name, head = self._source()
-        wanted = request.args.get("seq")
-        versions = [each for each in head.history if wanted in (None, str(each.seq))]
-        if not versions:
-            abort(404, unknown("graph", wanted or "", (str(each.seq) for each in head.history)))
-        version = versions[-1]
+        _, name, head, version = self._graph()
         document = codec.encode(self.pipeline.ledger.graph(name, version))
         if version == head.current:
             document["findings"] = [finding._asdict() for finding in head.findings]
@@ -151,21 +154,10 @@ class _Routes:
             return answers.plain(f"{faked.error_message}\n", faked.topology_response_code)
         return answers.for_result(result_of(self.pipeline, asked))
 
-    def _source(self) -> tuple[str, Head]:
-        """The one that is named, or else the only one."""
-        configured, name = self.pipeline.config.sources, request.args.get("source")
-        known = list(configured)
-        if not known or (name and name not in known):
-            known += self.pipeline.ledger.names("sources")
-        if not name and len(known) > 1:
-            raise BadInput(f"name a source as ?source=NAME: {', '.join(known[:30])}")
-        name = name or next(iter(known), "")
-        if name not in known:
-            abort(404, unknown("source", name, known))
-        head = self.pipeline.ledger.head(name)
-        if head.current is None:
-            abort(404, f"source {name} has no graph yet")
-        return name, head
+    def _graph(self) -> tuple[Archive, str, Head, Version]:
+        archive = Archive(self.pipeline.config, self.pipeline.ledger, self.pipeline.clock())
+        name, head = archive.source(request.args.get("source"))
+        return archive, name, head, archive.version(head, request.args.get("at"))
 
 
 def _faked(sources: dict[str, Source]) -> ModelParams | None:

@@ -61,11 +61,28 @@ paths:
       summary: A source's canonical graph.
       parameters:
         - &source {name: source, in: query, description: By default the only one., schema: {type: string}}
-        - {name: seq, in: query, description: By default the latest., schema: {type: integer}}
+        - &at
+          name: at
+          in: query
+          description: A graph's number, the start of its digest, or a time. By default the latest.
+          schema: {type: string}
       responses:
         "200":
           description: The graph.
           content: {application/json: {schema: {$ref: "#/components/schemas/Graph"}}}
+        "400": {$ref: "#/components/responses/Bad"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "404": {$ref: "#/components/responses/Unknown"}
+        default: {$ref: "#/components/responses/Other"}
+  /v1/page:
+    get:
+      summary: The page that `fabricmap show --html` writes. A browser takes the token as password.
+      parameters:
+        - *source
+        - *at
+        - {name: nodes, in: query, description: A host list to highlight., schema: {type: string}}
+      responses:
+        "200": {description: One self-contained page., content: {text/html: {}}}
         "400": {$ref: "#/components/responses/Bad"}
         "401": {$ref: "#/components/responses/NoToken"}
         "404": {$ref: "#/components/responses/Unknown"}

@@ -1,6 +1,7 @@
 """`fabricmap apply`: the same steps as the functions, once, or a call to a deployed API."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from fabricmap.cli import options, remote, terminal
 from fabricmap.cli.outcomes import Report
@@ -36,7 +37,7 @@ def run(args: Namespace) -> int:
             for name, target in targets.items():
                 with report.attempt([name]):
                     if name not in config.targets:  # so that `rollback` and the rest can find it
-                        spec = Spec(asked=asked, target=target)
+                        spec = Spec(asked=asked, target=target, folder=str(Path.cwd()))
                         runtime.ledger.put(target_key(name, "spec"), spec)
                     if args.force:
                         orders.force(runtime.ledger, name, asked)

@@ -13,6 +13,12 @@ from fabricmap.pipeline.reconcile import Assessment
 from fabricmap.pipeline.runtime import Runtime
 
 
+def tell_pin(runtime: Runtime, name: str) -> None:
+    if pin := runtime.ledger.order(name).pin:
+        until = "until `fabricmap rollback --release`"
+        terminal.tell(f"{name} is pinned to graph {pin.version.seq} {until}")
+
+
 class Report:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
@@ -43,6 +49,7 @@ class Report:
         target = runtime.config.targets[name]
         with terminal.progress(f"publishing {name}"):
             outcome = publish_now(runtime, name)
+        tell_pin(runtime, name)
         if outcome is None:
             suspended = runtime.ledger.order(name).suspended
             until = "suspended until `fabricmap unpublish --release`"

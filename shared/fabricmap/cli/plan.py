@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from fabricmap.cli import options, terminal
-from fabricmap.cli.outcomes import Report
+from fabricmap.cli.outcomes import Report, tell_pin
 from fabricmap.errors import BadInput
 from fabricmap.pipeline.direct import preview_graph, preview_plan, runtime_for
 
@@ -39,6 +39,7 @@ def run(args: Namespace) -> int:
                     if assessment is None:
                         report.note(name, "suspended until `fabricmap unpublish --release`")
                         continue
+                    tell_pin(runtime, name)
                     report.planned(name, target.destination, assessment)
                     drifted |= bool(assessment.plan.changes)
                     held |= bool(assessment.hold)

@@ -71,7 +71,7 @@ def resolve(
     no_engine = not (engine.name or engine.params)
     if config.targets and no_provider and no_engine:
         return Work.configured(config, list(config.targets))
-    source_name, source, inline = _resolve_source(config, request, text, site)
+    source_name, source, inline = resolve_source(config, request, text, site)
     fed = [name for name, target in config.targets.items() if target.source == source_name]
     if fed and no_engine:
         return Work.configured(config, fed)
@@ -114,9 +114,10 @@ def refuse_conflicts(config: Config, work: Work) -> None:
                 )
 
 
-def _resolve_source(
-    config: Config, request: Request, text: Text | None, site: str | None
+def resolve_source(
+    config: Config, request: Request, text: Text | None = None, site: str | None = None
 ) -> tuple[str, Source, Params | None]:
+    """Its name, the source, and the request's own credentials."""
     part = request.provider
     alike = [s for s in config.sources.values() if part.name in (None, s.provider)]
     if len(alike) == 1 and not (part.params or config.provider or config.provider_params):

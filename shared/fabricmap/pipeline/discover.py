@@ -77,7 +77,7 @@ def look(
             previous = runtime.ledger.graph(name, head.current)
         except Corrupt as error:
             log.warning("%s; a new graph takes its place", error)
-    return settle(found, previous, head, source, began), previous is not None
+    return settle(found, previous, head, source, began, runtime.clock()), previous is not None
 
 
 def _is_done(runtime: Runtime, head: Head, due: float, markers: list[Marker]) -> bool:

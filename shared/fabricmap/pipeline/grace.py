@@ -17,31 +17,34 @@ class Settled:
     blank_since: dict[str, float] = field(default_factory=dict)
 
 
-def settle(found: Graph, previous: Graph | None, head: Head, source: Source, now: float) -> Settled:
+def settle(
+    found: Graph, previous: Graph | None, head: Head, source: Source, began: float, ended: float
+) -> Settled:
+    """An absence counts from the end of one discovery to the start of another, never longer."""
     if previous is None:
         return Settled(found)
     if source.provider_class.cabled:
         from fabricmap.graph.rename import keep_switch_ids
 
         found = keep_switch_ids(found, previous)
-    if head.identity != source.identity:  # what a changed scope leaves out is not missing
+    grace = source.grace_seconds
+    if not grace or head.identity != source.identity:  # out of a new scope is not missing
         return Settled(found)
 
-    grace = source.grace_seconds
     silent = {node for each in found.findings if each.kind == "unanswered" for node in each.nodes}
     instances, parents = dict(found.by_id), dict(found.parents)
     missing, blank = {}, {}
     for before in previous.instances:
         current = instances.get(before.id)
         if current is None:
-            since = head.missing_since.get(before.id, now)
-            if now - since < grace:
+            since = head.missing_since.get(before.id, ended)
+            if began - since < grace:
                 missing[before.id] = since
                 instances[before.id] = before._replace(path=graft(before.path, parents))
         elif (before.path and not current.path) or (before.domain and not current.domain):
-            since = head.blank_since.get(before.id, now)
+            since = head.blank_since.get(before.id, ended)
             asleep = not silent.isdisjoint((current.id, *current.names))
-            if now - since < (grace if asleep else min(grace, CLOUD_GRACE)):
+            if began - since < (grace if asleep else min(grace, CLOUD_GRACE)):
                 blank[before.id] = since
                 instances[before.id] = _filled(current, before, parents)
     if not missing and not blank:

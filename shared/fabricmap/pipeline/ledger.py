@@ -42,6 +42,10 @@ class Published(NamedTuple):
     source: str
     seq: int
 
+    @property
+    def target(self) -> str:
+        return self.key.split("/")[2]
+
     @classmethod
     def parse(cls, key: str) -> "Published | None":
         match key.partition("/published/")[2].split("."):

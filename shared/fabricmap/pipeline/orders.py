@@ -13,17 +13,21 @@ def force(ledger: Ledger, target: str, due: float) -> None:
     _change(ledger, target, force=due)
 
 
-def pin(ledger: Ledger, target: str, source: str, version: Version) -> None:
+def pin(ledger: Ledger, target: str, source: str, version: Version, force: float = 0) -> None:
     graph = codec.encode(ledger.graph(source, version))
-    _change(ledger, target, pin=Pin(source=source, version=version, graph=graph), suspended=0)
+    _change(ledger, target, pin=Pin(source=source, version=version, graph=graph), force=force)
+
+
+def unpin(ledger: Ledger, target: str, force: float = 0) -> None:
+    _change(ledger, target, pin=None, force=force)
 
 
 def suspend(ledger: Ledger, target: str, now: float) -> None:
-    _change(ledger, target, suspended=now, pin=None)
+    _change(ledger, target, suspended=now)
 
 
-def release(ledger: Ledger, target: str) -> None:
-    _change(ledger, target, suspended=0, pin=None, force=0)
+def resume(ledger: Ledger, target: str) -> None:
+    _change(ledger, target, suspended=0, force=0)
 
 
 def is_forced(order: Order, state: TargetState, now: float) -> bool:

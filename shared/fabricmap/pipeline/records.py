@@ -101,6 +101,7 @@ class Spec(Record):
 
     asked: float
     target: Target
+    folder: str = ""  # where `apply` ran, if it was the command that asked
 
 
 class Publication(Record):

@@ -11,10 +11,10 @@ from fabricmap.errors import FabricmapError, Transient
 from fabricmap.pipeline import logs
 from fabricmap.pipeline.discover import discover
 from fabricmap.pipeline.lease import Busy
-from fabricmap.pipeline.ledger import request_key
+from fabricmap.pipeline.ledger import request_key, target_key
 from fabricmap.pipeline.pending import PATIENCE, pending
 from fabricmap.pipeline.publish import Unfinished, publish
-from fabricmap.pipeline.records import Asked
+from fabricmap.pipeline.records import Asked, Spec
 from fabricmap.pipeline.requests import record_request
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import Status, status_of, target_names
@@ -51,6 +51,10 @@ class Pipeline(Runtime):
     def on_stored(self, key: str) -> None:
         """An object was written: another site's head, or an operator's order."""
         _, folder, name, record = [*key.split("/", 3), "", "", ""][:4]
+        if (folder, record) == ("targets", "order.json") and name not in self.config.targets:
+            spec = self.ledger.read(target_key(name, "spec"), Spec)
+            if spec and not spec.folder and spec.target.run_on == self.site:
+                self.enqueue_publish(name, spec.target.engine)
         for each, target in self.config.targets.items():
             elsewhere = self.config.sources[target.source].run_on != self.site
             new_head = (folder, name, record) == ("sources", target.source, "head.json")

@@ -1,0 +1,60 @@
+"""`fabricmap diff`: what changed between two graphs, in words."""
+
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+
+from fabricmap.cli import options, stored
+from fabricmap.cli.terminal import say, say_json
+from fabricmap.graph import Instance
+from fabricmap.graph.diff import describe_differences, diff
+from fabricmap.pipeline.records import Version
+from fabricmap.pipeline.status import timestamp
+
+_MARKS = {"added": ("+", "green"), "removed": ("-", "red")}
+_MOST_LINES = 200
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("before", nargs="?", help=f"{stored.GRAPH_HELP} (the last but one)")
+    parser.add_argument("after", nargs="?", help="likewise (the last)")
+    options.add_config(parser)
+    stored.add_source_choice(parser)
+    options.add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    archive = stored.archive_of(args)
+    source, head = archive.source(args.source)
+    after = archive.version(head, args.after)
+    before = archive.version(head, args.before) if args.before else head.history[-2:][0]
+    old, new = (archive.ledger.graph(source, version) for version in (before, after))
+    differences = diff(old, new, archive.node_names(source, before, after))
+    if args.json:
+        changes = [
+            {"kind": kind, "node": node, "before": _place(was), "after": _place(now)}
+            for kind, node, was, now in differences
+        ]
+        ends = {"before": _version(before), "after": _version(after)}
+        say_json({"source": source, **ends, "changes": changes})
+        return 0
+    ends_in_words = (f"graph {each.seq} ({timestamp(each.at)})" for each in (before, after))
+    say(f"{source}: from {' to '.join(ends_in_words)}", "bold")
+    lines = describe_differences(differences, {**old.switch_names, **new.switch_names})
+    for line in lines[:_MOST_LINES]:
+        mark, colour = _MARKS.get(line.kind, ("~", "yellow"))
+        say(f"  {mark} {line.text}", colour)
+    if len(lines) > _MOST_LINES:
+        say("  ... --json lists all")
+    counts = Counter(each.kind for each in differences)
+    say(", ".join(f"{n:,} {kind}" for kind, n in counts.items()) or "No node changed its place.")
+    return 0
+
+
+def _version(version: Version) -> dict[str, object]:
+    return version.model_dump() | {"at": timestamp(version.at)}
+
+
+def _place(instance: Instance | None) -> dict[str, object] | None:
+    if instance is None:
+        return None
+    return {key: getattr(instance, key) for key in ("id", "path", "domain", "subdomain")}

@@ -1,0 +1,48 @@
+"""`fabricmap history`: a source's graphs, newest first, with what each changed."""
+
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+
+from fabricmap.cli import options, stored
+from fabricmap.cli.changes import count
+from fabricmap.cli.terminal import progress, say, say_json
+from fabricmap.graph.diff import diff
+from fabricmap.pipeline.status import timestamp
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_config(parser)
+    stored.add_source_choice(parser)
+    options.add_json(parser)
+    parser.add_argument("-n", "--limit", type=int, default=20, help="at most so many (20)")
+
+
+def run(args: Namespace) -> int:
+    archive = stored.archive_of(args)
+    source, head = archive.source(args.source)
+    shown = head.history[-max(args.limit, 1) :]
+    published = [each for each in archive.ledger.publications() if each.source == source]
+    entries, before, names = [], None, {}
+    with progress("reading the history"):
+        for version in head.history[-len(shown) - 1 :]:
+            graph = archive.ledger.graph(source, version)
+            names |= archive.node_names(source, version)
+            changes = Counter(each.kind for each in diff(before, graph, names)) if before else None
+            targets = sorted({each.target for each in published if each.seq == version.seq})
+            entry = version.model_dump() | {"at": timestamp(version.at)}
+            entries.append(entry | {"changes": changes, "published_to": targets})
+            before = graph
+    entries = entries[::-1][: len(shown)]
+    if args.json:
+        say_json({"source": source, "graphs": entries})
+        return 0
+    say(f"{source} ({head.provider}), last observed {timestamp(head.observed_at)}", "bold")
+    for entry in entries:
+        words = ", ".join(f"{n:,} {kind}" for kind, n in (entry["changes"] or {}).items())
+        words = "first kept" if entry["changes"] is None else words or "no place changed"
+        where = (
+            f"; published to {', '.join(entry['published_to'])}" if entry["published_to"] else ""
+        )
+        size = count(entry["instances"], "instance")
+        say(f"{entry['seq']:>5}  {entry['at']}  {entry['digest'][:12]}  {size}: {words}{where}")
+    return 0

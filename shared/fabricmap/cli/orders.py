@@ -1,0 +1,48 @@
+"""What `rollback` and `unpublish` share: an order in the store, then its publisher's turn."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from fabricmap.cli import options, stored
+from fabricmap.cli.outcomes import Report
+from fabricmap.config.request import Work
+from fabricmap.pipeline.direct import runtime_for
+from fabricmap.pipeline.ledger import target_key
+from fabricmap.pipeline.records import Spec
+from fabricmap.reports.archive import Archive
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_config(parser)
+    options.add_targets(parser)
+    options.add_site(parser)
+    options.add_json(parser)
+    parser.add_argument("--release", action="store_true", help="follow the source again")
+
+
+def carry_out(args: Namespace, archive: Archive, names: list[str]) -> int:
+    """At once where this command is the target's publisher."""
+    config = archive.config
+    if "://" not in config.store_url:  # a target may be carried out in another folder
+        config = config.model_copy(
+            update={"store": str(Path(config.store_url).expanduser().absolute())}
+        )
+    site, report = options.site_of(args, config), Report(args.json)
+    for name in names:
+        with report.attempt([name]):
+            if not _is_ours(args, archive, name, site):
+                report.note(name, "ordered; its function or site will carry that out")
+                continue
+            with stored.target_spec(archive, name) as target:
+                work = Work({}, {name: target} if target else {})
+                report.publish(runtime_for(config, work, site), name)
+    return report.close()
+
+
+def _is_ours(args: Namespace, archive: Archive, name: str, site: str | None) -> bool:
+    if target := archive.config.targets.get(name):
+        deployed = site is None and "://" in (options.config_location(args) or "")
+        return target.run_on == site and not deployed
+    spec = archive.ledger.read(target_key(name, "spec"), Spec)
+    local = "://" not in archive.config.store_url
+    return spec is not None and spec.target.run_on == site and (local or bool(spec.folder))

@@ -1,0 +1,40 @@
+"""`fabricmap rollback`: pins targets to an earlier graph, until `--release`."""
+
+from argparse import ArgumentParser, Namespace
+
+from fabricmap.cli import orders, stored
+from fabricmap.errors import BadInput
+from fabricmap.pipeline import orders as order
+from fabricmap.pipeline.records import Version
+from fabricmap.reports.archive import Archive
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("graph", nargs="?", help=f"{stored.GRAPH_HELP} (the one before)")
+    orders.add_arguments(parser)
+    parser.add_argument("--force", action="store_true", help="pass the guard on removals")
+
+
+def run(args: Namespace) -> int:
+    if args.release and args.graph:
+        raise BadInput("--release takes no graph")
+    archive = stored.archive_of(args)
+    ledger, names = archive.ledger, archive.targets(args.target)
+    # Every graph is found before any order is written.
+    pins = {} if args.release else {name: _graph(archive, name, args.graph) for name in names}
+    if args.graph and args.graph.isdigit() and len({source for source, _ in pins.values()}) > 1:
+        raise BadInput("these targets have different sources: give a time, or use --target")
+    force = archive.now if args.force else 0
+    for name in names:
+        if args.release:
+            order.unpin(ledger, name, force)
+        else:
+            order.pin(ledger, name, *pins[name], force)
+    return orders.carry_out(args, archive, names)
+
+
+def _graph(archive: Archive, target: str, reference: str | None) -> tuple[str, Version]:
+    if reference is None:
+        return archive.before_the_published(target)
+    source, head = archive.source(archive.source_of(target))
+    return source, archive.version(head, reference)

@@ -1,0 +1,95 @@
+"""`fabricmap status`: is the map current?"""
+
+import json
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict, fields
+
+from fabricmap.cli import options, remote, stored
+from fabricmap.cli.changes import count
+from fabricmap.cli.terminal import say, say_json
+from fabricmap.errors import BadInput, Permanent, unknown
+from fabricmap.graph.join import unplaced_findings
+from fabricmap.inputs.durations import format_duration
+from fabricmap.pipeline.status import Status, status_of
+
+_MOST_FINDINGS = 20
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_config(parser)
+    options.add_targets(parser)
+    options.add_json(parser)
+    remote.add_arguments(parser)
+    parser.add_argument(
+        "--check", action="store_true", help="exit 3 if a target is past maxAge, held or adrift"
+    )
+
+
+def run(args: Namespace) -> int:
+    statuses = _from_remote(args) if args.remote else _from_store(args)
+    if args.json:
+        say_json({"targets": [asdict(status) for status in statuses]})
+    else:
+        for status in statuses:
+            _say(status)
+    return 3 if args.check and any(s.stale or s.hold or s.drift for s in statuses) else 0
+
+
+def _from_store(args: Namespace) -> list[Status]:
+    archive = stored.archive_of(args)
+    names = archive.targets(args.target)
+    return [status_of(archive.config, archive.ledger, name, archive.now) for name in names]
+
+
+def _from_remote(args: Namespace) -> list[Status]:
+    text = remote.ask(args.remote, "GET", "/v1/status", {})[1]
+    known = {field.name for field in fields(Status)}  # a later release may tell more
+    try:
+        entries = json.loads(text)["targets"]
+        statuses = {e["target"]: Status(**{k: e[k] for k in known & e.keys()}) for e in entries}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise Permanent(f"{args.remote} does not answer as fabricmap does") from None
+    for name in args.target:
+        if name not in statuses:
+            raise BadInput(unknown("target", name, statuses))
+    if not statuses:
+        raise BadInput(f"{args.remote} knows no target")
+    return [statuses[name] for name in args.target or statuses]
+
+
+def _verdict(status: Status) -> tuple[str, str]:
+    conditions = {
+        "suspended": status.suspended,
+        "stale" if status.observed_at else "not published": status.stale,
+        "held": status.hold,
+        f"pinned to graph {status.pinned}": status.pinned,
+        f"{count(status.drift, 'change')} not applied": status.drift,
+        "failing": status.error,
+    }
+    words = ", ".join(word for word, applies in conditions.items() if applies)
+    colour = "red" if status.stale or status.error else "yellow" if words else "green"
+    return words or "current", colour
+
+
+def _say(status: Status) -> None:
+    words, colour = _verdict(status)
+    say(f"{status.target}: {words}", colour)
+    limit = f", at most {format_duration(status.max_age)}" if status.max_age else ""
+    age = "" if status.age is None else f" ({format_duration(status.age)} ago{limit})"
+    rows = [
+        ("source", status.source and f"{status.source} ({status.provider or 'no graph yet'})"),
+        ("engine", status.engine),
+        ("graph", status.digest and f"{status.seq} ({status.digest[:12]})"),
+        ("observed", status.observed_at and status.observed_at + age),
+        ("published", status.published_at),
+        ("read back", status.verified_at),
+        ("nodes", f"{status.placed:,} placed, {len(status.unplaced):,} unplaced"),
+        *(("unplaced", each.message) for each in unplaced_findings(status.unplaced)),
+        ("held", status.hold),
+        *(("finding", each) for each in status.findings[:_MOST_FINDINGS]),
+        ("finding", len(status.findings) > _MOST_FINDINGS and "... --json lists all"),
+        ("error", status.error),
+    ]
+    for label, text in rows:
+        if text:
+            say(f"  {label:<10} {text}")

@@ -1,0 +1,102 @@
+"""The nodes that `explain` and `show` are asked about, and the map that applies to them."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import dataclass
+
+from fabricmap.cli import options, stored, terminal
+from fabricmap.config.request import Request, resolve_source
+from fabricmap.engines.base import Workload
+from fabricmap.errors import BadInput, unknown
+from fabricmap.graph import Graph, Instance
+from fabricmap.graph.hostlist import abbreviate, expand
+from fabricmap.graph.join import join
+from fabricmap.pipeline.records import Publication
+from fabricmap.pipeline.status import timestamp
+from fabricmap.pipeline.survey import survey
+from fabricmap.reports.archive import Archive, NotFound, parse_moment
+
+
+@dataclass(frozen=True)
+class Map:
+    graph: Graph
+    places: dict[str, Instance]  # by node name
+    target: str = ""
+    publication: Publication | None = None  # None: straight from a provider
+    moment: float | None = None
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("nodes", nargs="?", help="a host list, such as 'gpu[1-8]'")
+    which.add_argument("--job", metavar="ID", help="a Slurm job")
+    which.add_argument("--pods", metavar="[NAMESPACE:]SELECTOR", help="Kubernetes pods")
+    parser.add_argument(
+        "--at", metavar="TIME", help="a past time, or 2h for two hours ago (a job's own start)"
+    )
+    parser.add_argument("--target", metavar="NAME", help="by default the only one that fits")
+    options.add_config(parser)
+    options.add_source(parser)
+
+
+def surveyed_map(args: Namespace, archive: Archive) -> Map:
+    if args.job or args.pods or args.at or args.target:
+        raise BadInput("--provider goes with a host list only: the rest is read from the store")
+    params = options.with_flags({}, "provider", args)
+    request = Request.parse({"provider": {"name": args.provider, "params": params}})
+    name, source, _ = resolve_source(archive.config, request)
+    with terminal.progress("discovering"):
+        graph = survey(source, archive.config.context(name), archive.config.page_size)
+    return Map(graph, join(graph, None).matched)
+
+
+def find(args: Namespace, archive: Archive) -> tuple[Workload, Map]:
+    if args.provider:
+        found = surveyed_map(args, archive)
+        return Workload(_known(args.nodes, found, set())), found
+    target = _target(args, archive)
+    workload = _workload(args, archive, target) if args.job or args.pods else None
+    # Schedulers round a start down to the second.
+    moment = workload.started + 1 if workload and workload.started else archive.now
+    moment = parse_moment(args.at, archive.now) if args.at else min(moment, archive.now)
+    publication = archive.publication(target, moment)
+    if publication.version is None:
+        raise NotFound(f"target {target} was unpublished at {timestamp(publication.at)}")
+    graph = archive.ledger.graph(publication.source, publication.version)
+    places = {n: graph.by_id[id_] for n, id_ in publication.nodes.items() if id_ in graph.by_id}
+    found = Map(graph, places, target, publication, moment)
+    unplaced = set(archive.ledger.state(target).unplaced)
+    return workload or Workload(_known(args.nodes, found, unplaced)), found
+
+
+def _known(hostlist: str | None, found: Map, unplaced: set[str]) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(expand(hostlist or "")))
+    if strangers := set(names) - found.places.keys() - unplaced:
+        known = abbreviate(found.places.keys() | unplaced)
+        raise NotFound(f"unknown node {abbreviate(strangers)}. Known: {known}")
+    return names
+
+
+def _target(args: Namespace, archive: Archive) -> str:
+    names = archive.targets([args.target] if args.target else [])
+    kind = "job" if args.job else "pods" if args.pods else None
+    fitting = []
+    for name in names:
+        with stored.target_spec(archive, name) as target:
+            if kind is None or (target and target.engine_class.workloads == kind):
+                fitting.append(name)
+    if not fitting:
+        raise BadInput(
+            f"--{kind} needs the configuration (-c) of a target whose scheduler has those. "
+            f"Targets: {', '.join(names)}"
+        )
+    if len(fitting) > 1:
+        raise BadInput(f"choose one with --target: {', '.join(fitting)}")
+    return fitting[0]
+
+
+def _workload(args: Namespace, archive: Archive, name: str) -> Workload:
+    with stored.target_spec(archive, name) as target:
+        if target is None:
+            raise BadInput(unknown("target", name, archive.config.targets))
+        engine = target.engine_class(target.settings, archive.config.context(name))
+        return engine.find_workload(args.job or args.pods)

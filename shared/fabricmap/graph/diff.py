@@ -1,0 +1,80 @@
+"""What was added, removed and moved between two graphs."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
+
+from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph.model import Graph, Instance
+
+
+class Difference(NamedTuple):
+    kind: Literal["added", "removed", "moved", "replaced"]
+    node: str
+    before: Instance | None
+    after: Instance | None
+
+
+def place_of(instance: Instance, switch_names: Mapping[str, str]) -> str:
+    """`leaf1 < spine1, domain nvl1`"""
+    parts = [" < ".join(switch_names.get(switch, switch) for switch in instance.path)]
+    if instance.domain:
+        parts.append(f"domain {instance.domain}")
+    if instance.subdomain:
+        parts.append(f"sub-domain {instance.subdomain}")
+    return ", ".join(filter(None, parts)) or "no place"
+
+
+def diff(before: Graph, after: Graph, node_names: Mapping[str, str]) -> list[Difference]:
+    """`node_names` gives, by instance id, what a scheduler called those that it had.
+
+    A newcomer with the name of an instance that has gone, or gone missing, replaces it.
+    """
+
+    def name(graph: Graph, instance: Instance) -> str:
+        return node_names.get(instance.id) or graph.node_name(instance)
+
+    newcomers = [each for each in after.instances if each.id not in before.by_id]
+    earlier = {name(before, each): each for each in before.instances}
+    differences, replaced = [], set()
+    for new in newcomers:
+        node = name(after, new)
+        old = earlier.get(node)
+        differences.append(Difference("replaced" if old else "added", node, old, new))
+        replaced.add(old and old.id)
+    for old in before.instances:
+        current = after.by_id.get(old.id)
+        if current is None and old.id not in replaced:
+            differences.append(Difference("removed", name(before, old), old, None))
+        elif current and _place(old) != _place(current):
+            differences.append(Difference("moved", name(after, current), old, current))
+    return sorted(differences, key=lambda each: (each.kind, each.node))
+
+
+def _place(instance: Instance) -> tuple[object, ...]:
+    return instance.path, instance.domain, instance.subdomain
+
+
+class Line(NamedTuple):
+    kind: str
+    text: str
+    nodes: list[str]
+
+
+def describe_differences(
+    differences: Iterable[Difference], switch_names: Mapping[str, str]
+) -> list[Line]:
+    """In words, with nodes that changed alike on one line."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for kind, node, before, after in differences:
+        old, new = (place_of(each, switch_names) if each else "" for each in (before, after))
+        if before and after:
+            words = f"moved from {old} to {new}" if old != new else f"stayed at {new}"
+            if kind == "replaced":
+                words = f"replaced ({before.id} by {after.id}) and {words}"
+        else:
+            words = f"added at {new}" if after else f"removed from {old}"
+        alike.setdefault((kind, words), []).append(node)
+    return [
+        Line(kind, f"{abbreviate(nodes, 100)} {words}", nodes)
+        for (kind, words), nodes in alike.items()
+    ]

@@ -1,0 +1,139 @@
+"""Finds past graphs and publications by the words that people use for them."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+
+from fabricmap.config import Config
+from fabricmap.errors import BadInput, unknown
+from fabricmap.graph.diff import Difference, diff
+from fabricmap.inputs.durations import parse_duration
+from fabricmap.pipeline.ledger import Corrupt, Ledger, Published
+from fabricmap.pipeline.records import Head, Publication, Version
+from fabricmap.pipeline.status import target_names, timestamp
+
+_SHORTEST_DIGEST = 7
+
+
+class NotFound(BadInput):
+    """Names what was asked for, and what does exist."""
+
+
+def parse_moment(text: str, now: float) -> float:
+    """ISO 8601, in local time unless it has an offset; or `2h`, meaning that long ago."""
+    words = text.strip().removesuffix("ago").strip()
+    try:
+        if re.match(r"[0-9]{4}-[0-9]{2}", words):
+            moment = datetime.fromisoformat(words.upper())
+            # Times are shown to the second, so one that was shown must include its event.
+            return moment.timestamp() + (0 if moment.microsecond else 0.999999)
+        return now if words == "now" else now - parse_duration(words)
+    except (ValueError, OverflowError, OSError):
+        example = "2026-03-01T14:30, or 2h for two hours ago"
+        raise BadInput(f"{text[:60]!r} is no time; write it as {example}") from None
+
+
+class Archive:
+    def __init__(self, config: Config, ledger: Ledger, now: float) -> None:
+        self.config, self.ledger, self.now = config, ledger, now
+
+    def targets(self, wanted: Iterable[str]) -> list[str]:
+        """By default all."""
+        known = target_names(self.config, self.ledger)
+        for name in wanted:
+            if name not in known:
+                raise NotFound(unknown("target", name, known))
+        if not known:
+            raise NotFound(f"store {self.config.store_url} knows no target: run `apply` first")
+        return list(dict.fromkeys(wanted)) or known
+
+    def source_of(self, target: str) -> str:
+        configured = self.config.targets.get(target)
+        return configured.source if configured else self.ledger.state(target).source
+
+    def source(self, wanted: str | None) -> tuple[str, Head]:
+        """The one that is named, or else the only one in use."""
+        known = list(self.config.sources)
+        if not known and not wanted:
+            fed = (self.source_of(each) for each in target_names(self.config, self.ledger))
+            known = sorted(set(filter(None, fed)))
+        if not known or (wanted and wanted not in known):
+            known = sorted({*known, *self.ledger.names("sources")})
+        if not known:
+            raise NotFound(f"store {self.config.store_url} holds no graph yet")
+        if not wanted and len(known) > 1:
+            raise BadInput(f"name one of the sources: {', '.join(known[:30])}")
+        name = wanted or known[0]
+        if name not in known:
+            raise NotFound(unknown("source", name, known))
+        head = self.ledger.head(name)
+        if head.current is None:
+            cause = f": {head.failure.message}" if head.failure else ""
+            raise NotFound(f"source {name} has no graph yet{cause}")
+        return name, head
+
+    def version(self, head: Head, reference: str | None) -> Version:
+        """By number, by the start of its digest, or by a time; by default the latest."""
+        history, words = head.history, (reference or "").strip().removeprefix("#").lower()
+        if reference is None:
+            found = history
+        elif re.fullmatch(f"[0-9a-f]{{{_SHORTEST_DIGEST},64}}", words):
+            found = [each for each in history if each.digest.startswith(words)]
+        elif re.fullmatch("[0-9]+", words):
+            found = [each for each in history if str(each.seq) == words]
+        else:
+            moment = parse_moment(words, self.now)
+            found = [each for each in history if each.at <= moment]
+        if found:
+            return found[-1]
+        kept = (
+            f"{history[0].seq} ({timestamp(history[0].at)}) to {history[-1].seq}" if history else ""
+        )
+        raise NotFound(f"no graph is kept for {str(reference)[:60]!r}. Kept: {kept or 'none'}")
+
+    def publication(self, target: str, moment: float) -> Publication:
+        """The one that was in force."""
+        published = self.ledger.publications(target)
+        earlier = [each for each in published if each.at <= moment]
+        if not published:
+            raise NotFound(f"target {target} has published nothing yet")
+        if not earlier:
+            raise NotFound(
+                f"target {target} had published nothing by {timestamp(max(moment, 0))}; "
+                f"its record begins at {timestamp(published[0].at)}"
+            )
+        return self.read(earlier[-1])
+
+    def read(self, published: Published) -> Publication:
+        publication = self.ledger.read(published.key, Publication)
+        if publication is None:
+            raise Corrupt(f"store record {published.key} is missing")
+        return publication
+
+    def node_names(self, source: str, *versions: Version) -> dict[str, str]:
+        """Instance id -> what a scheduler called it when one of these graphs was published."""
+        latest = {e.seq: e for e in self.ledger.publications() if e.source == source}
+        names: dict[str, str] = {}
+        for version in versions:
+            if published := latest.get(version.seq):
+                names |= {id_: node for node, id_ in self.read(published).nodes.items()}
+        return names
+
+    def differences(self, source: str, before: Version, after: Version) -> list[Difference]:
+        old, new = (self.ledger.graph(source, version) for version in (before, after))
+        return diff(old, new, self.node_names(source, before, after))
+
+    def before_the_published(self, target: str) -> tuple[str, Version]:
+        """What a rollback goes to: the graph that this target had before its present one."""
+        state, published = self.ledger.state(target), self.ledger.publications(target)
+        placed = [each for each in published if each.seq]
+        for each in reversed(placed):
+            is_earlier = each.source != placed[-1].source or each.seq < placed[-1].seq
+            version = self.read(each).version if is_earlier else None
+            if version and version.digest != state.digest:
+                return each.source, version
+        source = self.source_of(target)
+        history = self.ledger.head(source).history if source else []
+        if earlier := [version for version in history if version.seq < state.seq]:
+            return source, earlier[-1]
+        raise NotFound(f"target {target} has no earlier graph to go back to")

@@ -1,0 +1,58 @@
+"""A graph as nested switches with their nodes: what the tree and the page both draw."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from fabricmap.graph import Graph, Instance
+from fabricmap.graph.diff import Difference
+from fabricmap.graph.hostlist import natural_key
+from fabricmap.pipeline.records import Head, Version
+from fabricmap.pipeline.status import timestamp
+from fabricmap.reports.archive import Archive
+
+
+@dataclass
+class Branch:
+    name: str
+    branches: list["Branch"] = field(default_factory=list)
+    nodes: list[tuple[str, Instance]] = field(default_factory=list)
+    size: int = 0  # nodes at any depth
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    graph: Graph
+    caption: str = ""
+    node_names: Mapping[str, str] = field(default_factory=dict)  # by instance id
+    changes: Iterable[Difference] = ()  # since the graph before
+    highlighted: frozenset[str] = frozenset()  # node names
+
+    def name(self, instance: Instance) -> str:
+        return self.node_names.get(instance.id) or self.graph.node_name(instance)
+
+    def roots(self) -> list[Branch]:
+        graph, top, loose = self.graph, Branch(""), Branch("no switch")
+        branches = {id_: Branch(graph.switch_names.get(id_, id_)) for id_ in graph.parents}
+        for id_, parent in sorted(graph.parents.items(), key=lambda pair: natural_key(pair[0])):
+            (branches[parent] if parent else top).branches.append(branches[id_])
+        named = ((self.name(each), each) for each in graph.instances)
+        for name, each in sorted(named, key=lambda pair: (pair[1].domain, natural_key(pair[0]))):
+            above = [branches[switch] for switch in each.path] or [loose]
+            above[0].nodes.append((name, each))
+            for branch in above:
+                branch.size += 1
+        return top.branches + ([loose] if loose.nodes else [])
+
+
+def stored_picture(archive: Archive, source: str, head: Head, version: Version) -> Picture:
+    latest = archive.ledger.current_graph(source, head) if version == head.current else None
+    earlier = [each for each in head.history if each.seq < version.seq]
+    observed = timestamp(head.observed_at if latest else version.at)
+    return Picture(
+        title=source,
+        graph=latest or archive.ledger.graph(source, version),
+        caption=f"graph {version.seq} ({version.digest[:12]}), observed {observed}",
+        node_names=archive.node_names(source, *earlier[-1:], version),
+        changes=archive.differences(source, earlier[-1], version) if earlier else (),
+    )
