@@ -138,8 +138,7 @@ class _Tree:
         group_of = group_alike(below, lambda groups: sum(map(self._sizes.__getitem__, groups)))
         links = _count(below, group_of)
         # A leaf without hosts looks like an upper switch that joins nothing and leads nowhere.
-        known = self._placed.union(below)
-        onward = {group_of[id_] for id_ in below if not known.issuperset(self._peers(id_))}
+        onward = {group_of[id_] for id_ in below if not self._placed.issuperset(self._peers(id_))}
         dead_ends = {group for group in links if len(links[group]) == 1 and group not in onward}
         parent_of = elect(links, dead_ends)
         for group in links.keys() - dead_ends:

@@ -32,10 +32,21 @@ def group_alike(
     for first, members in members_of.items():
         for member in members:
             above[member].append(first)
+
+    def candidates(first: str) -> set[str]:
+        """A match has a member in either half, so one that is everywhere need not be followed."""
+        found, rest = set(), weights[first]
+        for member in sorted(members_of[first], key=lambda each: len(above[each])):
+            if 2 * rest <= weights[first]:
+                break
+            found.update(above[member])
+            rest -= weigh([member])
+        return found
+
     alike = {
         first: [
             other
-            for other in set(chain.from_iterable(map(above.__getitem__, members)))
+            for other in candidates(first)
             if 2 * weigh(members & members_of[other]) > max(weights[first], weights[other])
         ]
         for first, members in members_of.items()

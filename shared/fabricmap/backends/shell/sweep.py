@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pydantic import Field, field_validator
 
 from fabricmap.backends.clock import Deadline
-from fabricmap.backends.shell import Completed, LocalShell, SshLogin, open_shell
+from fabricmap.backends.shell import Completed, SshLogin, open_shell
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding
 from fabricmap.inputs.params import Duration, Params
@@ -69,13 +69,15 @@ def sweep(
         if done.status in accept:
             return done.stdout.decode(errors="replace")
         words = done.stderr or done.stdout.decode(errors="replace")
-        return Transient(f"exit status {done.status}: {' '.join(words.split())[:300]}")
+        return Transient(f"exit status {done.status}: {words[:300]}")
 
     names = sorted(set(hosts))
     with ThreadPoolExecutor(params.concurrency) as pool:
         results = dict(zip(names, pool.map(ask, names), strict=True))
     outputs = {host: each for host, each in results.items() if isinstance(each, str)}
-    failures = {host: str(each) for host, each in results.items() if host not in outputs}
+    failures = {
+        host: " ".join(str(each).split()) for host, each in results.items() if host not in outputs
+    }
     if failures and not outputs:
         passing = any(isinstance(each, Transient) for each in results.values())
         raise (Transient if passing else Permanent)(
@@ -94,7 +96,7 @@ def _run(host: str, argv: Sequence[str], login: SshLogin | None, timeout: float)
     options = ["-R", os.environ.get("PDSH_RCMD_TYPE", "ssh"), "-NS", "-u", str(seconds)]
     command = shlex.join(argv).replace("%", "%%")
     try:
-        done = LocalShell().run(["pdsh", *options, "-w", host, command], timeout=seconds + 5)
+        done = open_shell(None).run(["pdsh", *options, "-w", host, command], timeout=seconds + 5)
     except Permanent as error:
         raise Permanent(f"{error}; install it, or set `ssh: {{}}` to use ssh") from error
     if f"{host.partition('.')[0]}: command timeout" in done.stderr:  # its status is 0 even so

@@ -5,36 +5,49 @@ It lists every cable at both ends. Ends that disagree mean that a part of the te
 
 import re
 import sys
+from array import array
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, pairwise
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise, repeat
 from typing import NamedTuple
 
 from fabricmap.errors import BadInput
 from fabricmap.inputs.text import Text
 
-# Each pattern starts at a line break: that is fast, and no description can pass for a line.
+# Each pattern starts with a literal, which is fast, and takes the rest of its line, so that
+# a host's description cannot pass for a record or a cable.
 _RECORD = re.compile(
     r'\n[ \t]*+(?:Switch[ \t]++\d++[ \t]++"(S-[0-9a-f]{16})"(.*+)'
-    r'|(?:Ca|Rt)[ \t]++\d++[ \t]++"([HR]-[0-9a-f]{16})".*+(\s++\[[^"\n]*+"S-)?)'
+    r'|(?:Ca|Rt)[ \t]++\d++[ \t]++"(?:R-|H-([0-9a-f]{16})".*+(\s++\[[^"\n]*+"S-)?))'
 )
-_TO_SWITCH = re.compile(r'\n[ \t]*+\[[^"\n]*+"(S-[0-9a-f]{16})".*+')
-_TO_ADAPTER = re.compile(
-    r'\n[ \t]*+\[[^"\n]*+"(H-[0-9a-f]{16})"[^(\n]*+\(([0-9a-f]{1,16})\)[^"\n]*+"(.*)".*+'
-)
+_TO_SWITCH = re.compile(r'\n[^"\n]*+"(S-.{16})".*+')
+_TO_ADAPTER = re.compile(r'"H-([0-9a-f]{16})"[^(\n]*+\(([0-9a-f]{1,16})\)[^"\n]*+"(.*)"')
 _END = r"(SW|CA|RT)[ \t]++\d++[ \t]++(\d{1,3})[ \t]++0x([0-9a-f]{16})"
 _PORT_LINE = re.compile(
     rf"^[ \t]*+{_END}[^'\n-]*+-[ \t]++{_END}[ \t]++\([ \t]++'(.{{0,255}}?)' - '(.{{0,255}})' \)",
     re.MULTILINE,
 )
 
+Row = tuple[str, str, str]  # an adapter's GUID, its port's GUID, its description
+
 
 class Listed(NamedTuple):
-    """A switch and its cables."""
+    """A switch and its cables. Those to adapters are three columns, which halves their memory."""
 
     description: str
     peers: list[str]  # `S-GUID`
-    adapters: list[tuple[str, str, str]]  # `H-GUID`, the port's GUID in hex, the description
+    adapters: tuple[str, ...]  # GUIDs, in hex
+    ports: "array[int]"  # the GUIDs of the adapters' ports
+    descriptions: tuple[str, ...]
+
+    @classmethod
+    def of(cls, description: str, peers: Iterable[str], rows: Iterable[Row]) -> "Listed":
+        adapters, ports, descriptions = tuple(zip(*rows, strict=True)) or ((), (), ())
+        guids = array("Q", map(int, ports, repeat(16)))
+        return cls(description, list(map(sys.intern, peers)), adapters, guids, descriptions)
+
+    def rows(self) -> Iterator[Row]:
+        return zip(self.adapters, map(hex, self.ports), self.descriptions, strict=True)
 
 
 Capture = dict[str, Listed]  # by `S-GUID`
@@ -55,8 +68,8 @@ def add_switch(capture: Capture, id_: str, listed: Listed) -> None:
     """A switch that is listed again has every cable that either listing shows, once."""
     if earlier := capture.get(id_):
         peers = Counter(earlier.peers) | Counter(listed.peers)
-        adapters = {adapter[1]: adapter for adapter in (*earlier.adapters, *listed.adapters)}
-        listed = Listed(listed.description, list(peers.elements()), list(adapters.values()))
+        rows = {row[1]: row for row in chain(earlier.rows(), listed.rows())}
+        listed = Listed.of(listed.description, peers.elements(), rows.values())
     capture[id_] = listed
 
 
@@ -64,51 +77,59 @@ def _records(text: Text) -> Iterator[tuple[str, Listed]]:
     content = text.content
     if _RECORD.match("\n" + content[:200]):
         content = "\n" + content
-    recorded, cabled, listed = set(), set(), set[str]()
+    recorded: dict[str, bool] = {}  # for each adapter that a switch lists
+    early: dict[str, bool] = {}  # records that came before any such switch: is one named there?
     for record, following in pairwise(chain(_RECORD.finditer(content), [None])):
         assert record
         switch, rest, adapter, to_switch = record.groups()
-        if switch:
+        if adapter in recorded:
+            recorded[adapter] = True
+        elif adapter:
+            early[adapter] = bool(to_switch)
+        elif switch:
             lines = record.end(), following.start() if following else len(content)
-            peers = list(map(sys.intern, _TO_SWITCH.findall(content, *lines)))
-            adapters = _TO_ADAPTER.findall(content, *lines)
-            listed.update([each[0] for each in adapters])
-            yield switch, Listed(rest.partition('"')[2].rpartition('"')[0], peers, adapters)
-        else:
-            recorded.add(adapter)
-            if to_switch and adapter[0] == "H":
-                cabled.add(adapter)
-    if absent := listed - recorded:
-        raise _damaged(text, min(absent), "is cabled to a switch, but has no record")
-    if unlisted := cabled - listed:
-        raise _damaged(text, min(unlisted), "has a cable that no switch lists")
+            listed = Listed.of(
+                rest.partition('"')[2].rpartition('"')[0],
+                _TO_SWITCH.findall(content, *lines),
+                _TO_ADAPTER.findall(content, *lines),
+            )
+            for adapter in listed.adapters:
+                recorded.setdefault(adapter, False)
+            yield switch, listed
+    for adapter, found in recorded.items():
+        if not found and adapter not in early:
+            raise _damaged(text, f"H-{adapter}", "is cabled to a switch, but has no record")
+    for adapter, cabled in early.items():
+        if cabled and adapter not in recorded:
+            raise _damaged(text, f"H-{adapter}", "has a cable that no switch lists")
 
 
 def _port_lines(text: Text) -> Iterator[tuple[str, Listed]]:
-    if "' - '" not in text.content:
+    if "'" not in text.content:
         return
-    switches: Capture = {}
-    seen, unanswered = set(), {}
+    switches: dict[str, tuple[str, list[str], list[Row]]] = {}
+    seen = set()
+    awaited: dict[str, str] = {}  # far ends whose own line has not come yet
     for line in _PORT_LINE.finditer(text.content):
         kind, port, guid, far_kind, far_port, far_guid, description, far_description = line.groups()
         near, far = f"{guid}/{port}", f"{far_guid}/{far_port}"
         if near in seen:
             continue
         seen.add(near)
-        unanswered.pop(near, None)
+        awaited.pop(near, None)
         if far not in seen:
-            unanswered[far] = far_guid
+            awaited[far] = far_guid
         if kind == "SW":
-            listed = switches.setdefault(f"S-{guid}", Listed(description, [], []))
+            _, peers, rows = switches.setdefault(f"S-{guid}", (description, [], []))
             if far_kind == "SW":
-                listed.peers.append(sys.intern(f"S-{far_guid}"))
+                peers.append(f"S-{far_guid}")
             elif far_kind == "CA":
                 # This form lacks the adapter's own GUID. Ports, where theirs differ, count from it.
-                adapter = f"H-{max(0, int(far_guid, 16) - int(far_port)):016x}"
-                listed.adapters.append((adapter, far_guid.lstrip("0") or "0", far_description))
-    if unanswered:
-        raise _damaged(text, f"0x{min(unanswered.values())}", "has a cable, but no line for it")
-    yield from switches.items()
+                adapter = f"{max(0, int(far_guid, 16) - int(far_port)):016x}"
+                rows.append((adapter, far_guid, far_description))
+    if awaited:
+        raise _damaged(text, f"0x{min(awaited.values())}", "has a cable, but no line for it")
+    yield from ((id_, Listed.of(*parts)) for id_, parts in switches.items())
 
 
 def _check_both_ends(text: Text, capture: Capture) -> None:

@@ -50,8 +50,9 @@ def name_cabling(capture: Capture, names: NameMap) -> tuple[Cabling, list[Findin
     host_in = _HostNames()
     for id_, listed in capture.items():
         hosts = []
-        for adapter, port, description in listed.adapters:
-            mapped = names and (names.get(int(port, 16)) or names.get(int(adapter[2:], 16)))
+        columns = zip(listed.adapters, listed.ports, listed.descriptions, strict=True)
+        for adapter, port, description in columns:
+            mapped = names and (names.get(port) or names.get(int(adapter, 16)))
             word, _, rest = (mapped or description).strip().partition(" ")
             host = host_in[word]
             if mapped and _HOST.fullmatch(word) and not _VENDOR.match(word):
@@ -59,7 +60,7 @@ def name_cabling(capture: Capture, names: NameMap) -> tuple[Cabling, list[Findin
             elif host and not (" " in rest and _VENDOR.search(rest)):
                 hosts.append(host)
             elif _IN_SWITCH not in description:
-                unnamed[" ".join((mapped or description).split())].append(int(port, 16))
+                unnamed[" ".join((mapped or description).split())].append(port)
         name = names.get(int(id_[2:], 16), listed.description)
         managed = _MANAGED.fullmatch(name)
         cabling[id_] = Switch(managed[1] if managed else name, hosts, listed.peers)

@@ -98,7 +98,8 @@ class InfinibandKubernetesParams(ScanParams):
 
     def needs(self) -> Needs:
         yield from super().needs()
-        if not self.input:
-            yield from NODES.needs("list") if self.node_selector else ()
+        if self.node_selector and not self.input:
+            yield from NODES.needs("list")
+        if self.agent_namespace and not self.input:  # never the right to enter every pod
             yield from PODS.needs("list", namespace=self.agent_namespace)
             yield from POD_EXEC.needs(*EXEC_VERBS, namespace=self.agent_namespace)

@@ -28,7 +28,8 @@ from fabricmap.providers.listings import Fault
 
 P = TypeVar("P", bound=ScanParams)
 
-_WITH_SBIN = ("sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin exec "$@"', "sh")  # users' PATH lacks them
+# Users' PATH lacks the sbin folders, and ibnetdiscover fails with the status that ssh keeps.
+_WRAPPER = ("sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin; "$@"; exit $(($? == 255 ? 1 : $?))', "sh")
 
 
 class _Infiniband(Provider[P]):
@@ -69,9 +70,9 @@ class InfinibandProvider(_Infiniband[InfinibandParams]):
     def _run(self, ssh: Ssh | None, argv: Sequence[str], seconds: float) -> tuple[int, str, str]:
         sudo = ("sudo", "-n") if self.params.sudo and argv[0] == "ibnetdiscover" else ()
         try:
-            done = open_shell(ssh).run([*_WITH_SBIN, *sudo, *argv], timeout=seconds)
+            done = open_shell(ssh).run([*_WRAPPER, *sudo, *argv], timeout=seconds)
         except Transient as error:
-            raise Transient(f"{argv[0]}: {error}") from error
+            raise Transient(f"{argv[0]}: {' '.join(str(error).split())}") from error
         return done.status, done.stdout.decode(errors="replace"), done.stderr
 
 

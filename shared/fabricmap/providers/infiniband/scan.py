@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from typing import NamedTuple
 
 from fabricmap.backends.clock import Deadline
@@ -57,8 +58,9 @@ class Scan:
         """Asking for an entry's ports is quick, and spares the fabric a second scan."""
         unseen = set(self._unseen([entry.host for entry in entries]))
         entries = [entry for entry in entries if entry.host in unseen]
+        budget = Deadline(self._deadline.remaining() / 2)  # a hall that is down must not stop us
         with ThreadPoolExecutor(_PROBES_AT_ONCE) as pool:
-            probed = list(pool.map(self._probe, entries))
+            probed = list(pool.map(self._probe, entries, repeat(budget)))
         for entry, ports in zip(entries, probed, strict=True):
             self.host_of.update(dict.fromkeys(ports.values(), entry.host))
             if self._leads_elsewhere(ports):
@@ -115,17 +117,15 @@ class Scan:
             raise Transient(str(error)) from None
         for id_, listed in capture.items():
             add_switch(self.capture, id_, listed)
-            self._known_ports.update(int(each[1], 16) for each in listed.adapters)
+            self._known_ports.update(listed.ports)
         if warnings := err.strip().splitlines():
             first = re.sub(r"\[\d+\] ", "", warnings[0])[:200]  # a process id differs each time
             problem = f"ibnetdiscover on {entry.host} may have missed devices; it warned: {first}"
             self.findings.append(Finding("incomplete", problem))
 
-    def _probe(self, entry: Entry) -> dict[str, int]:
+    def _probe(self, entry: Entry, budget: Deadline) -> dict[str, int]:
         try:
-            return _active_ports(entry, self._deadline)
-        except OutOfTime:
-            raise
+            return _active_ports(entry, budget)
         except FabricmapError as error:
             self._failures[entry.host] = error
             return {}

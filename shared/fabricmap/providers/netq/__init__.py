@@ -1,0 +1,5 @@
+"""NVIDIA NetQ."""
+
+from fabricmap.providers.netq.provider import NetqProvider
+
+__all__ = ["NetqProvider"]
