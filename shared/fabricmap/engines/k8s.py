@@ -62,6 +62,7 @@ class KubernetesParams(LabelParams):
 @dataclass(frozen=True, kw_only=True)
 class LabelState(NodeState):
     roles: Mapping[str, str] = field(default_factory=dict)  # of every key that is ours
+    kept: Mapping[str, str] = field(default_factory=dict)  # ours again once `keepLabels` lets go
     deselected: Mapping[str, ClusterNode] = field(default_factory=dict)  # that we once labelled
 
     def ours(self, labels: Labels) -> dict[str, str]:
@@ -101,7 +102,10 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
                 if name not in selected and (strays is None or name in strays)
             }
         nodes = tuple(each.node for each in selected.values())
-        return LabelState(nodes=nodes, selected=selected, roles=roles, deselected=deselected)
+        kept = {key: known[key] for key in params.keep_labels if key in owned.get("keys", {})}
+        return LabelState(
+            nodes=nodes, selected=selected, roles=roles, kept=kept, deselected=deselected
+        )
 
     def render(self, graph: Graph, state: LabelState) -> LabelOutput:
         placed, unplaced = place(graph, state)
@@ -138,8 +142,9 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
                 "switch" in lost or ("domain" in lost and not self.params.own_domain(node.labels))
             ):
                 losing.add(name)
+        custom = {key: state.roles[key] for key in sorted(keys - _TOPOGRAPH_ROLES.keys())}
         owned = {
-            "keys": {key: state.roles[key] for key in sorted(keys - _TOPOGRAPH_ROLES.keys())},
+            "keys": {**state.kept, **custom},
             "nodes": labelled if self.params.node_selector else "all",
         }
         return WritePlan(

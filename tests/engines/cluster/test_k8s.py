@@ -88,8 +88,11 @@ def test_renamed_and_early_keys_go(kube):
     )
     target.apply(GRAPH)
     assert labels(kube)["b"] == {"x.io/rack": "l1", "x.io/nvl": "d1", **theirs}
-    target.params = {"fabricLabels": ["y.io/rack"], "keepLabels": [OLD + "leaf"]}
+    target.params = {"fabricLabels": ["y.io/rack"], "keepLabels": [OLD + "leaf", "x.io/nvl"]}
     assert not target.plan(GRAPH).losing
+    target.apply(GRAPH)
+    assert labels(kube)["b"]["x.io/nvl"] == "d1"
+    target.params["keepLabels"].pop()
     target.apply(GRAPH)
     assert labels(kube)["b"] == {"y.io/rack": "l1", DOMAIN: "d1", **theirs}
     assert target.owned["keys"] == {"y.io/rack": "switch"}
@@ -243,3 +246,18 @@ def test_render_needs_no_cluster():
 def test_bad_parameters(params, words):
     with pytest.raises(BadInput, match=words):
         Target("k8s", **params).engine()
+
+
+def test_plan_and_apply_from_the_command_line(kube, fabricmap, write):
+    add_nodes(kube, "a", "b")
+    model = {
+        "switches": {"s": {"switches": ["l1"]}},
+        "blocks": [{"switch": "l1", "nodes": ["a", "b"]}],
+    }
+    options = ["--provider", "test", "--input", write("model.yaml", model), "--engine", "k8s"]
+    planned = fabricmap("plan", "--check", *options)
+    assert planned.status == 3 and "l1 < s" in planned.out
+    assert labels(kube) == {"a": {}, "b": {}}
+    assert fabricmap("apply", *options).status == 0
+    assert labels(kube)["b"] == {TIER0: "l1", TIER1: "s"}
+    assert fabricmap("plan", "--check", *options).status == 0

@@ -2,7 +2,7 @@
 
 import os
 import threading
-import time
+from time import monotonic, sleep
 
 from fabricmap.backends.clock import Deadline
 from fabricmap.errors import BadInput, OutOfTime
@@ -17,7 +17,7 @@ class Throttle:
         self._rate = _setting("KUBE_QPS")
         self._burst = max(1.0, _setting("KUBE_BURST") or _DEFAULT_BURST)
         self._tokens = self._burst
-        self._counted_at = time.monotonic()
+        self._counted_at = monotonic()
         self._lock = threading.Lock()
 
     def delay(self) -> float:
@@ -25,7 +25,7 @@ class Throttle:
         if not self._rate:
             return 0
         with self._lock:
-            now = time.monotonic()
+            now = monotonic()
             earned = (now - self._counted_at) * self._rate
             self._tokens, self._counted_at = min(self._burst, self._tokens + earned) - 1, now
             return max(0, -self._tokens / self._rate)
@@ -35,7 +35,7 @@ def pause(seconds: float, deadline: Deadline, why: str) -> None:
     if seconds >= deadline.remaining():
         raise OutOfTime(f"the step ran out of time: {why}")
     if seconds:
-        time.sleep(seconds)
+        sleep(seconds)
 
 
 def _setting(name: str) -> float:

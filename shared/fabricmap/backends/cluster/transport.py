@@ -19,7 +19,7 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.backends.cluster.api import Object
 from fabricmap.backends.cluster.refusals import Call, refusal
 from fabricmap.backends.cluster.throttle import Throttle, pause
-from fabricmap.errors import FabricmapError, Permanent, Transient
+from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 
 CONNECTIONS = 16
 
@@ -35,7 +35,10 @@ class Transport:
         settings.connection_pool_maxsize = CONNECTIONS
         self.settings = settings
         self._deadline = deadline
-        self._pool = RESTClientObject(settings).pool_manager
+        try:
+            self._pool = RESTClientObject(settings).pool_manager
+        except (HTTPError, ImportError, ValueError):  # their text may quote a password
+            raise BadInput("the cluster's proxy-url, or HTTPS_PROXY, is no usable proxy") from None
         self._throttle = Throttle()
         self._renewing = threading.Lock()
 

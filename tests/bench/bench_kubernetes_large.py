@@ -1,0 +1,35 @@
+"""A first labelling of 20,000 nodes, by publish steps that are each too short for it."""
+
+import time
+
+from fabricmap.backends.queue import Message
+from fabricmap.backends.store import open_store
+from fabricmap.config import load_config
+from fabricmap.pipeline.service import Pipeline
+from tests.bench.harness import Figure
+from tests.bench.kubernetes_fleet import count_labelled, populate
+from tests.rigs.kube import running_kube
+
+NODES = 20_000
+STEP_SECONDS = 25
+
+
+class _Queue(list):
+    def send(self, message, delay=0):
+        self.append(message)
+
+
+def figures(folder):
+    with running_kube(folder / "kube") as kube:
+        config, queue = load_config(str(populate(kube, folder, NODES))), _Queue()
+        pipeline = Pipeline(config, open_store(config.store), queue)
+        began, steps = time.perf_counter(), 0
+        assert pipeline.handle(Message(step="discover", name="s", kind="test", due=time.time()))
+        while queue:  # only a publisher that ran out of time adds to it
+            assert pipeline.handle(queue.pop(0), STEP_SECONDS)
+            steps += 1
+        seconds = time.perf_counter() - began
+        assert steps > 1, "one step was enough: shorten STEP_SECONDS"
+        yield Figure("20,000 nodes, left unlabelled", NODES - count_labelled(kube), "nodes", 0)
+        yield Figure(f"publish steps of at most {STEP_SECONDS} s", steps, "steps")
+        yield Figure("all steps", seconds, "s")

@@ -1,0 +1,60 @@
+"""The examples of the pages on Kubernetes and on using the topology."""
+
+import re
+import shlex
+
+import pytest
+import yaml
+
+from fabricmap.config import load_config
+from tests.engines.cluster.support import Target, graph_of
+from tests.rigs import PROJECT
+from tests.rigs.crds import install_crds
+
+USING = (PROJECT / "docs/using.md").read_text()
+GRAPH = graph_of(a="leaf spine / domain")
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+EXAMPLES = [item for block in blocks(USING, "yaml") for item in yaml.safe_load_all(block)]
+
+
+def test_examples_with_a_schema_pass_a_server_side_dry_run(kube):
+    install_crds(kube)
+    paths = {
+        "batch/v1": "/apis/batch/v1/namespaces/default/jobs",
+        "kueue.x-k8s.io/v1beta2": "/apis/kueue.x-k8s.io/v1beta2/resourceflavors",
+    }
+    known = [item for item in EXAMPLES if item.get("apiVersion") in paths]
+    assert len(known) == 4
+    for item in known:
+        kube.call("POST", f"{paths[item['apiVersion']]}?dryRun=All&fieldValidation=Strict", item)
+
+
+def test_examples_name_only_what_the_engines_publish():
+    published = Target("k8s").render(GRAPH).labels["i-a"]
+    assert set(re.findall(r"\w+\.topograph\.run/[\w-]+", USING)) == set(published)
+    kueue, kai, grove = (Target(name).render(GRAPH).manifest for name in ("kueue", "kai", "grove"))
+    names = re.findall(r"(?:topologyName|kai.scheduler/topology): (\S+)", USING)
+    assert names == [item["metadata"]["name"] for item in (kueue, kai, grove)]
+    [domain] = re.findall(r"pack: \{required: (\w+)", USING)
+    assert domain in [level["domain"] for level in grove["spec"]["levels"]]
+
+
+@pytest.mark.parametrize("page", ["kubernetes", "schedulers"])
+def test_the_configurations_load(page, write):
+    example = blocks((PROJECT / f"docs/engines/{page}.md").read_text(), "yaml")[0]
+    assert "labels" in load_config(write("config.yaml", example)).targets
+
+
+def test_slurm_accepts_the_options(start_slurm, write):
+    racks = [f"BlockName=b{rack} Nodes=n[{rack * 18 + 1}-{rack * 18 + 18}]" for rack in range(4)]
+    topologies = [None, "\n".join([*racks, "BlockSizes=18\n"])]
+    script = write("train.sh", "#!/bin/sh\n")
+    for command, topology in zip(blocks(USING, "sh"), topologies, strict=True):
+        program, *options, _ = shlex.split(command)
+        slurm = start_slurm("n[1-72]", topology)
+        assert "to start at" in slurm.run(program, "--test-only", *options, script)
