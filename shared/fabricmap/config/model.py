@@ -10,6 +10,7 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.backends.cluster.params import NodeMetadata
 from fabricmap.backends.context import Context
 from fabricmap.config.specs import Name, Source, Target
+from fabricmap.config.watch import Watch
 from fabricmap.inputs.params import Duration, Need, Params
 
 _LEASE_MARGIN = 60
@@ -71,6 +72,7 @@ class Config(Params):
         15, description="Events and requests within one such slot share a discovery."
     )
     deadline: Duration = Field(240, description="The longest that one step may take.")
+    watch: Watch = Field(default_factory=Watch, description="What `serve` watches, or `false`.")
     guard: Guard = Field(default_factory=Guard, description="When removals are held.")
     retention: Retention = Field(default_factory=Retention, description="What the store keeps.")
     allow: Allow = Field(default_factory=Allow, description="What HTTP requests may name.")

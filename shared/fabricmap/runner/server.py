@@ -1,4 +1,4 @@
-"""`serve`: the API on a production WSGI server, with the workers and the schedule."""
+"""`serve`: the API on a production WSGI server, with the workers, schedule and watches."""
 
 import ipaddress
 import logging
@@ -21,6 +21,7 @@ from fabricmap.pipeline import logs
 from fabricmap.pipeline.pending import pending
 from fabricmap.pipeline.service import Pipeline
 from fabricmap.runner.poller import Poller
+from fabricmap.runner.watches import start_watches
 from fabricmap.runner.workers import Workers
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,7 @@ def serve(config: Config, site: str | None) -> None:
         signal.signal(number, lambda *_: stop.set())
     workers = Workers(pipeline, queue, metrics)
     threading.Thread(target=Poller(pipeline).run, args=(stop,), daemon=True).start()
+    start_watches(pipeline, stop)
     threading.Thread(target=server.serve, daemon=True).start()
     host, port = server.bind_addr[:2]
     logs.note(log, "serving", host=host, port=port, store=config.store_url, site=site)
