@@ -85,6 +85,14 @@ def test_an_unknown_method_is_named(cloud, monkeypatch):
         default_identity()
 
 
+def test_a_warm_function_takes_up_its_renewed_token(vault):
+    vault.function_environment(FUNCTION, seconds=-10)
+    signer = default_identity().signer
+    vault.function_environment(FUNCTION)
+    assert read_secret(SECRET).content == "hunter2\n"
+    assert default_identity().signer is signer
+
+
 def test_an_expired_token_is_not_shown(vault):
     vault.function_environment(FUNCTION, seconds=-10)
     with pytest.raises(Permanent, match="401 NotAuthenticated: check the credentials") as raised:

@@ -19,7 +19,7 @@ _TOKEN_SECRET = "only the stand-in signs session tokens with this"
 _STATEMENT = re.compile(
     r"Allow any-user to (\w+) ([\w-]+) in (tenancy|compartment id \S+) where (.+)"
 )
-_TOKEN = re.compile(r"(all|any) ?\{|\}|([\w.]+) ?= ?('[^']*'|/[^ ]*/(?=[,}]))")
+_TOKEN = re.compile(r"(all|any) ?\{|\}|([\w.]+) ?= ?('[^']*')")
 
 
 class Fault(Exception):
@@ -94,8 +94,8 @@ def _holds(condition, variables):
             stack.append((all if token[1] == "all" else any, []))
         elif token[2]:
             value, wanted = variables.get(token[2], "").lower(), token[3][1:-1].lower()
-            is_pattern = token[3][0] == "/"
-            # Oracle's patterns match a start, an end or a middle.
+            is_pattern = token[2] == "target.object.name"
+            # Oracle documents a wildcard only at the ends.
             assert not is_pattern or "*" not in wanted.strip("*"), f"bad pattern {wanted}"
             matches = fnmatchcase(value, wanted) if is_pattern else value == wanted
             stack[-1][1].append(bool(value) and matches)

@@ -19,7 +19,7 @@ class Function:
         if not match:
             raise BadInput(
                 "an OCI function's URL is INVOKE_ENDPOINT/20181201/functions/OCID/actions/invoke, "
-                "as in the Terraform module's `api_url`"
+                "as in the Terraform module's output `url`"
             )
         self._id = match[2]
         self._service = Service(

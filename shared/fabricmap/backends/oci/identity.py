@@ -3,6 +3,7 @@
 import configparser
 import os
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,10 +40,11 @@ def api_key(config: dict[str, Any], origin: str) -> Identity:
 def default_identity() -> Identity:
     """OCI_CLI_AUTH decides; else a function's principal, a config file, or the instance's."""
     method = os.environ.get("OCI_CLI_AUTH") or _usual_method()
-    if method not in _METHODS:
-        raise BadInput(unknown("OCI_CLI_AUTH", method, _METHODS))
+    if method not in (*_FROM_FILE, *_PRINCIPALS):
+        raise BadInput(unknown("OCI_CLI_AUTH", method, [*_FROM_FILE, *_PRINCIPALS]))
     try:
-        identity = _METHODS[method]()
+        settings = frozenset(item for item in os.environ.items() if item[0].startswith("OCI_"))
+        identity = _profile() if method in _FROM_FILE else _kept(method, settings)
     except (OSError, ValueError, oci.exceptions.ClientError, oci.exceptions.ServiceError) as error:
         passing = getattr(error, "status", 0) == 429 or getattr(error, "status", 0) >= 500
         raise (Transient if passing else Permanent)(
@@ -50,6 +52,12 @@ def default_identity() -> Identity:
             "give credentials, write ~/.oci/config, or set OCI_CLI_AUTH"
         ) from None
     return identity._replace(region=os.environ.get("OCI_CLI_REGION") or identity.region)
+
+
+@lru_cache(maxsize=1)
+def _kept(method: str, _settings: frozenset[tuple[str, str]]) -> Identity:
+    """A principal's signer is slow to make, and renews itself."""
+    return _PRINCIPALS[method]()
 
 
 def _config_file() -> Path:
@@ -101,9 +109,8 @@ def _workload_identity() -> Identity:
     return Identity(signer, claims.get("res_tenant") or claims["tenant"], signer.region or "", {})
 
 
-_METHODS: dict[str, Callable[[], Identity]] = {
-    "api_key": _profile,
-    "security_token": _profile,
+_FROM_FILE = ("api_key", "security_token")
+_PRINCIPALS: dict[str, Callable[[], Identity]] = {
     "resource_principal": lambda: _principal(signers.get_resource_principals_signer()),
     "instance_principal": _instance_principal,
     "oke_workload_identity": _workload_identity,

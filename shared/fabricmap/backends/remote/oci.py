@@ -28,4 +28,6 @@ def _ask(function: Function, call: Call) -> Answer:
     try:
         return Answer.model_validate_json(function.run(body, retry=True))
     except ValidationError:
-        raise Permanent("that function is not fabricmap's API; use the module's api_url") from None
+        raise Permanent(
+            "that function is not fabricmap's API; use the module's output `url`"
+        ) from None

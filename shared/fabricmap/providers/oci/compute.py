@@ -90,9 +90,12 @@ class _Region:
     def _list(
         self, service: Service, operation: str, allowed_by: str, most: int, **query: Any
     ) -> Iterator[Record]:
+        limit = min(self._page_size, most)
+
         def fetch(token: str) -> tuple[list[Record], str]:
-            paging = {"limit": min(self._page_size, most), "page": token or None}
-            response = service.call(operation, policy=allowed_by, **query, **paging)
+            response = service.call(
+                operation, policy=allowed_by, limit=limit, page=token or None, **query
+            )
             page = response.data if isinstance(response.data, list) else response.data["items"]
             return page, response.next_page or ""
 

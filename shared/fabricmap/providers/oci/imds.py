@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from fabricmap.backends.http import Url
-from fabricmap.backends.shell import LocalShell
+from fabricmap.backends.shell.local import LocalShell
 from fabricmap.backends.shell.sweep import Answers, SweepParams, sweep
 from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.graph import Graph, Instance
 from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.documents import parse_json
-from fabricmap.inputs.params import Need
+from fabricmap.inputs.params import Need, Needs
 from fabricmap.inputs.text import Text
 from fabricmap.providers.base import Provider, ProviderParams, Scope
 from fabricmap.providers.listings import assemble, live_graph
@@ -26,13 +26,27 @@ _PDSH_LINE = re.compile(r"^(?!pdsh@)([\w.-]{1,255}):[ \t](.*)$", re.MULTILINE)
 
 
 class OciImdsParams(SweepParams, ProviderParams):
-    hosts: Annotated[str | None, Need.HOST] = Field(
+    hosts: str | None = Field(
         None, description="Nodes to ask, as `gpu[1-8]`; by default those that `sinfo` lists."
     )
     imds_url: Annotated[Url | None, Need.HOST] = Field(
         None, description="The metadata service as a node sees it; by default OCI's own, v2."
     )
     racks: bool = Field(False, description="Make racks sub-domains.")
+
+    @field_validator("hosts")
+    @classmethod
+    def _is_a_host_list(cls, hosts: str) -> str:
+        try:
+            expand(hosts)
+        except BadInput as error:
+            raise ValueError(str(error)) from None
+        return hosts
+
+    def needs(self) -> Needs:
+        yield from super().needs()
+        if self.hosts and not self.reads_a_file:
+            yield from ((Need.HOST, host) for host in expand(self.hosts))
 
 
 class OciImdsProvider(Provider[OciImdsParams]):
@@ -45,7 +59,8 @@ class OciImdsProvider(Provider[OciImdsParams]):
         if scope.nodes:  # a request narrows the sweep, and cannot aim it at other hosts
             hosts &= set(scope.node_names.values())
         answers = sweep(hosts, self._command(), self.params, self.context.deadline)
-        instances, failures = {}, dict(answers.failures)
+        instances: dict[str, Instance] = {}
+        failures = dict(answers.failures)
         for host, output in sorted(answers.outputs.items()):
             try:
                 instance = self._read(host, output)

@@ -1,0 +1,55 @@
+"""Serves the HTTP API inside OCI's invoke call, which has checked the caller's policy."""
+
+import hashlib
+import json
+from functools import cache
+
+from flask import Flask
+from werkzeug import Request, Response
+
+from fabricmap.api import create_app
+from fabricmap.backends.oci.envelope import Answer, Call
+from fabricmap.backends.oci.functions import MAX_BODY_BYTES
+from fabricmap.errors import BadInput, FabricmapError
+from fabricmap.inputs.documents import parse_json
+from fabricmap.inputs.text import decode_text
+from functions.oci.deployment import pipeline
+from functions.oci.invocation import fdk_handler
+
+
+@cache
+def _app() -> Flask:
+    return create_app(pipeline())
+
+
+@fdk_handler
+def handler(body: bytes, _seconds: float) -> Answer:
+    try:
+        call = Call.parse(parse_json(decode_text("the body", body)))
+    except BadInput as error:
+        return Answer(status=400, body=f"send {{method, path, query, body}} as JSON; {error}\n")
+    try:
+        app = _app()
+    except FabricmapError as error:
+        return Answer(status=503, body=f"{error}\n")
+    data = call.body if isinstance(call.body, str) else json.dumps(call.body)
+    request = Request.from_values(
+        method=call.method, path=call.path, query_string=call.query, data=data
+    )
+    return _part(Response.from_app(app, request.environ, buffered=True), call.offset)
+
+
+def _part(response: Response, offset: int) -> Answer:
+    """As much from `offset` on as fits in an invocation's answer."""
+    text, size = response.get_data(as_text=True), MAX_BODY_BYTES - 1000
+    while True:
+        end = offset + size
+        answer = Answer(
+            status=response.status_code,
+            body=text[offset:end],
+            next=end if end < len(text) else None,
+            digest=hashlib.sha256(response.data).hexdigest() if offset or end < len(text) else None,
+        )
+        if len(answer.model_dump_json().encode()) <= MAX_BODY_BYTES:
+            return answer
+        size = size * 3 // 4

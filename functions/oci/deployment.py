@@ -1,0 +1,16 @@
+"""What the module's environment describes, made once and kept while the function is warm."""
+
+import os
+from functools import cache
+
+from fabricmap.backends.oci.functions import Function
+from fabricmap.backends.oci.identity import default_identity
+from fabricmap.backends.queue.oci import WaiterQueue
+from fabricmap.pipeline.deployed import load_pipeline
+from fabricmap.pipeline.service import Pipeline
+
+
+@cache
+def pipeline() -> Pipeline:
+    queue = WaiterQueue(Function(os.environ["FABRICMAP_WAITER"], default_identity()))
+    return load_pipeline(os.environ["FABRICMAP_CONFIG"], queue)

@@ -1,0 +1,67 @@
+locals {
+  topics = length(var.alarm_actions) > 0 ? var.alarm_actions : oci_ons_notification_topic.alarms[*].id
+
+  alarms = {
+    dead-letters = {
+      body  = "The waiter gave up on a message, or the trigger failed. The log says why."
+      query = "FunctionResponseCount[5m]{resourceId =~ \"${oci_functions_function.wait.id}|${local.trigger}\", responseType = \"Error\"}.sum() > 0"
+    }
+    silent = {
+      body  = "The schedule has not started the trigger, so nothing reports stale targets."
+      query = "FunctionInvocationCount[${min(24, 2 * local.hours)}h]{resourceId = \"${local.trigger}\"}.groupBy(resourceId).absent(3d)"
+    }
+  }
+}
+
+resource "oci_ons_notification_topic" "alarms" {
+  count = length(var.alarm_actions) > 0 ? 0 : 1
+
+  compartment_id = var.compartment_id
+  name           = var.name
+  freeform_tags  = var.tags
+}
+
+resource "oci_monitoring_alarm" "this" {
+  for_each = { for name in ["dead-letters", "silent"] : name => local.alarms[name] }
+
+  compartment_id        = var.compartment_id
+  metric_compartment_id = var.compartment_id
+  display_name          = "${var.name}-${each.key}"
+  namespace             = "oci_faas"
+  query                 = each.value.query
+  body                  = each.value.body
+  severity              = "ERROR"
+  destinations          = local.topics
+  is_enabled            = true
+  freeform_tags         = var.tags
+}
+
+# Each tick logs every target's health. The line of a stale or held one goes to the topic.
+resource "oci_sch_service_connector" "alerts" {
+  count = max(1, length(var.alarm_actions))
+
+  compartment_id = var.compartment_id
+  display_name   = "${var.name}-stale-or-held-${count.index}"
+  freeform_tags  = var.tags
+
+  source {
+    kind = "logging"
+
+    log_sources {
+      compartment_id = var.compartment_id
+      log_group_id   = oci_logging_log_group.this.id
+      log_id         = oci_logging_log.functions.id
+    }
+  }
+
+  tasks {
+    kind      = "logRule"
+    condition = "data.message = '*\"stale\": 1*' or data.message = '*\"held\": 1*'"
+  }
+
+  target {
+    kind                       = "notifications"
+    topic_id                   = local.topics[count.index]
+    enable_formatted_messaging = true
+  }
+}

@@ -1,0 +1,95 @@
+data "oci_objectstorage_namespace" "this" {
+  compartment_id = var.tenancy_id
+}
+
+locals {
+  namespace = data.oci_objectstorage_namespace.this.namespace
+  bucket    = oci_objectstorage_bucket.this.name
+  store     = "oci://${local.bucket}@${local.namespace}"
+}
+
+resource "oci_objectstorage_bucket" "this" {
+  compartment_id        = var.compartment_id
+  namespace             = local.namespace
+  name                  = var.name
+  access_type           = "NoPublicAccess"
+  versioning            = "Enabled"
+  object_events_enabled = true
+  freeform_tags         = var.tags
+}
+
+resource "oci_objectstorage_object_lifecycle_policy" "this" {
+  # OCI refuses it until Object Storage itself may delete in the bucket.
+  count = var.manage_policies ? 1 : 0
+
+  namespace = local.namespace
+  bucket    = local.bucket
+
+  rules {
+    name        = "old-versions"
+    target      = "previous-object-versions"
+    action      = "DELETE"
+    time_amount = 7
+    time_unit   = "DAYS"
+    is_enabled  = true
+  }
+
+  rules {
+    name        = "claims-of-dead-waiters"
+    target      = "objects"
+    action      = "DELETE"
+    time_amount = 1
+    time_unit   = "DAYS"
+    is_enabled  = true
+
+    object_name_filter {
+      inclusion_prefixes = ["queue/"]
+    }
+  }
+
+  depends_on = [oci_identity_policy.this]
+}
+
+resource "oci_objectstorage_object" "config" {
+  namespace    = local.namespace
+  bucket       = local.bucket
+  object       = module.packaging.document.key
+  content      = module.packaging.document.content
+  content_type = "application/json"
+
+  lifecycle {
+    create_before_destroy = true
+
+    precondition {
+      condition     = contains([1, 2, 3, 4, 6, 8, 12, 24], local.hours)
+      error_message = "config: OCI schedules hourly at best, so schedule must be 1h, 2h, 3h, 4h, 6h, 8h, 12h or 24h."
+    }
+
+    precondition {
+      condition = alltrue([
+        for function in module.packaging.functions : alltrue(concat(
+          [for cluster in function.needs.clusters : startswith(cluster, "ocid1.cluster.")],
+          [for secret in function.needs.secrets : startswith(secret, "ocid1.vaultsecret.")],
+        ))
+      ])
+      error_message = "config: a function on OCI reaches only OKE clusters and Vault secrets, each by its OCID. Leave the rest to a site with runOn."
+    }
+
+    precondition {
+      condition = alltrue([
+        for source in module.packaging.sources : can(source.params.ssh.keySecret) && can(source.params.hosts)
+        if source.kind == "oci-imds" && source.run_on == null
+      ])
+      error_message = "config: a function has no pdsh and no sinfo, so oci-imds needs hosts and ssh.keySecret, or runOn."
+    }
+  }
+}
+
+# Tells the waiter where the other functions are. They know it by their environment.
+resource "oci_objectstorage_object" "directory" {
+  namespace    = local.namespace
+  bucket       = local.bucket
+  object       = "config/functions.json"
+  content      = jsonencode({ for name in local.delivered_to : name => local.urls[name] })
+  content_type = "application/json"
+}

@@ -1,0 +1,44 @@
+# Keeps topology.conf on a Slurm controller, over ssh.
+
+terraform {
+  required_version = ">= 1.9"
+
+  required_providers {
+    oci = {
+      source  = "oracle/oci"
+      version = ">= 8.3"
+    }
+  }
+}
+
+provider "oci" {
+  region = var.region
+}
+
+module "fabricmap" {
+  source = "../.."
+
+  tenancy_id     = var.tenancy_id
+  compartment_id = var.compartment_id
+  region         = var.region
+  vcn            = { subnet_ids = [var.subnet_id] }
+
+  config = {
+    sources = {
+      gpu = { provider = "oci", params = { compartments = [var.compartment_id] } }
+    }
+    targets = {
+      slurm = {
+        source = "gpu"
+        engine = "slurm"
+        params = {
+          topologyConfigPath = "/etc/slurm/topology.conf"
+          reconfigure        = true
+          controller = {
+            ssh = { host = var.controller, user = "slurm", keySecret = var.key_secret_id, hostKey = var.host_key }
+          }
+        }
+      }
+    }
+  }
+}

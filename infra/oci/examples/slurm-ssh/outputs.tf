@@ -1,0 +1,4 @@
+output "url" {
+  description = "For `fabricmap status --remote`."
+  value       = module.fabricmap.url
+}

@@ -1,0 +1,69 @@
+# Checks the configuration, stages a folder for each function, and makes an image of it.
+
+locals {
+  architecture = {
+    x86_64 = { wheels = "x86_64", image = "linux/amd64", shape = "GENERIC_X86" }
+    arm64  = { wheels = "aarch64", image = "linux/arm64", shape = "GENERIC_ARM" }
+  }[var.architecture]
+
+  # Of the SDK's 180 or so services: those that we call, and two that it imports itself.
+  sdk_parts = [
+    "*.py", "_vendor", "auth", "circuit_breaker", "pagination", "retry",
+    "container_engine", "core", "functions", "object_storage", "secrets", "dns", "work_requests",
+  ]
+  # fdk requires what builds and tests it.
+  fdk_tools = ["[Cc]ython*", "pyximport", "*pytest*", "py.py", "pbr*", "pygments*", "pluggy*", "iniconfig*", "wheel*", "setuptools*", "pkg_resources", "*distutils*"]
+
+  repository = "${coalesce(var.registry, "${var.region}.ocir.io")}/${local.namespace}/${oci_artifacts_container_repository.this.display_name}"
+  images = {
+    for name, package in module.packaging.packages :
+    name => contains(keys(var.packages), name) ? var.packages[name] : "${local.repository}:${name}-${package.fingerprint}"
+  }
+}
+
+module "packaging" {
+  source = "../packaging"
+
+  config  = merge({ schedule = "1h" }, var.config)
+  store   = local.store
+  plugins = var.plugins
+  # Any file will do: it only says that this function needs no build.
+  packages = { for name in keys(var.packages) : name => "${path.module}/versions.tf" }
+  runtime = {
+    platform = "${local.architecture.wheels}-manylinux_2_28"
+    format   = "folder"
+    extras   = ["oci"]
+    groups   = ["oci-runtime"]
+    files    = { for path in ["functions/__init__.py", "functions/oci"] : path => path }
+    prune    = concat(["oci/*", "kubernetes/aio"], local.fdk_tools)
+    keep     = [for part in local.sdk_parts : "oci/${part}"]
+  }
+}
+
+resource "oci_artifacts_container_repository" "this" {
+  compartment_id = var.compartment_id
+  display_name   = var.name
+  is_public      = false
+  freeform_tags  = var.tags
+}
+
+resource "terraform_data" "image" {
+  for_each = { for name, function in module.packaging.functions : name => function.step if !contains(keys(var.packages), name) }
+
+  triggers_replace = local.images[each.key]
+
+  provisioner "local-exec" {
+    interpreter = [
+      var.container_tool, "build", "--platform", local.architecture.image, "--tag", local.images[each.key],
+      "--file", "${module.packaging.packages[each.key].path}/functions/oci/Dockerfile",
+    ]
+    command = module.packaging.packages[each.key].path
+    # Attestations would make it an image index, with an entry that is no image.
+    environment = { BUILDX_NO_DEFAULT_ATTESTATIONS = "1" }
+  }
+
+  provisioner "local-exec" {
+    interpreter = [var.container_tool, "push"]
+    command     = local.images[each.key]
+  }
+}

@@ -1,0 +1,49 @@
+output "url" {
+  description = "For `fabricmap apply --remote`. A caller needs `caller_policy`."
+  value       = local.urls.api
+}
+
+output "caller_policy" {
+  description = "What a caller of the API needs, to put after `Allow group NAME`."
+  value       = "to ${local.invoking.api.to} in ${local.invoking.api.in} where ${one(local.invoking.api.where)}"
+}
+
+output "store" {
+  description = "URL of the store, for `--store`."
+  value       = local.store
+}
+
+output "config_url" {
+  description = "URL of the uploaded configuration, for `-c`."
+  value       = "${local.store}/${oci_objectstorage_object.config.object}"
+}
+
+output "functions" {
+  description = "Function name => its OCID and image."
+  value       = { for name, function in local.deployed : name => { id = function.id, image = function.image } }
+}
+
+output "policies" {
+  description = "Name => statements, for the tenancy's root. The module makes them unless `manage_policies` is false."
+  value       = local.policies
+}
+
+output "site_policies" {
+  description = "Each `runOn` name => what it needs, each to put after `Allow dynamic-group NAME`."
+  value       = local.site_policies
+}
+
+output "rbac" {
+  description = "Function name => its clusters, and the name, rules and subjects that infra/modules/rbac takes."
+  value       = local.rbac
+
+  precondition {
+    condition     = !var.manage_rbac || length(distinct(flatten([for grant in local.rbac : grant.clusters]))) <= 1
+    error_message = "One kubernetes provider reaches one cluster. For several, set manage_rbac = false and pass the rbac output to infra/modules/rbac for each."
+  }
+}
+
+output "alarm_topics" {
+  description = "OCIDs of the topics that alarms go to. Subscribe to them."
+  value       = local.topics
+}

@@ -1,0 +1,140 @@
+# Each statement names one function by its OCID, so no dynamic group is needed.
+# A grant is a verb and resource type (`to`), a place (`in`), and further conditions (`where`).
+
+locals {
+  here = "compartment id ${var.compartment_id}"
+
+  # Object names that each function, and each `runOn` site, may read, write and delete.
+  objects_of_step = {
+    trigger  = { read = ["config/*", "v1/*"], write = [], delete = [] }
+    api      = { read = ["config/*", "v1/*"], write = ["v1/requests/*"], delete = [] }
+    discover = { read = ["config/*", "v1/*"], write = ["v1/sources/*", "v1/requests/*"], delete = ["v1/sources/*", "v1/requests/*"] }
+    publish  = { read = ["config/*", "v1/*"], write = ["v1/targets/*", "v1/requests/*"], delete = ["v1/targets/*", "v1/requests/*"] }
+  }
+  owned_by_site = {
+    for name, site in module.packaging.sites :
+    name => concat(formatlist("v1/sources/%s/*", site.sources), formatlist("v1/targets/%s/*", site.targets))
+  }
+  objects = merge(
+    { for name, function in module.packaging.functions : name => local.objects_of_step[function.step] },
+    { wait = { read = [oci_objectstorage_object.directory.object, "queue/*"], write = ["queue/*"], delete = ["queue/*"] } },
+    {
+      for name, site in module.packaging.sites : "site ${name}" => {
+        read = distinct(concat(
+          ["config/*"],
+          local.owned_by_site[name],
+          [for target in site.targets : "v1/sources/${module.packaging.targets[target].source}/*"],
+        ))
+        write = local.owned_by_site[name]
+        delete = concat(
+          local.owned_by_site[name],
+          formatlist("v1/requests/pending/%s/*", site.sources),
+          [for target in site.targets : "v1/requests/pending/${module.packaging.targets[target].source}/${target}/*"],
+        )
+      }
+    },
+  )
+
+  in_bucket = "target.bucket.name = '${local.bucket}'"
+  writing   = "any {request.permission = 'OBJECT_CREATE', request.permission = 'OBJECT_OVERWRITE'}"
+  access = {
+    read   = { to = "read objects", where = [local.in_bucket] }
+    write  = { to = "manage objects", where = [local.in_bucket, local.writing] }
+    delete = { to = "manage objects", where = [local.in_bucket, "request.permission = 'OBJECT_DELETE'"] }
+  }
+  store_grants = {
+    for who, names in local.objects : who => concat(
+      [
+        for kind, access in local.access : {
+          to    = access.to
+          in    = local.here
+          where = concat(access.where, ["any {${join(", ", formatlist("target.object.name = '%s'", names[kind]))}}"])
+        } if length(names[kind]) > 0
+      ],
+      # A list names no object, so it cannot be limited to a prefix.
+      [for _ in(who == "wait" ? [] : [1]) : { to = "inspect objects", in = local.here, where = [local.in_bucket] }],
+      # A pattern has its wildcard at one end.
+      [
+        for _ in(who == "api" ? [1] : []) : {
+          to = "manage objects"
+          in = local.here
+          where = concat(local.access.write.where, [
+            "target.object.name = 'v1/targets/*'",
+            "any {target.object.name = '*/spec.json', target.object.name = '*/order.json'}",
+          ])
+        }
+      ],
+    )
+  }
+
+  needs = merge(
+    { for name, function in module.packaging.functions : name => function.needs },
+    {
+      for name, site in module.packaging.sites : "site ${name}" => {
+        for kind in ["oci", "clusters", "secrets"] : kind => distinct(flatten(concat(
+          [for source in site.sources : module.packaging.sources[source].needs[kind]],
+          [for target in site.targets : module.packaging.targets[target].needs[kind]],
+        )))
+      }
+    },
+  )
+  # Hosts are listed in the tenancy's root, and a subnet may be in any compartment.
+  about_instances = ["read instances", "inspect vnic-attachments"]
+  narrowed        = length(local.compartments) > 0
+  needed_grants = {
+    for who, needs in local.needs : who => concat(
+      flatten([
+        for need in needs.oci : [
+          for place in(contains(local.about_instances, need) && local.narrowed && !startswith(who, "site ") ? formatlist("compartment id %s", local.compartments) : tolist(["tenancy"])) :
+          { to = need, in = place, where = [] }
+        ] if need != "use clusters"
+      ]),
+      [for id in needs.clusters : { to = "use clusters", in = "tenancy", where = ["target.cluster.id = '${id}'"] } if startswith(id, "ocid1.")],
+      [for id in needs.secrets : { to = "read secret-bundles", in = "tenancy", where = ["target.secret.id = '${id}'"] } if startswith(id, "ocid1.")],
+    )
+  }
+
+  invoking = { for name, function in local.deployed : name => { to = "use fn-invocation", in = local.here, where = ["target.function.id = '${function.id}'"] } }
+  function_grants = merge(
+    { for name in keys(module.packaging.functions) : name => concat(local.store_grants[name], local.needed_grants[name], [local.invoking.wait]) },
+    { wait = concat(local.store_grants.wait, [for name in local.delivered_to : local.invoking[name]]) },
+  )
+
+  policies = merge(
+    {
+      for name, grants in local.function_grants : name => [
+        for grant in grants :
+        "Allow any-user to ${grant.to} in ${grant.in} where all {${join(", ", concat(["request.principal.type = 'fnfunc'", "request.principal.id = '${local.deployed[name].id}'"], grant.where))}}"
+      ]
+    },
+    {
+      services = concat(
+        [
+          "Allow any-user to use functions-family in ${local.here} where all {request.principal.type = 'resourceschedule', request.principal.id = '${oci_resource_scheduler_schedule.this.id}', target.function.id = '${local.trigger}'}",
+          "Allow service objectstorage-${var.region} to manage object-family in ${local.here} where ${local.in_bucket}",
+        ],
+        [
+          for connector in oci_sch_service_connector.alerts :
+          "Allow any-user to use ons-topics in tenancy where all {request.principal.type = 'serviceconnector', request.principal.id = '${connector.id}'}"
+        ],
+      )
+    },
+  )
+
+  site_policies = {
+    for name in keys(module.packaging.sites) : name => [
+      for grant in concat(local.store_grants["site ${name}"], local.needed_grants["site ${name}"]) :
+      "to ${grant.to} in ${grant.in}${length(grant.where) > 0 ? " where all {${join(", ", grant.where)}}" : ""}"
+    ]
+  }
+}
+
+resource "oci_identity_policy" "this" {
+  for_each = toset(var.manage_policies ? concat(keys(module.packaging.functions), ["wait", "services"]) : [])
+
+  compartment_id = var.tenancy_id
+  name           = "${var.name}-${each.key}"
+  description    = "fabricmap: ${each.key}"
+  statements     = local.policies[each.key]
+  freeform_tags  = var.tags
+}

@@ -1,0 +1,177 @@
+variable "config" {
+  description = "The fabricmap configuration: sources, targets and settings, without `store`. It is checked during plan. `schedule` is 1h unless given."
+  type        = any
+}
+
+variable "tenancy_id" {
+  description = "OCID of the tenancy. Compute hosts are listed there, so the policies live there."
+  type        = string
+
+  validation {
+    condition     = startswith(var.tenancy_id, "ocid1.tenancy.")
+    error_message = "tenancy_id must be a tenancy's OCID."
+  }
+}
+
+variable "compartment_id" {
+  description = "OCID of the compartment for the functions, the bucket and the rest."
+  type        = string
+
+  validation {
+    condition     = startswith(var.compartment_id, "ocid1.compartment.")
+    error_message = "compartment_id must be a compartment's OCID."
+  }
+}
+
+variable "region" {
+  description = "The region of the `oci` provider, such as us-ashburn-1."
+  type        = string
+
+  validation {
+    condition     = can(regex("^[a-z]+(-[a-z]+)+-[0-9]+$", var.region))
+    error_message = "region must be a full name, such as us-ashburn-1."
+  }
+}
+
+variable "vcn" {
+  description = "Where the functions run. The subnets need a service gateway, and a route to the cluster or controller."
+  type        = object({ subnet_ids = list(string), network_security_group_ids = optional(list(string), []) })
+
+  validation {
+    condition     = length(var.vcn.subnet_ids) >= 1 && length(var.vcn.subnet_ids) <= 3
+    error_message = "vcn needs one to three subnets."
+  }
+}
+
+variable "name" {
+  description = "Starts the name of every resource. Give each deployment in a tenancy its own."
+  type        = string
+  default     = "fabricmap"
+
+  validation {
+    condition     = can(regex("^[a-z][a-z0-9-]{0,22}[a-z0-9]$", var.name))
+    error_message = "name must be 2 to 24 lower-case letters, digits and inner hyphens, and start with a letter."
+  }
+}
+
+variable "tags" {
+  description = "Free-form tags for every resource that takes them."
+  type        = map(string)
+  default     = {}
+
+  validation {
+    condition     = length(var.tags) <= 10
+    error_message = "OCI takes at most 10 free-form tags."
+  }
+}
+
+variable "alarm_actions" {
+  description = "OCIDs of Notifications topics for alarms. By default the module makes one."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = length(var.alarm_actions) <= 5 && alltrue([for id in var.alarm_actions : startswith(id, "ocid1.onstopic.")])
+    error_message = "alarm_actions must be at most 5 topics' OCIDs."
+  }
+}
+
+variable "manage_policies" {
+  description = "Whether to make the IAM policies, which OCI allows only in the home region. If not, make them from the `policies` output."
+  type        = bool
+  default     = true
+}
+
+variable "manage_rbac" {
+  description = "Whether to make roles and bindings with the `kubernetes` provider. If not, pass the `rbac` output to infra/modules/rbac."
+  type        = bool
+  default     = true
+}
+
+variable "oke_endpoint" {
+  description = "Which endpoint of an OKE cluster the functions call: private or public."
+  type        = string
+  default     = "private"
+
+  validation {
+    condition     = contains(["private", "public"], var.oke_endpoint)
+    error_message = "oke_endpoint must be private or public."
+  }
+}
+
+variable "architecture" {
+  description = "The functions' processor: x86_64 or arm64."
+  type        = string
+  default     = "x86_64"
+
+  validation {
+    condition     = contains(["arm64", "x86_64"], var.architecture)
+    error_message = "architecture must be arm64 or x86_64."
+  }
+}
+
+variable "memory_mb" {
+  description = "Memory of each function but the trigger and the waiter."
+  type        = number
+  default     = 512
+
+  validation {
+    condition     = contains([256, 512, 1024, 2048, 3072], var.memory_mb)
+    error_message = "memory_mb must be 256, 512, 1024, 2048 or 3072."
+  }
+}
+
+variable "log_retention_days" {
+  description = "How long logs are kept."
+  type        = number
+  default     = 30
+
+  validation {
+    condition     = contains([30, 60, 90, 120, 150, 180], var.log_retention_days)
+    error_message = "log_retention_days must be 30, 60, 90, 120, 150 or 180."
+  }
+}
+
+variable "packages" {
+  description = "Function name (api, trigger, discover-PROVIDER, publish-ENGINE) => a prebuilt image in this region's registry. The others are built and pushed."
+  type        = map(string)
+  default     = {}
+
+  validation {
+    condition     = alltrue([for image in values(var.packages) : can(regex("^[^/ ]+/[^ ]+:[\\w.-]+$", image))])
+    error_message = "Each value of packages must be an image, as REGISTRY/NAMESPACE/REPOSITORY:TAG."
+  }
+}
+
+variable "plugins" {
+  description = "Pinned requirements, such as `acme-fabric==1.2`, that hold further providers or engines."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = alltrue([for plugin in var.plugins : can(regex("^[A-Za-z0-9].*(==|@)", plugin))])
+    error_message = "Pin each plugin, as NAME==VERSION or NAME @ URL."
+  }
+}
+
+variable "container_tool" {
+  description = "What builds and pushes the images: docker or podman, signed in to the registry."
+  type        = string
+  default     = "docker"
+
+  validation {
+    condition     = contains(["docker", "podman"], var.container_tool)
+    error_message = "container_tool must be docker or podman."
+  }
+}
+
+variable "registry" {
+  description = "Host of the region's container registry, if it is not REGION.ocir.io."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.registry == null || can(regex("^[a-z0-9.-]+$", var.registry))
+    error_message = "registry must be a host name."
+  }
+}
