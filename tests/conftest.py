@@ -62,6 +62,15 @@ def write(tmp_path):
     return write_file
 
 
+@pytest.fixture
+def stepper(write, tmp_path):
+    """Makes a Stepper from a configuration. All of one test's share the default store."""
+    from tests.stepper import Stepper
+
+    store = tmp_path / "state/fabricmap"
+    return lambda config, **options: Stepper(write("config.yaml", config), store, **options)
+
+
 @pytest.fixture(scope="session")
 def shared_kube(tmp_path_factory):
     with running_kube(tmp_path_factory.mktemp("kube"), scheduler=True) as cluster:

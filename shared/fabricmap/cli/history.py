@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from typing import Any
 
 from fabricmap.cli import options, stored
 from fabricmap.cli.changes import count
@@ -22,7 +23,9 @@ def run(args: Namespace) -> int:
     source, head = archive.source(args.source)
     shown = head.history[-max(args.limit, 1) :]
     published = [each for each in archive.ledger.publications() if each.source == source]
-    entries, before, names = [], None, {}
+    entries: list[dict[str, Any]] = []
+    names: dict[str, str] = {}
+    before = None
     with progress("reading the history"):
         for version in head.history[-len(shown) - 1 :]:
             graph = archive.ledger.graph(source, version)

@@ -89,7 +89,7 @@ class Config(Params):
     credentials_path: Annotated[str | None, Need.SECRET] = Field(
         None, description="File or secret that holds the default provider's `creds` as YAML."
     )
-    env: dict[str, str | int] = Field({}, description="Variables to set. `PATH` is appended.")
+    env: dict[str, str | int | None] = Field({}, description="Variables; `PATH` is appended.")
     node_metadata: NodeMetadata = Field(
         default_factory=NodeMetadata, description="Where Kubernetes nodes name their instance."
     )
@@ -155,4 +155,5 @@ class Config(Params):
     def export_environment(self) -> None:
         for name, value in self.env.items():
             before = f"{os.environ.get('PATH', os.defpath)}:" if name == "PATH" else ""
-            os.environ[name] = f"{before}{value}"
+            if value is not None:
+                os.environ[name] = f"{before}{value}"

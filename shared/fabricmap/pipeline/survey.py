@@ -7,7 +7,7 @@ from pydantic import SecretStr
 from fabricmap.backends.context import Context
 from fabricmap.backends.secrets import read_secret
 from fabricmap.config import Source
-from fabricmap.errors import BadInput, FabricmapError, Permanent
+from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Graph
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.inputs.documents import parse_yaml
@@ -83,4 +83,5 @@ def _without_secrets(error: Exception, credentials: Params) -> FabricmapError:
     for _, value in credentials:
         if isinstance(value, SecretStr) and value.get_secret_value():
             message = message.replace(value.get_secret_value(), "[secret]")
-    return type(error)(message) if isinstance(error, FabricmapError) else Permanent(message)
+    kind = next((each for each in (BadInput, Transient) if isinstance(error, each)), Permanent)
+    return kind(message)

@@ -1,0 +1,165 @@
+"""A request reaches only what the configuration allows, and its credentials go nowhere else."""
+
+import gzip
+import logging
+
+import pytest
+import yaml
+from werkzeug import Request, Response
+
+from tests.samples import model
+from tests.standins.server import serving
+
+SECRET = "s3cr3t-planted-value"
+
+
+def provider(name, creds=None, **params):
+    return {
+        "provider": {"name": name, "params": params, "creds": creds},
+        "engine": {"name": "graph"},
+    }
+
+
+def engine(name, **params):
+    return {"provider": {"name": "test"}, "engine": {"name": name, "params": params}}
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        provider("test", modelFileName="/data/model.yaml"),
+        provider("aws", input="/data/saved.json"),
+        provider("infiniband", nodeNameMap="/data/map"),
+        provider("infiniband", ssh="127.0.0.1"),
+        provider("test", accelerator={"source": "nvidia-smi", "input": "/data/cliques"}),
+        provider("netq", apiUrl="https://127.0.0.1:9"),
+        provider("lambdai", url="https://127.0.0.1:9"),
+        engine("graph", topologyConfigPath="/data/out.json"),
+        engine("graph", topologyConfigPath="/etc/slurm/topology.conf"),
+        engine("slurm", topologyConfigPath="/etc/slurm/slurm.conf"),
+        engine("slurm", controller={"ssh": "127.0.0.1"}),
+        engine("k8s", cluster={"kubeconfig": "/data/kubeconfig"}),
+    ],
+    ids=range(12),
+)
+def test_a_refusal_prints_the_line_that_allows_it(stepper, request_):
+    refusal = stepper({}).generate(request_)
+    assert refusal.status_code == 403, refusal.text
+    assert (
+        stepper(yaml.safe_load(refusal.text.splitlines()[-1])).generate(request_).status_code == 202
+    )
+
+
+def test_slurms_own_file_and_what_the_configuration_names_are_allowed(stepper, write):
+    path = write("model.yaml", model(a="n1"))
+    steps = stepper({"provider": "test", "providerParams": {"modelFileName": path}})
+    own_file = engine("slurm", topologyConfigPath="/etc/slurm/topology.conf")
+    assert steps.generate(own_file).status_code == 202
+    assert steps.generate(provider("test", trimTiers=1)).status_code == 202
+    assert steps.generate(provider("test", input=path)).status_code == 403
+
+
+def test_a_pattern_is_not_left_by_dots_or_links(stepper, tmp_path):
+    (tmp_path / "open").mkdir()
+    (tmp_path / "open/link").symlink_to(tmp_path / "private")
+    steps = stepper({"allow": {"read": [f"{tmp_path}/open/*"], "hosts": ["*.localhost"]}})
+    for path, status in (("open/a", 202), ("open/../private", 403), ("open/link", 403)):
+        assert steps.generate(provider("test", input=f"{tmp_path}/{path}")).status_code == status
+    assert (
+        steps.generate(provider("netq", apiUrl="https://127.0.0.1/a.localhost")).status_code == 403
+    )
+
+
+def test_workers_check_a_stored_request_again(stepper, tmp_path):
+    request = engine("graph", topologyConfigPath=f"{tmp_path}/out.json")
+    accepted = stepper({"allow": {"write": ["*"]}}).generate(request)
+    stricter = stepper({})
+    stricter.pipeline.resume_requests()
+    stricter.advance()
+    assert "does not allow" in stricter.result(accepted).text
+    assert not (tmp_path / "out.json").exists()
+
+
+@pytest.fixture
+def echo():
+    """An API that repeats the credentials in its error, as careless ones do."""
+    heard = []
+
+    @Request.application
+    def app(request):
+        heard.append(request.headers.get("Authorization", ""))
+        return Response(
+            f'{{"error": {{"message": "bad {heard[-1]}"}}}}', 400, None, "application/json"
+        )
+
+    with serving(app) as url:
+        yield url, heard
+
+
+NODES = {"nodes": [{"region": "r", "instances": {"i": "n"}}]}
+
+
+def test_a_planted_credential_is_found_nowhere(stepper, echo, caplog):
+    caplog.set_level(logging.DEBUG, "fabricmap")
+    url, heard = echo
+    steps = stepper({"allow": {"hosts": ["127.0.0.1"]}})
+    request = provider("lambdai", {"workspaceId": "w", "token": SECRET}, url=url) | NODES
+    answers = [steps.run(request).text, steps.client.get("/metrics").text]
+    for creds in ({"token": [SECRET]}, {"tokn": SECRET}, SECRET):
+        answers.append(steps.generate(provider("lambdai", creds, url=url)).text)
+    assert heard and all(SECRET in each for each in heard)
+
+    store = steps.pipeline.store
+    objects = {key: store.get(key).data for key in store.list("v1/")}
+    texts = [
+        (gzip.decompress(v) if k.endswith(".gz") else v).decode() + k for k, v in objects.items()
+    ]
+    texts += [*answers, caplog.text, *(message.encode() for message in steps.sent)]
+    assert "400" in answers[0]
+    assert [text for text in texts if SECRET in text] == []
+
+
+@pytest.mark.fault("B33")
+def test_creds_that_a_restart_lost_are_asked_for_again(stepper, echo):
+    config = {"allow": {"hosts": ["127.0.0.1"]}}
+    request = provider("lambdai", {"workspaceId": "w", "token": SECRET}, url=echo[0]) | NODES
+    accepted = stepper(config).generate(request)
+    restarted = stepper(config)
+    restarted.pipeline.resume_requests()
+    restarted.advance()
+    assert "send the request again" in restarted.result(accepted).text
+    assert echo[1] == []
+
+
+def test_stored_credentials_go_only_to_the_configured_endpoint(stepper, echo, write):
+    url, heard = echo
+    steps = stepper(
+        {
+            "provider": "lambdai",
+            "providerParams": {"url": f"{url}/configured"},
+            "credentialsPath": write("creds.yaml", {"workspaceId": "w", "token": SECRET}),
+            "allow": {"hosts": ["127.0.0.1"]},
+        }
+    )
+    assert steps.run(provider("lambdai", url=f"{url}/other") | NODES).status_code >= 400
+    assert heard == []
+    steps.run(provider("lambdai") | NODES)
+    assert SECRET in heard[0]
+
+
+@pytest.mark.parametrize("content", [f"token {SECRET}", f"{SECRET}: x", f"token: [{SECRET}"])
+def test_a_mistyped_credentials_file_is_not_quoted(fabricmap, write, content):
+    source = {"provider": "lambdai", "providerParams": {"url": "https://127.0.0.1:9"}}
+    config = write("config.yaml", source | {"credentialsPath": write("creds.yaml", content)})
+    status, _, err = fabricmap("render", "-c", config, "--engine=graph")
+    assert status == 2 and "creds.yaml" in err and SECRET not in err
+
+
+def test_the_token_guards_all_but_health_and_metrics(stepper):
+    client = stepper({}, token="letmein").client
+    assert [client.get(path).status_code for path in ("/healthz", "/metrics")] == [200, 200]
+    for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer"}):
+        assert client.get("/v1/status", headers=headers).status_code == 401
+    assert client.post("/v1/generate").status_code == client.get("/x").status_code == 401
+    assert client.get("/v1/status", headers={"Authorization": "Bearer letmein"}).status_code == 200
+    assert client.get("/v1/status", auth=("anyone", "letmein")).status_code == 200

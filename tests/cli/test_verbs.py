@@ -1,0 +1,194 @@
+import json
+import os
+import pty
+import subprocess
+import time
+from contextlib import suppress
+
+import pytest
+
+from fabricmap.cli import VERBS
+from tests.samples import large_model, model, one_target
+
+
+@pytest.fixture
+def cluster(fabricmap, write, tmp_path):
+    """Runs verbs on a configuration that writes out.json. `wire` changes the fabric."""
+    params = {"topologyConfigPath": f"{tmp_path}/out.json"}
+    config = write("config.yaml", one_target(f"{tmp_path}/model.yaml", "graph", params))
+
+    def run(verb, *args):
+        return fabricmap(verb, *args, "-c", config)
+
+    def wire(**leaves):
+        write("model.yaml", model(**leaves))
+        assert run("apply").status == 0
+
+    run.wire = wire
+    run.size = lambda: len(json.loads((tmp_path / "out.json").read_text())["instances"])
+    return run
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_every_verb_has_help(fabricmap, verb):
+    assert fabricmap(verb, "--help").out.startswith(f"usage: fabricmap {verb}")
+
+
+def test_render_and_plan_leave_no_trace(cluster, write, tmp_path):
+    write("model.yaml", model(a="n1"))
+    assert [cluster(*args).status for args in (["render"], ["plan"], ["plan", "--check"])] == [
+        0,
+        0,
+        3,
+    ]
+    assert (
+        json.loads(cluster("plan", "--json").out)["targets"]["out"]["changes"][0]["action"] == "add"
+    )
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["config.yaml", "model.yaml"]
+
+
+def test_status_goes_stale(cluster, write, tmp_path, fabricmap):
+    assert "out: not published" in cluster("status").out
+    cluster.wire(a="n[1-2]")
+    assert cluster("status", "--check").status == 0
+    assert "out: current" in fabricmap("status").out
+    strict = (tmp_path / "config.yaml").read_text() + "maxAge: 1ms\n"
+    result = fabricmap("status", "--check", "-c", write("strict.yaml", strict))
+    assert result.status == 3 and "out: stale" in result.out
+
+
+def test_history_and_diff(cluster):
+    cluster.wire(a="n[1-4]", b="n[5-8]")
+    cluster.wire(a="n[1-2]", b="n[3-7]", c="n9")
+    cluster.wire(a="n[1-2]", b="n[3-7]", c="n[9-10]")
+    assert "1 added, 2 moved, 1 removed; published to out" in cluster("history").out
+    graphs = json.loads(cluster("history", "--json", "-n2").out)["graphs"]
+    assert [each["seq"] for each in graphs] == [3, 2]
+    assert cluster("diff").out.splitlines()[1:] == [
+        "  + n10 added at c < spine, domain nvl-c",
+        "1 added",
+    ]
+    assert cluster("diff", "1", graphs[1]["digest"][:8]).out.splitlines()[1:] == [
+        "  + n9 added at c < spine, domain nvl-c",
+        "  ~ n[3-4] moved from a < spine, domain nvl-a to b < spine, domain nvl-b",
+        "  - n8 removed from b < spine, domain nvl-b",
+        "1 added, 2 moved, 1 removed",
+    ]
+    assert json.loads(cluster("diff", graphs[0]["at"], "now", "--json").out)["changes"] == []
+
+
+def test_rollback_goes_further_each_time_and_holds_until_released(cluster, tmp_path):
+    def leaf():
+        return json.loads((tmp_path / "out.json").read_text())["instances"][0]["network_layers"][0]
+
+    for name in "abc":
+        cluster.wire(**{name: "n1"})
+    for expected in "ba":
+        assert cluster("rollback").status == 0 and leaf() == expected
+    assert "no earlier graph" in cluster("rollback").err
+    cluster.wire(d="n1")
+    assert leaf() == "a" and "pinned to graph 1" in cluster("status").out
+    assert cluster("rollback", "3").status == 0 and leaf() == "c"
+    assert cluster("rollback", "--release").status == 0 and leaf() == "d"
+
+
+def test_unpublish_happens_once_and_holds_until_released(cluster, tmp_path):
+    cluster.wire(a="n1")
+    cluster("unpublish")
+    (tmp_path / "out.json").write_text('{"instances":[]}')
+    assert "suspended" in cluster("apply").out
+    assert cluster.size() == 0 and cluster("status", "--check").status == 0
+    assert cluster("unpublish", "--release").status == 0 and cluster.size() == 1
+
+
+def test_a_target_made_by_flags_is_found_again_from_another_folder(
+    fabricmap, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(tmp_path)
+    flags = ["--provider=test", "--engine=graph", "--set=engine.topologyConfigPath=out.json"]
+    fabricmap("apply", *flags)
+    small = (tmp_path / "out.json").read_text()
+    fabricmap("apply", *flags, "--set=provider.modelFileName=medium")
+    monkeypatch.chdir("/")
+    assert fabricmap("rollback").status == 0
+    first = json.loads(small)["instances"][0]
+    assert first in json.loads((tmp_path / "out.json").read_text())["instances"]
+
+
+def test_explain(cluster):
+    cluster.wire(a="n[1-4]", b="n[5-6],n10", c="n7")
+    evidence = json.loads(cluster("explain", "n[1,5,7,10]", "--json").out)
+    assert [(s["level"], s["spanned"], s["fewest"]) for s in evidence["spans"]] == [
+        ("leaves", 3, 1),
+        ("spines", 1, 1),
+        ("accelerator domains", 3, 1),
+    ]
+    assert "leaves               2, the fewest possible" in cluster("explain", "n[1-5]").out
+    assert cluster("explain", "n7,n10,n1,n5", "--order").out == "n1\nn5\nn10\nn7\n"
+    between = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime())
+    time.sleep(1)
+    cluster.wire(a="n[1-7],n10")
+    assert "By graph 2" in cluster("explain", "n[1,5]").out
+    assert (
+        json.loads(cluster("explain", "n[1,5,7,10]", "--at", between, "--json").out)["spans"]
+        == evidence["spans"]
+    )
+
+
+def test_explain_and_show_need_no_store(fabricmap):
+    assert (
+        "leaves               2, 1 would do"
+        in fabricmap("explain", "node[4-5]", "--provider=test").out
+    )
+    assert fabricmap("show", "node1", "--provider=test").out.splitlines()[1:] == [
+        "spine (8)",
+        "├─ leaf1 (4)",
+        "│  ├─ node1  [domain nvl1, selected]",
+        "│  └─ node[2-4]  [domain nvl1]",
+        "└─ leaf2 (4)",
+        "   └─ node[5-8]  [domain nvl2]",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["status", "--target=ot"], "did you mean 'out'"),
+        (["rollback", "9"], "no graph is kept for '9'. Kept: 1 ("),
+        (["diff", "yesterdayish"], "is no time"),
+        (["history", "--source=x"], "Known: fabric"),
+        (["explain", "n[2-3]"], "unknown node n3. Known: n[1-2]"),
+        (["explain", "n1", "--at=3d"], "its record begins at"),
+        (["explain", "--job=7"], "Targets: out"),
+        (["apply", "--set=plugin=x"], "write provider.KEY=VALUE"),
+        (["serve", "--site=x"], "unknown site"),
+    ],
+)
+def test_what_is_unknown_is_named_with_what_exists(cluster, args, message):
+    cluster.wire(a="n[1-2]")
+    status, out, err = cluster(*args)
+    assert (status, out) == (2, "") and message in err
+
+
+def test_names_stay_text_in_the_terminal(fabricmap, write):
+    path = write("model.yaml", model(**{"\x1b[2Jleaf": "n1"}))
+    out = fabricmap("show", "--provider=test", "--input", path).out
+    assert "\x1b" not in out and "\\x1b[2Jleaf" in out
+
+
+def test_a_plan_of_5000_changes_is_short_and_coloured_only_on_a_terminal(start_slurm, write):
+    slurm = start_slurm("node[000001-005000]")
+    command = ["fabricmap", "plan", "--provider=test", "--engine=slurm"]
+    command += ["--input", write("model.yaml", large_model(5000)), "--set=engine.adopt=true"]
+    command.append(f"--set=engine.topologyConfigPath={slurm.topology_file}")
+    piped = subprocess.run(command, text=True, capture_output=True, check=True)
+    assert len(piped.stdout.splitlines()) < 25 and "5,000 nodes with a place" in piped.stdout
+    assert "\x1b" not in piped.stdout + piped.stderr
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs), open(ours, "rb", 0) as terminal:  # noqa: PTH123
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):  # how a terminal tells its end
+            while chunk := terminal.read(4096):
+                shown += chunk
+    assert b"\x1b[33m  ~ " in shown

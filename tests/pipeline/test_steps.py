@@ -1,0 +1,199 @@
+import json
+
+import pytest
+
+from fabricmap.pipeline.lease import Busy, leased
+from fabricmap.pipeline.ledger import graph_key, head_key, target_key
+from fabricmap.pipeline.records import Head
+from tests.samples import model, one_target
+
+
+@pytest.fixture
+def config(write, tmp_path):
+    path = write("model.yaml", model(a="n[1-4]", b="n[5-8]"))
+    return one_target(path, "graph", {"topologyConfigPath": str(tmp_path / "out.json")})
+
+
+@pytest.fixture
+def published(tmp_path):
+    def leaves(name="out.json"):
+        instances = json.loads((tmp_path / name).read_text())["instances"]
+        return {each["id"][2:]: each["network_layers"][0] for each in instances}
+
+    return leaves
+
+
+def count(steps, kind):
+    return sum(message.step == kind for message in steps.sent)
+
+
+def test_a_burst_of_events_costs_twelve_discoveries(stepper, config):
+    steps = stepper(config)
+    steps.advance(10)  # so that the burst lies across two slots
+    for _ in range(1000):
+        steps.pipeline.on_event()
+        steps.advance(0.01)
+    steps.advance(700)
+    assert count(steps, "discover") == count(steps, "publish") == 12
+
+
+def test_a_trickle_of_requests_starves_nothing(stepper, config):
+    steps = stepper(config)
+    for _ in range(61):
+        steps.generate()
+        steps.advance(1)
+    assert steps.pipeline.statuses()[0].age <= 15
+
+
+def test_one_discovery_feeds_all_and_a_failing_target_holds_up_none(stepper, config, published):
+    broken = {"source": "fabric", "engine": "graph", "params": {"topologyConfigPath": "/absent/f"}}
+    config["targets"] = {"broken": broken, **config["targets"]}
+    steps = stepper(config)
+    answer = steps.run()
+    assert (answer.status_code, count(steps, "discover")) == (500, 1)
+    assert answer.text.startswith("broken: cannot write /absent/f")
+    assert len(published()) == 8
+
+
+@pytest.mark.fault("B3", "C3")
+def test_a_failed_discovery_removes_nothing_and_drift_is_still_repaired(
+    stepper, config, write, published, tmp_path
+):
+    steps = stepper(config)
+    steps.tick()
+    write("model.yaml", "blocks: [")
+    (tmp_path / "out.json").unlink()
+    steps.advance(1000)
+    steps.tick()
+    (status,) = steps.pipeline.statuses()
+    assert len(published()) == 8
+    assert "bad YAML" in status.error and status.stale
+
+
+def test_a_vanished_instance_stays_for_the_grace_period(stepper, config, write, published):
+    config["sources"]["fabric"]["grace"] = "2m"
+    steps = stepper(config)
+    steps.tick()
+    write("model.yaml", model(a="n[1-4]"))
+    steps.tick(100)
+    assert published()["n8"] == "b"
+    assert "kept in place for up to 2m: n[5-8]" in steps.pipeline.statuses()[0].findings[0]
+    assert len(steps.ledger.head("fabric").history) == 1
+    steps.advance(30)
+    steps.tick()
+    assert len(published()) == 4
+
+
+@pytest.mark.fault("C13")
+def test_an_instance_that_goes_blank_keeps_its_place_for_a_while(stepper, config, write):
+    config["sources"]["fabric"]["grace"] = "1h"
+    steps = stepper(config)
+    steps.tick()
+    blank = model(a="n[1-4]", b="n[5-7]")
+    write("model.yaml", blank | {"blocks": [*blank["blocks"], {"nodes": ["n8"]}]})
+    for expected in (("b", "spine"), ()):
+        steps.tick(130)
+        graph = steps.ledger.current_graph("fabric", steps.ledger.head("fabric"))
+        assert graph.by_id["i-n8"].path == expected
+
+
+def test_observe_only_reports_and_writes_nothing(stepper, config, tmp_path):
+    config["targets"]["out"]["observeOnly"] = True
+    steps = stepper(config)
+    steps.tick()
+    assert steps.pipeline.statuses()[0].drift == 1
+    assert not (tmp_path / "out.json").exists()
+
+
+def test_a_site_discovers_and_the_buckets_event_wakes_the_publisher(stepper, config, published):
+    config["sources"]["fabric"]["runOn"] = "lab"
+    cloud, site = stepper(config, deployed=True), stepper(config, site="lab")
+    accepted = cloud.generate()
+    site.pipeline.resume_requests()
+    site.advance()
+    assert (count(cloud, "discover"), count(site, "publish")) == (0, 0)
+    cloud.now = site.now
+    cloud.pipeline.on_stored(target_key("out", "state"))
+    assert not cloud.sent
+    cloud.pipeline.on_stored(head_key("fabric"))
+    cloud.advance()
+    assert cloud.result(accepted).text == "OK\n" and len(published()) == 8
+
+
+def test_a_busy_lease_is_waited_out(stepper, config):
+    steps = stepper(config)
+    with leased(steps.pipeline, head_key("fabric"), Head) as paused:
+        steps.tick(290)
+        assert steps.ledger.head("fabric").current is None
+        steps.advance(30)
+        with pytest.raises(Busy):
+            paused.update(covered=1)
+    assert steps.ledger.head("fabric").current.seq == 1
+
+
+@pytest.mark.parametrize("damage", [b"", b"[]", b'{"format":1,"history":7}', b"\xff\x00"])
+def test_a_corrupt_head_is_reported_and_never_published(stepper, config, tmp_path, damage):
+    steps = stepper(config)
+    steps.tick()
+    head = tmp_path / "state/fabricmap" / head_key("fabric")
+    head.write_bytes(damage)
+    (tmp_path / "out.json").unlink()
+    steps.pipeline.enqueue_publish("out", "graph")
+    steps.tick()
+    assert "head.json is corrupt" in steps.pipeline.statuses()[0].error
+    assert not (tmp_path / "out.json").exists()
+    head.unlink()
+    steps.tick()
+    assert steps.pipeline.statuses()[0].seq == 2
+
+
+def test_a_corrupt_graph_is_never_published_and_the_next_discovery_mends_it(
+    stepper, config, write, published, tmp_path
+):
+    steps, store = stepper(config), tmp_path / "state/fabricmap"
+    steps.tick()
+    write("model.yaml", model(c="n[1-8]"))
+    steps.tick()
+    old, new = (store / graph_key("fabric", each) for each in steps.ledger.head("fabric").history)
+    new.write_bytes(old.read_bytes())
+    steps.pipeline.enqueue_publish("out", "graph")
+    steps.advance(1)
+    assert "does not match its digest" in steps.pipeline.statuses()[0].error
+    assert published()["n1"] == "c"
+    steps.tick()
+    (status,) = steps.pipeline.statuses()
+    assert (status.seq, status.error) == (3, "")
+
+
+@pytest.mark.parametrize("key", [head_key("fabric"), target_key("out", "state")])
+def test_a_newer_format_is_refused_and_left_untouched(stepper, config, key):
+    steps = stepper(config)
+    steps.pipeline.store.create(key, b'{"format":2}')
+    steps.tick()
+    assert "upgrade fabricmap" in steps.pipeline.statuses()[0].error
+    assert steps.pipeline.store.get(key).data == b'{"format":2}'
+
+
+def test_pruning_keeps_the_retention_and_what_publications_name(stepper, config, write):
+    config["retention"] = {"history": "1h", "most": 3}
+    steps = stepper(config)
+
+    def change(number):
+        write("model.yaml", model(a=f"n[1-{number}]"))
+        steps.tick()
+        return [each.seq for each in steps.ledger.head("fabric").history]
+
+    assert [change(number) for number in range(1, 8)][-1] == [4, 5, 6, 7]
+    assert [each.seq for each in steps.ledger.publications()] == [5, 6, 7]
+    steps.advance(4000)
+    assert [change(number) for number in (8, 9)][-1] == [7, 8, 9]
+    assert len(steps.pipeline.store.list("v1/sources/fabric/graphs/")) == 3
+
+
+def test_old_requests_go_with_their_sources_and_output(stepper):
+    steps = stepper({"engine": "graph"})
+    old = steps.generate({"provider": {"name": "test"}})
+    steps.advance(8 * 86400)
+    steps.run({"provider": {"name": "test", "params": {"modelFileName": "medium"}}})
+    assert steps.result(old).status_code == 404
+    assert [len(steps.ledger.names(each)) for each in ("requests", "sources", "targets")] == [1] * 3

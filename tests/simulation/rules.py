@@ -1,0 +1,115 @@
+"""The pipeline's rules, each as the edit that takes it out, and the promise that then breaks."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.rigs import PROJECT
+
+
+class Rule(NamedTuple):
+    name: str
+    promise: str
+    file: str
+    edits: dict
+
+
+RULES = [
+    Rule("later looks", "converges", "service.py", {"(0, *LATER_LOOKS)": "(0,)"}),
+    Rule(
+        "grace period",
+        "never makes it worse",
+        "grace.py",
+        {"grace = source.grace_seconds": "grace = 0"},
+    ),
+    Rule(
+        "covered is set last",
+        "converges",
+        "discover.py",
+        {"observed_at=began,": "observed_at=began, covered=began,"},
+    ),
+    Rule(
+        "the head is read after the lease",
+        "never goes back",
+        "publish.py",
+        {
+            "    with leased(": "    early = runtime.ledger.head('cloud')\n    with leased(",
+            "runtime.ledger.head(target.source)": "early",
+        },
+    ),
+    Rule(
+        "the deadline is checked before each write",
+        "never goes back",
+        "../backends/clock.py",
+        {"        self.remaining()\n": ""},
+    ),
+    Rule(
+        "a lease keeps other workers out",
+        "never goes back",
+        "lease.py",
+        {"other.until > now": "False"},
+    ),
+    Rule(
+        "writes to the head are conditional",
+        "never goes back",
+        "lease.py",
+        {"data, self._version)": "data, self._store.get(self._key).version)"},
+    ),
+    Rule(
+        "a busy lease leaves the message unacknowledged",
+        "converges",
+        "service.py",
+        {"except Unfinished as error": "except (Unfinished, Busy) as error"},
+    ),
+    Rule(
+        "the guard",
+        "never makes it worse",
+        "reconcile.py",
+        {"if guard is None or": "if True or"},
+    ),
+    Rule(
+        "an unchanged graph is not written",
+        "idempotent",
+        "discover.py",
+        {"changed = not (": "changed = True or ("},
+    ),
+    Rule(
+        "a pin has its own copy",
+        "follows its pin",
+        "publish.py",
+        {
+            "        graph = graph_for(": "        if pin := self.order.pin:\n"
+            "            self.runtime.ledger.graph(pin.source, pin.version)\n"
+            "        graph = graph_for("
+        },
+    ),
+    Rule(
+        "pruning stays below the head",
+        "never makes it worse",
+        "retention.py",
+        {"seq < history[-1].seq and ": ""},
+    ),
+]
+
+
+def simulate(seeds, source=None):
+    env = os.environ | ({"PYTHONPATH": str(source)} if source else {})
+    command = [sys.executable, "-m", "tests.simulation", str(seeds)]
+    done = subprocess.run(command, cwd=PROJECT, env=env, text=True, capture_output=True)
+    return (done.stdout or done.stderr).strip()
+
+
+def run_without(rule, seeds):
+    with tempfile.TemporaryDirectory() as folder:
+        package = shutil.copytree(PROJECT / "shared/fabricmap", Path(folder, "fabricmap"))
+        file = package / "pipeline" / rule.file
+        text = file.read_text()
+        for old, new in rule.edits.items():
+            assert text.count(old) == 1, f"{rule.file} no longer has exactly one {old!r}"
+            text = text.replace(old, new)
+        file.write_text(text)
+        return simulate(seeds, folder)
