@@ -221,3 +221,9 @@ def test_topographs_request_for_infiniband_sim(fabricmap, write):
     result = fabricmap("render", write("request.yaml", request))
     lines = [line.partition(" Nodes=")[2] for line in result.out.splitlines() if "Nodes=" in line]
     assert (result.status, lines) == (0, ["n1.lab", "n5"])
+
+
+@pytest.mark.timeout(60)
+def test_a_huge_line_of_adapter_ids_is_refused_in_linear_time():
+    with pytest.raises(BadInput):
+        parse('Switch 1 "S-0000000000000001"\n' + '"H-0000000000000001"' * 200_000)
