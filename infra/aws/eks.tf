@@ -7,7 +7,7 @@ locals {
   }
   access_entries = merge([
     for name, clusters in local.clusters_of : {
-      for cluster in clusters : "${name} ${cluster}" => { function = name, cluster = cluster }
+      for cluster in clusters : "${name}/${cluster}" => { function = name, cluster = cluster }
     }
   ]...)
   rbac = {

@@ -63,7 +63,7 @@ output "site_policies" {
         [{ Effect = "Allow", Action = "s3:ListBucket", Resource = [local.bucket] }],
         [
           for action, patterns in {
-            "s3:GetObject"    = concat(["config/*"], keys.own, keys.used)
+            "s3:GetObject"    = concat(["config/*", "v1/requests/*/request.json"], keys.own, keys.used)
             "s3:PutObject"    = keys.own
             "s3:DeleteObject" = concat(keys.own, keys.requests)
           } : { Effect = "Allow", Action = action, Resource = formatlist("${local.bucket}/%s", distinct(patterns)) }

@@ -50,6 +50,23 @@ def test_paths_are_leaf_first_at_any_depth(aws):
     assert found[two["InstanceId"]].path == ("nn-y", "nn-x")
 
 
+def test_only_first_interfaces_give_addresses(aws):
+    interfaces = "".join(
+        f"<item><privateIpAddress>10.0.0.{card}</privateIpAddress>"
+        f"<attachment><deviceIndex>{device}</deviceIndex></attachment></item>"
+        for card, device in enumerate([1, 0, 2])
+    )
+    instance = (
+        "<instanceId>i-1</instanceId><privateIpAddress>10.0.0.9</privateIpAddress>"
+        f"<ipv6Address>fd00::1</ipv6Address><networkInterfaceSet>{interfaces}</networkInterfaceSet>"
+    )
+    listing = f"<item><instancesSet><item>{instance}</item></instancesSet></item>"
+    aws.faults[LISTING] = [
+        ec2_answer("DescribeInstances", f"<reservationSet>{listing}</reservationSet>")
+    ]
+    assert discover().by_id["i-1"].addresses == ("10.0.0.1", "10.0.0.9", "fd00::1")
+
+
 @pytest.mark.fault("C13")
 def test_an_instance_without_a_record_is_listed_without_a_place(aws):
     unplaced = aws.ec2.launch(None) + aws.ec2.launch([])

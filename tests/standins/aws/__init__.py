@@ -41,6 +41,7 @@ class Aws:
 
         moto_api_backend.reset()
         self.calls, self.denied, self.faults, self.policies = [], [], {}, {}
+        self.bucket_policies = {}
         self.ec2, self.eks, self.ssm = Ec2(self), Eks(), Ssm(self)
 
     def client(self, service, region="us-east-1", key="admin"):
@@ -69,6 +70,8 @@ class Aws:
             return fault(call) if callable(fault) and not isinstance(fault, Response) else fault
         own = {
             "ec2:DescribeInstanceTopology": self.ec2.describe_topology,
+            "eks:CreateAccessEntry": self.eks.access_entry,
+            "eks:DescribeAccessEntry": self.eks.access_entry,
             "eks:DescribeCluster": self.eks.describe_cluster,
             "ssm:GetCommandInvocation": self.ssm.get_invocation,
             "ssm:SendCommand": self.ssm.send_command,
@@ -77,6 +80,12 @@ class Aws:
             return own[call.action](call)
         if call.action == "ec2:DescribeInstances" and (refused := self.ec2.check_listing(call)):
             return refused
+        if call.service == "s3" and "policy" in request.args:
+            # moto ignores conditions, so it would take "deny without TLS" for "deny".
+            if request.method == "PUT":
+                self.bucket_policies[request.path] = request.get_data()
+            kept = self.bucket_policies.get(request.path)
+            return Response(kept) if kept else refusal("s3", "NoSuchBucketPolicy", 404)
         request.environ["wsgi.input"] = io.BytesIO(request.get_data())
         with self.moto_lock:
             return Response.from_app(self._moto, request.environ, buffered=True)

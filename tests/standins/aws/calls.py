@@ -35,7 +35,11 @@ def read_call(request):
         action = _S3_ACTIONS.get(request.method, request.method) if name else "ListBucket"
         params, resources = {"Key": name}, [f"arn:aws:s3:::{bucket}/{name}".rstrip("/")]
     elif service == "eks":
-        action, params = "DescribeCluster", {"name": request.path.removeprefix("/clusters/")}
+        cluster, is_entry, role = request.path.partition("/access-entries")
+        params = {"name": cluster.removeprefix("/clusters/"), "principalArn": role[1:]}
+        params |= json.loads(body or "{}")
+        action = "Create" if body else "Describe"
+        action += "AccessEntry" if is_entry else "Cluster"
         resources = [arn(f"cluster/{params['name']}")]
     elif "X-Amz-Target" in request.headers and "json" in request.content_type:
         action, params = request.headers["X-Amz-Target"].partition(".")[2], json.loads(body)
@@ -47,7 +51,8 @@ def read_call(request):
             resources = [arn(f"document/{params['DocumentName']}")]
             resources += [arn(f"instance/{id_}", "ec2") for id_ in params["InstanceIds"]]
     else:
-        params = dict(parse_qsl(body.decode(errors="replace")))
+        text = body.decode(errors="replace")
+        params = dict(parse_qsl(text)) or {"body": text}
         action = params.get("Action", request.path)
     headers = dict(request.headers)
     return Call(key, region, service, f"{service}:{action}", tuple(resources), params, headers)

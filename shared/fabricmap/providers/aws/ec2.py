@@ -14,11 +14,12 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.backends.http import pages
 from fabricmap.errors import BadInput, OutOfTime, Transient
 from fabricmap.graph import Graph, Instance
+from fabricmap.providers.aws.listing import trim_listing
 from fabricmap.providers.aws.records import INSTANCE_ID, REGION, Record, graph_of
 from fabricmap.providers.base import Scope
 
 # The most that DescribeInstanceTopology takes. DescribeInstances would give 1,000, but an
-# instance with 32 interfaces is some 50 kB of XML, and the SDK holds a whole page as a tree.
+# instance with 32 interfaces is some 30 kB of XML, and the SDK holds a whole page as a tree.
 _PAGE = 100
 _ATTEMPTS = 6
 
@@ -64,6 +65,7 @@ class _Region:
     """Each of the two actions has one call under way at a time, which keeps to EC2's rate."""
 
     def __init__(self, ec2: Any, page_size: int) -> None:
+        ec2.meta.events.register("before-parse.ec2.DescribeInstances", trim_listing)
         self._ec2 = ec2
         self._name: str = ec2.meta.region_name
         self._page_size = page_size
@@ -100,12 +102,7 @@ class _Region:
     def _identify(self, described: Record) -> Instance:
         host = described.get("PrivateDnsName", "")
         tagged = [tag.get("Value") for tag in described.get("Tags", ()) if tag["Key"] == "Name"]
-        # Further interfaces come and go with pods, and no scheduler knows a node by them.
-        first = [
-            interface.get("PrivateIpAddress")
-            for interface in described.get("NetworkInterfaces", ())
-            if interface.get("Attachment", {}).get("DeviceIndex") == 0
-        ]
+        first = [each.get("PrivateIpAddress") for each in described.get("NetworkInterfaces", ())]
         addresses = [described.get("PrivateIpAddress"), described.get("Ipv6Address"), *first]
         return Instance(
             described["InstanceId"],

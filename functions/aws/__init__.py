@@ -1,0 +1,1 @@
+"""Lambda handlers: `api`, `trigger`, and `worker` for the discover and publish functions."""

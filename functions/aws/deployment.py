@@ -1,0 +1,19 @@
+"""What the module's environment describes, made once and kept while the function is warm."""
+
+import json
+import os
+from functools import cache
+
+from fabricmap.backends.queue.sqs import SqsQueue
+from fabricmap.pipeline.deployed import load_pipeline
+from fabricmap.pipeline.service import Pipeline
+
+
+@cache
+def queue() -> SqsQueue:
+    return SqsQueue(json.loads(os.environ["FABRICMAP_QUEUES"]))
+
+
+@cache
+def pipeline() -> Pipeline:
+    return load_pipeline(os.environ["FABRICMAP_CONFIG"], queue())

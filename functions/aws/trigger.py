@@ -1,0 +1,38 @@
+"""Turns events into messages: instance changes, the schedule, a deployment, a site's write."""
+
+import logging
+from typing import Any
+from urllib.parse import unquote_plus
+
+from functions.aws import deployment
+
+log = logging.getLogger("fabricmap.trigger")
+
+_SCHEDULE = ["aws.events", "Scheduled Event"]
+_CHANGES = (["aws.ec2", "EC2 Instance State-change Notification"], ["fabricmap", "Deployed"])
+
+
+def handler(event: Any, _context: Any) -> None:
+    pipeline = deployment.pipeline()
+    fields = event if isinstance(event, dict) else {}
+    kind = [fields.get("source"), fields.get("detail-type")]
+    if kind == _SCHEDULE:
+        pipeline.on_schedule()
+    elif kind in _CHANGES:
+        pipeline.on_event()
+    elif keys := _written_keys(fields):
+        for key in keys:
+            pipeline.on_stored(key)
+    else:
+        log.warning("dropped an event that is malformed or of another kind: %.200r", kind)
+
+
+def _written_keys(event: dict[str, Any]) -> list[str]:
+    try:
+        return [
+            unquote_plus(record["s3"]["object"]["key"])
+            for record in event["Records"]
+            if record["eventName"].startswith("ObjectCreated:")
+        ]
+    except (AttributeError, KeyError, TypeError):
+        return []

@@ -1,0 +1,113 @@
+# Wiring that the test against moto does not reach. The check of the configuration is real.
+
+mock_provider "kubernetes" {}
+
+mock_provider "aws" {
+  mock_data "aws_caller_identity" {
+    defaults = { account_id = "123456789012" }
+  }
+  mock_data "aws_partition" {
+    defaults = { partition = "aws", dns_suffix = "amazonaws.com" }
+  }
+  mock_data "aws_region" {
+    defaults = { region = "us-east-1" }
+  }
+  mock_resource "aws_s3_bucket" {
+    defaults = { id = "maps", arn = "arn:aws:s3:::maps" }
+  }
+  mock_resource "aws_iam_role" {
+    defaults = { arn = "arn:aws:iam::123456789012:role/mock" }
+  }
+  mock_resource "aws_lambda_function" {
+    defaults = { arn = "arn:aws:lambda:us-east-1:123456789012:function:mock" }
+  }
+  mock_resource "aws_sqs_queue" {
+    defaults = { arn = "arn:aws:sqs:us-east-1:123456789012:mock" }
+  }
+  mock_resource "aws_cloudwatch_event_rule" {
+    defaults = { arn = "arn:aws:events:us-east-1:123456789012:rule/mock" }
+  }
+}
+
+variables {
+  # Any file will do, and spares the build.
+  packages = { api = "main.tf", trigger = "main.tf", discover-aws = "main.tf", publish-k8s = "main.tf", publish-slurm = "main.tf" }
+  config = {
+    schedule = "1m"
+    sources  = { gpu = { provider = "aws" } }
+    targets = {
+      east = { source = "gpu", engine = "k8s", params = { cluster = { eks = "east" } } }
+      west = { source = "gpu", engine = "k8s", params = { cluster = { eks = "arn:aws:eks:us-west-2:123456789012:cluster/west" } } }
+      slurm = {
+        source = "gpu"
+        engine = "slurm"
+        params = { topologyConfigPath = "/opt/slurm/etc/topology.conf", controller = { ssm = "i-0abc" } }
+      }
+    }
+  }
+}
+
+run "two_clusters_need_their_own_rbac" {
+  command         = plan
+  expect_failures = [output.rbac]
+}
+
+run "what_lambda_cannot_do_fails_the_plan" {
+  command = plan
+  variables {
+    packages = {}
+    config   = { sources = { gpu = { provider = "aws", credentials = "projects/p/secrets/s" } } }
+  }
+  expect_failures = [aws_s3_object.config]
+}
+
+run "in_a_vpc" {
+  variables {
+    manage_rbac   = false
+    alarm_actions = ["arn:aws:sns:us-east-1:123456789012:oncall"]
+    vpc           = { subnet_ids = ["subnet-1"], security_group_ids = ["sg-1"] }
+  }
+
+  assert {
+    condition     = [for name, f in aws_lambda_function.this : name if length(f.vpc_config) > 0] == ["discover-aws", "publish-k8s", "publish-slurm"]
+    error_message = "Only the workers run in the VPC."
+  }
+  assert {
+    condition     = [for name, p in aws_iam_role_policy.this : name if strcontains(p.policy, "ec2:CreateNetworkInterface")] == ["discover-aws", "publish-k8s", "publish-slurm"]
+    error_message = "Only the workers' roles make interfaces."
+  }
+  assert {
+    condition     = toset([for entry in aws_eks_access_entry.this : entry.cluster_name]) == toset(["east", "west"]) && length(module.rbac) == 0
+    error_message = "Each cluster gets an access entry, and RBAC is left to the caller."
+  }
+  assert {
+    condition = flatten([
+      for statement in jsondecode(aws_iam_role_policy.this["publish-slurm"].policy).Statement :
+      statement.Resource if contains(statement.Action, "ssm:SendCommand")
+    ]) == ["arn:aws:ssm:us-east-1:123456789012:document/maps", "arn:aws:ec2:us-east-1:123456789012:instance/i-0abc"]
+    error_message = "SendCommand is for one document on one instance."
+  }
+  assert {
+    condition     = jsondecode(aws_ssm_document.slurm[0].content).parameters.Path.allowedValues == ["/opt/slurm/etc/topology.conf"]
+    error_message = "The document fixes the path."
+  }
+  assert {
+    condition     = aws_cloudwatch_event_rule.this["schedule"].schedule_expression == "rate(1 minute)"
+    error_message = "EventBridge wants the singular."
+  }
+  assert {
+    condition = alltrue([
+      for name, queue in aws_sqs_queue.work :
+      jsondecode(queue.redrive_policy).maxReceiveCount * 15 > 2 * 300 && queue.visibility_timeout_seconds > aws_lambda_function.this[name].timeout
+    ])
+    error_message = "Retries outlast two leases, and a message stays hidden while its function runs."
+  }
+  assert {
+    condition     = aws_lambda_function_url.api.authorization_type == "AWS_IAM" && aws_s3_bucket_public_access_block.store.restrict_public_buckets
+    error_message = "Nothing is public."
+  }
+  assert {
+    condition     = alltrue([for alarm in [aws_cloudwatch_metric_alarm.dead_letters, aws_cloudwatch_metric_alarm.health["stale"], aws_cloudwatch_metric_alarm.health["held"]] : length(alarm.alarm_actions) == 1])
+    error_message = "All three alarms notify."
+  }
+}

@@ -1,0 +1,28 @@
+"""Cuts an answer of `DescribeInstances` down to what the join needs, before the SDK parses it.
+
+A GPU instance has up to 32 interfaces. Making Python values of them all is most of the work of a
+discovery, and with thousands of instances outlasts a function's deadline.
+"""
+
+from contextlib import suppress
+from typing import Any
+from xml.etree import ElementTree
+
+_KEPT = {"instanceId", "privateDnsName", "privateIpAddress", "ipv6Address", "tagSet"}
+
+
+def trim_listing(response_dict: dict[str, Any], **_: Any) -> None:
+    """A handler of the SDK's `before-parse` event. What is not XML is left for the SDK to refuse."""
+    with suppress(ElementTree.ParseError):
+        answer = ElementTree.fromstring(response_dict["body"])
+        space = answer.tag[: answer.tag.find("}") + 1]
+        device = f"{space}attachment/{space}deviceIndex"
+        for instance in answer.iterfind("{*}reservationSet/*/{*}instancesSet/*"):
+            for field in list(instance):
+                name = field.tag.removeprefix(space)
+                if name == "networkInterfaceSet":
+                    # The others come and go with pods, and no scheduler knows a node by them.
+                    field[:] = [each for each in field if each.findtext(device) == "0"]
+                elif name not in _KEPT:
+                    instance.remove(field)
+        response_dict["body"] = ElementTree.tostring(answer)

@@ -1,0 +1,41 @@
+"""Static checks of infra/aws and what it calls, and its own tests with mock providers."""
+
+import pytest
+
+from tests.infra.workspace import build_environment, copy_repository
+from tests.rigs.terraform import run_tool
+
+EXAMPLES = ["eks", "slurm-pull", "slurm-ssm"]
+
+
+@pytest.fixture
+def infra(tmp_path):
+    copy_repository(tmp_path / "repository")
+    return tmp_path / "repository/infra"
+
+
+@pytest.mark.parametrize("module", ["aws", "modules/rbac", "packaging"])
+def test_format_and_lint(infra, module):
+    run_tool("terraform", "fmt", "-check", "-diff", "-recursive", cwd=infra / module)
+    run_tool("tflint", "--recursive", "--call-module-type=none", cwd=infra / module)
+
+
+def test_the_examples_are_valid(infra):
+    assert sorted(path.name for path in (infra / "aws/examples").iterdir()) == EXAMPLES
+    inputs = {"slurm-pull": 'tags = {}\ncontroller_role = "r"'}
+    (infra / "main.tf").write_text(
+        "".join(
+            f'module "{name}" {{\nsource = "./aws/examples/{name}"\n'
+            + inputs.get(name, 'cluster = "c"')
+            + "\n}\n"
+            for name in EXAMPLES
+        )
+    )
+    run_tool("terraform", "init", cwd=infra)
+    run_tool("terraform", "validate", cwd=infra)
+
+
+@pytest.mark.parametrize("tool", ["terraform", "tofu"])
+def test_with_mock_providers(infra, tool):
+    run_tool(tool, "init", cwd=infra / "aws")
+    assert "3 passed" in run_tool(tool, "test", cwd=infra / "aws", env=build_environment()).stdout
