@@ -51,7 +51,8 @@ def _parse_range(item: str, term: str) -> tuple[range, int]:
 
 def compress(names: Iterable[str]) -> str:
     """The list that Slurm expands to exactly these names, whatever their order."""
-    return ",".join(_terms(names))
+    ordered = sorted(set(names))
+    return _one_run(ordered) or ",".join(_terms(ordered))
 
 
 def abbreviate(names: Iterable[str], most: int = 400) -> str:
@@ -61,9 +62,24 @@ def abbreviate(names: Iterable[str], most: int = 400) -> str:
     return text if len(text) <= most else f"{text[:most]}... ({len(distinct):,} in all)"
 
 
-def _terms(names: Iterable[str]) -> Iterator[str]:
+def _one_run(ordered: list[str]) -> str:
+    """The usual rack, `n[01-18]`, without looking at each name's parts. Otherwise empty."""
+    if not 1 < len(ordered) <= _LONGEST_RANGE or len(set(map(len, ordered))) > 1:
+        return ""
+    prefix = ordered[0].rstrip(_DIGITS)
+    first, last = ordered[0][len(prefix) :], ordered[-1][len(prefix) :]
+    if not (0 < len(first) <= _LONGEST_NUMBER and ordered[-1].startswith(prefix)):
+        return ""
+    # Whatever sorts between two names with this prefix has it too.
+    tails = "".join([name[len(prefix) :] for name in ordered])
+    if tails.strip(_DIGITS) or int(last) - int(first) + 1 != len(ordered):
+        return ""
+    return f"{prefix}[{first}-{last}]"
+
+
+def _terms(names: list[str]) -> Iterator[str]:
     tails_of: dict[str, list[str]] = {}
-    for name in set(names):
+    for name in names:
         prefix = name.rstrip(_DIGITS)
         if len(name) - len(prefix) > _LONGEST_NUMBER:
             prefix = name

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import count, pairwise
+from itertools import count, groupby, pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from fabricmap.engines.slurm.names import is_safe
@@ -30,12 +31,11 @@ class Style(NamedTuple):
 
 def fabric_positions(instances: Iterable[Instance]) -> Positions:
     """Where a breadth-first walk of the fabric first meets each domain."""
-    first: dict[tuple[str, tuple[str, ...]], str] = {}
-    for instance in instances:
-        key = instance.domain, instance.path
-        if instance.id <= first.get(key, instance.id):
-            first[key] = instance.id
-    met = [(len(path), path[::-1], id_, domain) for (domain, path), id_ in first.items() if path]
+    met = [
+        (len(path), path[::-1], min(map(attrgetter("id"), neighbours)), domain)
+        for (domain, path), neighbours in groupby(instances, attrgetter("domain", "path"))
+        if path
+    ]
     return {each[3]: each[:3] for each in sorted(met, reverse=True)}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 
 from fabricmap.engines.slurm.blocks import Positions, Style, build_blocks, fabric_positions
 from fabricmap.engines.slurm.names import is_plain, name_after_nodes, name_switches
@@ -135,11 +136,14 @@ class Layout:
     ) -> tuple[dict[str, Instance], dict[str, str]]:
         """The nodes that the graph can place, and the reason for each other one."""
         matched, unmatched = self._site.nodes.matched, self._site.nodes.unmatched
-        tree, all_plain = plugin == TREE, is_plain("".join(nodes))
+        tree, all_plain = plugin == TREE, is_plain("".join(nodes)) and all(nodes)
+        everyone = all_plain and not unmatched and len(nodes) == len(matched)
+        if everyone and all(map(attrgetter("path" if tree else "domain"), matched.values())):
+            return dict(matched), {}
         live, lost = {}, {}
         for node in nodes:
             instance = matched.get(node)
-            if not (all_plain or is_plain(node)) or not node:
+            if not (all_plain or (node and is_plain(node))):
                 lost[node] = BAD_NAME
             elif instance and (instance.path if tree else instance.domain):
                 live[node] = instance

@@ -1,14 +1,16 @@
 """Names that Slurm can carry, which depend on an id alone and never on a position."""
 
 import hashlib
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from fabricmap.engines.slurm.topology import COMMON_ROOT, Block, Switch
+from fabricmap.engines.slurm.topology import COMMON_ROOT, NO_TOPOLOGY, Block, Switch
 from fabricmap.errors import BadInput
 
 _LONGEST = 64
+_RESERVED = (COMMON_ROOT, NO_TOPOLOGY)
 _SYNTAX = re.compile(r'[ ,\[\]#\\"]')
 _OVERFLOWS = re.compile(r"[0-9]{20}\Z")  # Slurm reads a trailing number into 64 bits
 _REFERENCE = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)\})", re.ASCII)
@@ -36,18 +38,17 @@ def derived_name(wish: str, identity: str) -> str:
 
 
 def comment_text(text: str) -> str:
-    """`text` as it can stand in a comment: on one line, and not continuing onto the next."""
-    if not text.isprintable():
-        text = "".join(character if character.isprintable() else "?" for character in text)
-    return text.replace("\\", "?").strip()
+    """`text` as it can stand in a comment: as it is, or else as a JSON string."""
+    plain = text.isprintable() and text == text.strip() and not re.search(r'["\\]', text)
+    return text if plain else json.dumps(text)
 
 
 def name_switches(
     ids: Iterable[str], display: Mapping[str, str], in_use: Sequence[Switch], forbidden: str
 ) -> dict[str, str]:
     """A distinct name for each id: the one in use, else its display name, else the id."""
-    known = {each.label or each.name: each.name for each in in_use if each.name != COMMON_ROOT}
-    taken = {COMMON_ROOT, *known.values()}
+    known = {each.label or each.name: each.name for each in in_use if each.name not in _RESERVED}
+    taken = {*_RESERVED, *known.values()}
     names: dict[str, str] = {}
     # Ids go first, so that no display name takes another switch's only name.
     for id_ in sorted(ids, key=lambda id_: (id_ in display, id_)):

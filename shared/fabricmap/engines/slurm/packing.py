@@ -40,7 +40,7 @@ def blocks_in_use(
         nodes = [node for node in dict.fromkeys(block.nodes) if node not in seen]
         votes = Counter(group_of[node] for node in nodes if node in group_of)
         if votes and group not in live:
-            most = min(votes, key=lambda each: (-votes[each], each))
+            most = min(votes, key=lambda each: (-votes[each], len(live[each]), each))
             if most not in claimed and votes[most] >= sum(node in kept for node in nodes):
                 group = most
         nodes = [node for node in nodes if node in kept or group_of.get(node) == group]

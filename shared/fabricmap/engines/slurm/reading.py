@@ -41,7 +41,7 @@ def read_loaded(name: str, text: str) -> Topology:
     for line in text.splitlines():
         keys = settings(line)
         if "SwitchName" in keys:
-            children = host_names(keys.get("Switches"))
+            children = expand(keys.get("Switches", ""))
             # An upper switch is shown with all the nodes below it.
             nodes = [] if children else host_names(keys.get("Nodes"))
             switches.append(Switch(keys["SwitchName"], children, nodes))
@@ -85,6 +85,7 @@ def _read_conf(text: str) -> Topology:
     for keys, comment in _conf_lines(text):
         name = keys.get("switchname") or keys.get("blockname")
         label = comment.removeprefix(f"{name}=") if comment.startswith(f"{name}=") else ""
+        label = json.loads(label) if re.fullmatch(_STRING, label) else label
         nodes = names(keys.get("nodes"))
         if "switchname" in keys:
             switches.append(Switch(keys["switchname"], names(keys.get("switches")), nodes, label))

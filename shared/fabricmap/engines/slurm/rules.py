@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
-from itertools import pairwise
 
 from fabricmap.engines.slurm.topology import Topologies, Topology, Version, doubles
 from fabricmap.graph.hostlist import abbreviate
@@ -42,8 +41,14 @@ def _always(topology: Topology) -> Iterator[str]:
         yield f"switches have both nodes and switches: {abbreviate(mixed)}"
     if circular := _unresolved(topology):
         yield f"switches are their own ancestors: {abbreviate(circular)}"
-    if not all(doubles(*pair) for pair in pairwise(topology.sizes)):
+    if min(topology.sizes, default=1) < 1 or not all(
+        map(doubles, topology.sizes, topology.sizes[1:])
+    ):
         yield f"block sizes {list(topology.sizes)} do not double"
+    elif (
+        topology.sizes and max(topology.sizes[0], topology.sizes[-1] // topology.sizes[0]) >= 2**16
+    ):
+        yield "the first block size, and the last divided by it, must be below 65536"
 
 
 def _before_relaxed(topology: Topology, nodes: Container[str]) -> Iterator[str]:

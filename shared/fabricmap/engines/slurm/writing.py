@@ -25,11 +25,10 @@ def _conf(topology: Topology) -> Iterator[str]:
         members = _setting("Switches", switch.children) + _setting("Nodes", switch.nodes)
         yield f"SwitchName={switch.name}{members}\n"
     for block in topology.blocks:
-        label = comment_text(block.label)
-        if block.group and block.group != Group(label):
+        if block.group and block.group != Group(block.label):
             yield _group_note(block)
-        if label:
-            yield f"# {block.name}={label}\n"
+        if block.label:
+            yield f"# {block.name}={comment_text(block.label)}\n"
         yield f"BlockName={block.name}{_setting('Nodes', block.nodes)}\n"
     if topology.blocks:
         yield f"BlockSizes={','.join(map(str, topology.sizes))}\n"

@@ -1,0 +1,67 @@
+"""Rendering and planning alone, on a graph that is already in memory."""
+
+import gc
+import time
+
+from fabricmap.backends.context import Context
+from fabricmap.engines.slurm import SlurmEngine
+from fabricmap.engines.slurm.controller import Report
+from fabricmap.engines.slurm.ownership import BANNER
+from fabricmap.engines.slurm.reading import read_file
+from fabricmap.engines.slurm.situation import Situation
+from fabricmap.graph import Graph, Instance
+from fabricmap.graph.join import Node
+from tests.bench.harness import Figure, yardstick
+
+
+def _graph(count):
+    return Graph.of(
+        Instance(f"n{i:06}", "", (f"l{i // 18}", f"s{i // 288}", "core"), f"d{i // 18}")
+        for i in range(count)
+    )
+
+
+def _cpu(work):
+    times = []
+    for _ in range(3):
+        gc.collect()
+        began = time.process_time()
+        work()
+        times.append(time.process_time() - began)
+    return min(times)
+
+
+def _costs(plugin, count):
+    """Of a first rendering, and of finding that a loaded file is still right."""
+    params = SlurmEngine.Params.parse({"plugin": plugin, "topologyConfigPath": "/topology.conf"})
+    engine, graph = SlurmEngine(params, Context()), _graph(count)
+    text = BANNER + engine.render(graph, SlurmEngine.State()).text
+    nodes = tuple(Node(instance.id) for instance in graph.instances)
+
+    def check():
+        report = Report(
+            version=(26, 5),
+            plugin=plugin,
+            folder="/",
+            role="topology.conf",
+            has_yaml=False,
+            is_link=False,
+            content=text.encode(),
+            adopted=None,
+            nodes=nodes,
+            overridden=frozenset(),
+            partitions={},
+            loaded={"": read_file(text, yaml=False)["default"]},
+        )
+        state = SlurmEngine.State(nodes=nodes, situation=Situation(report, yaml=False))
+        assert not engine.plan(engine.render(graph, state), state).changes
+
+    return _cpu(lambda: engine.render(graph, SlurmEngine.State())), _cpu(check)
+
+
+def figures(folder):
+    for plugin in "topology/tree", "topology/block":
+        costs = zip(_costs(plugin, 10_000), _costs(plugin, 100_000), strict=True)
+        for step, (small, large) in zip(("rendering", "an empty plan"), costs, strict=True):
+            yield Figure(f"{plugin}, {step}, 100,000 nodes", large / yardstick(), "yardsticks")
+            yield Figure(f"{plugin}, {step}, ten times the nodes", large / small, "times", 12)
