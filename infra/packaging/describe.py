@@ -29,7 +29,8 @@ def describe(document: str, runtime: dict[str, Any]) -> dict[str, Any]:
     functions = {}
     for name in ("api", "trigger", *needs_of):
         needs = _by_kind(needs_of.get(name, ()))
-        functions[name] = {"needs": needs, "recipe": _recipe(runtime, needs[Need.EXTRA], source)}
+        recipe = _recipe(name, runtime, needs[Need.EXTRA], source)
+        functions[name] = {"needs": needs, "recipe": recipe}
     return {
         "functions": functions,
         "sources": {
@@ -118,9 +119,12 @@ def _by_kind(needs: Iterable[tuple[Need, str]]) -> dict[str, list[str]]:
     return {kind: [value for each, value in distinct if each is kind] for kind in Need}
 
 
-def _recipe(runtime: dict[str, Any], extras: list[str], source: str) -> dict[str, Any]:
+def _recipe(name: str, runtime: dict[str, Any], extras: list[str], source: str) -> dict[str, Any]:
     """What build.py takes. Equal fingerprints give equal bytes."""
     recipe = runtime | {"extras": sorted({*runtime["extras"], *extras})}
+    others = [globs for owner, globs in recipe.pop("only_for").items() if owner != name]
+    spared = runtime["only_for"].get(name, ())
+    recipe["prune"] = sorted({*runtime["prune"], *set().union(*others).difference(spared)})
     content = json.dumps([recipe, source], sort_keys=True)
     fingerprint = hashlib.sha256(content.encode()).hexdigest()[:32]
     suffix = ".zip" if runtime["format"] == "zip" else ""

@@ -25,6 +25,7 @@ variable "runtime" {
       contents:  path in the package => text.
       prune:     globs of what to leave out, relative to `libraries`.
       keep:      globs of what `prune` spares.
+      only_for:  function name => globs that are pruned from every other function's package.
       format:    zip or folder.
   END
   type = object({
@@ -37,6 +38,7 @@ variable "runtime" {
     contents  = optional(map(string), {})
     prune     = optional(list(string), [])
     keep      = optional(list(string), [])
+    only_for  = optional(map(list(string)), {})
     format    = optional(string, "zip")
   })
 

@@ -111,6 +111,14 @@ def test_only_source_and_lock_cause_a_build(root, outputs, file, builds):
     assert ("terraform_data.build must be replaced" in plan) == builds
 
 
+def test_a_library_may_be_for_one_function_only(root, outputs):
+    root.run("plan", "-out=plan", runtime=RUNTIME | {"only_for": {"api": ["werkzeug"]}})
+    plan = json.loads(root.run("show", "-json", "plan").stdout)
+    packages = plan["planned_values"]["outputs"]["all"]["value"]["packages"]
+    assert packages["api"] == outputs["packages"]["api"]
+    assert packages["api"] != packages["trigger"] == packages["discover-test"]
+
+
 def target(engine, **params):
     return {
         "sources": SOURCES,
