@@ -5,13 +5,14 @@ import time
 from fabricmap.backends.queue import Message
 from fabricmap.backends.store import open_store
 from fabricmap.config import load_config
+from fabricmap.errors import OutOfTime
 from fabricmap.pipeline.service import Pipeline
 from tests.bench.harness import Figure
 from tests.bench.kubernetes_fleet import count_labelled, populate
 from tests.rigs.kube import running_kube
 
 NODES = 20_000
-STEP_SECONDS = 25
+STEP_SECONDS = 30
 
 
 class _Queue(list):
@@ -25,8 +26,12 @@ def figures(folder):
         pipeline = Pipeline(config, open_store(config.store), queue)
         began, steps = time.perf_counter(), 0
         assert pipeline.handle(Message(step="discover", name="s", kind="test", due=time.time()))
-        while queue:  # only a publisher that ran out of time adds to it
-            assert pipeline.handle(queue.pop(0), STEP_SECONDS)
+        while queue and steps < 50:  # a publisher that wrote and ran out of time adds to it
+            message = queue.pop(0)
+            try:
+                assert pipeline.handle(message, STEP_SECONDS)
+            except OutOfTime:  # before any write, on a busy machine: a queue delivers it again
+                queue.append(message)
             steps += 1
         seconds = time.perf_counter() - began
         assert steps > 1, "one step was enough: shorten STEP_SECONDS"

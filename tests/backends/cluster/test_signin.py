@@ -1,7 +1,9 @@
 import shutil
+import ssl
 
 import pytest
 import yaml
+from werkzeug import Response
 
 from fabricmap.backends.cluster import connect
 from fabricmap.backends.cluster.api import NODES
@@ -11,6 +13,7 @@ from fabricmap.errors import BadInput, Permanent, Transient
 from tests.rigs import free_port
 from tests.rigs.tls import make_certificate
 from tests.standins.kube_front import kubeconfig
+from tests.standins.server import serving
 
 
 def list_nodes(**params):
@@ -34,6 +37,17 @@ def test_a_credential_plugin_is_run(kube, write):
     user = {"exec": {"apiVersion": version, "command": "echo", "args": [answer]}}
     config = kubeconfig(kube.server, user, **{"certificate-authority": str(kube.ca_file)})
     assert list_nodes(kubeconfig=write("config", config)).version
+
+
+def test_a_client_certificate_is_presented(write, tmp_path):
+    certificate, key = make_certificate(tmp_path)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+    tls.load_cert_chain(certificate, key)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    user = {"client-certificate": certificate, "client-key": key}
+    with serving(Response('{"metadata": {"resourceVersion": "7"}}'), ssl_context=tls) as url:
+        config = kubeconfig(url, user, **{"certificate-authority": certificate})
+        assert list_nodes(kubeconfig=write("config", config)).version == "7"
 
 
 def test_a_pod_uses_its_service_account(kube, write, monkeypatch):
@@ -75,6 +89,10 @@ SERVER, USER = "https://127.0.0.1:9", {"token": "s3cret"}
         (kubeconfig("127.0.0.1:9", USER), "no https:// server"),
         (kubeconfig(SERVER, USER, **{"certificate-authority": "absent"}), "does not exist"),
         (kubeconfig(SERVER, USER, **{"certificate-authority-data": "a"}), "damaged"),
+        (
+            kubeconfig(SERVER, USER, **{"certificate-authority-data": "YQ=="}),
+            "cannot load the cert",
+        ),
         (kubeconfig(SERVER, USER, **{"proxy-url": "ftp://u:s3cret@127.0.0.1:9"}), "proxy"),
     ],
 )

@@ -29,6 +29,8 @@ from fabricmap.backends.cluster.transport import CONNECTIONS, Transport
 from fabricmap.errors import FabricmapError, Permanent, Transient
 
 PAGE_SIZE = 500
+# For answers that nobody reads: a whole Node is costly to send back.
+_LITTLE = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 
 class KubernetesCluster:
@@ -157,7 +159,7 @@ class KubernetesCluster:
             body = body | {"metadata": body.get("metadata", {}) | {"uid": write.uid}}
         call = Call(write.verb, write.resource, write.namespace, write.name)
         try:
-            self._transport.send(call, {"dryRun": "All" * dry_run}, body)
+            self._transport.send(call, {"dryRun": "All" * dry_run}, body, accept=_LITTLE)
         except Gone:
             return
 

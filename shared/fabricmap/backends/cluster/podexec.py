@@ -5,7 +5,6 @@ from a file.
 """
 
 import json
-import ssl
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -35,7 +34,8 @@ def run_in_pod(
     what = f"{command[0]} in pod {namespace}/{pod}"
     end = time.monotonic() + seconds
     channels = {number: bytearray() for number in (_STDOUT, _STDERR, _STATUS)}
-    socket = websocket.WebSocket(sslopt=_tls(transport.settings))
+    tls = {"context": transport.tls, "server_hostname": transport.settings.tls_server_name}
+    socket = websocket.WebSocket(sslopt=tls)
     try:
         socket.connect(  # type: ignore[no-untyped-call]
             "ws" + transport.url(call, query).removeprefix("http"),
@@ -79,16 +79,6 @@ def _completed(what: str, report: bytes, out: str, err: str) -> Completed:
         if cause.get("reason") == "ExitCode":
             return Completed(int(cause["message"]), out, err)
     return Completed(127, out, err + status.get("message", ""))  # it could not be started
-
-
-def _tls(settings: Any) -> dict[str, Any]:
-    context = ssl.create_default_context(cafile=settings.ssl_ca_cert, cadata=settings.ca_cert_data)
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # older clusters' CAs lack key identifiers
-    if not settings.verify_ssl:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    if settings.cert_file:
-        context.load_cert_chain(settings.cert_file, settings.key_file)
-    return {"context": context, "server_hostname": settings.tls_server_name}
 
 
 def _proxy(settings: Any) -> dict[str, Any]:

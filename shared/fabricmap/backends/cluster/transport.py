@@ -5,6 +5,7 @@ The client's generated API and model classes cost more time than the calls, so t
 
 import json
 import random
+import ssl
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -39,6 +40,9 @@ class Transport:
             self._pool = RESTClientObject(settings).pool_manager
         except (HTTPError, ImportError, ValueError):  # their text may quote a password
             raise BadInput("the cluster's proxy-url, or HTTPS_PROXY, is no usable proxy") from None
+        self.tls = _tls_context(settings)
+        files = dict.fromkeys(("ca_certs", "ca_cert_data", "cert_file", "key_file"))
+        self._pool.connection_pool_kw.update(files, ssl_context=self.tls)
         self._throttle = Throttle()
         self._renewing = threading.Lock()
 
@@ -67,6 +71,7 @@ class Transport:
         query: Mapping[str, Any],
         body: Object | None = None,
         seconds: float = _CALL_SECONDS,
+        accept: str = "application/json",
     ) -> BaseHTTPResponse:
         """A successful answer. That of a watch is still unread."""
         failures = throttled = 0
@@ -75,7 +80,7 @@ class Transport:
             asked = ""
             fault: FabricmapError
             try:
-                answer = self._attempt(call, query, body, seconds)
+                answer = self._attempt(call, query, body, seconds, accept)
                 if answer.status < 300:
                     return answer
                 fault = refusal(call, answer.status, answer.data)
@@ -95,10 +100,10 @@ class Transport:
             pause(min(wait, _LONGEST_PAUSE) * random.uniform(1, 1.25), self._deadline, str(fault))
 
     def _attempt(
-        self, call: Call, query: Mapping[str, Any], body: Object | None, seconds: float
+        self, call: Call, query: Mapping[str, Any], body: Object | None, seconds: float, accept: str
     ) -> BaseHTTPResponse:
         headers = self.headers()
-        headers["Accept"] = "application/json"
+        headers["Accept"] = accept
         if call.verb == "list":
             headers["Accept-Encoding"] = "gzip"
         if body is not None:
@@ -126,3 +131,19 @@ class Transport:
         if isinstance(error, SSLError) and "CERTIFICATE" in cause:
             raise Permanent(message) from None
         return Transient(message)
+
+
+def _tls_context(settings: Any) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(
+            cafile=settings.ssl_ca_cert, cadata=settings.ca_cert_data
+        )
+        if settings.cert_file:
+            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    except (OSError, ValueError) as error:
+        raise BadInput(f"cannot load the certificates for {settings.host}: {error}") from None
+    # Python 3.13 turns this on, and the CAs of older clusters lack the key identifiers it wants.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if not settings.verify_ssl:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
