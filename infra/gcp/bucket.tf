@@ -57,7 +57,7 @@ locals {
   site_keys = {
     for name, site in module.packaging.sites : name => {
       get = concat(
-        ["config/"],
+        ["config/", "v1/requests/*/request.json"],
         local.owned_by_site[name],
         [for target in site.targets : "v1/sources/${module.packaging.targets[target].source}/"],
       )

@@ -8,6 +8,11 @@ terraform {
       source  = "hashicorp/google"
       version = ">= 7.33"
     }
+    # For ../modules/rbac. Callers can pass or mock only a provider that is named here.
+    kubernetes = {
+      source  = "hashicorp/kubernetes"
+      version = ">= 2.30"
+    }
     random = {
       source  = "hashicorp/random"
       version = ">= 3.6"
@@ -25,7 +30,8 @@ module "packaging" {
   runtime = {
     platform = "x86_64-manylinux_2_28"
     extras   = ["gcp"]
-    prune    = ["kubernetes/aio"]
+    prune    = local.keeps_all_libraries ? [] : ["kubernetes/aio", "aiohttp*", "yarl*", "multidict*", "propcache*", "frozenlist*"]
+    only_for = local.keeps_all_libraries ? {} : { discover-gcp = ["google/cloud/compute*", "grpc*"] }
     files = {
       "main.py"               = "functions/gcp/main.py"
       "functions/__init__.py" = "functions/__init__.py"
@@ -38,6 +44,9 @@ module "packaging" {
 }
 
 locals {
+  # The Nebius SDK imports what the others only bring along, and a plugin may import anything.
+  keeps_all_libraries = length(var.plugins) > 0 || strcontains(jsonencode(var.config), "\"nebius\"")
+
   functions = module.packaging.functions
   workers   = { for name, function in local.functions : name => function if function.kind != "" }
 
