@@ -1,13 +1,18 @@
 # OKE knows a function by its OCID.
 
 locals {
+  # From the parameters as written, which are known during plan even if a cluster's OCID is not.
+  with_a_cluster = [
+    for name, function in module.packaging.functions : name
+    if anytrue([for params in function.params : contains(keys(merge({}, params)), "cluster") || contains(keys(merge({}, merge({ accelerator = null }, params).accelerator)), "cluster")])
+  ]
   rbac = {
     for name, function in module.packaging.functions : name => {
       name     = "${var.name}-${name}"
       clusters = function.needs.clusters
       rules    = function.needs.rbac
       subjects = [{ kind = "User", name = oci_functions_function.this[name].id }]
-    } if length(function.needs.rbac) > 0
+    } if contains(local.with_a_cluster, name)
   }
 }
 

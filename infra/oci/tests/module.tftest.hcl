@@ -155,3 +155,16 @@ run "a_sweep_without_ssh" {
 
   expect_failures = [oci_objectstorage_object.config]
 }
+
+run "ocids_unknown_until_apply" {
+  command = plan
+
+  module {
+    source = "./tests/same-apply"
+  }
+
+  assert {
+    condition     = keys(module.fabricmap.rbac) == ["publish-k8s"]
+    error_message = "Which function gets a role is known before its cluster is."
+  }
+}
