@@ -145,3 +145,15 @@ def test_status_graph_page_and_metrics(stepper, write, tmp_path):
         'fabricmap_target_unplaced_nodes{target="out"} 0',
     ):
         assert sample in metrics
+
+
+def test_a_later_failure_leaves_an_earlier_result_alone(stepper, write, tmp_path):
+    (tmp_path / "folder").mkdir()
+    params = {"topologyConfigPath": f"{tmp_path}/folder/out.json"}
+    steps = stepper(one_target(write("m.yaml", model(a="n1")), "graph", params))
+    accepted = steps.generate()
+    steps.advance()
+    (tmp_path / "folder").rename(tmp_path / "gone")
+    steps.tick()
+    assert "cannot write" in steps.pipeline.statuses()[0].error
+    assert steps.result(accepted).status_code == 200

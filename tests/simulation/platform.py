@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 
 from fabricmap.backends.store import Stored
 from fabricmap.errors import Transient
@@ -72,7 +73,12 @@ class SimulatedQueue:
 
     def __init__(self, world, handle, lease, retry_delay):
         self.world, self.handle, self.lease, self.retry_delay = world, handle, lease, retry_delay
-        self.dead_letters = 0
+        self._handled, self._dropped = Counter(), Counter()  # the latest time asked for, by step
+
+    @property
+    def dropped_the_last_word(self):
+        """An outage outlasted a message's retries, and no later message made up for it."""
+        return any(self._dropped[step] > self._handled[step] for step in self._dropped)
 
     def send(self, message, delay):
         def accept():
@@ -87,11 +93,13 @@ class SimulatedQueue:
 
     def _deliver(self, message, moment, give_up):
         def attempt():
+            step, asked = message.step, message.due or self.world.now
             try:
                 self.handle(message)
+                self._handled[step] = max(self._handled[step], asked)
             except (Crash, Transient):
                 if self.world.now > give_up:
-                    self.dead_letters += 1
+                    self._dropped[step] = max(self._dropped[step], asked)
                 else:
                     self._deliver(message, self.world.now + self.retry_delay, give_up)
 

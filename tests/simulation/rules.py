@@ -16,6 +16,7 @@ class Rule(NamedTuple):
     promise: str
     file: str
     edits: dict
+    first_seed: int = 0  # one that breaks, to save the search; any later one will do
 
 
 RULES = [
@@ -96,9 +97,9 @@ RULES = [
 ]
 
 
-def simulate(seeds, source=None):
+def simulate(seeds, source=None, first=0):
     env = os.environ | ({"PYTHONPATH": str(source)} if source else {})
-    command = [sys.executable, "-m", "tests.simulation", str(seeds)]
+    command = [sys.executable, "-m", "tests.simulation", str(seeds), f"--first={first}"]
     done = subprocess.run(command, cwd=PROJECT, env=env, text=True, capture_output=True)
     return (done.stdout or done.stderr).strip()
 
@@ -112,4 +113,4 @@ def run_without(rule, seeds):
             assert text.count(old) == 1, f"{rule.file} no longer has exactly one {old!r}"
             text = text.replace(old, new)
         file.write_text(text)
-        return simulate(seeds, folder)
+        return simulate(seeds, folder, rule.first_seed)

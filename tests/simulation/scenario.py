@@ -50,17 +50,21 @@ class Scenario:
             machine = self._launch(f"n{number}")
             cluster.nodes[machine.name] = machine
         self._tick()
-        moments = sorted(world.now + random.uniform(0, 900) for _ in range(random.randint(1, 6)))
+        moments = sorted(world.now + random.uniform(0, 900) for _ in range(random.randint(1, 5)))
         for moment in moments:
-            world.at(moment, self._replace_a_machine)
+            world.at(moment, random.choice([self._replace_a_machine] * 2 + [self._move_machines]))
         self._add_trouble(moments[0], moments[-1])
         if random.random() < 0.4:  # the failures end with the last event, so there is a deadline
             world.calm_from = moments[-1]
             world.run(until=moments[-1] + LAST_LOOK + 2 * SLOT + 15)
             self._check_converged("by the last look")
+        elif random.random() < 0.5:  # the last look has no later one to make up for it
+            world.at(moments[-1] + LAST_LOOK, lambda: world.aim_at("send", "error"))
         world.run()
         world.calm_from = world.now
-        if cluster.stale_writes or self.queue.dead_letters:  # these two wait for the next tick
+        if (
+            cluster.stale_writes or self.queue.dropped_the_last_word
+        ):  # these two wait for the next tick
             self._tick()
         self._check_converged("once the queue is empty")
         self._check_request()
@@ -106,8 +110,16 @@ class Scenario:
         machine.listed_from = world.now + self.random.uniform(0, 200)
         joins = world.now + self.random.uniform(self.random.choice((0, 500)), LAST_LOOK - 10)
         world.at(joins, lambda: cluster.nodes.update({name: machine}))
+        self._announce()
+
+    def _move_machines(self):
+        for name in self.random.sample(sorted(self.cluster.nodes), 5):
+            self.cluster.nodes[name].leaf = f"leaf{self.random.randrange(4)}"
+        self._announce()
+
+    def _announce(self):
         for _ in range(self.random.randint(1, 2)):
-            self._until_it_succeeds(world.now, lambda: self.process().on_event())
+            self._until_it_succeeds(self.world.now, lambda: self.process().on_event())
 
     def _until_it_succeeds(self, moment, call):
         """As an event bus, or a client, tries again."""
@@ -148,9 +160,8 @@ class Scenario:
         if self.pinned:
             if self.operator.ledger.state("labels").hold:
                 return
-            wanted = {
-                name: label for name, label in wanted.items() if label[0] in self.pinned.by_id
-            }
+            then = self.pinned.by_id
+            wanted = {n: (id_, then[id_].path[0]) for n, (id_, _) in wanted.items() if id_ in then}
         if wrong := sorted(n for n in self.cluster.nodes if labels.get(n) != wanted.get(n)):
             promise = "follows its pin" if self.pinned else "converges"
             raise Broken(f"{promise}: {when}, {', '.join(wrong)} have the wrong place")
@@ -158,7 +169,8 @@ class Scenario:
     def _check_request(self):
         if self.request:
             asked = self.operator.ledger.read(request_key(self.request), Asked)
-            if result_of(self.operator, asked).kind not in ("done", "held"):
+            ended = ("done", "held", "transient") if self.pinned else ("done", "held")
+            if result_of(self.operator, asked).kind not in ended:
                 raise Broken("converges: a request has no result")
 
     def _check_idempotent(self):

@@ -38,9 +38,10 @@ class World:
         self.random = random.Random(seed)
         self.now = float(START)
         self.calm_from = float("inf")
-        self.trouble = self.random.choice((0.002, 0.01, 0.03))
-        # One kind of call is far worse than the rest, so that narrow windows get hit too.
+        self.trouble = self.random.choice((0.001, 0.004, 0.02))
+        # One fault of one kind of call is far likelier than the rest, so that narrow windows get hit too.
         self.weak_spot = self.random.choice(("get", "list", "write", "send", "scheduler", ""))
+        self.worst_fault = self.random.choice(("crash", "pause", "error"))
         self._agenda, self._order = [], itertools.count()
 
     @property
@@ -70,25 +71,31 @@ class World:
 
     def call(self, effect, kind):
         """One round trip. It can go wrong before the effect, or after it, losing the reply."""
-        factor = 0.06 / self.trouble if kind == self.weak_spot else 0.5
-        self._travel(factor)
+        self._travel(kind)
         result = effect()
-        self._travel(factor)
+        self._travel(kind)
         return result
 
-    def _travel(self, factor):
+    def aim_at(self, kind, fault):
+        self.weak_spot, self.worst_fault = kind, fault
+
+    def _strikes(self, fault, kind):
+        aimed = (kind, fault) == (self.weak_spot, self.worst_fault)
+        return self.chance(0.15 / self.trouble if aimed else 0.5)
+
+    def _travel(self, kind):
         worker = self.worker
         if not worker.chaotic:
             return
-        worker.crashed |= self.chance(factor)
+        worker.crashed |= self._strikes("crash", kind)
         if worker.crashed:
             raise Crash
         wake = self.now + self.random.uniform(0.001, 0.05)
-        if self.chance(factor):
+        if self._strikes("pause", kind):
             pause = self.random.choice((20, 100, 700))
             wake = min(self.now + self.random.uniform(0, pause), self.calm_from)
         task = getcurrent()
         self.at(wake, task.switch)
         task.parent.switch()
-        if self.chance(factor):
+        if self._strikes("error", kind):
             raise Transient("the connection was reset")

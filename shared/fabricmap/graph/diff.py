@@ -66,6 +66,13 @@ def describe_differences(
     """In words, with nodes that changed alike on one line."""
     alike: dict[tuple[str, str], list[str]] = {}
     for kind, node, before, after in differences:
+        if (
+            before
+            and after
+            and before.path != after.path
+            and _place(before)[1:] == _place(after)[1:]
+        ):
+            before, after = (each._replace(domain="", subdomain="") for each in (before, after))
         old, new = (place_of(each, switch_names) if each else "" for each in (before, after))
         if before and after:
             words = f"moved from {old} to {new}" if old != new else f"stayed at {new}"

@@ -1,12 +1,18 @@
 """The one place where a file's bytes become text."""
 
+import codecs
+import io
 import json
 import sys
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from fabricmap.errors import BadInput
 from fabricmap.limits import MAX_INPUT_BYTES
+
+_CHUNK = 2**18
 
 
 class Text(NamedTuple):
@@ -23,28 +29,40 @@ class Text(NamedTuple):
 
 
 def decode_text(origin: str, data: bytes) -> Text:
-    try:
-        content = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"{origin}, line {line}: not UTF-8 or UTF-16; save it as UTF-8") from None
-    return Text(origin, content.replace("\r\n", "\n").replace("\r", "\n"))
+    return _decode(origin, io.BytesIO(data), len(data))
 
 
 def read_text(path: str, limit: int = MAX_INPUT_BYTES) -> Text:
     """Reads a file, or standard input for `-`."""
-    too_large = BadInput(f"{path}: over the limit of {limit // 2**20} MB")
     try:
         if path == "-":
-            data = sys.stdin.buffer.read(limit + 1)
-        else:
-            file = Path(path).expanduser()
-            if file.stat().st_size > limit:
-                raise too_large
-            with file.open("rb") as stream:
-                data = stream.read(limit + 1)
+            return _decode("standard input", sys.stdin.buffer, limit)
+        file = Path(path).expanduser()
+        if file.stat().st_size > limit:
+            raise _too_large(path, limit)
+        with file.open("rb") as stream:
+            return _decode(path, stream, limit)
     except (OSError, ValueError, RuntimeError) as error:
         raise BadInput(f"{path}: {getattr(error, 'strerror', error)}") from None
-    if len(data) > limit:
-        raise too_large
-    return decode_text("standard input" if path == "-" else path, data)
+
+
+def _decode(origin: str, stream: BinaryIO, limit: int) -> Text:
+    """In chunks, so that a large capture is never in memory twice."""
+    first = stream.read(_CHUNK)
+    chunks = chain([first], iter(partial(stream.read, _CHUNK), b""))
+    content = ""
+    try:
+        for piece in codecs.iterdecode(chunks, json.detect_encoding(first)):
+            content += piece
+            if len(content) > limit:
+                raise _too_large(origin, limit)
+    except UnicodeDecodeError as error:
+        line = content.count("\n") + error.object.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{origin}, line {line}: not UTF-8 or UTF-16; save it as UTF-8") from None
+    if "\r" in content:
+        content = content.replace("\r\n", "\n").replace("\r", "\n")
+    return Text(origin, content)
+
+
+def _too_large(origin: str, limit: int) -> BadInput:
+    return BadInput(f"{origin}: over the limit of {limit // 2**20} MB")

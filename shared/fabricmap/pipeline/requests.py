@@ -83,7 +83,7 @@ def _target_result(runtime: Runtime, name: str, source: str, due: float) -> Resu
             if (failure := ledger.head(each).failure) and failure.at >= due:
                 return Result(failure.kind, failure.message)
         return Result("pending")
-    if state.failure:
+    if state.failure and (state.observed_at or 0) < due:  # else a later run failed, not this one
         return Result(state.failure.kind, state.failure.message)
     if state.hold:
         return Result("held", state.hold)

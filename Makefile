@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+
+.PHONY: demo test rigs lint bench simulate fuzz reference lock
+
+demo: $(VENV)/.core
+	examples/demo.sh
+
+test: $(VENV)/.dev
+	pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+rigs:
+	tests/rigs/install.sh
+
+lint: $(VENV)/.dev
+	ruff check .
+	ruff format --check .
+	mypy
+	lint-imports --no-cache
+
+bench: $(VENV)/.dev
+	python -m tests.bench $(ARGS)
+
+simulate: $(VENV)/.dev
+	python -m tests.simulation 10000
+
+fuzz: $(VENV)/.dev
+	uv pip install --quiet --python $(BIN)/python --constraint requirements/all.txt --group fuzz
+	python -m tests.fuzz $(ARGS)
+
+reference: $(VENV)/.dev
+	python -m tests.docs.reference
+
+lock: $(VENV)/.dev
+	requirements/lock.sh $(ARGS)
+
+$(VENV)/.core: pyproject.toml requirements/all.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint requirements/all.txt --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.core
+	$(BIN)/python -m pip install --quiet --constraint requirements/all.txt uv
+	uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--constraint requirements/all.txt --group dev --editable '.[all]'
+	touch $@

@@ -1,0 +1,125 @@
+"""The parsers that we wrote. Any text may be refused, and none may raise anything else."""
+
+import base64
+from contextlib import suppress
+
+from fabricmap.backends.context import Context
+from fabricmap.engines.slurm import SlurmEngine
+from fabricmap.engines.slurm.controller import read_job, read_report
+from fabricmap.engines.slurm.engine import SlurmState
+from fabricmap.engines.slurm.reading import read_file
+from fabricmap.engines.slurm.situation import Situation
+from fabricmap.errors import FabricmapError
+from fabricmap.graph import Graph, Instance
+from fabricmap.graph.hostlist import compress, expand
+from fabricmap.inputs.documents import line_of, parse_yaml
+from fabricmap.inputs.durations import parse_duration
+from fabricmap.inputs.text import Text
+from fabricmap.providers.accelerator.cliques import clique_of, outputs_by_host
+from fabricmap.providers.infiniband import InfinibandProvider
+from fabricmap.providers.infiniband.names import parse_name_map
+from fabricmap.providers.model.parser import parse_model
+from tests.rigs import PROJECT
+
+GRAPH = Graph.of(Instance(f"n{n}", path=(f"s{n % 2}", "top"), domain=f"d{n % 2}") for n in range(4))
+TREE = (
+    "SwitchName=top Switches=s[0-1]\n# a=s0\nSwitchName=s0 Nodes=n[0,2]\nSwitchName=s1 Nodes=n1\n"
+)
+BLOCKS = "# block001=d0\nBlockName=block001 Nodes=n[0,2]\nBlockName=block002\nBlockSizes=2,4\n"
+YAML = "- topology: t\n  cluster_default: true\n  block: {block_sizes: [2], blocks: [{block: b, nodes: n1}]}\n"
+REPORT = """@facts
+version=26.05.5
+plugin=topology/{plugin}
+role=topology.conf
+@nodes
+NodeName=n0 NodeAddr=10.0.0.1 NodeHostName=h State=IDLE+CLOUD InstanceId=i-1
+NodeName=n1 State=POWERED_DOWN Topology=t:b
+NodeName=n2 State=IDLE
+@partitions
+PartitionName=all Nodes=n[0-2] Topology=t
+@topology \nSwitchName=top Level=1 Nodes=n[0-2] Switches=s[0-1]
+SwitchName=s0 Level=0 Nodes=n[0,2]
+BlockName=b1 BlockIndex=0 Nodes=n[1-4] BlockSize=4
+AggregatedBlock=b[1-2] BlockIndex=3 Nodes=n[1-8] BlockSize=8
+"""
+
+
+def ibnetdiscover(text):
+    provider = InfinibandProvider(InfinibandProvider.Params.parse({}), Context())
+    provider.parse(Text("capture", text))
+
+
+def name_map(text):
+    parse_name_map(Text("map", text))
+
+
+def nvidia_smi(text):
+    for output in outputs_by_host(Text("rows", text)).values():
+        clique_of(output)
+
+
+def host_list(text):
+    names = expand(text, 2000)
+    assert sorted(expand(compress(names))) == sorted(set(names))
+
+
+def scontrol(text):
+    """What a controller answers goes all the way to a plan."""
+    report = read_report(text)
+    for plugin in ("topology/tree", "topology/block"):
+        settings = {"topologyConfigPath": "/t/topology.conf", "plugin": plugin, "adopt": True}
+        engine = SlurmEngine(SlurmEngine.Params.parse(settings), Context())
+        state = SlurmState(nodes=report.nodes, situation=Situation(report, yaml=False))
+        with suppress(FabricmapError):
+            engine.plan(engine.render(GRAPH, state), state)
+        engine.withdraw(state)
+
+
+def topology_file(text):
+    read_file(text, yaml=True)
+    file = f"@file\n{base64.b64encode(text.encode()).decode()}\n"
+    scontrol(REPORT.format(plugin="block" if "Block" in text else "tree") + file)
+
+
+def job(text):
+    read_job("1", text)
+
+
+def duration(text):
+    with suppress(ValueError):
+        assert parse_duration(text) >= 0
+
+
+def model(text):
+    parse_yaml(Text("model", text))
+    line_of(Text("model", text), ["blocks", 0, "nodes"])
+    parse_model(Text("model", text))
+
+
+def _sample(path):
+    return (PROJECT / path).read_text()
+
+
+PORTS = (
+    "CA 2 1 0x0000000000000011 4x HDR - SW 1 4 0x0000000000000020 ( 'n1 mlx5_0' - 'leaf' )\n"
+    "SW 1 4 0x0000000000000020 4x HDR - CA 2 1 0x0000000000000011 ( 'leaf' - 'n1 mlx5_0' )\nSW 1 5 0x0000000000000020 4x ??? 'leaf'\n"
+)
+SEEDS = {
+    ibnetdiscover: [_sample("examples/fabric.ibnet"), PORTS],
+    name_map: ['# site\n0x0002c90300080e84 "n1 HCA-1"\nH-003048c74e4a0000 n2\n'],
+    nvidia_smi: [_sample("examples/cliques.txt")],
+    host_list: ["r[1-2]n[08-11,3]-ib,login a1", "n[9-10],n09,n,18446744073709551616"],
+    scontrol: [REPORT.format(plugin=plugin) for plugin in ("tree", "block")],
+    topology_file: [TREE, BLOCKS, YAML],
+    job: ["n[1-2]|1700000000|1700000005|1700000100|COMPLETED\n"],
+    duration: ["1h30m15.5s", "250ms"],
+    model: [
+        _sample("shared/fabricmap/providers/model/examples/small-tree.yaml"),
+        "a: &a {b: 1}\nc: {<<: *a}",
+    ],
+}
+
+
+def feed(target, data):
+    with suppress(FabricmapError):
+        target(data.decode(errors="replace"))
