@@ -277,6 +277,16 @@ def test_topographs_key_is_taken_over_and_anothers_needs_adopt(site):
     assert row(site.file()) == "block002=w[1-3] block001=w4 2,4"
 
 
+def test_topographs_skeleton_and_annotations_are_taken_over_without_a_change(site):
+    text = "BlockName=block001\nBlockName=block002\nBlockSizes=2,4\n"
+    site.add_config_map(
+        {"topology.conf": text}, **{"topograph.run/topology-managed-by": "topograph"}
+    )
+    for host, block in zip(("k1", "k2", "k3", "k4"), "2211", strict=True):
+        site.patch_node(host, annotations={SPEC: f"default:block00{block}"})
+    assert site.target(plugin=BLOCK, **SKELETON).plan(GRAPH).changes == ()
+
+
 @pytest.mark.fault("B13", "B16", "C16")
 def test_slurm_is_asked_in_a_running_pod_under_the_stated_rights(site, start_slurm, tmp_path):
     extra = "PartitionName=gpu Nodes=w[1-3]\nPartitionName=empty"

@@ -26,6 +26,8 @@ def differences(
 
 def node_changes(before: Topology, after: Topology, nodes: Collection[str]) -> Iterator[Change]:
     prefix = "" if after.name == CONF_NAME else f"{after.name}: "
+    if before.places == after.places:
+        return
     moved = (node for node in nodes if before.places.get(node) != after.places.get(node))
     for node in sorted(moved):
         was, now = (" < ".join(each.places.get(node, ())) for each in (before, after))
@@ -47,7 +49,7 @@ def losing(
         for name, before in old.items()
         if before.plugin == plugins.get(name)
         for node in before.places
-        if node in running and before.has_place(node) and not new[name].has_place(node)
+        if not new[name].has_place(node) and before.has_place(node) and node in running
     )
 
 

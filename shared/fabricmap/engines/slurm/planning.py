@@ -46,7 +46,7 @@ def plan_publication(params: SlurmParams, wanted: Topologies, now: Situation) ->
         changes += [] if rewrite else stale
 
     findings = _overridden(effective, now)
-    if not rewrite and differences(now.written, wanted, now.known):
+    if not (rewrite or ours) and differences(now.written, wanted, now.known):
         message = f"{path} lists its blocks out of fabric order; the next change reorders them"
         findings.append(Finding("block-order", message))
     hold = _why_not_write(path, params.adopt, wanted, now) if rewrite else ""
