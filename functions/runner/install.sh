@@ -1,0 +1,7 @@
+#!/bin/sh
+# install.sh FOLDER EXTRAS: makes the image's virtual environment, at the locked versions.
+set -eu
+cd "$(dirname "$0")/../.."
+uv venv --quiet --python python3 "$1"
+uv pip install --quiet --python "$1/bin/python" --constraints requirements/all.txt ".[$2]"
+"$1/bin/fabricmap" --version

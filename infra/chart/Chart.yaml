@@ -1,0 +1,7 @@
+apiVersion: v2
+name: fabricmap
+description: Keeps a GPU cluster's scheduler told how its nodes are wired
+type: application
+version: 0.1.0
+appVersion: "0.1.0"
+kubeVersion: ">=1.27.0-0"

@@ -1,0 +1,15 @@
+# Slurm blocks for Slinky, from NetQ. The Secret's credentials.yaml holds username and password.
+provider:
+  name: netq
+  params: {apiUrl: "https://netq.example.com"}
+engine:
+  name: slinky
+  params:
+    namespace: slurm
+    podSelector:
+      matchLabels: {app.kubernetes.io/name: slurmd}
+    plugin: topology/block
+    topologyConfigmapName: slurm-config
+    topologyConfigPath: topology.conf
+config:
+  credentialsSecret: netq

@@ -1,0 +1,196 @@
+# Who tells the topology. `name` is required, unless `config.sources` or `configUrl` is given.
+provider:
+  name: ""
+  params: {}
+  # Put in a Secret, but also kept in Helm's release: prefer config.credentialsSecret.
+  creds: {}
+
+# What is published. With an empty name, the graph is only stored.
+engine:
+  name: k8s
+  params: {}
+
+# What `fabricmap status` and the store call those two. The target is by default the engine's name.
+sourceName: main
+targetName: ""
+
+# Any key of fabricmap's configuration: store, schedule, guard, watch, further sources and targets.
+config:
+  requestAggregationDelay: 15s
+  # A Secret whose key credentials.yaml holds the provider's `creds`.
+  credentialsSecret: ""
+
+# Run as `fabricmap serve --site NAME`, sharing the bucket in `config.store` with cloud functions.
+site: ""
+# Read the configuration that a Terraform module uploaded. `provider`, `engine` and `config` then
+# decide only the RBAC rules and the node agent.
+configUrl: ""
+
+# The store, unless it is a bucket. Without persistence, a restart forgets history and pins.
+persistence:
+  enabled: true
+  existingClaim: ""
+  storageClass: ""
+  size: 1Gi
+
+# The API's bearer token. It is generated, and kept across upgrades, unless a Secret with the key
+# `token` is named. Name one under a tool that only renders the chart, such as Argo CD.
+auth:
+  enabled: true
+  existingSecret: ""
+
+# Refresh also when these nodes or pods change. What the provider and engine read is watched anyway.
+nodeObserver:
+  topograph:
+    trigger:
+      nodeSelector: {}
+      podSelector: {}
+
+# The node agent.
+nodeDataBroker:
+  # By default only for infiniband-k8s, for the accelerator source nvidia-smi, and with imdsUrl.
+  enabled: null
+  # For nebius and nscale: the instance document, from which a node learns its id and region.
+  imdsUrl: ""
+  interval: 5m
+  serviceAccount:
+    create: true
+    name: ""
+    annotations: {}
+  rbac:
+    create: true
+  # Lets each agent change only its own Node's annotations. Needs Kubernetes 1.30.
+  validatingAdmissionPolicy:
+    enabled: false
+  # By default as for the runner, or for infiniband-k8s privileged and root. These replace either.
+  podSecurityContext: {}
+  securityContext: {}
+  resources:
+    requests: {cpu: 10m, memory: 96Mi}
+    limits: {memory: 256Mi}
+  # Each has name, mountPath, data and optionally subPath.
+  configMapMounts: []
+  env: {}
+  initContainers: []
+  lifecycle: {}
+  podAnnotations: {}
+  podLabels: {}
+  volumes: []
+  volumeMounts: []
+  # By default the provider's own nodeSelector.
+  nodeSelector: {}
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+  affinity: {}
+  priorityClassName: ""
+
+# Where nfd-master runs, for the nfd engine.
+nfdNamespace: node-feature-discovery
+
+# `qps` and `burst` limit calls to the API server.
+kubeClient: {}
+
+# Build it from functions/runner/Dockerfile. The tag is by default the chart's appVersion.
+image:
+  repository: fabricmap
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+nameOverride: ""
+fullnameOverride: ""
+
+# More than one needs a bucket as the store.
+replicaCount: 1
+
+serviceAccount:
+  create: true
+  automount: true
+  name: ""
+  annotations: {}
+
+rbac:
+  create: true
+  # Cluster-wide rules for plugins, or for HTTP requests that name other providers and engines.
+  extraRules: []
+
+service:
+  type: ClusterIP
+  port: 49021
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+resources:
+  requests: {cpu: 100m, memory: 192Mi}
+  limits: {memory: 1Gi}
+
+startupProbe:
+  httpGet: {path: /healthz, port: http}
+  periodSeconds: 2
+  timeoutSeconds: 2
+  failureThreshold: 60
+livenessProbe:
+  httpGet: {path: /healthz, port: http}
+  timeoutSeconds: 10
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {path: /healthz, port: http}
+  timeoutSeconds: 5
+
+# NAME: value, or NAME: {secretKeyRef: {name: ..., key: ...}}
+env: {}
+initContainers: []
+lifecycle: {}
+podAnnotations: {}
+podLabels: {}
+volumes: []
+volumeMounts: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  # Each has `host`, and optionally `paths`.
+  hosts: []
+  tls: []
+
+# An HTTPRoute on an existing Gateway. Without `rules`, every path goes to the Service.
+gatewayAPI:
+  enabled: false
+  parentRefs: []
+  hostnames: []
+  rules: []
+  annotations: {}
+
+serviceMonitor:
+  enabled: false
+  # Where the ServiceMonitor is made, and from where the NetworkPolicy lets Prometheus in.
+  namespace: monitoring
+  labels: {}
+  port: http
+  path: /metrics
+  scheme: http
+  interval: 15s
+
+# Admits only this release's pods, Prometheus and `extraIngress`. Egress is limited only with
+# `extraEgress`, which must then list the API server, the provider and any bucket.
+networkPolicy:
+  enabled: false
+  extraIngress: []
+  extraEgress: []
+
+tests:
+  enabled: true
