@@ -109,6 +109,14 @@ resource "aws_s3_object" "config" {
   }
 }
 
+# For sites and people, whose commands should not change with the configuration.
+resource "aws_s3_object" "current_config" {
+  bucket       = aws_s3_object.config.bucket
+  key          = "config/current.json"
+  content      = module.packaging.document.content
+  content_type = "application/json"
+}
+
 resource "aws_s3_object" "package" {
   for_each = local.functions
 

@@ -12,11 +12,12 @@ locals {
   ]...)
   rbac = {
     for name, clusters in local.clusters_of : name => {
-      name     = "${var.name}-${name}"
-      rules    = local.functions[name].needs.rbac
-      subjects = [{ kind = "Group", name = "${var.name}-${name}" }]
-      clusters = clusters
-      role_arn = aws_iam_role.this[name].arn
+      name       = "${var.name}-${name}"
+      rules      = local.functions[name].needs.rbac
+      subjects   = [{ kind = "Group", name = "${var.name}-${name}" }]
+      namespaced = local.functions[name].namespaced
+      clusters   = clusters
+      role_arn   = aws_iam_role.this[name].arn
     } if length(clusters) > 0
   }
 }
@@ -35,7 +36,8 @@ module "rbac" {
   source   = "../modules/rbac"
   for_each = { for name, grant in local.rbac : name => grant if var.manage_rbac }
 
-  name     = each.value.name
-  rules    = each.value.rules
-  subjects = each.value.subjects
+  name       = each.value.name
+  rules      = each.value.rules
+  subjects   = each.value.subjects
+  namespaced = each.value.namespaced
 }

@@ -6,6 +6,10 @@ terraform {
       source  = "hashicorp/aws"
       version = ">= 6.28"
     }
+    kubernetes = {
+      source  = "hashicorp/kubernetes"
+      version = ">= 2.30"
+    }
   }
 }
 
@@ -22,8 +26,8 @@ module "packaging" {
   plugins  = var.plugins
   runtime = merge(local.runtime, {
     platform = "${var.architecture == "arm64" ? "aarch64" : "x86_64"}-manylinux_2_34"
-    # A plugin may call any service.
-    keep = length(var.plugins) > 0 ? ["boto3", "botocore"] : local.runtime.keep
+    # A plugin may need anything.
+    keep = length(var.plugins) > 0 ? ["*"] : local.runtime.keep
   })
 }
 

@@ -9,8 +9,8 @@ output "store" {
 }
 
 output "config_url" {
-  description = "The configuration as deployed, for `-c`. It changes when the configuration does."
-  value       = "${local.store}/${aws_s3_object.config.key}"
+  description = "The configuration as deployed, for `-c`. A site reads it when it starts."
+  value       = "${local.store}/${aws_s3_object.current_config.key}"
 }
 
 output "roles" {
@@ -19,7 +19,7 @@ output "roles" {
 }
 
 output "rbac" {
-  description = "Function name => name, rules and subjects for infra/modules/rbac, with its clusters and role_arn."
+  description = "Function name => name, rules, subjects and namespaced for infra/modules/rbac, with its clusters and role_arn."
   value       = local.rbac
 
   precondition {

@@ -121,7 +121,7 @@ def _by_kind(needs: Iterable[tuple[Need, str]]) -> dict[str, list[str]]:
 
 def _recipe(name: str, runtime: dict[str, Any], extras: list[str], source: str) -> dict[str, Any]:
     """What build.py takes. Equal fingerprints give equal bytes."""
-    recipe = runtime | {"extras": sorted({*runtime["extras"], *extras})}
+    recipe: dict[str, Any] = runtime | {"extras": sorted({*runtime["extras"], *extras})}
     others = [globs for owner, globs in recipe.pop("only_for").items() if owner != name]
     spared = runtime["only_for"].get(name, ())
     recipe["prune"] = sorted({*runtime["prune"], *set().union(*others).difference(spared)})

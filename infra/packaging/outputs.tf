@@ -2,11 +2,17 @@ output "functions" {
   description = <<-END
     Name (api, trigger, discover-PROVIDER, publish-ENGINE) => step, kind, the params of its sources
     or targets as written, and needs: a sorted list for each of read, write, hosts, clusters,
-    secrets, extras, rbac, aws, gcp and oci. Needs are unknown until the whole configuration is known.
+    secrets, extras, rbac, aws, gcp and oci. Needs are unknown until the whole configuration is known;
+    `namespaced`, for infra/modules/rbac, is always known.
   END
   value = {
     for name, function in local.functions :
-    name => merge(function, { needs = local.described.functions[name].needs })
+    name => merge(function, {
+      needs = local.described.functions[name].needs
+      namespaced = length(var.plugins) > 0 || contains(["infiniband-k8s", "nfd", "slinky"], function.kind) || anytrue([
+        for params in function.params : contains(keys(merge({}, params)), "statusConfigMap")
+      ])
+    })
   }
 }
 

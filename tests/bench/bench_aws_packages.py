@@ -15,11 +15,12 @@ from tests.rigs.tls import make_certificate
 from tests.standins.aws import running_aws
 from tests.standins.aws.awslambda import install_runtime, running_function, url_event
 
+SLURM = {"topologyConfigPath": "/etc/slurm/topology.conf", "controller": {"ssm": "i-0a"}}
 CONFIG = {
     "sources": {"gpu": {"provider": "aws"}},
     "targets": {
         "labels": {"source": "gpu", "engine": "k8s", "params": {"cluster": {"eks": "train"}}},
-        "slurm": {"source": "gpu", "engine": "slurm", "params": {"controller": {"ssm": "i-0a"}}},
+        "slurm": {"source": "gpu", "engine": "slurm", "params": SLURM},
     },
 }
 # For each function: the clients that it makes, and what else it imports.
@@ -54,13 +55,13 @@ def _build(folder):
     return {name: module / package["path"] for name, package in packages.items()}
 
 
-def _event(name, run):
+def _event(name):
     step, _, kind = name.partition("-")
     if not kind:
         tick = {"source": "aws.events", "detail-type": "Scheduled Event"}
         return url_event("POST", "/v1/generate") if name == "api" else tick
     subject = {"aws": "gpu", "k8s": "labels", "slurm": "slurm"}[kind]
-    body = Message(step=step, name=subject, kind=kind, due=2**32 + run).encode()
+    body = Message(step=step, name=subject, kind=kind, due=2**32).encode()  # never covered
     return {"Records": [{"messageId": "1", "receiptHandle": "1", "body": body}]}
 
 
@@ -68,7 +69,8 @@ def _cold_start(runtime, package, handler, env, event):
     """CPU seconds from the start of the process to its first reply."""
     with running_function(runtime, package, handler, env) as function:
         function.invoke(event)
-        return int(Path(f"/proc/{function.pid}/schedstat").read_text().split()[0]) / 1e9
+        user, system = Path(f"/proc/{function.pid}/stat").read_text().split()[13:15]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def figures(folder):
@@ -92,11 +94,12 @@ def figures(folder):
             if not package.exists():
                 zipfile.ZipFile(zips[name]).extractall(package)
             (package / "bare.py").write_text(BARE.format(services=services, modules=modules))
-            handler = f"functions.aws.{'worker' if '-' in name else name}.handler"
-            ours, bare = (
-                min(_cold_start(runtime, package, each, env, _event(name, run)) for run in range(3))
-                for each in (handler, "bare.handler")
-            )
+            handlers = f"functions.aws.{'worker' if '-' in name else name}.handler", "bare.handler"
+            runs = [
+                [_cold_start(runtime, package, each, env, _event(name)) for each in handlers]
+                for _ in range(4)
+            ]
+            ours, bare = map(min, zip(*runs, strict=True))
             yield Figure(f"{name}: zip", zips[name].stat().st_size / 2**20, "MB", 50)
             yield Figure(f"{name}: cold start with its first event", ours, "s of CPU")
             yield Figure(f"{name}: the same", ours / bare, "times its libraries and clients", 1.5)

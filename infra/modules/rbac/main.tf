@@ -26,6 +26,12 @@ variable "subjects" {
   type        = list(object({ kind = string, name = string }))
 }
 
+variable "namespaced" {
+  description = "False promises that no rule names a namespace. The rules may then be unknown until apply."
+  type        = bool
+  default     = true
+}
+
 locals {
   parsed = [
     for rule in var.rules :
@@ -37,8 +43,9 @@ locals {
   verbs = {
     for scope, rules in local.by_scope : scope => { for rule in rules : rule.resource => rule.verb... }
   }
-  cluster_wide = { for scope, verbs in local.verbs : scope => verbs if scope == "*" }
-  namespaced   = { for scope, verbs in local.verbs : scope => verbs if scope != "*" }
+  scopes       = var.namespaced ? keys(local.verbs) : ["*"]
+  cluster_wide = { for scope in local.scopes : scope => local.verbs[scope] if scope == "*" }
+  namespaced   = { for scope in local.scopes : scope => local.verbs[scope] if scope != "*" }
 }
 
 resource "kubernetes_cluster_role_v1" "this" {
@@ -54,6 +61,13 @@ resource "kubernetes_cluster_role_v1" "this" {
       api_groups = [split("/", rule.key)[0]]
       resources  = [regex("/(.+)", rule.key)[0]]
       verbs      = rule.value
+    }
+  }
+
+  lifecycle {
+    precondition {
+      condition     = var.namespaced || length(local.verbs) == 1
+      error_message = "A rule names a namespace, so namespaced must be true."
     }
   }
 }
@@ -120,5 +134,13 @@ resource "kubernetes_role_binding_v1" "this" {
       kind      = subject.value.kind
       name      = subject.value.name
     }
+  }
+}
+
+output "roles" {
+  description = "Namespace, or `*` for the cluster => GROUP/RESOURCE => the verbs granted."
+  value = {
+    for scope, role in merge(kubernetes_cluster_role_v1.this, kubernetes_role_v1.this) :
+    scope => { for rule in role.rule : "${one(rule.api_groups)}/${one(rule.resources)}" => [for verb in rule.verbs : verb] }
   }
 }

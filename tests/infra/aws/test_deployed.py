@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from fabricmap.backends import remote
 from tests.bench.harness import FABRICMAP
 from tests.infra.aws.deployment import Deployment
 from tests.rigs import wait_for
@@ -199,9 +200,7 @@ def test_the_command_calls_the_api_and_a_long_answer_comes_by_the_bucket(world, 
         objects = s3.list_objects_v2(Bucket=deployed.bucket, Prefix="v1/targets/")["Contents"]
         (key,) = (each["Key"] for each in objects if each["Key"].endswith("/output.json"))
         s3.put_object(Bucket=deployed.bucket, Key=key, Body=json.dumps({"format": 1, "text": text}))
-        from fabricmap.backends.remote import call
-
-        answer = call(f"aws+{url}", "POST", "/v1/lookup", {}, json.dumps(request).encode())
+        answer = remote.call(f"aws+{url}", "POST", "/v1/lookup", {}, json.dumps(request).encode())
         assert answer == (200, text.encode())
 
 

@@ -35,7 +35,10 @@ def test_the_examples_are_valid(infra):
     run_tool("terraform", "validate", cwd=infra)
 
 
-@pytest.mark.parametrize("tool", ["terraform", "tofu"])
-def test_with_mock_providers(infra, tool):
+@pytest.mark.parametrize(("tool", "runs"), [("terraform", 4), ("tofu", 3)])
+def test_with_mock_providers(infra, tool, runs):
     run_tool(tool, "init", cwd=infra / "aws")
-    assert "3 passed" in run_tool(tool, "test", cwd=infra / "aws", env=build_environment()).stdout
+    assert (
+        f"{runs} passed"
+        in run_tool(tool, "test", cwd=infra / "aws", env=build_environment()).stdout
+    )

@@ -13,7 +13,7 @@ from botocore.utils import get_environ_proxies
 from fabricmap.backends.aws import calling, session
 from fabricmap.errors import Permanent
 
-_TIMEOUT = (10, 70)  # to connect, and to read: the function itself stops after 60 s
+_TIMEOUT = 70  # the function itself stops after 60 s
 
 
 def send(url: str, method: str, path: str, query: dict[str, str], body: bytes) -> tuple[int, bytes]:

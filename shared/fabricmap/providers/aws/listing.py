@@ -12,7 +12,7 @@ _KEPT = {"instanceId", "privateDnsName", "privateIpAddress", "ipv6Address", "tag
 
 
 def trim_listing(response_dict: dict[str, Any], **_: Any) -> None:
-    """A handler of the SDK's `before-parse` event. What is not XML is left for the SDK to refuse."""
+    """A handler of the SDK's `before-parse` event. It leaves bad XML for the SDK to refuse."""
     with suppress(ElementTree.ParseError):
         answer = ElementTree.fromstring(response_dict["body"])
         space = answer.tag[: answer.tag.find("}") + 1]
