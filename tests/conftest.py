@@ -7,14 +7,20 @@ from typing import NamedTuple
 
 import pytest
 import yaml
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from tests import offline
 from tests.rigs.kube import running_kube
 from tests.rigs.slurm import running_slurm
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=HealthCheck,
+    # Shrinking against a real server takes minutes; a failure is reproducible without it.
+    phases=[Phase.explicit, Phase.generate] if os.environ.get("CI") else list(Phase),
 )
 settings.load_profile("seeded")
 offline.install()

@@ -62,7 +62,7 @@ def test_every_known_fault_has_a_test_or_a_reason():
         r"^\| ([ABC]\d+) \|.*\|(.*)\|$", (PROJECT / "docs/faults.md").read_text(), re.MULTILINE
     )
     tests = "".join(path.read_text() for path in (PROJECT / "tests").rglob("test_*.py"))
-    marks = re.findall(r"mark\.fault\(([^)]*)\)", tests)
+    marks = re.findall(r"fault(?:\(|=\[)([^)\]]*)", tests)
     marked = set(re.findall(r"[ABC]\d+", " ".join(marks)))
     assert {id_ for id_, answer in rows if "Cannot occur" not in answer} - marked == set()
     assert marked <= {id_ for id_, _ in rows}

@@ -26,7 +26,7 @@ TREE = (
     "SwitchName=top Switches=s[0-1]\n# a=s0\nSwitchName=s0 Nodes=n[0,2]\nSwitchName=s1 Nodes=n1\n"
 )
 BLOCKS = "# block001=d0\nBlockName=block001 Nodes=n[0,2]\nBlockName=block002\nBlockSizes=2,4\n"
-YAML = "- topology: t\n  cluster_default: true\n  block: {block_sizes: [2], blocks: [{block: b, nodes: n1}]}\n"
+YAML = "- topology: t\n  block: {block_sizes: [2], blocks: [{block: b, nodes: n1}]}\n"
 REPORT = """@facts
 version=26.05.5
 plugin=topology/{plugin}
@@ -102,7 +102,8 @@ def _sample(path):
 
 PORTS = (
     "CA 2 1 0x0000000000000011 4x HDR - SW 1 4 0x0000000000000020 ( 'n1 mlx5_0' - 'leaf' )\n"
-    "SW 1 4 0x0000000000000020 4x HDR - CA 2 1 0x0000000000000011 ( 'leaf' - 'n1 mlx5_0' )\nSW 1 5 0x0000000000000020 4x ??? 'leaf'\n"
+    "SW 1 4 0x0000000000000020 4x HDR - CA 2 1 0x0000000000000011 ( 'leaf' - 'n1 mlx5_0' )\n"
+    "SW 1 5 0x0000000000000020 4x ??? 'leaf'\n"
 )
 SEEDS = {
     ibnetdiscover: [_sample("examples/fabric.ibnet"), PORTS],

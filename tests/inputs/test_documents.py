@@ -58,8 +58,12 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("a: [1\nb: 2\n", "line 2: bad YAML"),
         ("a: \x01", "control character"),
         ("[a]: 1", "a key must be text"),
+        ("```yaml\na: 1\n```", "line 1: .*remove the ``` lines"),
+        ("a:\n\tb: 1", "line 2: .*not tabs"),
+        ("a:\u00a01\nb: 2", "no-break space"),
+        ('{\n// why\n"a": 1}', "not //"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_bad_yaml_is_placed(content, message):
     with pytest.raises(BadInput, match=message):

@@ -39,7 +39,7 @@ class World:
         self.now = float(START)
         self.calm_from = float("inf")
         self.trouble = self.random.choice((0.001, 0.004, 0.02))
-        # One fault of one kind of call is far likelier than the rest, so that narrow windows get hit too.
+        # One fault of one kind of call is far likelier, so that narrow windows get hit too.
         self.weak_spot = self.random.choice(("get", "list", "write", "send", "scheduler", ""))
         self.worst_fault = self.random.choice(("crash", "pause", "error"))
         self._agenda, self._order = [], itertools.count()

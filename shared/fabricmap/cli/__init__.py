@@ -1,6 +1,8 @@
 """The `fabricmap` command. A verb's module is imported only when that verb runs."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -36,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         verbs = [word for word in words[1:3] if word in VERBS]
         verb = verbs[0] if verbs else "serve"  # alone, as Topograph is started
         words = [verb, *(word for word in words if word not in verbs)]
+    if words and words[0] not in ("serve", "agent"):
+        _collect_seldom()
     try:
         args = build_parser(words[:1]).parse_args(words)
     except SystemExit as stop:
@@ -56,6 +60,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def _collect_seldom() -> None:
+    """A large graph is a million tuples and no cycle: collecting only walks them over again."""
+    gc.set_threshold(2_000_000)
+    atexit.register(gc.freeze)  # nor at the exit
 
 
 def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:

@@ -1,6 +1,5 @@
 """`fabricmap render`: touches no scheduler and no store."""
 
-import gc
 from argparse import ArgumentParser, Namespace
 
 from fabricmap.cli import options, terminal
@@ -14,15 +13,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    # A large graph is a million tuples and no cycle: collecting would only walk them over again.
-    gc.disable()
-    try:
-        return _render(args)
-    finally:
-        gc.enable()
-
-
-def _render(args: Namespace) -> int:
     config = options.config_of(args)
     work = options.work_of(args, config)
     if len(work.targets) > 1:

@@ -15,6 +15,13 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
 _FRACTION = re.compile(r"-?[0-9]{1,18}\.[0-9]+")
 _JSON_START = re.compile(r"^[ \t]*(\{|\[\s*[\[\]{\"])", re.MULTILINE)
+_SLIPS = {
+    r"^ *```": "; remove the ``` lines",
+    r"^ *//": "; a comment starts with #, not //",
+    "\u00a0": "; there is a no-break space, as pasting from a page leaves: type a space",
+    "[\u2018\u2019\u201c\u201d]": "; there are curly quotes: type straight ones",
+    r"^ *\t": "; YAML is indented with spaces, not tabs",
+}
 
 
 def parse_json(text: Text) -> Any:
@@ -41,11 +48,18 @@ def parse_yaml(text: Text, *, as_typed: bool = False) -> Any:
     try:
         return _Builder(text, as_typed).document()
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = " ".join(filter(None, (error.problem, error.context)))
-        raise text.fault(f"bad YAML or JSON: {problem}", mark.line + 1 if mark else None) from None
+        raise text.fault(f"bad YAML or JSON: {problem}{_slip(text, line)}", line) from None
     except (yaml.YAMLError, UnicodeError):
         raise text.fault("bad YAML or JSON: it holds a control character") from None
+
+
+def _slip(text: Text, line: int) -> str:
+    """What the parser's own words leave out. It often stops a line after the cause."""
+    nearby = "\n".join(text.content.split("\n", line)[max(0, line - 2) : line])
+    found = (cause for sign, cause in _SLIPS.items() if re.search(sign, nearby, re.MULTILINE))
+    return next(found, "")
 
 
 def line_of(text: Text, place: Sequence[str | int]) -> int | None:

@@ -31,11 +31,15 @@ log = logging.getLogger(__name__)
 
 
 class Delivery(Params):
-    function: str = Field(pattern=r"^[\w.-]{1,100}$", description="Its name in the directory.")
+    function: str = Field(
+        pattern=r"^[A-Za-z0-9_.-]{1,100}$", description="Its name in the directory."
+    )
     body: str = Field(description="What to call it with.")
     not_before: float = Field(0, allow_inf_nan=False, description="Seconds since the epoch.")
     slot: str | None = Field(
-        None, pattern=r"^[\w-]{1,63}/[0-9.]{1,32}$", description="Equal in interchangeable ones."
+        None,
+        pattern=r"^[A-Za-z0-9_-]{1,63}/[0-9.]{1,32}$",
+        description="Equal in interchangeable ones.",
     )
 
 

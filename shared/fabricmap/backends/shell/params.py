@@ -12,7 +12,9 @@ HOST_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.:-]{0,254}$"
 class SshLogin(Params):
     """Without `keySecret`, the `ssh` program is used, with the user's own configuration."""
 
-    user: str | None = Field(None, pattern=r"^\w[\w.-]{0,63}$", description="Login name.")
+    user: str | None = Field(
+        None, pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$", description="Login name."
+    )
     port: int | None = Field(None, ge=1, le=65535, description="Port; by default ssh's own.")
     identity_file: Annotated[str | None, Need.READ] = Field(None, description="Private key file.")
     known_hosts_file: Annotated[str | None, Need.READ] = Field(

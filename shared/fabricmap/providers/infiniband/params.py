@@ -15,7 +15,7 @@ from fabricmap.providers.cabled import CabledParams
 
 AGENT_LABELS = {"app.kubernetes.io/component": "fabricmap-agent"}
 
-Adapter = Annotated[str, Field(pattern=r"^\w[\w.-]{0,63}(:[0-9]{1,3})?$")]
+Adapter = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}(:[0-9]{1,3})?$")]
 
 
 class ScanParams(CabledParams):
