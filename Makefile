@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test rigs lint bench simulate fuzz reference lock
+.PHONY: demo test rigs lint bench simulate fuzz packages reference lock
 
 demo: $(VENV)/.core
 	examples/demo.sh
@@ -30,6 +30,9 @@ simulate: $(VENV)/.dev
 fuzz: $(VENV)/.dev
 	uv pip install --quiet --python $(BIN)/python --constraint requirements/all.txt --group fuzz
 	python -m tests.fuzz $(ARGS)
+
+packages: $(VENV)/.dev
+	python infra/packages/build.py $(ARGS)
 
 reference: $(VENV)/.dev
 	python -m tests.docs.reference

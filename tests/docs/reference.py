@@ -80,7 +80,7 @@ class Reference:
 
 
 def tidy(value):
-    """Drops generated titles and RE2-only patterns, and writes durations as people do."""
+    """Drops generated titles and patterns that only pydantic reads, and writes durations as people do."""
     if isinstance(value, list):
         return [tidy(item) for item in value]
     if not isinstance(value, dict):
@@ -90,6 +90,8 @@ def tidy(value):
         for key, item in value.items()
         if not (isinstance(item, str) and (key == "title" or (key == "pattern" and "\\p" in item)))
     }
+    if any("\\p" in pattern for pattern in kept.get("patternProperties", ())):
+        (kept["additionalProperties"],) = kept.pop("patternProperties").values()
     if kept.get("format") == "go-duration" and isinstance(kept.get("default"), int | float):
         kept["default"] = format_duration(kept["default"])
     return kept

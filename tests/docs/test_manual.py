@@ -27,7 +27,7 @@ def configurations():
                 yield pytest.param(block, id=page.stem)
 
 
-@pytest.mark.parametrize("example", configurations())
+@pytest.mark.parametrize("example", list(configurations()))
 def test_example_configurations_load_and_fit_the_schema(example):
     assert parse_config(Text("example", example)).sources
     jsonschema.validate(yaml.safe_load(example), json.loads(SCHEMA.read_text()))

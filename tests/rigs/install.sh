@@ -69,7 +69,7 @@ mirror_providers() {
 
 mkdir -p "$rigs"
 install_debian chromium curl ibsim-utils infiniband-diags opensm openssh-client openssh-server \
-    openssl pdsh rpm shellcheck time
+    openssl pdsh rpm shellcheck systemd time
 install_slurm forky  # 26.05
 install_slurm trixie # 24.11
 install_conda kube kubernetes-server=1.34 kubernetes-client=1.34 etcd

@@ -21,7 +21,7 @@ CLOUD_GRACE = 120
 CABLED_GRACE = 7 * 86400
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
-Word = Annotated[str, Field(pattern=r"^[^\s\p{Cc}]+$", max_length=MAX_NAME_LENGTH)]
+Word = Annotated[str, Field(pattern=r"^[^\s\x00-\x1f\x7f-\x9f]+$", max_length=MAX_NAME_LENGTH)]
 AnyEngine = Engine[Any, Any, Any, Any]
 
 

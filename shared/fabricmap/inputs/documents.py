@@ -64,7 +64,10 @@ def _slip(text: Text, line: int) -> str:
 
 def line_of(text: Text, place: Sequence[str | int]) -> int | None:
     """The line of a value in a document that `parse_yaml` took, or of its nearest ancestor."""
-    node, line = yaml.compose(text.content, yaml.CSafeLoader), None
+    try:
+        node, line = next(yaml.compose_all(text.content, yaml.CSafeLoader), None), None
+    except yaml.YAMLError:  # stricter than YAML itself, about an anchor that is set twice
+        return None
     for step in place:
         if isinstance(node, yaml.MappingNode):
             pairs = [pair for pair in node.value if pair[0].value == step]

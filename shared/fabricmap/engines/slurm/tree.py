@@ -41,7 +41,7 @@ def build_tree(
         leaf = leaf if is_safe(leaf) else derived_name(leaf, name)
         children[name].add(leaf)
         nodes_of.setdefault(leaf, []).extend(nodes_of.pop(name))
-    if common_root and len(children[None]) > 1 and COMMON_ROOT not in parents:
+    if common_root and len(children.get(None, ())) > 1 and COMMON_ROOT not in parents:
         children[COMMON_ROOT], children[None] = children[None], {COMMON_ROOT}
 
     ids = {switch.name: switch.label for switch in previous.switches if switch.label}
