@@ -35,8 +35,9 @@ locals {
   # GKE knows a service account by its address, or by its number if a token lacks the email scope.
   rbac = {
     for name in distinct([for it in local.clusters : it.function]) : name => {
-      name  = "${var.name}-${name}"
-      rules = local.functions[name].needs.rbac
+      name       = "${var.name}-${name}"
+      rules      = local.functions[name].needs.rbac
+      namespaced = local.functions[name].namespaced
       subjects = [
         for field in ["email", "unique_id"] : { kind = "User", name = google_service_account.function[name][field] }
       ]
@@ -89,7 +90,8 @@ module "rbac" {
   source   = "../modules/rbac"
   for_each = { for name, grant in local.rbac : name => grant if var.manage_rbac }
 
-  name     = each.value.name
-  rules    = each.value.rules
-  subjects = each.value.subjects
+  name       = each.value.name
+  rules      = each.value.rules
+  namespaced = each.value.namespaced
+  subjects   = each.value.subjects
 }

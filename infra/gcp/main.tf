@@ -30,8 +30,12 @@ module "packaging" {
   runtime = {
     platform = "x86_64-manylinux_2_28"
     extras   = ["gcp"]
-    prune    = local.keeps_all_libraries ? [] : ["kubernetes/aio", "aiohttp*", "yarl*", "multidict*", "propcache*", "frozenlist*"]
-    only_for = local.keeps_all_libraries ? {} : { discover-gcp = ["google/cloud/compute*", "grpc*"] }
+    prune    = ["kubernetes/aio"]
+    # These are half of a package. A plugin may import any of them.
+    only_for = length(var.plugins) > 0 ? {} : {
+      discover-gcp    = ["grpc*", "google/cloud/compute*"]
+      discover-nebius = ["grpc*", "aiohttp*"]
+    }
     files = {
       "main.py"               = "functions/gcp/main.py"
       "functions/__init__.py" = "functions/__init__.py"
@@ -44,9 +48,6 @@ module "packaging" {
 }
 
 locals {
-  # The Nebius SDK imports what the others only bring along, and a plugin may import anything.
-  keeps_all_libraries = length(var.plugins) > 0 || strcontains(jsonencode(var.config), "\"nebius\"")
-
   functions = module.packaging.functions
   workers   = { for name, function in local.functions : name => function if function.kind != "" }
 

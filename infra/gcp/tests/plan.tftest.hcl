@@ -109,6 +109,19 @@ run "values_that_are_unknown_until_apply_can_be_planned" {
   }
 }
 
+run "a_cluster_of_the_same_apply_can_be_planned" {
+  command = plan
+
+  module {
+    source = "./tests/new-cluster"
+  }
+
+  assert {
+    condition     = keys(module.fabricmap.rbac) == ["publish-k8s"]
+    error_message = "The function's RBAC is planned before the cluster exists."
+  }
+}
+
 run "a_public_api_and_bad_inputs_are_refused" {
   command = plan
 

@@ -51,4 +51,4 @@ def test_the_modules_own_tests(module):
     run_tool("terraform", "init", cwd=module)
     run_tool("terraform", "validate", cwd=module)
     done = run_tool("terraform", "test", cwd=module, env=build_environment())
-    assert "3 passed, 0 failed" in done.stdout
+    assert "4 passed, 0 failed" in done.stdout
