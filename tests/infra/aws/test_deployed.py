@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -234,7 +235,8 @@ def test_sites_push_and_pull_through_the_bucket_after_a_change_of_configuration(
     config["targets"]["labels"]["source"] = "ib"
     config["targets"]["pulled"] = slurm_target(puller) | {"runOn": "controller"}
     said = deployed.apply(config)
-    assert "terraform_data.build: Creating" not in said
+    assert "terraform_data.build: Creating" not in said and "Modifying" in said
+    assert not re.search(r"(aws_sqs_queue|aws_s3_object.package).*Modifying", said)
     deployed.start_refresh()
     deployed.settle()
     deployed.forget_later_looks()

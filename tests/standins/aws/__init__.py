@@ -88,7 +88,11 @@ class Aws:
             return Response(kept) if kept else refusal("s3", "NoSuchBucketPolicy", 404)
         request.environ["wsgi.input"] = io.BytesIO(request.get_data())
         with self.moto_lock:
-            return Response.from_app(self._moto, request.environ, buffered=True)
+            answer = Response.from_app(self._moto, request.environ, buffered=True)
+        if call.action == "sqs:GetQueueAttributes":
+            # SQS writes a redrive policy without spaces; Terraform takes moto's for a change.
+            answer.data = answer.data.replace(b'\\": ', b'\\":').replace(b', \\"', b',\\"')
+        return answer
 
     def _is_allowed(self, call):
         policy = self.policies[call.key]
