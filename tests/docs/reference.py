@@ -80,7 +80,7 @@ class Reference:
 
 
 def tidy(value):
-    """Drops generated titles and patterns that only pydantic reads, and writes durations as people do."""
+    """Drops titles and patterns that only pydantic reads; writes durations as people do."""
     if isinstance(value, list):
         return [tidy(item) for item in value]
     if not isinstance(value, dict):
