@@ -7,7 +7,10 @@ import pytest
 import yaml
 from werkzeug import Request, Response
 
-from tests.samples import model
+from fabricmap.config import Config
+from fabricmap.config.request import Request as Payload
+from fabricmap.config.request import resolve_source
+from tests.samples import model, one_target
 from tests.standins.server import serving
 
 SECRET = "s3cr3t-planted-value"
@@ -163,3 +166,61 @@ def test_the_token_guards_all_but_health_and_metrics(stepper):
     assert client.post("/v1/generate").status_code == client.get("/x").status_code == 401
     assert client.get("/v1/status", headers={"Authorization": "Bearer letmein"}).status_code == 200
     assert client.get("/v1/status", auth=("anyone", "letmein")).status_code == 200
+
+
+@pytest.mark.parametrize("token", ["a=b", "YWJj==", "pässword"])
+def test_any_word_can_be_the_token(stepper, token):
+    client, on_the_wire = stepper({}, token=token).client, token.encode().decode("latin-1")
+    for sent, status in ((on_the_wire, 200), (on_the_wire[:-1], 401)):
+        answer = client.get("/v1/status", headers={"Authorization": f"bearer {sent}"})
+        assert answer.status_code == status
+    assert client.get("/v1/status", auth=("", token)).status_code == 200
+
+
+def test_a_patterns_own_folder_may_lie_behind_a_link(stepper, tmp_path):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to(tmp_path / "real")
+    steps = stepper({"allow": {"read": [f"{tmp_path}/link/*.yaml"]}})
+    for path, status in (("link/a.yaml", 202), ("link/a.key", 403), ("link/../a.yaml", 403)):
+        assert steps.generate(provider("test", input=f"{tmp_path}/{path}")).status_code == status
+
+
+def test_a_configured_targets_file_is_not_reached_by_another_spelling(stepper, tmp_path):
+    params = {"topologyConfigPath": f"{tmp_path}/out.json"}
+    steps = stepper(one_target("m.yaml", "graph", params, allow={"write": [f"{tmp_path}/*"]}))
+    for path, status in (("./out.json", 409), (f"../{tmp_path.name}/out.json", 403)):
+        request = engine("graph", topologyConfigPath=f"{tmp_path}/{path}")
+        request["provider"]["params"] = {"trimTiers": 1}
+        assert steps.generate(request).status_code == status
+
+
+def test_a_path_that_is_configured_for_another_site_is_not_allowed_here(stepper):
+    source = {"provider": "test", "params": {"input": "/data/model.yaml"}, "runOn": "lab"}
+    request = provider("test", input="/data/model.yaml", trimTiers=1)
+    config = {"sources": {"fabric": source}}
+    assert stepper(config).generate(request).status_code == 403
+    assert stepper(config, site="lab").generate(request).status_code == 202
+
+
+RADAR, IMDS = "https://radar.localhost", "http://imds.localhost"
+NSCALE = {"radarApiUrl": RADAR, "imdsUrl": IMDS, "hosts": "n[1-2]"}
+
+
+@pytest.mark.parametrize("as_default", [True, False])
+@pytest.mark.parametrize(
+    ("name", "configured", "changes", "given"),
+    [
+        ("nscale", NSCALE, {"trimTiers": 1}, True),
+        ("nscale", NSCALE, {"radarApiUrl": IMDS, "imdsUrl": RADAR}, False),
+        ("nebius", {"endpoint": RADAR}, {"trimTiers": 1}, True),
+        ("nebius", {"endpoint": RADAR}, {"endpoint": None}, False),
+    ],
+)
+def test_stored_credentials_need_the_same_endpoints_under_the_same_keys(
+    as_default, name, configured, changes, given
+):
+    source = {"provider": name, "params": configured, "credentials": "creds.yaml"}
+    defaults = {"provider": name, "providerParams": configured, "credentialsPath": "creds.yaml"}
+    config = Config.parse(defaults if as_default else {"sources": {"fabric": source}})
+    request = Payload.parse(provider(name, **configured | changes))
+    assert resolve_source(config, request)[1].credentials == ("creds.yaml" if given else None)

@@ -68,8 +68,9 @@ def test_a_fault_that_only_the_run_finds_is_its_result(stepper):
 
 def test_limits(stepper):
     steps = stepper(DEFAULTS)
-    large = steps.client.post("/v1/generate", data=b" " * (MAX_REQUEST_BYTES + 1))
-    assert large.status_code == 413
+    for excess in (1, 2):
+        large = steps.client.post("/v1/generate", data=b" " * (MAX_REQUEST_BYTES + excess))
+        assert large.status_code == 413 and "32 MB" in large.text
     for number in range(MAX_PENDING_REQUESTS):
         assert steps.generate(with_model(description=str(number))).status_code == 202
     assert steps.generate().status_code == 429

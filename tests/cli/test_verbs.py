@@ -97,6 +97,7 @@ def test_unpublish_happens_once_and_holds_until_released(cluster, tmp_path):
     cluster("unpublish")
     (tmp_path / "out.json").write_text('{"instances":[]}')
     assert "suspended" in cluster("apply").out
+    assert cluster("unpublish").status == 0
     assert cluster.size() == 0 and cluster("status", "--check").status == 0
     assert cluster("unpublish", "--release").status == 0 and cluster.size() == 1
 
@@ -113,6 +114,33 @@ def test_a_target_made_by_flags_is_found_again_from_another_folder(
     assert fabricmap("rollback").status == 0
     first = json.loads(small)["instances"][0]
     assert first in json.loads((tmp_path / "out.json").read_text())["instances"]
+
+
+def test_diff_and_rollback_follow_a_target_from_one_input_file_to_the_next(
+    fabricmap, write, tmp_path
+):
+    out = tmp_path / "out.json"
+    flags = ["--provider=test", "--engine=graph", f"--set=engine.topologyConfigPath={out}"]
+    for day in ("mon", "tue", "wed"):
+        fabricmap("apply", *flags, "--input", write(day, model(**{day: "n1"})))
+    assert "n1 moved from tue < spine, domain nvl-tue to wed" in fabricmap("diff").out
+    for day in ("tue", "mon"):
+        assert fabricmap("rollback").status == 0 and f'["{day}","spine"]' in out.read_text()
+    assert "no earlier graph" in fabricmap("rollback").err
+
+
+def test_a_target_with_nothing_to_undo_holds_up_no_rollback(fabricmap, write, tmp_path):
+    out = tmp_path / "out.json"
+    config = one_target(f"{tmp_path}/model.yaml", "graph", {"topologyConfigPath": str(out)})
+    elsewhere = {"params": {"topologyConfigPath": f"{tmp_path}/other.json"}, "observeOnly": True}
+    config["targets"]["beside"] = config["targets"]["out"] | elsewhere
+    path = write("config.yaml", config)
+    for leaf in ("old", "new"):
+        write("model.yaml", model(**{leaf: "n1"}))
+        fabricmap("apply", "-c", path)
+    assert fabricmap("rollback", "-c", path, "--target=out", "--target=beside").status == 2
+    status, _, err = fabricmap("rollback", "-c", path)
+    assert status == 0 and "beside has no earlier graph" in err and '"old"' in out.read_text()
 
 
 def test_explain(cluster):
@@ -133,6 +161,27 @@ def test_explain(cluster):
         json.loads(cluster("explain", "n[1,5,7,10]", "--at", between, "--json").out)["spans"]
         == evidence["spans"]
     )
+
+
+def test_explain_passes_over_a_target_that_publishes_nothing(fabricmap, write, tmp_path):
+    params = {"topologyConfigPath": f"{tmp_path}/out.json"}
+    config = one_target(write("model.yaml", model(a="n1")), "graph", params)
+    config["targets"]["printed"] = {"source": "fabric", "engine": "slurm"}
+    fabricmap("apply", "-c", path := write("config.yaml", config))
+    assert "as published to out" in fabricmap("explain", "n1", "-c", path).out
+
+
+def test_apply_prunes_what_earlier_runs_left(fabricmap, write, tmp_path):
+    config = write("config.yaml", {"engine": "graph", "retention": {"requests": "1ms"}})
+    fabricmap("apply", "--engine=graph", "--provider=test")
+    earlier = list((tmp_path / "state/fabricmap/v1").glob("*/*"))
+    fabricmap("apply", "-c", config, "--provider=test", "--set=provider.modelFileName=medium")
+    assert [each.exists() for each in earlier] == [False, False]
+
+
+def test_a_store_that_cannot_be_listed_is_not_taken_for_empty(fabricmap, write):
+    status, _, err = fabricmap("status", "--store", write("a-file", ""))
+    assert status == 1 and "Not a directory" in err
 
 
 def test_explain_and_show_need_no_store(fabricmap):
@@ -159,7 +208,11 @@ def test_explain_and_show_need_no_store(fabricmap):
         (["history", "--source=x"], "Known: fabric"),
         (["explain", "n[2-3]"], "unknown node n3. Known: n[1-2]"),
         (["explain", "n1", "--at=3d"], "its record begins at"),
+        (["explain", "n1", "--at=9999-12-31T23:59-23:00"], "is yet to come"),
         (["explain", "--job=7"], "Targets: out"),
+        (["show", "--input=saved.json"], "go with --provider"),
+        (["explain", "n1", "--set=provider.trimTiers=1"], "go with --provider"),
+        (["show", "n1", "--source=x"], "Known: fabric"),
         (["apply", "--set=plugin=x"], "write provider.KEY=VALUE"),
         (["serve", "--site=x"], "unknown site"),
     ],

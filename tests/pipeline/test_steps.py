@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from fabricmap.pipeline import orders
 from fabricmap.pipeline.lease import Busy, leased
 from fabricmap.pipeline.ledger import graph_key, head_key, target_key
 from fabricmap.pipeline.records import Head
@@ -197,3 +198,40 @@ def test_old_requests_go_with_their_sources_and_output(stepper):
     steps.run({"provider": {"name": "test", "params": {"modelFileName": "medium"}}})
     assert steps.result(old).status_code == 404
     assert [len(steps.ledger.names(each)) for each in ("requests", "sources", "targets")] == [1] * 3
+
+
+def test_publications_stay_in_order_after_the_state_is_deleted(stepper, config, write):
+    steps = stepper(config)
+    for leaf in "abc":
+        if leaf == "c":
+            steps.pipeline.store.delete(target_key("out", "state"))
+        write("model.yaml", model(**{leaf: "n1"}))
+        steps.tick()
+    assert [(each.number, each.seq) for each in steps.ledger.publications()] == [
+        (1, 1),
+        (2, 2),
+        (3, 3),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("give", "outlasts"),
+    [(orders.force, True), (orders.unpin, False)],
+    ids=["apply awaits its discovery", "a rollback awaits none"],
+)
+def test_a_force_is_used_up_by_the_publication_that_it_was_given_for(
+    stepper, config, give, outlasts
+):
+    steps = stepper(config)
+    steps.tick()
+
+    def is_forced():
+        return orders.is_forced(steps.ledger.order("out"), steps.ledger.state("out"), steps.now)
+
+    give(steps.ledger, "out", steps.now)
+    assert is_forced()
+    steps.pipeline.on_stored(target_key("out", "order"))
+    steps.advance(1)
+    assert is_forced() == outlasts
+    steps.tick()
+    assert not is_forced()

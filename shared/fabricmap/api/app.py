@@ -85,9 +85,12 @@ def create_app(
 
 def _presents(token: str) -> bool:
     """As a bearer token, or, for a browser, as the password."""
-    given = request.authorization
-    presented = (given.token or given.password or "") if given else ""
-    return hmac.compare_digest(presented.encode(errors="replace"), token.encode())
+    scheme, _, rest = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "bearer":  # Werkzeug would take a token with `=` in it for parameters
+        presented = rest.strip().encode("latin-1", errors="replace")
+    else:
+        presented = (getattr(request.authorization, "password", None) or "").encode()
+    return hmac.compare_digest(presented, token.encode())
 
 
 class _Routes:
@@ -135,8 +138,8 @@ class _Routes:
         return Response(document, mimetype="application/yaml")
 
     def _work(self) -> Work:
-        body = request.get_data(cache=False)
-        if len(body) > MAX_REQUEST_BYTES:
+        announced = (request.content_length or 0) > MAX_REQUEST_BYTES
+        if announced or len(body := request.get_data(cache=False)) > MAX_REQUEST_BYTES:
             abort(413, f"the body is over the limit of {MAX_REQUEST_BYTES // 2**20} MB")
         text = decode_text("request", body)
         return resolve(self.pipeline.config, parse_request(text), text, self.pipeline.site)

@@ -26,19 +26,23 @@ def run(args: Namespace) -> int:
     archive = stored.archive_of(args)
     source, head = archive.source(args.source)
     after = archive.version(head, args.after)
-    before = archive.version(head, args.before) if args.before else head.history[-2:][0]
-    old, new = (archive.ledger.graph(source, version) for version in (before, after))
-    differences = diff(old, new, archive.node_names(source, before, after))
+    if args.before is None:
+        origin, before = archive.before_the_last(source, head)
+    else:
+        origin, before = source, archive.version(head, args.before)
+    old, new = archive.ledger.graph(origin, before), archive.ledger.graph(source, after)
+    names = archive.node_names(origin, before) | archive.node_names(source, after)
+    differences = diff(old, new, names)
     if args.json:
         changes = [
             {"kind": kind, "node": node, "before": _place(was), "after": _place(now)}
             for kind, node, was, now in differences
         ]
-        ends = {"before": _version(before), "after": _version(after)}
+        ends = {"before": _version(origin, before), "after": _version(source, after)}
         say_json({"source": source, **ends, "changes": changes})
         return 0
-    ends_in_words = (f"graph {each.seq} ({timestamp(each.at)})" for each in (before, after))
-    say(f"{source}: from {' to '.join(ends_in_words)}", "bold")
+    first, last = (f"graph {each.seq} ({timestamp(each.at)})" for each in (before, after))
+    say(f"{source}: from {first}{'' if origin == source else f' of {origin}'} to {last}", "bold")
     lines = describe_differences(differences, {**old.switch_names, **new.switch_names})
     for line in lines[:_MOST_LINES]:
         mark, colour = _MARKS.get(line.kind, ("~", "yellow"))
@@ -50,8 +54,8 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _version(version: Version) -> dict[str, object]:
-    return version.model_dump() | {"at": timestamp(version.at)}
+def _version(source: str, version: Version) -> dict[str, object]:
+    return version.model_dump() | {"source": source, "at": timestamp(version.at)}
 
 
 def _place(instance: Instance | None) -> dict[str, object] | None:

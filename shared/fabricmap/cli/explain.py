@@ -29,6 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     if not ((args.nodes or "").strip(", ") or args.job or args.pods):
         raise BadInput("name a host list, --job or --pods")
+    subject.refuse_stray_flags(args)
     archive = stored.archive_of(args)
     workload, found = subject.find(args, archive)
     evidence = _evidence(args, archive, workload, found)

@@ -11,6 +11,8 @@ from fabricmap.pipeline.ledger import target_key
 from fabricmap.pipeline.records import Spec
 from fabricmap.reports.archive import Archive
 
+_LEFT = "ordered; its function or site will carry that out, or else its next `apply`"
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_config(parser)
@@ -31,7 +33,7 @@ def carry_out(args: Namespace, archive: Archive, names: list[str]) -> int:
     for name in names:
         with report.attempt([name]):
             if not _is_ours(args, archive, name, site):
-                report.note(name, "ordered; its function or site will carry that out")
+                report.note(name, _LEFT)
                 continue
             with stored.target_spec(archive, name) as target:
                 work = Work({}, {name: target} if target else {})

@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from fabricmap.cli import orders, stored
+from fabricmap.cli import orders, stored, terminal
 from fabricmap.errors import BadInput
 from fabricmap.pipeline import orders as order
 from fabricmap.pipeline.records import Version
-from fabricmap.reports.archive import Archive
+from fabricmap.reports.archive import Archive, NotFound
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,7 +21,8 @@ def run(args: Namespace) -> int:
     archive = stored.archive_of(args)
     ledger, names = archive.ledger, archive.targets(args.target)
     # Every graph is found before any order is written.
-    pins = {} if args.release else {name: _graph(archive, name, args.graph) for name in names}
+    pins = {} if args.release else _pins(archive, names, args)
+    names = list(pins) or names
     if args.graph and args.graph.isdigit() and len({source for source, _ in pins.values()}) > 1:
         raise BadInput("these targets have different sources: give a time, or use --target")
     force = archive.now if args.force else 0
@@ -31,6 +32,23 @@ def run(args: Namespace) -> int:
         else:
             order.pin(ledger, name, *pins[name], force)
     return orders.carry_out(args, archive, names)
+
+
+def _pins(archive: Archive, names: list[str], args: Namespace) -> dict[str, tuple[str, Version]]:
+    """Unless a target or a graph is named, one with nothing to undo holds up no other."""
+    pins, passed_over = {}, []
+    for name in names:
+        try:
+            pins[name] = _graph(archive, name, args.graph)
+        except NotFound as error:
+            if args.graph or args.target:
+                raise
+            passed_over.append(error)
+    if not pins:
+        raise passed_over[0]
+    for reason in passed_over:
+        terminal.tell(f"{reason}, and stays as it is")
+    return pins
 
 
 def _graph(archive: Archive, target: str, reference: str | None) -> tuple[str, Version]:

@@ -43,6 +43,7 @@ def run(args: Namespace) -> int:
 
 
 def _picture(args: Namespace) -> Picture:
+    subject.refuse_stray_flags(args)
     archive = stored.archive_of(args)
     if not (args.provider or args.target or args.nodes or args.job or args.pods):
         source, head = archive.source(args.source)

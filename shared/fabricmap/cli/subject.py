@@ -15,6 +15,8 @@ from fabricmap.pipeline.status import timestamp
 from fabricmap.pipeline.survey import survey
 from fabricmap.reports.archive import Archive, NotFound, parse_moment
 
+_CLOCK_SKEW = 60
+
 
 @dataclass(frozen=True)
 class Map:
@@ -38,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_source(parser)
 
 
-def surveyed_map(args: Namespace, archive: Archive) -> Map:
+def _surveyed_map(args: Namespace, archive: Archive) -> Map:
     if args.job or args.pods or args.at or args.target:
         raise BadInput("--provider goes with a host list only: the rest is read from the store")
     params = options.with_flags({}, "provider", args)
@@ -49,15 +51,22 @@ def surveyed_map(args: Namespace, archive: Archive) -> Map:
     return Map(graph, join(graph, None).matched)
 
 
+def refuse_stray_flags(args: Namespace) -> None:
+    if (args.input or args.set) and not args.provider:
+        raise BadInput("--input and --set go with --provider; without it the store is read")
+
+
 def find(args: Namespace, archive: Archive) -> tuple[Workload, Map]:
     if args.provider:
-        found = surveyed_map(args, archive)
+        found = _surveyed_map(args, archive)
         return Workload(_known(args.nodes, found, set())), found
     target = _target(args, archive)
     workload = _workload(args, archive, target) if args.job or args.pods else None
     # Schedulers round a start down to the second.
     moment = workload.started + 1 if workload and workload.started else archive.now
     moment = parse_moment(args.at, archive.now) if args.at else min(moment, archive.now)
+    if moment > archive.now + _CLOCK_SKEW:
+        raise NotFound(f"{args.at[:60]!r} is yet to come; it is {timestamp(archive.now)} now")
     publication = archive.publication(target, moment)
     if publication.version is None:
         raise NotFound(f"target {target} was unpublished at {timestamp(publication.at)}")
@@ -79,16 +88,18 @@ def _known(hostlist: str | None, found: Map, unplaced: set[str]) -> tuple[str, .
 def _target(args: Namespace, archive: Archive) -> str:
     names = archive.targets([args.target] if args.target else [])
     kind = "job" if args.job else "pods" if args.pods else None
-    fitting = []
-    for name in names:
-        with stored.target_spec(archive, name) as target:
-            if kind is None or (target and target.engine_class.workloads == kind):
-                fitting.append(name)
+    specs = {name: archive.target(name) for name in names}
+    fitting = [n for n, t in specs.items() if not kind or (t and t.engine_class.workloads == kind)]
+    if source := getattr(args, "source", None):
+        archive.source(source)  # refuses an unknown one
+        if fitting and not (fitting := [n for n in fitting if archive.source_of(n) == source]):
+            raise BadInput(f"source {source} feeds no such target")
     if not fitting:
         raise BadInput(
             f"--{kind} needs the configuration (-c) of a target whose scheduler has those. "
             f"Targets: {', '.join(names)}"
         )
+    fitting = [name for name in fitting if archive.ledger.publications(name)] or fitting
     if len(fitting) > 1:
         raise BadInput(f"choose one with --target: {', '.join(fitting)}")
     return fitting[0]

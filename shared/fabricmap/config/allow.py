@@ -1,9 +1,10 @@
 """What an HTTP request may reach: only what the configuration names or allows."""
 
+import glob
 import json
 import os
+import re
 from collections.abc import Sequence
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
 
 from fabricmap.config.model import Config
-from fabricmap.config.request import Work, stored_credentials, strings_in
+from fabricmap.config.request import Work, stored_credentials
 from fabricmap.config.specs import Source, Target
 from fabricmap.errors import BadInput
 from fabricmap.inputs.params import Need, Needs, Params
@@ -46,10 +47,9 @@ def check_deployed(config: Config, work: Work) -> None:
             "functions take no inline creds: give the function's role access, or put them in "
             "a secret and name it as a source's `credentials`"
         )
-    wanted = [
+    specs: list[tuple[str, str, Source | Target]] = [
         ("discover", s.provider, s) for n, s in work.sources.items() if n not in config.sources
     ]
-    specs: list[tuple[str, str, Source | Target]] = [*wanted]
     specs += [("publish", t.engine, t) for n, t in work.targets.items() if n not in config.targets]
     functions = config.functions() if specs else {}
     for step, kind, spec in specs:
@@ -67,10 +67,13 @@ def _check(
     configured: Sequence[Source | Target],
     defaults: dict[str, object],
 ) -> None:
-    """A configured value counts only under its own key, so a key file cannot become an input."""
-    known = [defaults, *(each.params for each in configured)]
+    """A configured value counts only under its own key, so a key file cannot become an input.
+
+    And only at its own site: the same path on another machine is another file.
+    """
+    known = [defaults, *(each.params for each in configured if each.run_on == spec.run_on)]
     own = {k: v for k, v in spec.params.items() if all(params.get(k) != v for params in known)}
-    own_text = strings_in(own)
+    own_text = _strings_in(own)
     for need, value in spec.settings.needs():
         if need not in _REACHES or _is_listed(config, need, value):
             continue
@@ -82,6 +85,13 @@ def _check(
             f"the configuration does not allow requests to name {value[:300]!r}. To allow it, add:"
             f"\nallow: {{{need.value}: [{json.dumps(value[:300])}]}}"
         )
+
+
+def _strings_in(value: object) -> set[str]:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return {text for item in items for text in _strings_in(item)}
+    return {value} if isinstance(value, str) else set()
 
 
 def _needs_without(settings: Params, keys: set[str]) -> Needs:
@@ -99,11 +109,26 @@ def _is_listed(config: Config, need: Need, value: str) -> bool:
     if value in patterns:
         return True
     if need is Need.HOST and "://" in value:
-        with suppress(LocationParseError):
-            value = parse_url(value).host or value
+        try:
+            value = parse_url(value).host or ""
+        except LocationParseError:
+            return False
+    elif need is Need.WRITE and ".." in value.split("/"):
+        return False  # another spelling would hide that a configured target writes there
     elif need in (Need.READ, Need.WRITE) and value != "-":
-        value = os.path.realpath(os.path.expanduser(value.replace("\0", "")))  # noqa: PTH111
+        path = value.replace("\0", "")
+        # Readers take `~` for the home folder, and writers for a name.
+        value = os.path.realpath(os.path.expanduser(path) if need is Need.READ else path)  # noqa: PTH111
+        patterns = [*patterns, *map(_through_links, patterns)]
     return ".." not in value.split("/") and any(fnmatchcase(value, each) for each in patterns)
+
+
+def _through_links(pattern: str) -> str:
+    """The pattern's own folder may lie behind a link, as `/var/run` does."""
+    folder = re.split(r"[*?[]", pattern)[0].rpartition("/")[0]
+    if not folder.startswith("/"):
+        return pattern
+    return glob.escape(os.path.realpath(folder).rstrip("/")) + pattern[len(folder) :]
 
 
 def _is_slurms_own(spec: Source | Target, path: str) -> bool:

@@ -1,5 +1,6 @@
 """Topograph's request, and the sources and targets that it comes to."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -118,15 +119,15 @@ def resolve_source(
     config: Config, request: Request, text: Text | None = None, site: str | None = None
 ) -> tuple[str, Source, Params | None]:
     """Its name, the source, and the request's own credentials."""
-    part = request.provider
+    part, nodes = request.provider, request.nodes
     alike = [s for s in config.sources.values() if part.name in (None, s.provider)]
     if len(alike) == 1 and not (part.params or config.provider or config.provider_params):
-        name, params = alike[0].provider, alike[0].params
+        name, params, nodes = alike[0].provider, alike[0].params, nodes or alike[0].nodes
     else:
         name, params = _with_defaults("provider", part, config.provider, config.provider_params)
     check_part("provider", name, params, ["provider"], text)
     _check_nodes(request.nodes, text)
-    source = Source.parse({"provider": name, "params": params, "nodes": request.nodes})
+    source = Source.parse({"provider": name, "params": params, "nodes": nodes})
     source = source.model_copy(update={"run_on": site})
     if part.creds and (model := source.provider_class.Credentials):
         inline = model.parse(part.creds, ["provider", "creds"], text)
@@ -140,25 +141,24 @@ def resolve_source(
 
 def stored_credentials(config: Config, source: Source) -> str | None:
     """Those that the configuration keeps for this provider at exactly these endpoints."""
-
-    def hosts(spec: Source) -> set[str]:
-        return {value for need, value in spec.settings.needs() if need is Need.HOST}
-
-    for configured in config.sources.values():
-        same = configured.provider == source.provider and configured.run_on == source.run_on
-        if same and configured.credentials and hosts(configured) == hosts(source):
-            return configured.credentials
+    holders = [each for each in config.sources.values() if each.run_on == source.run_on]
     if config.provider in (None, source.provider):
-        named = strings_in(config.provider_params)
-        return config.credentials_path if hosts(source) <= named else None
+        defaults = {"params": config.provider_params, "credentials": config.credentials_path}
+        holders.append(Source.parse({"provider": source.provider, **defaults}))
+    for holder in holders:
+        if holder.provider == source.provider and holder.credentials:
+            with suppress(BadInput):  # defaults that lack a required endpoint, or are another's
+                if _endpoints(holder) == _endpoints(source):
+                    return holder.credentials
     return None
 
 
-def strings_in(value: object) -> set[str]:
-    if isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value
-        return {text for item in items for text in strings_in(item)}
-    return {value} if isinstance(value, str) else set()
+def _endpoints(source: Source) -> tuple[object, ...]:
+    """Its hosts, and under which key each stands: not every one of them gets the credentials."""
+    settings = source.settings
+    fields = type(settings).model_fields.items()
+    keyed = [getattr(settings, name) for name, each in fields if Need.HOST in each.metadata]
+    return keyed, {value for need, value in settings.needs() if need is Need.HOST}
 
 
 def _with_defaults(

@@ -27,7 +27,8 @@ def place_of(instance: Instance, switch_names: Mapping[str, str]) -> str:
 def diff(before: Graph, after: Graph, node_names: Mapping[str, str]) -> list[Difference]:
     """`node_names` gives, by instance id, what a scheduler called those that it had.
 
-    A newcomer with the name of an instance that has gone, or gone missing, replaces it.
+    A newcomer with the name of an instance that has gone, or gone missing, replaces it. When
+    that one's grace period ends, the node has not changed again.
     """
 
     def name(graph: Graph, instance: Instance) -> str:
@@ -41,9 +42,10 @@ def diff(before: Graph, after: Graph, node_names: Mapping[str, str]) -> list[Dif
         old = earlier.get(node)
         differences.append(Difference("replaced" if old else "added", node, old, new))
         replaced.add(old and old.id)
+    staying = {name(before, each) for each in before.instances if each.id in after.by_id}
     for old in before.instances:
         current = after.by_id.get(old.id)
-        if current is None and old.id not in replaced:
+        if current is None and old.id not in replaced and name(before, old) not in staying:
             differences.append(Difference("removed", name(before, old), old, None))
         elif current and _place(old) != _place(current):
             differences.append(Difference("moved", name(after, current), old, current))

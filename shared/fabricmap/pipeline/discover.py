@@ -5,14 +5,14 @@ import logging
 from fabricmap.backends.clock import Deadline
 from fabricmap.config import Source
 from fabricmap.config.allow import check_allowed
-from fabricmap.config.request import Work, has_inline_credentials
+from fabricmap.config.request import REQUEST_SOURCE, Work, has_inline_credentials
 from fabricmap.errors import FabricmapError, Permanent, Transient
 from fabricmap.graph import Graph, codec
 from fabricmap.pipeline import logs, retention
 from fabricmap.pipeline.grace import Settled, settle
 from fabricmap.pipeline.lease import Lease, leased
 from fabricmap.pipeline.ledger import Corrupt, head_key, request_key
-from fabricmap.pipeline.pending import Marker, finish, pending
+from fabricmap.pipeline.pending import Marker, finish, waiting
 from fabricmap.pipeline.records import Asked, Failure, Head, Version
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.survey import survey
@@ -24,25 +24,23 @@ _WORST_SKEW = 60  # a time further ahead came from a broken clock, and covers no
 def discover(runtime: Runtime, name: str, due: float, seconds: float | None = None) -> None:
     """Raises what the discovery raised, after recording it."""
     deadline = runtime.deadline(seconds)
-    markers = [marker for marker in pending(runtime.store) if marker.source == name]
-    requests = {
-        key: asked
-        for key in sorted({marker.request for marker in markers})
-        if (asked := runtime.ledger.read(request_key(key), Asked))
-    }
-    logs.mention(requests=list(requests))
-    stored = (asked.sources.get(name) for asked in requests.values())
+    markers = [each for each in waiting(runtime.store, runtime.clock()) if each.source == name]
+    requests = read_requests(runtime, markers)
+    logs.mention(requests=sorted({marker.request for marker in markers}))
+    stored = (asked.sources.get(name) for asked in requests)
     source = runtime.config.sources.get(name) or next(filter(None, stored), None)
     if source is None or source.run_on != runtime.site:
         return
+    fed = {each: t.engine for each, t in runtime.config.targets.items() if t.source == name}
+    requested = _requested(runtime, markers, requests)
     if _is_done(runtime, runtime.ledger.head(name), due, markers):
-        _wake(runtime, name, requests, configured=False)  # a request may have just missed it
+        _wake(runtime, requested)  # a request may have just missed it
         return
 
     with leased(runtime, head_key(name), Head) as lease:
         began = runtime.clock()
         if due <= lease.record.covered <= began + _WORST_SKEW:  # since the look above
-            _wake(runtime, name, requests, configured=False)
+            _wake(runtime, requested)
             return
         try:
             settled, intact = look(runtime, name, source, lease.record, deadline)
@@ -51,14 +49,26 @@ def discover(runtime: Runtime, name: str, due: float, seconds: float | None = No
             lease.update(failure=Failure.of(error, began))
             if not isinstance(error, Transient):
                 finish(runtime.store, markers, began)
-            _wake(runtime, name, {})  # the last good graph still repairs drift
+            _wake(runtime, fed)  # the last good graph still repairs drift
             raise error from None
         _move_head(runtime, lease, name, source, settled, began, intact)
-        _wake(runtime, name, requests)
+        _wake(runtime, fed | requested)
         # Last: after a crash before this, the message that comes back must do it all again.
         lease.release(covered=began)
-    if name not in runtime.config.sources and markers:
+    if name.startswith(REQUEST_SOURCE):
         retention.prune_request_sources(runtime)
+
+
+def read_requests(runtime: Runtime, markers: list[Marker]) -> list[Asked]:
+    """Those that name what is not configured. An unreadable one holds up nothing else."""
+    config, requests = runtime.config, []
+    own = (m for m in markers if m.source not in config.sources or m.target not in config.targets)
+    for key in sorted({marker.request for marker in own}):
+        try:
+            requests.append(runtime.ledger.read(request_key(key), Asked))
+        except Permanent as error:
+            log.error("%s", error)
+    return list(filter(None, requests))
 
 
 def look(
@@ -135,12 +145,16 @@ def _move_head(
     )
 
 
-def _wake(runtime: Runtime, name: str, requests: dict[str, Asked], configured: bool = True) -> None:
+def _requested(runtime: Runtime, markers: list[Marker], requests: list[Asked]) -> dict[str, str]:
+    """The engine of each target that a request waits for."""
+    engines = {name: engine for asked in requests for name, (_, engine) in asked.targets.items()}
+    engines |= {name: target.engine for name, target in runtime.config.targets.items()}
+    return {each.target: engines[each.target] for each in markers if each.target in engines}
+
+
+def _wake(runtime: Runtime, engines: dict[str, str]) -> None:
     """Targets at other sites notice the head by themselves."""
     standing = runtime.config.targets
-    engines = {each: t.engine for each, t in standing.items() if configured and t.source == name}
-    for asked in requests.values():
-        engines |= {each: engine for each, (fed, engine) in asked.targets.items() if fed == name}
     refused: FabricmapError | None = None
     for target, engine in engines.items():
         if target not in standing or standing[target].run_on == runtime.site:

@@ -10,20 +10,24 @@ from fabricmap.pipeline.records import Order, Pin, TargetState, Version
 
 def force(ledger: Ledger, target: str, due: float) -> None:
     """Lifts the guard until a discovery that began after `due` has been published."""
-    _change(ledger, target, force=due)
+    _change(ledger, target, force=due, awaits=due)
 
 
 def pin(ledger: Ledger, target: str, source: str, version: Version, force: float = 0) -> None:
-    graph = codec.encode(ledger.graph(source, version))
-    _change(ledger, target, pin=Pin(source=source, version=version, graph=graph), force=force)
+    """A `force` here, as in `unpin`, is used up by the next publication."""
+    copy = Pin(source=source, version=version, graph=codec.encode(ledger.graph(source, version)))
+    _change(ledger, target, pin=copy, force=force, awaits=0)
 
 
 def unpin(ledger: Ledger, target: str, force: float = 0) -> None:
-    _change(ledger, target, pin=None, force=force)
+    _change(ledger, target, pin=None, force=force, awaits=0)
 
 
 def suspend(ledger: Ledger, target: str, now: float) -> None:
-    _change(ledger, target, suspended=now)
+    """Once it is carried out, a repeat orders nothing: what is there by now is not ours."""
+    suspended = ledger.order(target).suspended
+    if not suspended or ledger.state(target).withdrawn != suspended:
+        _change(ledger, target, suspended=now)
 
 
 def resume(ledger: Ledger, target: str) -> None:

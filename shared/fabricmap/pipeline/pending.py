@@ -29,6 +29,11 @@ def pending(store: Store) -> list[Marker]:
     ]
 
 
+def waiting(store: Store, now: float) -> list[Marker]:
+    """Those that are not given up yet."""
+    return [marker for marker in pending(store) if now - marker.due < PATIENCE]
+
+
 def finish(store: Store, markers: Iterable[Marker], covered: float) -> None:
     for marker in markers:
         if marker.due <= covered:

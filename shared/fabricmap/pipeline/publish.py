@@ -2,20 +2,21 @@
 
 import json
 import logging
+import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from fabricmap.config import Target
 from fabricmap.config.allow import check_allowed
-from fabricmap.config.request import Work, refuse_conflicts
+from fabricmap.config.request import TEXT_TARGET, Work, refuse_conflicts
 from fabricmap.config.specs import AnyEngine, fingerprint
 from fabricmap.engines.base import Change, Plan
 from fabricmap.errors import FabricmapError, OutOfTime, Transient
 from fabricmap.graph import Graph
 from fabricmap.pipeline import logs, retention
 from fabricmap.pipeline.lease import Busy, Lease, leased
-from fabricmap.pipeline.ledger import target_key
+from fabricmap.pipeline.ledger import Corrupt, TooNew, target_key
 from fabricmap.pipeline.orders import is_forced, pinned_graph
 from fabricmap.pipeline.pending import finish, pending
 from fabricmap.pipeline.reconcile import Assessment, Owned, assess, assess_withdrawal, converge
@@ -53,11 +54,12 @@ def publish(runtime: Runtime, name: str, seconds: float | None = None) -> Outcom
     logs.mention(requests=sorted({marker.request for marker in markers}))
     with leased(runtime, target_key(name, "state"), TargetState) as lease:
         # Read only now: whoever held the lease before may have published something newer.
-        spec = _spec(runtime, name)
-        if spec is None:
+        last = _spec(runtime, name)
+        if last is None:
             return None
+        spec = _last_discovered(runtime, last)
         target = spec.target
-        step = _Step(runtime, name, target, lease)
+        step = _Step(runtime, name, spec, lease, math.inf if spec is last else spec.asked)
         try:
             step.order, step.head = runtime.ledger.order(name), runtime.ledger.head(target.source)
             if name not in runtime.config.targets:
@@ -66,7 +68,7 @@ def publish(runtime: Runtime, name: str, seconds: float | None = None) -> Outcom
             step.engine = target.engine_class(
                 target.settings, runtime.config.context(name, deadline)
             )
-            outcome = step.run(step.engine, spec.asked)
+            outcome = step.run(step.engine)
         except Busy:
             raise
         except Exception as caught:
@@ -81,7 +83,7 @@ def publish(runtime: Runtime, name: str, seconds: float | None = None) -> Outcom
             raise error from None
         step.end(failure=None)
     finish(runtime.store, markers, lease.record.covered)
-    if markers:
+    if markers or name.startswith(TEXT_TARGET):  # the command leaves no marker
         retention.prune_requests(runtime)
     return outcome
 
@@ -101,20 +103,31 @@ def _spec(runtime: Runtime, name: str) -> Spec | None:
     return spec if spec and spec.target.run_on == runtime.site else None
 
 
+def _last_discovered(runtime: Runtime, last: Spec) -> Spec:
+    """The latest request whose discovery has come, or else the last of all."""
+    for spec in (last, *reversed(last.earlier)) if last.earlier else ():
+        with suppress(Corrupt, TooNew):  # that request's own result tells it
+            if runtime.ledger.head(spec.target.source).observed_at >= spec.asked:
+                return spec
+    return last
+
+
 class _Step:
     def __init__(
-        self, runtime: Runtime, name: str, target: Target, lease: Lease[TargetState]
+        self, runtime: Runtime, name: str, spec: Spec, lease: Lease[TargetState], until: float
     ) -> None:
-        self.runtime, self.name, self.target, self.lease = runtime, name, target, lease
+        """It answers no request that is due after `until`."""
+        self.runtime, self.name, self.lease = runtime, name, lease
+        self.target, self.asked, self.until = spec.target, spec.asked, until
         self.order, self.head = Order(), Head()
         self.engine: AnyEngine | None = None
         self.changes: dict[str, Any] = {}  # to the state, written with the release
 
-    def run(self, engine: AnyEngine, asked: float) -> Outcome | None:
+    def run(self, engine: AnyEngine) -> Outcome | None:
         if self.order.suspended:
             return self._withdraw(engine)
         head, state = self.head, self.lease.record
-        if head.observed_at < asked and not self.order.pin:
+        if head.observed_at < self.asked and not self.order.pin:
             return None  # what an earlier request left of this source may be long out of date
         current = self.runtime.ledger.current_graph(self.target.source, head)
         graph = graph_for(self.name, self.order, current)
@@ -123,21 +136,24 @@ class _Step:
         if self.target.destination is None:
             outcome = self._return_text(engine, graph)
         else:
-            forced = is_forced(self.order, state, self.runtime.clock())
+            for_a_later_request = self.order.awaits > self.until
+            forced = is_forced(self.order, state, self.runtime.clock()) and not for_a_later_request
             guard = None if forced else self.runtime.config.guard
             outcome = self._converge(engine, partial(assess, engine, graph, guard=guard))
-        if head.observed_at >= self.order.force:  # the discovery asked for with it has come
+        if min(head.observed_at, self.until) >= self.order.awaits:  # its discovery has come
             self.changes["forced"] = self.order.force
         self._record(outcome)
         return outcome
 
     def end(self, failure: Failure | None) -> None:
         config, state = self.runtime.config, self.lease.record
+        observed = self.head.observed_at
+        answered = min(observed, self.until) if observed >= self.asked else 0
         self.changes |= {
             "source": self.target.source,
             "engine": self.target.engine,
             "max_age": config.max_age,
-            "covered": max(self.head.observed_at, min(state.covered, self.runtime.clock())),
+            "covered": max(answered, min(state.covered, self.runtime.clock())),
             "failure": failure,
         }
         # Before the release, so that two publishers never post out of order.
@@ -222,7 +238,8 @@ class _Step:
         # By content too: after a crash between the write and this record, nothing is applied.
         published = fingerprint(version and version.digest, publication.nodes)
         if self.target.destination and (outcome.applied or published != state.published):
-            number = state.publication + 1
+            # With a deleted state, numbering goes on from the publications that are left.
+            number = (state.publication or retention.last_number(self.runtime, self.name)) + 1
             self.runtime.ledger.add_publication(self.name, number, publication)
             self.changes |= {"publication": number, "published": published, "published_at": now}
             retention.prune_publications(self.runtime, self.name)

@@ -92,6 +92,7 @@ class Order(Record):
     """What an operator told a target's publisher."""
 
     force: float = 0
+    awaits: float = 0  # the force lasts until a discovery that began after this is published
     suspended: float = 0
     pin: Pin | None = None
 
@@ -102,6 +103,7 @@ class Spec(Record):
     asked: float
     target: Target
     folder: str = ""  # where `apply` ran, if it was the command that asked
+    earlier: list["Spec"] = []  # of the slots just before, to publish while this one is discovered
 
 
 class Publication(Record):

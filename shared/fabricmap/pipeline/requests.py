@@ -1,18 +1,21 @@
 """Accepts a request, and tells how it stands. Its result is read off its targets' states."""
 
+from functools import partial
 from typing import Literal, NamedTuple
 
+from fabricmap.config import Target
 from fabricmap.config.allow import check_allowed, check_deployed
 from fabricmap.config.request import TEXT_TARGET, Work, refuse_conflicts
 from fabricmap.errors import Transient
 from fabricmap.limits import MAX_PENDING_REQUESTS
 from fabricmap.pipeline import orders
 from fabricmap.pipeline.ledger import request_key, target_key
-from fabricmap.pipeline.pending import PATIENCE, Marker, pending
+from fabricmap.pipeline.pending import PATIENCE, Marker, waiting
 from fabricmap.pipeline.records import Asked, Returned, Spec
 from fabricmap.pipeline.runtime import Runtime
 
 _MARKER = b'{"format":1}'
+_MOST_EARLIER = 20  # a lease's worth of slots, at the defaults
 
 
 class TooMany(Transient):
@@ -32,15 +35,16 @@ def record_request(runtime: Runtime, work: Work, force: bool) -> Asked:
     check_allowed(config, work)
     refuse_conflicts(config, work)
     due = runtime.slot_after(runtime.clock())
-    waiting = [marker for marker in pending(runtime.store) if marker.due > due - PATIENCE]
-    if len({marker.request for marker in waiting} - {key}) >= MAX_PENDING_REQUESTS:
+    markers = waiting(runtime.store, due)
+    if len({marker.request for marker in markers} - {key}) >= MAX_PENDING_REQUESTS:
         raise TooMany(f"{MAX_PENDING_REQUESTS} other requests are waiting: try again shortly")
 
     if work.inline:
         runtime.inline.update(dict.fromkeys(work.sources, work.inline))
     for name, target in work.targets.items():
         if name not in config.targets:
-            ledger.put(target_key(name, "spec"), Spec(asked=due, target=target))
+            change = partial(_spec_after, target, due, config.lease)
+            ledger.update(target_key(name, "spec"), Spec, change)
         if force:
             orders.force(ledger, name, due)
     asked = Asked(
@@ -51,9 +55,18 @@ def record_request(runtime: Runtime, work: Work, force: bool) -> Asked:
     )
     ledger.update(request_key(key), Asked, lambda old: old if old and old.due > due else asked)
     for name, target in work.targets.items():
-        if (marker := Marker(target.source, name, key, due)) not in waiting:
+        if (marker := Marker(target.source, name, key, due)) not in markers:
             runtime.store.create(marker.key, _MARKER)
     return asked
+
+
+def _spec_after(target: Target, due: float, keep: float, old: Spec | None) -> Spec:
+    """With the last of each recent slot: in a trickle, the very last is never discovered yet."""
+    if old and due < old.asked < due + keep:
+        return old  # accepted for a later slot, by a clock that is ahead
+    specs = [*old.earlier, old.model_copy(update={"earlier": []})] if old and not old.folder else []
+    earlier = [each for each in specs if due - keep <= each.asked < due]
+    return Spec(asked=due, target=target, earlier=earlier[-_MOST_EARLIER:])
 
 
 def result_of(runtime: Runtime, asked: Asked) -> Result:
@@ -79,7 +92,8 @@ def _target_result(runtime: Runtime, name: str, source: str, due: float) -> Resu
     ledger = runtime.ledger
     state = ledger.state(name)
     if state.covered < due:
-        for each in sorted({source, state.source or source}):  # a later request may have won
+        spec = ledger.read(target_key(name, "spec"), Spec)  # a later request may have won
+        for each in dict.fromkeys((source, spec.target.source if spec else source)):
             if (failure := ledger.head(each).failure) and failure.at >= due:
                 return Result(failure.kind, failure.message)
         return Result("pending")

@@ -8,7 +8,7 @@ from itertools import pairwise
 from fabricmap.config.request import REQUEST_SOURCE, TEXT_TARGET
 from fabricmap.errors import FabricmapError
 from fabricmap.pipeline.ledger import graph_key, request_key, target_key
-from fabricmap.pipeline.pending import PATIENCE, finish, pending
+from fabricmap.pipeline.pending import PATIENCE, finish, pending, waiting
 from fabricmap.pipeline.records import Asked, Spec, Version
 from fabricmap.pipeline.runtime import Runtime
 
@@ -18,6 +18,10 @@ _SWEEP_PERIOD = 3600
 
 def last_seq(runtime: Runtime, source: str) -> int:
     return max(_graph_keys(runtime, source).values(), default=0)
+
+
+def last_number(runtime: Runtime, target: str) -> int:
+    return max((each.number for each in runtime.ledger.publications(target)), default=0)
 
 
 def kept_history(runtime: Runtime, source: str, history: list[Version]) -> list[Version]:
@@ -71,6 +75,7 @@ def prune_request_sources(runtime: Runtime) -> None:
     ledger, cutoff = runtime.ledger, runtime.clock() - runtime.config.retention.requests
     with _best_effort():
         used = {each.source for each in ledger.publications()} | set(runtime.config.sources)
+        used |= {marker.source for marker in waiting(runtime.store, runtime.clock())}
         for name in ledger.names("sources"):
             with _best_effort():
                 if name.startswith(REQUEST_SOURCE) and name not in used:

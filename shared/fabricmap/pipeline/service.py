@@ -1,20 +1,21 @@
 """The pipeline's entry points: what events, ticks, requests and messages call."""
 
 import logging
+import math
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fabricmap.backends.queue import Message
 from fabricmap.config.request import Work
-from fabricmap.errors import FabricmapError, Transient
+from fabricmap.errors import FabricmapError, Permanent, Transient
 from fabricmap.pipeline import logs
-from fabricmap.pipeline.discover import discover
+from fabricmap.pipeline.discover import discover, read_requests
 from fabricmap.pipeline.lease import Busy
-from fabricmap.pipeline.ledger import request_key, target_key
-from fabricmap.pipeline.pending import PATIENCE, pending
+from fabricmap.pipeline.ledger import target_key
+from fabricmap.pipeline.pending import Marker, waiting
 from fabricmap.pipeline.publish import Unfinished, publish
-from fabricmap.pipeline.records import Asked, Spec
+from fabricmap.pipeline.records import Spec
 from fabricmap.pipeline.requests import record_request
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import Status, status_of, target_names
@@ -39,7 +40,7 @@ class Pipeline(Runtime):
     def on_schedule(self) -> None:
         self.refresh()
         for name, target in self.config.targets.items():
-            if target.run_on == self.site != self.config.sources[target.source].run_on:
+            if target.run_on == self.site and self._runs_elsewhere(target.source):
                 self.enqueue_publish(name, target.engine)  # no discovery here will wake it
         self.resume_requests(older_than=self.config.lease)
         for name in self.config.targets:
@@ -52,14 +53,16 @@ class Pipeline(Runtime):
         """An object was written: another site's head, or an operator's order."""
         _, folder, name, record = [*key.split("/", 3), "", "", ""][:4]
         if (folder, record) == ("targets", "order.json") and name not in self.config.targets:
-            spec = self.ledger.read(target_key(name, "spec"), Spec)
-            if spec and not spec.folder and spec.target.run_on == self.site:
-                self.enqueue_publish(name, spec.target.engine)
+            self._wake_request_target(name)
+        if (folder, record) == ("sources", "head.json") and self._runs_elsewhere(name):
+            markers = [each for each in waiting(self.store, self.clock()) if each.source == name]
+            self._wake_requests_fed_from_elsewhere(markers)
         for each, target in self.config.targets.items():
-            elsewhere = self.config.sources[target.source].run_on != self.site
             new_head = (folder, name, record) == ("sources", target.source, "head.json")
             new_order = (folder, name, record) == ("targets", each, "order.json")
-            if target.run_on == self.site and ((new_head and elsewhere) or new_order):
+            if target.run_on == self.site and (
+                (new_head and self._runs_elsewhere(name)) or new_order
+            ):
                 self.enqueue_publish(each, target.engine)
 
     def refresh(self, sources: Iterable[str] | None = None, looks: Iterable[float] = (0,)) -> None:
@@ -80,24 +83,25 @@ class Pipeline(Runtime):
         logs.note(log, "accepted", requests=[work.key], targets=list(work.targets))
         return work.key
 
-    def resume_requests(self, older_than: float | None = None) -> None:
+    def resume_requests(self, older_than: float = -math.inf) -> None:
         """Enqueues the requests that wait in the store, or only those overdue by `older_than`."""
-        now, latest = self.clock(), {}
-        for marker in sorted(pending(self.store), key=lambda marker: marker.due):
-            if now - marker.due < PATIENCE and (
-                older_than is None or now - marker.due > older_than
-            ):
-                latest[marker.source] = marker
+        now = self.clock()
+        self._resume([each for each in waiting(self.store, now) if now - each.due > older_than])
+
+    def follow_requests(self) -> None:
+        """Enqueues those that wait for a configured source, whose API may be another site's."""
+        markers = waiting(self.store, self.clock())
+        self._resume([each for each in markers if each.source in self.config.sources])
+
+    def _resume(self, markers: list[Marker]) -> None:
+        latest = {each.source: each for each in sorted(markers, key=lambda each: each.due)}
         for name, marker in latest.items():
             source = self.config.sources.get(name)
-            if source is None and self.site is None:
-                try:
-                    asked = self.ledger.read(request_key(marker.request), Asked)
-                    source = asked.sources.get(name) if asked else None
-                except FabricmapError as error:
-                    log.error("%s", error)
+            if source is None and (requests := read_requests(self, [marker])):
+                source = requests[0].sources.get(name)
             if source and source.run_on == self.site:
                 self._enqueue_discovery(name, source.provider, marker.due)
+        self._wake_requests_fed_from_elsewhere(markers)
 
     def handle(self, message: Message, seconds: float | None = None) -> bool:
         """Whether it succeeded. Raises Transient when the message must come back."""
@@ -121,6 +125,24 @@ class Pipeline(Runtime):
     def statuses(self) -> list[Status]:
         names = target_names(self.config, self.ledger)
         return [status_of(self.config, self.ledger, name, self.clock()) for name in names]
+
+    def _runs_elsewhere(self, source: str) -> bool:
+        return source in self.config.sources and self.config.sources[source].run_on != self.site
+
+    def _wake_requests_fed_from_elsewhere(self, markers: list[Marker]) -> None:
+        """The discovery at the other site cannot reach this queue."""
+        names = {each.target for each in markers if self._runs_elsewhere(each.source)}
+        for name in sorted(names - self.config.targets.keys()):
+            self._wake_request_target(name)
+
+    def _wake_request_target(self, name: str) -> None:
+        try:
+            spec = self.ledger.read(target_key(name, "spec"), Spec)
+        except Permanent as error:  # a site may not read what is another's
+            log.log(logging.DEBUG if self.site else logging.ERROR, "%s", error)
+            return
+        if spec and not spec.folder and spec.target.run_on == self.site:
+            self.enqueue_publish(name, spec.target.engine)
 
     def _enqueue_discovery(self, source: str, provider: str, due: float) -> None:
         with self._enqueuing:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 from datetime import datetime
 
-from fabricmap.config import Config
+from fabricmap.config import Config, Target
 from fabricmap.errors import BadInput, unknown
 from fabricmap.graph.diff import Difference, diff
 from fabricmap.inputs.durations import parse_duration
-from fabricmap.pipeline.ledger import Corrupt, Ledger, Published
-from fabricmap.pipeline.records import Head, Publication, Version
+from fabricmap.pipeline.ledger import Corrupt, Ledger, Published, target_key
+from fabricmap.pipeline.records import Head, Publication, Spec, Version
 from fabricmap.pipeline.status import target_names, timestamp
 
 _SHORTEST_DIGEST = 7
@@ -46,6 +46,13 @@ class Archive:
         if not known:
             raise NotFound(f"store {self.config.store_url} knows no target: run `apply` first")
         return list(dict.fromkeys(wanted)) or known
+
+    def target(self, name: str) -> Target | None:
+        """As it is configured, or was last asked for."""
+        if name in self.config.targets:
+            return self.config.targets[name]
+        spec = self.ledger.read(target_key(name, "spec"), Spec)
+        return spec.target if spec else None
 
     def source_of(self, target: str) -> str:
         configured = self.config.targets.get(target)
@@ -123,11 +130,24 @@ class Archive:
         old, new = (self.ledger.graph(source, version) for version in (before, after))
         return diff(old, new, self.node_names(source, before, after))
 
+    def before_the_last(self, source: str, head: Head) -> tuple[str, Version]:
+        """Another input file or list of nodes is another source, so its first graph follows
+        whichever its target had before. With no such graph, that first one itself.
+        """
+        if len(head.history) == 1:
+            everyone = self.ledger.publications()
+            fed = {each.target for each in everyone if each.source == source}
+            others = [e for e in everyone if e.target in fed and e.source != source and e.seq]
+            last = self.read(max(others, key=lambda each: each.at)) if others else None
+            if last and last.version:
+                return last.source, last.version
+        return source, head.history[-2:][0]
+
     def before_the_published(self, target: str) -> tuple[str, Version]:
         """What a rollback goes to: the graph that this target had before its present one."""
         state, published = self.ledger.state(target), self.ledger.publications(target)
         placed = [each for each in published if each.seq]
-        for each in reversed(placed):
+        for each in reversed(placed[: self._where_it_was_followed(placed)]):
             is_earlier = each.source != placed[-1].source or each.seq < placed[-1].seq
             version = self.read(each).version if is_earlier else None
             if version and version.digest != state.digest:
@@ -137,3 +157,11 @@ class Archive:
         if earlier := [version for version in history if version.seq < state.seq]:
             return source, earlier[-1]
         raise NotFound(f"target {target} has no earlier graph to go back to")
+
+    def _where_it_was_followed(self, placed: list[Published]) -> int:
+        """The index at which the last one's graph was last published without a pin."""
+        for index, each in reversed(list(enumerate(placed))):
+            same = (each.source, each.seq) == (placed[-1].source, placed[-1].seq)
+            if same and not self.read(each).pinned:
+                return index
+        return len(placed)

@@ -6,8 +6,9 @@ import threading
 from fabricmap.errors import FabricmapError
 from fabricmap.inputs.params import Params
 from fabricmap.pipeline.ledger import head_key, target_key
-from fabricmap.pipeline.pending import pending
+from fabricmap.pipeline.pending import waiting
 from fabricmap.pipeline.service import Pipeline
+from fabricmap.pipeline.status import target_names
 
 log = logging.getLogger(__name__)
 
@@ -15,7 +16,7 @@ log = logging.getLogger(__name__)
 class Poller:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self._seen: dict[tuple[str, str], str] = {}
+        self._seen: dict[str, str] = {}
         self._idle: dict[str, Params] = {}
 
     def run(self, stop: threading.Event) -> None:
@@ -30,36 +31,41 @@ class Poller:
                 if pipeline.clock() >= next_tick:
                     next_tick = pipeline.clock() + config.schedule
                     pipeline.on_schedule()
-                self._poll()
+                self.poll()
             except FabricmapError as error:
                 log.warning("%s", error)
             except Exception:
                 log.exception("the schedule failed unexpectedly")
             stop.wait(min(config.request_aggregation_delay, config.schedule))
 
-    def _poll(self) -> None:
-        pipeline, config = self._pipeline, self._pipeline.config
-        if pipeline.site:  # requests that came to another's API
-            pipeline.resume_requests()
+    def poll(self) -> None:
+        pipeline = self._pipeline
+        if pipeline.site or any(each.run_on for each in pipeline.config.sources.values()):
+            pipeline.follow_requests()
         if pipeline.inline:
             self._forget_credentials()
-        for name, target in config.targets.items():
-            if target.run_on != pipeline.site:
-                continue
-            keys = [target_key(name, "order")]
-            if config.sources[target.source].run_on != pipeline.site:
-                keys.append(head_key(target.source))
-            for key in keys:
-                stored = pipeline.store.get(key)
-                if stored and self._seen.get((name, key)) != stored.version:
-                    self._seen[name, key] = stored.version
-                    pipeline.enqueue_publish(name, target.engine)
+        stored = {key: pipeline.store.get(key) for key in self._watched_keys()}
+        for key, each in stored.items():
+            if each and self._seen.get(key) != each.version:
+                pipeline.on_stored(key)
+        self._seen = {key: each.version for key, each in stored.items() if each}
+
+    def _watched_keys(self) -> set[str]:
+        """The orders for what is published here, and the heads that other sites move."""
+        pipeline, config = self._pipeline, self._pipeline.config
+        ours = {name: t for name, t in config.targets.items() if t.run_on == pipeline.site}
+        names = set(ours)
+        if not pipeline.site:  # a site may read only its own configured targets
+            names |= set(target_names(config, pipeline.ledger)) - config.targets.keys()
+        feeding = {target.source for target in ours.values()}
+        heads = {head_key(name) for name in feeding if config.sources[name].run_on != pipeline.site}
+        return heads | {target_key(name, "order") for name in names}
 
     def _forget_credentials(self) -> None:
         """Those whose requests had ended at the last poll too, so that none is just arriving."""
         inline = self._pipeline.inline
         idle = dict(inline)
-        for marker in pending(self._pipeline.store):
+        for marker in waiting(self._pipeline.store, self._pipeline.clock()):
             idle.pop(marker.source, None)
         for name, credentials in idle.items():
             if self._idle.get(name) is credentials is inline.get(name):

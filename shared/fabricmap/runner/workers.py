@@ -8,6 +8,7 @@ from fabricmap.api.metrics import Metrics
 from fabricmap.backends.queue import Message
 from fabricmap.backends.queue.memory import MemoryQueue
 from fabricmap.errors import Transient
+from fabricmap.pipeline.lease import Busy
 from fabricmap.pipeline.service import Pipeline
 
 log = logging.getLogger(__name__)
@@ -44,10 +45,12 @@ class Workers:
         failing_since = self._failing_since.pop(message, began)
         try:
             succeeded = self._pipeline.handle(message)
-        except Transient:
+        except Transient as error:
             if began - failing_since <= 2 * self._pipeline.config.lease:
                 self._failing_since[message] = failing_since
                 self._queue.send(message, self._pipeline.retry_delay)
+            if isinstance(error, Busy):  # another replica is at it: neither a run nor a failure
+                return
         except Exception:
             log.exception("a step failed unexpectedly")
         self._metrics.stepped(message.step, message.kind, not succeeded, time.monotonic() - began)

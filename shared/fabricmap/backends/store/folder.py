@@ -29,11 +29,12 @@ class FolderStore:
         return Stored(data, _version(data))
 
     def list(self, prefix: str) -> list[str]:
-        return sorted(
-            f"{Path(folder).relative_to(self._root)}/{name}"
-            for folder, _, names in os.walk(self._root / prefix)
-            for name in names
-        )
+        with self._reporting():
+            return sorted(
+                f"{Path(folder).relative_to(self._root)}/{name}"
+                for folder, _, names in os.walk(self._root / prefix, onerror=_raise_unless_absent)
+                for name in names
+            )
 
     def delete(self, key: str) -> None:
         with self._locked():
@@ -107,6 +108,11 @@ class FolderStore:
             yield
         except OSError as error:
             raise Permanent(f"store {self._root}: {error.strerror}") from error
+
+
+def _raise_unless_absent(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error
 
 
 def _version(data: bytes) -> str:
