@@ -32,6 +32,7 @@ RULES = [
         "converges",
         "discover.py",
         {"observed_at=began,": "observed_at=began, covered=began,"},
+        first_seed=55,
     ),
     Rule(
         "the head is read after the lease",
@@ -41,12 +42,14 @@ RULES = [
             "    with leased(": "    early = runtime.ledger.head('cloud')\n    with leased(",
             "runtime.ledger.head(target.source)": "early",
         },
+        first_seed=286,
     ),
     Rule(
         "the deadline is checked before each write",
         "never goes back",
         "../backends/clock.py",
         {"        self.remaining()\n": ""},
+        first_seed=246,
     ),
     Rule(
         "a lease keeps other workers out",
@@ -65,12 +68,14 @@ RULES = [
         "converges",
         "service.py",
         {"except Unfinished as error": "except (Unfinished, Busy) as error"},
+        first_seed=32,
     ),
     Rule(
         "the guard",
         "never makes it worse",
         "reconcile.py",
         {"if guard is None or": "if True or"},
+        first_seed=32,
     ),
     Rule(
         "an unchanged graph is not written",
@@ -87,12 +92,14 @@ RULES = [
             "            self.runtime.ledger.graph(pin.source, pin.version)\n"
             "        graph = graph_for("
         },
+        first_seed=42,
     ),
     Rule(
         "pruning stays below the head",
         "never makes it worse",
         "retention.py",
         {"seq < history[-1].seq and ": ""},
+        first_seed=88,
     ),
 ]
 
