@@ -1,16 +1,19 @@
 """Keeps tests on loopback: an audit hook for this process, a trap proxy for its children."""
 
 import ipaddress
+import json
 import os
 import socket
 import socketserver
 import sys
 import threading
 
-ORIGINAL_ENVIRONMENT = dict(os.environ)
 attempts = []
 
 _CLOUD_PREFIXES = ("AWS_", "GOOGLE_", "GCE_", "CLOUDSDK_", "OCI_", "KUBE", "SLURM_", "NEBIUS_")
+_PROXY_NAMES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+# In the environment, because a parallel worker starts with its parent's trap already set.
+_OWN_PROXIES = "TESTS_OWN_PROXIES"
 
 
 def is_loopback(host):
@@ -46,6 +49,8 @@ def install():
     address = f"127.0.0.1:{trap.server_address[1]}"
     for name in [name for name in os.environ if name.startswith(_CLOUD_PREFIXES)]:
         del os.environ[name]
+    own = {name: os.environ.get(name, "") for name in _PROXY_NAMES}
+    os.environ.setdefault(_OWN_PROXIES, json.dumps(own))
     proxies = {"http_proxy": f"http://{address}", "https_proxy": f"http://{address}"}
     proxies["no_proxy"] = "127.0.0.1,localhost"
     os.environ.update(
@@ -68,5 +73,4 @@ def install():
 
 def registry_environment():
     """Variables that let pip or uv reach the package index again, for tests that install."""
-    names = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
-    return {name: ORIGINAL_ENVIRONMENT.get(name, "") for name in names}
+    return json.loads(os.environ[_OWN_PROXIES])

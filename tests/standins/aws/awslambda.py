@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import queue
 import re
 import subprocess
@@ -30,7 +31,7 @@ def install_runtime(folder):
             *("--python", python312(), "--target", folder),
             *("--constraints", PROJECT / "requirements/all.txt", "awslambdaric"),
         ],
-        env=offline.ORIGINAL_ENVIRONMENT,
+        env=os.environ | offline.registry_environment(),
         check=True,
     )
     return folder
