@@ -2,9 +2,11 @@
 
 import base64
 import json
+import re
 from enum import Enum, auto
 
 _DEPLOYED = "deployed/"  # the module writes an object here once everything else is in place
+_INSTANCE_METHOD = re.compile(r"compute\.(instances|regionInstances)\.")
 
 
 class Event(Enum):
@@ -23,6 +25,6 @@ def decode_push(body: bytes) -> Event | str | None:
             key: str = attributes["objectId"]
             return Event.CHANGE if key.startswith(_DEPLOYED) else key
         method = json.loads(base64.b64decode(message["data"]))["protoPayload"]["methodName"]
-        return Event.CHANGE if "compute.instances." in method else None
+        return Event.CHANGE if _INSTANCE_METHOD.search(method) else None
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
         return None

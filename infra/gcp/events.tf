@@ -105,10 +105,11 @@ resource "google_logging_project_sink" "instances" {
   destination            = "pubsub.googleapis.com/${google_pubsub_topic.events.id}"
   unique_writer_identity = true
 
-  # A call is logged when it starts and when it ends. Only the end matters.
+  # A call is logged when it starts and when it ends. Only the end matters. A bulk insert, as
+  # slurm-gcp makes, may be regional and is about no one instance, so the resource type is left open.
   filter = <<-END
-    resource.type = "gce_instance"
-    protoPayload.methodName =~ "^([a-z0-9]+[.])?compute[.]instances[.](${join("|", local.instance_methods)})$"
+    protoPayload.serviceName = "compute.googleapis.com"
+    protoPayload.methodName =~ "^([a-z0-9]+[.])?compute[.](instances|regionInstances)[.](${join("|", local.instance_methods)})$"
     (operation.last = true OR NOT operation.first = true)
   END
 }

@@ -136,6 +136,7 @@ def test_a_remote_apply_reaches_the_functions_and_a_site(world, write, tmp_path)
     [
         ("v1.compute.instances.insert", {"first": True}, False),
         ("beta.compute.instances.bulkInsert", {"last": True}, True),
+        ("v1.compute.regionInstances.bulkInsert", {"last": True}, True),
         ("v1.compute.instances.delete", {"last": True}, True),
         ("v1.compute.instances.start", {"last": True}, True),
         ("v1.compute.instances.stop", {"last": True}, True),
