@@ -1,6 +1,6 @@
 # The build context is the folder that infra/packaging stages. Nothing runs here, so a machine of
 # either architecture builds for both.
-ARG BASE=docker.io/fnproject/python:3.12
+ARG BASE=fnproject/python:3.12
 FROM ${BASE}
 COPY --chown=1000:1000 . /function
 WORKDIR /function

@@ -8,10 +8,11 @@ locals {
   ]
   rbac = {
     for name, function in module.packaging.functions : name => {
-      name     = "${var.name}-${name}"
-      clusters = function.needs.clusters
-      rules    = function.needs.rbac
-      subjects = [{ kind = "User", name = oci_functions_function.this[name].id }]
+      name       = "${var.name}-${name}"
+      clusters   = function.needs.clusters
+      rules      = function.needs.rbac
+      namespaced = function.namespaced
+      subjects   = [{ kind = "User", name = oci_functions_function.this[name].id }]
     } if contains(local.with_a_cluster, name)
   }
 }
@@ -20,7 +21,8 @@ module "rbac" {
   source   = "../modules/rbac"
   for_each = { for name, grant in local.rbac : name => grant if var.manage_rbac }
 
-  name     = each.value.name
-  rules    = each.value.rules
-  subjects = each.value.subjects
+  name       = each.value.name
+  rules      = each.value.rules
+  subjects   = each.value.subjects
+  namespaced = each.value.namespaced
 }

@@ -34,7 +34,7 @@ output "site_policies" {
 }
 
 output "rbac" {
-  description = "Function name => its clusters, and the name, rules and subjects that infra/modules/rbac takes."
+  description = "Function name => its clusters, and the name, rules, subjects and namespaced that infra/modules/rbac takes."
   value       = local.rbac
 
   precondition {

@@ -64,6 +64,13 @@ locals {
           ])
         }
       ],
+      [
+        for _ in(startswith(who, "site ") ? [1] : []) : {
+          to    = "read objects"
+          in    = local.here
+          where = [local.in_bucket, "target.object.name = 'v1/requests/*'", "target.object.name = '*/request.json'"]
+        }
+      ],
     )
   }
 

@@ -60,7 +60,7 @@ run "defaults" {
   }
 
   assert {
-    condition     = length(output.site_policies.controller) == 4 && !anytrue([for grant in output.site_policies.controller : strcontains(grant, "manage") && strcontains(grant, "v1/sources")])
+    condition     = length(output.site_policies.controller) == 5 && !anytrue([for grant in output.site_policies.controller : strcontains(grant, "manage") && strcontains(grant, "v1/sources")])
     error_message = "A site writes only what it runs."
   }
 

@@ -29,6 +29,7 @@ from tests.standins.oci.iam import Fault
 
 CLUSTER, SECRET = ocid("cluster", "train"), ocid("vaultsecret", "ssh")
 PUBLISHERS = ("publish-k8s", "publish-slurm")
+TREE = {"plugin": "topology/tree"}
 LEAF = "fabric.topograph.run/tier-0"
 
 
@@ -167,7 +168,10 @@ def test_the_alert_passes_the_lines_of_stale_targets_only(world):
     assert any(fnmatchcase(held, each) for each in patterns)
 
 
-def test_a_site_works_within_its_policy_and_its_head_wakes_a_function(world, monkeypatch):
+def test_a_site_works_within_its_policy_and_its_head_wakes_a_function(world, api, monkeypatch):
+    # The site has to read a request whose target is not configured.
+    request = {"provider": {"name": "test"}, "engine": {"name": "slurm", "params": TREE}}
+    assert api("POST", "/v1/generate", {}, json.dumps(request).encode())[0] == 202
     site = ocid("instance", "hall")
     become(world, monkeypatch, site, world.applied.outputs["site_policies"]["hall"])
     config = load_config(world.applied.outputs["config_url"])
@@ -175,6 +179,7 @@ def test_a_site_works_within_its_policy_and_its_head_wakes_a_function(world, mon
     pipeline = Pipeline(config, open_store(config.store_url), queue, site="hall")
     assert pipeline.handle(Message(step="discover", name="hall", kind="test", due=1))
     assert pipeline.handle(Message(step="publish", name="pulled", kind="graph"))
+    assert not world.cloud.denials
     world.platform.settle()
     stored = world.cloud.storage.buckets["fabricmap"]
     assert {"v1/targets/text/output.json", "v1/targets/pulled/output.json"} <= set(stored)

@@ -26,7 +26,6 @@ module "fabricmap" {
   compartment_id = terraform_data.made.output.compartment
   region         = "us-ashburn-1"
   vcn            = { subnet_ids = ["ocid1.subnet.oc1.iad.s"] }
-  manage_rbac    = false # its roles are keyed by what the whole configuration needs
   config = {
     sources = { gpu = { provider = "oci", params = { compartments = [terraform_data.made.output.compartment] } } }
     targets = { labels = { source = "gpu", engine = "k8s", params = { cluster = { oke = terraform_data.made.output.cluster } } } }
