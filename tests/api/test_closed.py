@@ -73,6 +73,13 @@ def test_a_pattern_is_not_left_by_dots_or_links(stepper, tmp_path):
     )
 
 
+def test_a_tilde_is_the_home_folder_only_where_the_reader_takes_it_so(stepper, monkeypatch):
+    monkeypatch.setenv("HOME", "/data")
+    steps = stepper({"allow": {"read": ["/data/*"], "write": ["/data/*"]}})
+    assert steps.generate(provider("test", input="~/model.yaml")).status_code == 202
+    assert steps.generate(engine("graph", topologyConfigPath="~/out.json")).status_code == 403
+
+
 def test_workers_check_a_stored_request_again(stepper, tmp_path):
     request = engine("graph", topologyConfigPath=f"{tmp_path}/out.json")
     accepted = stepper({"allow": {"write": ["*"]}}).generate(request)

@@ -57,6 +57,33 @@ def test_status_goes_stale(cluster, write, tmp_path, fabricmap):
     assert result.status == 3 and "out: stale" in result.out
 
 
+def test_a_copy_written_elsewhere_does_not_pass_for_the_configured_target(cluster, write, tmp_path):
+    write("model.yaml", model(a="n1"))
+    assert cluster("apply", f"--set=engine.topologyConfigPath={tmp_path}/copy.json").status == 0
+    assert (tmp_path / "copy.json").exists() and "out: not published" in cluster("status").out
+
+
+@pytest.mark.parametrize("engine", ["graph", "slurm"])
+@pytest.mark.parametrize("spelling", ["link/file", "real/../real/file", "real//./file"])
+def test_two_targets_never_share_a_file(fabricmap, write, tmp_path, engine, spelling):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to("real")
+
+    def apply(second, *flags):
+        paths = {"a": f"{tmp_path}/real/file", "b": f"{tmp_path}/{second}"}
+        targets = {
+            name: {"source": "s", "engine": engine, "params": {"topologyConfigPath": path}}
+            for name, path in paths.items()
+        }
+        config = write("config.yaml", {"sources": {"s": {"provider": "test"}}, "targets": targets})
+        return fabricmap("apply", "-c", config, *flags)
+
+    flag = f"--set=engine.topologyConfigPath={tmp_path}/{spelling}"
+    for result in apply(spelling), apply("other", flag), apply("other", flag, "--target=b"):
+        assert result.status == 2 and f"{tmp_path}/real/file" in result.err
+    assert not any((tmp_path / "real").iterdir())
+
+
 def test_history_and_diff(cluster):
     cluster.wire(a="n[1-4]", b="n[5-8]")
     cluster.wire(a="n[1-2]", b="n[3-7]", c="n9")

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from fabricmap.config import Config, Source, Target, load_config
-from fabricmap.config.request import Request, Work, parse_request, resolve, source_name
+from fabricmap.config.request import Request, Work, parse_request, resolve, source_name, target_name
 from fabricmap.config.specs import check_part
 from fabricmap.errors import BadInput, unknown
 from fabricmap.inputs.documents import parse_yaml
@@ -89,8 +89,9 @@ def work_of(args: Namespace, config: Config) -> Work:
 
 
 def _override(work: Work, args: Namespace) -> Work:
-    """Configured targets keep their names. A changed source is another source."""
+    """A changed source is another source, and a changed destination another target."""
     sources, targets = {}, {}
+    writers: dict[str, str] = {}
     for name, target in work.targets.items():
         feeder, source = target.source, work.sources[target.source]
         if (params := with_flags(source.params, "provider", args)) != source.params:
@@ -100,7 +101,14 @@ def _override(work: Work, args: Namespace) -> Work:
         params = with_flags(target.params, "engine", args)
         check_part("engine", target.engine, params, ["engine"], None)
         sources[feeder] = source
-        targets[name] = Target.parse(target.model_dump() | {"params": params, "source": feeder})
+        changed = Target.parse(target.model_dump() | {"params": params, "source": feeder})
+        place = changed.destination
+        if place and writers.setdefault(place, name) != name:
+            raise BadInput(
+                f"--set makes both {writers[place]} and {name} write to {place}; "
+                "choose one with --target"
+            )
+        targets[name if place == target.destination else target_name(changed)] = changed
     return Work(sources, targets)
 
 

@@ -1,8 +1,10 @@
 """The engine interface. An engine extends `State`, `Output` and `Plan` with what it needs."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from fabricmap.backends.context import Context
@@ -19,6 +21,12 @@ class EngineParams(Params):
         Two targets may not share one. None: the engine only returns its text.
         """
         return None
+
+
+def file_destination(path: str, host: str = "localhost") -> str:
+    """The same however the folder is spelt. A link at the end is replaced, not followed."""
+    folder = (os.path.realpath if host == "localhost" else os.path.normpath)(Path(path).parent)
+    return f"file {host}:{Path(folder, Path(path).name)}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,15 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from fabricmap.engines.base import Change, Engine, EngineParams, Output, Plan, State
+from fabricmap.engines.base import (
+    Change,
+    Engine,
+    EngineParams,
+    Output,
+    Plan,
+    State,
+    file_destination,
+)
 from fabricmap.errors import Permanent
 from fabricmap.graph import Graph, Instance
 from fabricmap.inputs.params import Need
@@ -27,7 +35,7 @@ class GraphParams(EngineParams):
 
     def destination(self) -> str | None:
         path = self.topology_config_path
-        return f"file localhost:{Path(path).absolute()}" if path else None
+        return file_destination(path) if path else None
 
 
 @dataclass(frozen=True, kw_only=True)

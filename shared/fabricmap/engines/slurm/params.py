@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from fabricmap.backends.controller.params import ControllerParams
-from fabricmap.engines.base import EngineParams
+from fabricmap.engines.base import EngineParams, file_destination
 from fabricmap.engines.slurm.names import compile_pattern
 from fabricmap.engines.slurm.topology import BLOCK, CONF_NAME, FLAT, TREE, doubles
 from fabricmap.errors import BadInput
@@ -162,4 +162,5 @@ class SlurmParams(LayoutParams):
         return str(Path(path).absolute()) if path else None
 
     def destination(self) -> str | None:
-        return f"file {self.controller.identity}:{self.path()}" if self.path() else None
+        path = self.topology_config_path
+        return file_destination(path, self.controller.identity) if path else None
