@@ -1,7 +1,8 @@
 """What a provider or an engine in another package may import. See docs/extending.md."""
 
 from fabricmap.backends.context import Context
-from fabricmap.backends.http import JsonApi, pages
+from fabricmap.backends.http import JsonApi
+from fabricmap.backends.paging import pages
 from fabricmap.engines.base import Change, Engine, EngineParams, Output, Plan, State, Workload
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding, Graph, Instance

@@ -8,7 +8,8 @@ from werkzeug import Request, Response
 
 from fabricmap.backends import http
 from fabricmap.backends.clock import Deadline
-from fabricmap.backends.http import JsonApi, Refused, pages
+from fabricmap.backends.http import JsonApi, Refused
+from fabricmap.backends.paging import pages
 from fabricmap.errors import BadInput, OutOfTime, Permanent, Transient
 from tests.rigs import free_port
 from tests.rigs.tls import make_certificate

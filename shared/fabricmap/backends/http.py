@@ -1,48 +1,27 @@
 """JSON over HTTP, for the vendors that have no SDK. Every call ends by the deadline."""
 
 import json
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
+from collections.abc import Mapping
 from ssl import SSLCertVerificationError
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlencode, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
-from pydantic import AfterValidator
 from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError, NewConnectionError, SSLError
 
 from fabricmap import __version__
+from fabricmap.backends.bounded import within
 from fabricmap.backends.clock import Deadline
+from fabricmap.backends.urls import check_url
 from fabricmap.errors import BadInput, OutOfTime, Permanent, Transient
-from fabricmap.limits import MAX_INPUT_BYTES, MAX_NODES
-
-T = TypeVar("T")
+from fabricmap.limits import MAX_INPUT_BYTES
 
 ATTEMPT_SECONDS = 60
 MAX_RETRY_AFTER = 30
 _PASSING = frozenset((408, 425, 429, 500, 502, 503, 504))
 _RETRY = urllib3.Retry(total=4, backoff_factor=0.25, backoff_jitter=0.1, allowed_methods=None)
-
-
-def check_url(url: str) -> str:
-    """Raises ValueError, for pydantic to place. No message quotes a URL: it may hold a secret."""
-    url = url.strip()
-    try:
-        parts = urllib3.util.parse_url(url)
-    except ValueError:
-        parts = urllib3.util.Url()
-    if parts.scheme not in ("http", "https") or not parts.host or "\\" in url:
-        raise ValueError("should be a URL such as https://api.example.com")
-    if parts.auth or parts.query is not None or parts.fragment is not None:
-        raise ValueError("should be a URL with no user name, password, query or fragment")
-    return url
-
-
-Url = Annotated[str, AfterValidator(check_url)]
-"""A parameter's type. Mark the field too: `Annotated[Url | None, Need.HOST]`."""
 
 
 class Refused(Permanent):
@@ -188,7 +167,8 @@ class JsonApi:
                         raise TimeoutError
                 return _Answer(response.status, response.headers, bytes(data))
 
-        return _within(seconds, exchange)
+        # A socket's timeout covers one read: not a slow resolver, nor headers that drip.
+        return within(seconds, exchange)
 
     def _accepted(self, what: str, answer: _Answer) -> _Answer:
         if answer.status in (401, 403):
@@ -198,21 +178,6 @@ class JsonApi:
         if answer.data[:1000].removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"<"):
             raise Permanent(f"{what}: answered HTML, not JSON; is that a proxy or a login page?")
         return answer
-
-
-def pages(name: str, fetch: Callable[[str], tuple[T, str]]) -> Iterator[T]:
-    """Calls `fetch(token)`, first with "", for a page and the next token, until there is none."""
-    token, seen = "", set[str]()
-    while True:
-        page, token = fetch(token)
-        if token in seen:
-            raise Transient(f"{name} gave the same page token twice, so its list never ends")
-        if len(seen) > MAX_NODES:
-            raise Transient(f"{name} gave more than {MAX_NODES:,} pages")
-        yield page
-        if not token:
-            return
-        seen.add(token)
 
 
 def _pool_for(url: str, ca_file: str | None, direct: bool) -> urllib3.PoolManager:
@@ -233,20 +198,6 @@ def _pool_for(url: str, ca_file: str | None, direct: bool) -> urllib3.PoolManage
         return urllib3.ProxyManager(address.url, proxy_headers=sign_in, ssl_context=context)
     except ValueError:
         raise BadInput(f"{parts.scheme.upper()}_PROXY is no http:// or https:// URL") from None
-
-
-def _within(seconds: float, work: Callable[[], T]) -> T:
-    """A socket's timeout covers one read: not a slow resolver, nor headers that drip."""
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return outcome.result(seconds)
 
 
 def _redirected(what: str, url: str, location: str) -> str:

@@ -6,7 +6,9 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field, SecretStr, model_validator
 
-from fabricmap.backends.http import JsonApi, Refused, Url, pages
+from fabricmap.backends.http import JsonApi, Refused
+from fabricmap.backends.paging import pages
+from fabricmap.backends.urls import Url
 from fabricmap.errors import BadInput
 from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.inputs.params import Need

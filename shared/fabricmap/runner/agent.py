@@ -30,8 +30,9 @@ from fabricmap.backends.cluster.nodes import (
 from fabricmap.backends.cluster.params import ClusterParams, NodeMetadata
 from fabricmap.backends.cluster.selectors import ObjectName, has_labels, selector_text
 from fabricmap.backends.context import Context
-from fabricmap.backends.http import JsonApi, Url
+from fabricmap.backends.http import JsonApi
 from fabricmap.backends.shell.local import LocalShell
+from fabricmap.backends.urls import Url
 from fabricmap.errors import FabricmapError, Permanent, Transient
 from fabricmap.inputs.params import Need, Needs
 from fabricmap.limits import MAX_NAME_LENGTH

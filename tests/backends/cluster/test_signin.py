@@ -5,6 +5,7 @@ import pytest
 import yaml
 from werkzeug import Response
 
+from fabricmap.backends.clock import Deadline
 from fabricmap.backends.cluster import connect
 from fabricmap.backends.cluster.api import NODES
 from fabricmap.backends.cluster.params import ClusterParams
@@ -37,6 +38,13 @@ def test_a_credential_plugin_is_run(kube, write):
     user = {"exec": {"apiVersion": version, "command": "echo", "args": [answer]}}
     config = kubeconfig(kube.server, user, **{"certificate-authority": str(kube.ca_file)})
     assert list_nodes(kubeconfig=write("config", config)).version
+
+
+def test_a_credential_plugin_that_hangs_ends_at_the_deadline(write):
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sleep", "args": ["5"]}
+    path = write("config", kubeconfig(f"https://127.0.0.1:{free_port()}", {"exec": plugin}))
+    with pytest.raises(Transient, match="credential plugin"):
+        connect(ClusterParams.parse({"kubeconfig": path}), Context(Deadline(1)))
 
 
 def test_a_client_certificate_is_presented(write, tmp_path):

@@ -10,6 +10,7 @@ from typing import Any
 
 from urllib3.exceptions import HTTPError
 
+from fabricmap.backends.bounded import within
 from fabricmap.backends.clock import Deadline
 from fabricmap.backends.cluster.api import (
     Completed,
@@ -29,6 +30,7 @@ from fabricmap.backends.cluster.transport import CONNECTIONS, Transport
 from fabricmap.errors import FabricmapError, Permanent, Transient
 
 PAGE_SIZE = 500
+_SIGN_IN_SECONDS = 180
 # For answers that nobody reads: a whole Node is costly to send back.
 _LITTLE = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
@@ -36,7 +38,13 @@ _LITTLE = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,applicat
 class KubernetesCluster:
     def __init__(self, params: ClusterParams, deadline: Deadline) -> None:
         self._deadline = deadline
-        self._transport = Transport(configure(params), deadline)
+        try:
+            settings = within(deadline.remaining(_SIGN_IN_SECONDS), lambda: configure(params))
+        except TimeoutError:
+            raise Transient(
+                "signing in to the cluster hangs; does a credential plugin wait for a person?"
+            ) from None
+        self._transport = Transport(settings, deadline)
 
     def pages(
         self, resource: Resource, namespace: str = "", *, selector: str = ""

@@ -5,9 +5,9 @@ from typing import Any
 
 from oci.object_storage import ObjectStorageClient
 
-from fabricmap.backends.http import pages
 from fabricmap.backends.oci.identity import default_identity
 from fabricmap.backends.oci.service import Refused, Service
+from fabricmap.backends.paging import pages
 from fabricmap.backends.store import Stored
 from fabricmap.errors import BadInput
 

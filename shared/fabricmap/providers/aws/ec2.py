@@ -11,7 +11,7 @@ from botocore import xform_name
 
 from fabricmap.backends.aws import Refused, calling, client
 from fabricmap.backends.clock import Deadline
-from fabricmap.backends.http import pages
+from fabricmap.backends.paging import pages
 from fabricmap.errors import BadInput, OutOfTime, Transient
 from fabricmap.graph import Graph, Instance
 from fabricmap.providers.aws.listing import trim_listing

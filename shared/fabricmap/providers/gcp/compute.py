@@ -15,7 +15,7 @@ from google.protobuf.json_format import MessageToDict
 
 from fabricmap.backends.clock import Deadline
 from fabricmap.backends.gcp import call, default_credentials, endpoint_override
-from fabricmap.backends.http import pages
+from fabricmap.backends.paging import pages
 from fabricmap.errors import Permanent, Transient, unknown
 from fabricmap.providers.base import Scope
 from fabricmap.providers.gcp.instances import last_part

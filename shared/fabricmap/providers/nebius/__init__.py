@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fabricmap.backends.adapters import load_adapter
-from fabricmap.backends.http import JsonApi, pages
+from fabricmap.backends.http import JsonApi
+from fabricmap.backends.paging import pages
 from fabricmap.errors import BadInput
 from fabricmap.graph import Graph, Instance
 from fabricmap.inputs.text import Text, read_text

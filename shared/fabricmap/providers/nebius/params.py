@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from fabricmap.backends.http import Url
+from fabricmap.backends.urls import Url
 from fabricmap.inputs.params import Need, Needs
 from fabricmap.providers.base import Credentials, ProviderParams
 from fabricmap.providers.listings import Id, Secret

@@ -8,7 +8,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, SecretStr, model_validator
 
-from fabricmap.backends.http import JsonApi, Refused, Url
+from fabricmap.backends.http import JsonApi, Refused
+from fabricmap.backends.urls import Url
 from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.graph import Finding, Graph
 from fabricmap.graph.fold import Switch, fold

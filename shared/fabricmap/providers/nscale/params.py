@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fabricmap.backends.http import Url
 from fabricmap.backends.shell.sweep import SweepParams
+from fabricmap.backends.urls import Url
 from fabricmap.errors import BadInput
 from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.params import Need, Needs

@@ -10,9 +10,9 @@ from typing import Any
 from oci.core import ComputeClient, VirtualNetworkClient
 
 from fabricmap.backends.clock import Deadline
-from fabricmap.backends.http import pages
 from fabricmap.backends.oci.identity import Identity, api_key, default_identity
 from fabricmap.backends.oci.service import CALL_SECONDS, Refused, Service, canonical_region
+from fabricmap.backends.paging import pages
 from fabricmap.errors import Permanent, Transient
 from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.providers.base import Scope

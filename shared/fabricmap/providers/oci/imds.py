@@ -7,9 +7,9 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from fabricmap.backends.http import Url
 from fabricmap.backends.shell.local import LocalShell
 from fabricmap.backends.shell.sweep import Answers, SweepParams, sweep
+from fabricmap.backends.urls import Url
 from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.graph import Graph, Instance
 from fabricmap.graph.hostlist import expand
