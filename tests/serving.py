@@ -23,8 +23,11 @@ class Server:
         assert self.process.poll() is None, self._log.read_text()
         return self.logged("serving")
 
+    def log_text(self):
+        return self._log.read_text()
+
     def logged(self, message):
-        lines = self._log.read_text().split("\n")[:-1]
+        lines = self.log_text().split("\n")[:-1]
         entries = [json.loads(line) for line in lines if line.startswith("{")]
         return [entry for entry in entries if entry["message"] == message]
 

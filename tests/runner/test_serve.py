@@ -70,6 +70,17 @@ def test_two_processes_on_one_store_publish_once(write, tmp_path):
     assert len(list(tmp_path.glob("state/fabricmap/v1/targets/out/published/*"))) == 3
 
 
+def test_waiting_for_another_process_counts_as_no_failure(write, tmp_path):
+    os.mkfifo(tmp_path / "m")  # reading it blocks, with the lease held
+    config = write("config.yaml", one_target(f"{tmp_path}/m", "graph", {}, **QUICK))
+    with running_serve("-c", config):
+        wait_for(lambda: list(tmp_path.glob("state/fabricmap/v1/sources/*/head.json")), "the lease")
+        with running_serve("-c", config) as other:
+            wait_for(lambda: other.log_text().count("another worker holds") > 1, "two tries")
+            metrics = urllib3.request("GET", f"{other.url}/metrics").data.decode()
+    assert "topograph_version" in metrics and 'status="500"' not in metrics
+
+
 def test_the_schedule_sites_orders_and_remote(write, tmp_path, fabricmap, monkeypatch):
     out = tmp_path / "out.json"
     config = one_target(write("m", model(a="n1")), "graph", {"topologyConfigPath": str(out)})
