@@ -1,15 +1,18 @@
 """Labelling 5,000 nodes on a real kube-apiserver, against the bare calls on the same server."""
 
 import re
+import shutil
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 
 from tests.bench.harness import FABRICMAP, Figure, measure
 from tests.bench.kubernetes_fleet import count_labelled, place, populate
 from tests.rigs.kube import running_kube
 
 NODES = 5_000
+ROUNDS = 5
 KEYS = [
     *(f"fabric.topograph.run/tier-{tier}" for tier in range(3)),
     "accelerator.topograph.run/domain",
@@ -20,6 +23,10 @@ def _timed(work):
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
+
+
+def _labels(number):
+    return dict(zip(KEYS, place(number), strict=True))
 
 
 def _patch_all(kube, labels_of):
@@ -45,15 +52,20 @@ def _calls(kube, verb):
 def figures(folder):
     with running_kube(folder / "kube") as kube:
         apply = [FABRICMAP, "apply", "-c", populate(kube, folder, NODES)]
-        bare = _timed(lambda: _patch_all(kube, lambda n: dict(zip(KEYS, place(n), strict=True))))
-        _patch_all(kube, lambda _: dict.fromkeys(KEYS))
-        first = measure(apply, runs=1)
-        assert count_labelled(kube) == NODES
-        yield Figure("first labelling of 5,000 nodes", first.wall, "s")
-        yield Figure("the same against a bare PATCH loop", first.wall / bare, "times", 1.25)
+        bare, ours = [], []
+        for _ in range(ROUNDS):  # in turns, since a server's pace drifts
+            _patch_all(kube, lambda _: dict.fromkeys(KEYS))
+            bare.append(_timed(lambda: _patch_all(kube, _labels)))
+            _patch_all(kube, lambda _: dict.fromkeys(KEYS))
+            shutil.rmtree(folder / "store", ignore_errors=True)
+            ours.append(measure(apply, runs=1).wall)
+            assert count_labelled(kube) == NODES
+        yield Figure("first labelling of 5,000 nodes", median(ours), "s")
+        ratio = median(ours) / median(bare)
+        yield Figure("the same against a bare PATCH loop", ratio, "times", 1.25)
 
         patches, lists = _calls(kube, "PATCH"), _calls(kube, "LIST")
-        assert patches == 3 * NODES
+        assert patches == 4 * ROUNDS * NODES
         again = measure(apply, runs=3)
         yield Figure("nothing to change, writes", _calls(kube, "PATCH") - patches, "calls", 0)
         yield Figure(

@@ -1,5 +1,8 @@
+import json
 import shutil
 import ssl
+import time
+from pathlib import Path
 
 import pytest
 import yaml
@@ -45,6 +48,25 @@ def test_a_credential_plugin_that_hangs_ends_at_the_deadline(write):
     path = write("config", kubeconfig(f"https://127.0.0.1:{free_port()}", {"exec": plugin}))
     with pytest.raises(Transient, match="credential plugin"):
         connect(ClusterParams.parse({"kubeconfig": path}), Context(Deadline(1)))
+
+
+def test_an_expired_token_is_renewed_but_not_for_each_call_nor_past_the_deadline(kube, write):
+    version = "client.authentication.k8s.io/v1"
+    status = {"token": kube.token, "expirationTimestamp": "2020-01-01T00:00:00Z"}
+    answer = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status})
+    runs, pause = Path(write("runs", "")), Path(write("pause", "0"))
+    script = f'echo >> {runs}; sleep "$(cat {pause})"; echo "$0"'
+    user = {"exec": {"apiVersion": version, "command": "sh", "args": ["-c", script, answer]}}
+    config = kubeconfig(kube.server, user, **{"certificate-authority": str(kube.ca_file)})
+    params = ClusterParams.parse({"kubeconfig": write("config", config)})
+    cluster = connect(params, Context(Deadline(6)))
+    for _ in range(20):
+        assert cluster.list(NODES).version
+    assert 2 <= len(runs.read_text()) < 10
+    pause.write_text("8")
+    time.sleep(1)
+    with pytest.raises(Transient, match="credential plugin"):
+        cluster.list(NODES)
 
 
 def test_a_client_certificate_is_presented(write, tmp_path):

@@ -7,4 +7,4 @@ from typing import NamedTuple
 class Access(NamedTuple):
     server: str
     ca_pem: str | None  # None: the certificate is publicly trusted
-    token: Callable[[], str]  # called for each request, so it caches and renews by itself
+    token: Callable[[], str]  # called every second, so it caches and renews by itself

@@ -10,7 +10,6 @@ from typing import Any
 
 from urllib3.exceptions import HTTPError
 
-from fabricmap.backends.bounded import within
 from fabricmap.backends.clock import Deadline
 from fabricmap.backends.cluster.api import (
     Completed,
@@ -22,6 +21,7 @@ from fabricmap.backends.cluster.api import (
     WatchBroken,
     Write,
 )
+from fabricmap.backends.cluster.bearer import signing_in
 from fabricmap.backends.cluster.params import ClusterParams
 from fabricmap.backends.cluster.podexec import run_in_pod
 from fabricmap.backends.cluster.refusals import Call, Gone, Rejected
@@ -30,7 +30,6 @@ from fabricmap.backends.cluster.transport import CONNECTIONS, Transport
 from fabricmap.errors import FabricmapError, Permanent, Transient
 
 PAGE_SIZE = 500
-_SIGN_IN_SECONDS = 180
 # For answers that nobody reads: a whole Node is costly to send back.
 _LITTLE = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
@@ -38,12 +37,7 @@ _LITTLE = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,applicat
 class KubernetesCluster:
     def __init__(self, params: ClusterParams, deadline: Deadline) -> None:
         self._deadline = deadline
-        try:
-            settings = within(deadline.remaining(_SIGN_IN_SECONDS), lambda: configure(params))
-        except TimeoutError:
-            raise Transient(
-                "signing in to the cluster hangs; does a credential plugin wait for a person?"
-            ) from None
+        settings = signing_in(deadline, lambda: configure(params))
         self._transport = Transport(settings, deadline)
 
     def pages(

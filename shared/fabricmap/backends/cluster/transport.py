@@ -6,7 +6,6 @@ The client's generated API and model classes cost more time than the calls, so t
 import json
 import random
 import ssl
-import threading
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -18,6 +17,7 @@ from urllib3.exceptions import HTTPError, SSLError
 from fabricmap import __version__
 from fabricmap.backends.clock import Deadline
 from fabricmap.backends.cluster.api import Object
+from fabricmap.backends.cluster.bearer import Bearer
 from fabricmap.backends.cluster.refusals import Call, refusal
 from fabricmap.backends.cluster.throttle import Throttle, pause
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
@@ -44,7 +44,7 @@ class Transport:
         files = dict.fromkeys(("ca_certs", "ca_cert_data", "cert_file", "key_file"))
         self._pool.connection_pool_kw.update(files, ssl_context=self.tls)
         self._throttle = Throttle()
-        self._renewing = threading.Lock()
+        self._bearer = Bearer(settings, deadline)
 
     def url(self, call: Call, query: Mapping[str, Any]) -> str:
         resource = call.resource
@@ -57,12 +57,8 @@ class Transport:
 
     def headers(self) -> dict[str, str]:
         headers = {"User-Agent": f"fabricmap/{__version__}"}
-        with self._renewing:
-            token = self.settings.get_api_key_with_prefix("BearerToken")
-        if token:
-            headers["Authorization"] = token.strip()
-            if not headers["Authorization"].isprintable():
-                raise Permanent("the cluster's token holds a line break or a control character")
+        if bearer := self._bearer.header():
+            headers["Authorization"] = bearer
         return headers
 
     def send(
