@@ -8,10 +8,12 @@ from fabricmap.errors import BadInput, unknown
 
 Kind = Literal["provider", "engine"]
 
+_entry_points = cache(entry_points)  # one scan of the installed packages serves both kinds
+
 
 @cache
 def installed(kind: Kind) -> dict[str, EntryPoint]:
-    return {point.name: point for point in entry_points(group=f"fabricmap.{kind}s")}
+    return {point.name: point for point in _entry_points().select(group=f"fabricmap.{kind}s")}
 
 
 def load(kind: Kind, name: str) -> Any:

@@ -52,10 +52,12 @@ def figures(folder):
         for name, (path, body, imports) in CALLS.items():
             argv, source, environment = framework_command(world.applied, world.cloud, name)
             (source / "bare.py").write_text(BARE.format(imports=imports))
-            ours, bare = (
-                min(_cold_start(command, source, environment, path, body) for _ in range(3))
-                for command in (argv, [*argv, "--source=bare.py", "--target=bare"])
-            )
+            commands = argv, [*argv, "--source=bare.py", "--target=bare"]
+            turns = [
+                [_cold_start(command, source, environment, path, body) for command in commands]
+                for _ in range(5)
+            ]
+            ours, bare = map(min, zip(*turns, strict=True))
             size = world.applied.package(name).stat().st_size
             yield Figure(f"{name}: zip", size / 2**20, "MB", 50)
             yield Figure(f"{name}: cold start with its first event", ours, "s of CPU")

@@ -1,0 +1,89 @@
+"""What each function does with a call."""
+
+import json
+import logging
+import os
+from functools import cache
+from typing import Any
+
+from flask import Request, Response
+
+from fabricmap.backends.queue import Message
+from fabricmap.backends.queue.cloud_tasks import CloudTasks, Route
+from fabricmap.errors import BadInput, FabricmapError, Transient
+from fabricmap.pipeline.deployed import load_pipeline
+from fabricmap.pipeline.service import Pipeline
+from functions.gcp.events import Event, decode_push
+
+log = logging.getLogger("fabricmap.gcp")
+
+_MAX_RETRIES = 30  # below the queue's own limit, at which Cloud Tasks would drop a task unseen
+
+
+def api(request: Request) -> Any:
+    """Cloud Run has checked the caller's ID token."""
+    try:
+        return Response.from_app(_app(), request.environ, buffered=True)
+    except FabricmapError as error:
+        return _unavailable(error)
+
+
+def trigger(request: Request) -> Response:
+    """Takes Pub/Sub's pushes. Any status but 2xx brings the message back."""
+    try:
+        pipeline = _pipeline()
+        match decode_push(request.get_data()):
+            case Event.CHANGE:
+                pipeline.on_event()
+            case Event.SCHEDULE:
+                pipeline.on_schedule()
+            case str(key):
+                pipeline.on_stored(key)
+            case None:
+                log.warning("dropped an event that is malformed or of another kind")
+    except FabricmapError as error:
+        return _unavailable(error)
+    return Response(status=204)
+
+
+def worker(request: Request) -> Response:
+    """Takes a task of Cloud Tasks. Any status but 2xx brings it back."""
+    try:
+        pipeline = _pipeline()
+        try:
+            message = Message.decode(request.get_data())
+        except BadInput:
+            log.warning("dropped a malformed message")
+            return Response(status=204)
+        if request.headers.get("X-CloudTasks-TaskRetryCount", 0, int) >= _MAX_RETRIES:
+            log.error("dead letter: gave up on %s %s", message.step, message.name)
+        else:
+            pipeline.handle(message)  # the function's timeout is a lease, so the deadline fits
+    except Transient as error:
+        log.info("the task will be tried again: %s", error)
+        # Not 429 or 503, for which Cloud Tasks slows down the whole queue.
+        return Response(status=409)
+    except FabricmapError as error:
+        return _unavailable(error)
+    return Response(status=204)
+
+
+@cache
+def _pipeline() -> Pipeline:
+    """Made at the first request: a deployment must not fail while its roles are still spreading."""
+    queues = json.loads(os.environ["FABRICMAP_QUEUES"])
+    routes = {name: Route(**route) for name, route in queues.items()}
+    queue = CloudTasks(routes, os.environ["FABRICMAP_INVOKER"])
+    return load_pipeline(os.environ["FABRICMAP_CONFIG"], queue)
+
+
+@cache
+def _app() -> Any:
+    from fabricmap.api import create_app  # the other functions start faster without it
+
+    return create_app(_pipeline())
+
+
+def _unavailable(error: FabricmapError) -> Response:
+    log.error("%s", error)
+    return Response(f"{error}\n", 503, mimetype="text/plain")
