@@ -1,5 +1,9 @@
-"""Rendering and planning alone, on a graph that is already in memory."""
+"""Rendering and planning alone, on a graph that is already in memory.
 
+The bound on growth is on function calls: time also grows as the graph leaves the CPU's cache.
+"""
+
+import cProfile
 import gc
 import time
 
@@ -21,14 +25,17 @@ def _graph(count):
     )
 
 
-def _cpu(work):
+def _cost(work):
+    """CPU seconds, and function calls."""
     times = []
     for _ in range(3):
         gc.collect()
         began = time.process_time()
         work()
         times.append(time.process_time() - began)
-    return min(times)
+    with cProfile.Profile() as profile:
+        work()
+    return min(times), sum(entry.callcount for entry in profile.getstats())
 
 
 def _costs(plugin, count):
@@ -56,12 +63,15 @@ def _costs(plugin, count):
         state = SlurmEngine.State(nodes=nodes, situation=Situation(report, yaml=False))
         assert not engine.plan(engine.render(graph, state), state).changes
 
-    return _cpu(lambda: engine.render(graph, SlurmEngine.State())), _cpu(check)
+    return _cost(lambda: engine.render(graph, SlurmEngine.State())), _cost(check)
 
 
 def figures(folder):
     for plugin in "topology/tree", "topology/block":
         costs = zip(_costs(plugin, 10_000), _costs(plugin, 100_000), strict=True)
         for step, (small, large) in zip(("rendering", "an empty plan"), costs, strict=True):
-            yield Figure(f"{plugin}, {step}, 100,000 nodes", large / yardstick(), "yardsticks")
-            yield Figure(f"{plugin}, {step}, ten times the nodes", large / small, "times", 12)
+            what = f"{plugin}, {step}"
+            cpu, calls = (more / less for less, more in zip(small, large, strict=True))
+            yield Figure(f"{what}, 100,000 nodes", large[0] / yardstick(), "yardsticks")
+            yield Figure(f"{what}, ten times the nodes, CPU", cpu, "times")
+            yield Figure(f"{what}, ten times the nodes, function calls", calls, "times", 12)
