@@ -22,7 +22,7 @@ def run(args: Namespace) -> int:
     archive = stored.archive_of(args)
     source, head = archive.source(args.source)
     shown = head.history[-max(args.limit, 1) :]
-    published = [each for each in archive.ledger.publications() if each.source == source]
+    published = [each for each in archive.all_published if each.source == source]
     entries: list[dict[str, Any]] = []
     names: dict[str, str] = {}
     before = None

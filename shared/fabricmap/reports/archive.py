@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 from datetime import datetime
+from functools import cached_property
 
 from fabricmap.config import Config, Target
 from fabricmap.errors import BadInput, unknown
-from fabricmap.graph.diff import Difference, diff
 from fabricmap.inputs.durations import parse_duration
 from fabricmap.pipeline.ledger import Corrupt, Ledger, Published, target_key
 from fabricmap.pipeline.records import Head, Publication, Spec, Version
@@ -117,25 +117,26 @@ class Archive:
             raise Corrupt(f"store record {published.key} is missing")
         return publication
 
+    @cached_property
+    def all_published(self) -> list[Published]:
+        """Listed once: an Archive serves one command or request."""
+        return self.ledger.publications()
+
     def node_names(self, source: str, *versions: Version) -> dict[str, str]:
         """Instance id -> what a scheduler called it when one of these graphs was published."""
-        latest = {e.seq: e for e in self.ledger.publications() if e.source == source}
+        latest = {e.seq: e for e in self.all_published if e.source == source}
         names: dict[str, str] = {}
         for version in versions:
             if published := latest.get(version.seq):
                 names |= {id_: node for node, id_ in self.read(published).nodes.items()}
         return names
 
-    def differences(self, source: str, before: Version, after: Version) -> list[Difference]:
-        old, new = (self.ledger.graph(source, version) for version in (before, after))
-        return diff(old, new, self.node_names(source, before, after))
-
     def before_the_last(self, source: str, head: Head) -> tuple[str, Version]:
         """Another input file or list of nodes is another source, so its first graph follows
         whichever its target had before. With no such graph, that first one itself.
         """
         if len(head.history) == 1:
-            everyone = self.ledger.publications()
+            everyone = self.all_published
             fed = {each.target for each in everyone if each.source == source}
             others = [e for e in everyone if e.target in fed and e.source != source and e.seq]
             last = self.read(max(others, key=lambda each: each.at)) if others else None

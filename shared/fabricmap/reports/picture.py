@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from fabricmap.graph import Graph, Instance
-from fabricmap.graph.diff import Difference
+from fabricmap.graph.diff import Difference, diff
 from fabricmap.graph.hostlist import natural_key
 from fabricmap.pipeline.records import Head, Version
 from fabricmap.pipeline.status import timestamp
@@ -49,10 +49,12 @@ def stored_picture(archive: Archive, source: str, head: Head, version: Version) 
     latest = archive.ledger.current_graph(source, head) if version == head.current else None
     earlier = [each for each in head.history if each.seq < version.seq]
     observed = timestamp(head.observed_at if latest else version.at)
+    graph = latest or archive.ledger.graph(source, version)
+    names = archive.node_names(source, *earlier[-1:], version)
     return Picture(
         title=source,
-        graph=latest or archive.ledger.graph(source, version),
+        graph=graph,
         caption=f"graph {version.seq} ({version.digest[:12]}), observed {observed}",
-        node_names=archive.node_names(source, *earlier[-1:], version),
-        changes=archive.differences(source, earlier[-1], version) if earlier else (),
+        node_names=names,
+        changes=diff(archive.ledger.graph(source, earlier[-1]), graph, names) if earlier else (),
     )
