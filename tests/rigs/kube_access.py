@@ -2,8 +2,8 @@
 
 import uuid
 
-from fabricmap.backends.cluster.rbac import rbac_objects
 from tests.rigs import wait_for
+from tests.rigs.rbac import rbac_objects
 from tests.standins.kube_front import kubeconfig
 
 

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 from werkzeug import Request, Response
 
-from fabricmap.backends.cluster.rbac import rbac_objects
 from fabricmap.runner.agent import AgentParams, NodeAgent
 from tests.rigs import wait_for
+from tests.rigs.rbac import rbac_objects
 from tests.standins.kubelet import running_kubelet
 from tests.standins.server import serving
 

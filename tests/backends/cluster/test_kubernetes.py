@@ -17,13 +17,13 @@ from fabricmap.backends.cluster.api import (
     Write,
 )
 from fabricmap.backends.cluster.params import ClusterParams
-from fabricmap.backends.cluster.rbac import rules_by_namespace
 from fabricmap.backends.cluster.selectors import PodSelector
 from fabricmap.backends.context import Context
 from fabricmap.engines.kai import TOPOLOGIES
 from fabricmap.errors import BadInput, OutOfTime, Permanent, Transient
 from tests.rigs.crds import install_crds
 from tests.rigs.kube_access import kubeconfig_granting
+from tests.rigs.rbac import rules_by_namespace
 from tests.standins.kube_front import fronted, kubeconfig
 from tests.standins.kubelet import running_kubelet
 

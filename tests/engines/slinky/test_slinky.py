@@ -6,7 +6,6 @@ import json
 import pytest
 import yaml
 
-from fabricmap.backends.cluster.rbac import rbac_objects
 from fabricmap.backends.context import Context
 from fabricmap.engines.slinky import SlinkyEngine
 from fabricmap.engines.slurm.reading import read_file, read_loaded
@@ -14,6 +13,7 @@ from fabricmap.errors import BadInput, Permanent
 from fabricmap.graph import Graph, Instance
 from tests.engines.slurm.support import BLOCK, FLAT, TREE, Target, graph_of, lines, row
 from tests.rigs import wait_for
+from tests.rigs.rbac import rbac_objects
 from tests.standins.kubelet import running_kubelet
 
 SPEC = "topology.slinky.slurm.net/spec"
