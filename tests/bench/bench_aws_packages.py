@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 from fabricmap.backends.queue import Message
-from tests.bench.harness import Figure
+from tests.bench.harness import Figure, cpu_seconds
 from tests.infra.workspace import build_environment, copy_repository
 from tests.rigs import PROJECT
 from tests.rigs.terraform import run_tool
@@ -69,8 +69,7 @@ def _cold_start(runtime, package, handler, env, event):
     """CPU seconds from the start of the process to its first reply."""
     with running_function(runtime, package, handler, env) as function:
         function.invoke(event)
-        user, system = Path(f"/proc/{function.pid}/stat").read_text().split()[13:15]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds(function.pid)
 
 
 def figures(folder):

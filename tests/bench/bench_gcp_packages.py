@@ -3,14 +3,13 @@
 A cold start is the CPU time of functions-framework up to the end of a first real piece of work.
 """
 
-import os
 import subprocess
 from pathlib import Path
 
 import urllib3
 
 from fabricmap.backends.queue import Message
-from tests.bench.harness import Figure
+from tests.bench.harness import Figure, cpu_seconds
 from tests.functions.gcp.services import framework_command, push_body
 from tests.functions.gcp.world import deployed
 from tests.rigs import free_port, listening, wait_for
@@ -76,11 +75,6 @@ def _cold_start(argv, source, environment, path, body):
             )
             assert answer.status < 300, answer.data
             workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-            return sum(map(_cpu_seconds, [process.pid, *workers]))
+            return sum(map(cpu_seconds, [process.pid, *workers]))
         finally:
             process.terminate()
-
-
-def _cpu_seconds(pid):
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

@@ -46,3 +46,8 @@ def measure(argv, *, runs=3, **popen):
 def yardstick():
     """CPU seconds of a fixed loop, so that figures compare across machines."""
     return measure([sys.executable, "-c", "sum(i*i for i in range(10**7))"], runs=5).cpu
+
+
+def cpu_seconds(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

@@ -17,9 +17,10 @@ from fabricmap.engines.labels.keys import (
     LabelParams,
     Labels,
 )
-from fabricmap.engines.labels.nodes import ClusterNode, NodeState, describe_place, place, read_nodes
+from fabricmap.engines.labels.nodes import ClusterNode, NodeState, place, read_nodes
 from fabricmap.engines.labels.writes import WritePlan, WritingEngine, change_of, merge_patch
 from fabricmap.graph import Graph
+from fabricmap.graph.places import describe_place
 from fabricmap.inputs.params import Needs
 
 # Topograph's keys before v1.0. Other programs use the same prefix, so it is not ours as a whole.

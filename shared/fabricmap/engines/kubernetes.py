@@ -97,9 +97,16 @@ class ClusterEngine(Engine[C, S, O, L]):
         )
 
 
+def is_ours(item: Object) -> bool:
+    return labels_of(item).get(MANAGED_BY) == "fabricmap"
+
+
 def _holds_only(config_map: Object, key: str) -> bool:
-    ours = labels_of(config_map).get(MANAGED_BY) == "fabricmap"
-    return ours and config_map["data"].keys() == {key} and not config_map.get("binaryData")
+    return (
+        is_ours(config_map)
+        and config_map["data"].keys() == {key}
+        and not config_map.get("binaryData")
+    )
 
 
 def _times(stamps: list[str | None]) -> list[float]:

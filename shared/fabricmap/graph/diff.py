@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.model import Graph, Instance
+from fabricmap.graph.places import describe_place
 
 
 class Difference(NamedTuple):
@@ -15,13 +16,8 @@ class Difference(NamedTuple):
 
 
 def place_of(instance: Instance, switch_names: Mapping[str, str]) -> str:
-    """`leaf1 < spine1, domain nvl1`"""
-    parts = [" < ".join(switch_names.get(switch, switch) for switch in instance.path)]
-    if instance.domain:
-        parts.append(f"domain {instance.domain}")
-    if instance.subdomain:
-        parts.append(f"sub-domain {instance.subdomain}")
-    return ", ".join(filter(None, parts)) or "no place"
+    switches = [switch_names.get(switch, switch) for switch in instance.path]
+    return describe_place(switches, instance.domain, instance.subdomain) or "no place"
 
 
 def diff(before: Graph, after: Graph, node_names: Mapping[str, str]) -> list[Difference]:

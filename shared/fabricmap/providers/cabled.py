@@ -1,6 +1,6 @@
 """What the providers that fold cables share: the choice of switches."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -8,22 +8,15 @@ from fabricmap.errors import BadInput
 from fabricmap.graph.fold import Cabling, Switch
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.inputs.params import Params
+from fabricmap.inputs.patterns import compile_pattern
 from fabricmap.providers.base import ProviderParams
 
 
-def _compile(pattern: str) -> Any:
-    import re2  # slow to load, and few sites select switches
-
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern, options)
-    except (re2.error, UnicodeError):
-        raise ValueError("should be a regular expression in RE2 syntax") from None
-
-
 def _compiles(pattern: str) -> str:
-    _compile(pattern)
+    try:
+        compile_pattern(pattern)
+    except ValueError:
+        raise ValueError("should be a regular expression in RE2 syntax") from None
     return pattern
 
 
@@ -61,7 +54,7 @@ class SwitchSelector(Params):
 
 
 def _matching(patterns: list[str], cabling: Cabling) -> set[str]:
-    compiled = list(map(_compile, patterns))
+    compiled = list(map(compile_pattern, patterns))
     return {id_ for id_, each in cabling.items() if any(p.search(each.name) for p in compiled)}
 
 

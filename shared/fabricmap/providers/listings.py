@@ -37,6 +37,10 @@ def _trimmed(secret: SecretStr) -> SecretStr:
 Secret = Annotated[SecretStr, AfterValidator(_trimmed)]
 
 
+def unexpected(api: str) -> Fault:
+    return lambda problem: Permanent(f"{api}: unexpected answer: {problem}")
+
+
 class Record(BaseModel):
     """Part of a vendor's answer. Keys that we do not read are passed over."""
 
@@ -53,7 +57,7 @@ class Record(BaseModel):
 
     @classmethod
     def answered(cls, api: str, data: Any) -> Self:
-        return cls.read(data, lambda problem: Permanent(f"{api}: unexpected answer: {problem}"))
+        return cls.read(data, unexpected(api))
 
 
 class Page(Record):

@@ -16,6 +16,10 @@ class Message(Params):
     kind: str  # its provider or engine, which picks the function
     due: float = Field(0, allow_inf_nan=False)  # a discovery must begin after this time
 
+    @property
+    def function(self) -> str:
+        return f"{self.step}-{self.kind}"
+
     def encode(self) -> str:
         return self.model_dump_json()
 

@@ -28,7 +28,7 @@ class CloudTasks:
         self._api = RestApi("cloudtasks", default_credentials()[0])
 
     def send(self, message: Message, delay: float) -> None:
-        route = self._routes.get(f"{message.step}-{message.kind}")
+        route = self._routes.get(message.function)
         if route is None:
             raise Permanent(f"no {message.step} function is deployed for {message.kind!r}")
         task = {

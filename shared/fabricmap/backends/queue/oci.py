@@ -57,7 +57,7 @@ class WaiterQueue:
     def send(self, message: Message, delay: float) -> None:
         timed = message.step == "discover" and message.due > 0
         delivery = Delivery(
-            function=f"{message.step}-{message.kind}",
+            function=message.function,
             body=message.encode(),
             notBefore=self._clock() + delay,
             slot=f"{message.name}/{message.due:.3f}" if timed else None,

@@ -31,7 +31,6 @@ class SqsQueue:
             )
 
     def _url_for(self, message: Message) -> str:
-        function = f"{message.step}-{message.kind}"
-        if function not in self._urls:
-            raise Permanent(f"no function {function} is deployed")
-        return self._urls[function]
+        if message.function not in self._urls:
+            raise Permanent(f"no function {message.function} is deployed")
+        return self._urls[message.function]

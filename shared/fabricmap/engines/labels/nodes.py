@@ -65,13 +65,3 @@ def place(graph: Graph, state: NodeState) -> Placement:
         placed = {name: instance for name, instance in placed.items() if name in names}
         unplaced = {name: unplaced.get(name, NO_SUCH_NODE) for name in names - placed.keys()}
     return Placement(placed, unplaced)
-
-
-def describe_place(switches: list[str], domain: str | None, subdomain: str | None) -> str:
-    """For a plan: `leaf1 < spine1, domain nvl1`."""
-    parts = (
-        " < ".join(switches),
-        domain and f"domain {domain}",
-        subdomain and f"sub-domain {subdomain}",
-    )
-    return ", ".join(filter(None, parts))

@@ -8,13 +8,13 @@ import yaml
 from fabricmap.backends.cluster.api import NotServed, Object, Resource, Write
 from fabricmap.backends.cluster.nodes import HOSTNAME_LABEL
 from fabricmap.backends.cluster.selectors import selector_text
-from fabricmap.engines.kubernetes import MANAGED_BY
+from fabricmap.engines.kubernetes import MANAGED_BY, is_ours
 from fabricmap.engines.labels.keys import SUBDOMAIN_KEY, Labels
 from fabricmap.engines.labels.nodes import place, read_nodes
 from fabricmap.engines.labels.writes import WritePlan, WritingEngine, change_of, merge_patch
 from fabricmap.engines.levels.choice import choose_levels
 from fabricmap.engines.levels.params import LevelsOutput, LevelsParams, LevelsState
-from fabricmap.engines.levels.removal import find_users, is_ours, plan_removal
+from fabricmap.engines.levels.removal import find_users, plan_removal
 from fabricmap.errors import BadInput
 from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.hostlist import abbreviate

@@ -4,16 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from fabricmap.backends.cluster.api import Cluster, NotServed, Object, Resource, Write
-from fabricmap.backends.cluster.nodes import labels_of
+from fabricmap.backends.cluster.api import Cluster, NotServed, Resource, Write
 from fabricmap.engines.base import Change
-from fabricmap.engines.kubernetes import MANAGED_BY
+from fabricmap.engines.kubernetes import is_ours
 from fabricmap.engines.labels.writes import WritePlan
 from fabricmap.engines.levels.params import LevelsState, Referrer
-
-
-def is_ours(item: Object) -> bool:
-    return labels_of(item).get(MANAGED_BY) == "fabricmap"
 
 
 def find_users(

@@ -6,9 +6,9 @@ from fabricmap.backends.cluster.api import Object, Resource
 from fabricmap.backends.cluster.nodes import annotations_of, labels_of
 from fabricmap.engines.kubernetes import MANAGED_BY
 from fabricmap.engines.labels.keys import DOMAIN_KEY, SUBDOMAIN_KEY, TIER_KEYS, Labels
-from fabricmap.engines.labels.nodes import describe_place
 from fabricmap.engines.labels.writes import merge_patch
 from fabricmap.graph.names import fnv1a
+from fabricmap.graph.places import describe_place
 
 FEATURES = Resource("nfd.k8s-sigs.io", "v1alpha1", "nodefeatures", "NodeFeature")
 GROUPS = Resource("nfd.k8s-sigs.io", "v1alpha1", "nodefeaturegroups", "NodeFeatureGroup")

@@ -8,6 +8,7 @@ from typing import Any
 
 from fabricmap.engines.slurm.topology import COMMON_ROOT, NO_TOPOLOGY, Block, Switch
 from fabricmap.errors import BadInput
+from fabricmap.inputs.patterns import compile_pattern
 
 _LONGEST = 64
 _RESERVED = (COMMON_ROOT, NO_TOPOLOGY)
@@ -60,17 +61,6 @@ def name_switches(
         names[id_] = name
         taken.add(name)
     return names
-
-
-def compile_pattern(pattern: str) -> Any:
-    import re2  # slow to load, and few runs need it
-
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        raise ValueError(f"not an RE2 pattern: {error.args[0].decode(errors='replace')}") from None
 
 
 def name_after_nodes(

@@ -9,11 +9,10 @@ from pydantic import Field, field_validator, model_validator
 
 from fabricmap.backends.controller.params import ControllerParams
 from fabricmap.engines.base import EngineParams, file_destination
-from fabricmap.engines.slurm.names import compile_pattern
 from fabricmap.engines.slurm.topology import BLOCK, CONF_NAME, FLAT, TREE, doubles
-from fabricmap.errors import BadInput
-from fabricmap.graph.hostlist import expand
+from fabricmap.inputs.hosts import check_host_list
 from fabricmap.inputs.params import Need, Params
+from fabricmap.inputs.patterns import compile_pattern
 
 # The controller script reads these names back from the file, between quotes.
 _TOPOLOGY_NAME = re.compile(r"\w([\w .+=@/-]{0,62}[\w.+=@/-])?", re.ASCII)
@@ -71,10 +70,7 @@ class TopologyParams(Shape):
     @field_validator("nodes")
     @classmethod
     def _expands(cls, nodes: list[str]) -> list[str]:
-        try:
-            expand(",".join(nodes))
-        except BadInput as error:
-            raise ValueError(str(error)) from None
+        check_host_list(",".join(nodes))
         return nodes
 
     @model_validator(mode="after")

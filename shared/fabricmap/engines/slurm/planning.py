@@ -12,7 +12,6 @@ from fabricmap.engines.slurm.situation import Situation
 from fabricmap.engines.slurm.topology import Topologies, Topology
 from fabricmap.engines.slurm.writing import write_file
 from fabricmap.graph import Finding
-from fabricmap.graph.hostlist import abbreviate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,8 +119,8 @@ def _overridden(wanted: Topologies, now: Situation) -> list[Finding]:
         if name in wanted and not now.unread
         for change in node_changes(loaded, wanted[name], nodes)
     }
-    message = f"their own Topology= setting overrides the file: {abbreviate(wrong)}"
-    return [Finding("overridden", message, tuple(sorted(wrong)))] if wrong else []
+    problem = "their own Topology= setting overrides the file"
+    return [Finding.about("overridden", problem, wrong)] if wrong else []
 
 
 def _can_return(adopted: bytes, now: Situation) -> bool:

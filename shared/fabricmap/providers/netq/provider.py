@@ -18,7 +18,7 @@ from fabricmap.inputs.params import Need
 from fabricmap.inputs.text import Text, read_text
 from fabricmap.providers.base import Credentials, Provider, Scope
 from fabricmap.providers.cabled import CabledParams
-from fabricmap.providers.listings import Fault, Id, Name, Record, Secret
+from fabricmap.providers.listings import Fault, Id, Name, Record, Secret, unexpected
 from fabricmap.providers.netq.nvlink import (
     COMPUTE_NODES,
     ComputeNodes,
@@ -91,7 +91,7 @@ class NetqProvider(Provider[NetqParams]):
     def _fetch_topologies(self) -> dict[str, Topology]:
         """By what goes before the ids of each premises, all of which count from `node0`."""
         api = self._api("check the username and password, and that they may see every premises")
-        fault = _unexpected(api)
+        fault = unexpected(api.name)
         password = self.credentials.password.get_secret_value()
         login = {"username": self.credentials.username, "password": password}
         session = _Session.read(api.post(LOGIN, login), fault)
@@ -142,16 +142,12 @@ class NetqProvider(Provider[NetqParams]):
         pair = f"{self.credentials.username}:{self.credentials.password.get_secret_value()}"
         api.headers["Authorization"] = f"Basic {b64encode(pair.encode()).decode()}"
         try:
-            return with_domains(graph, list_compute_nodes(api, _unexpected(api)))
+            return with_domains(graph, list_compute_nodes(api, unexpected(api.name)))
         except Refused as error:
             if error.status != 404:
                 raise
         absent = Finding("no-clique", f"{api.name} has no NVLink service, so there are no domains")
         return replace(graph, findings=(*graph.findings, absent))
-
-
-def _unexpected(api: JsonApi) -> Fault:
-    return lambda problem: Permanent(f"{api.name}: unexpected answer: {problem}")
 
 
 def _bearer(session: _Session) -> dict[str, str]:

@@ -2,12 +2,12 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from fabricmap.backends.shell.sweep import SweepParams
 from fabricmap.backends.urls import Url
-from fabricmap.errors import BadInput
 from fabricmap.graph.hostlist import expand
+from fabricmap.inputs.hosts import HostList
 from fabricmap.inputs.params import Need, Needs
 from fabricmap.providers.base import Credentials, ProviderParams
 from fabricmap.providers.listings import Id, Secret
@@ -24,7 +24,7 @@ class NscaleParams(ProviderParams, SweepParams):
     regions: list[Id] = Field(
         [], description="Region ids to ask for; by default a request's, or the credentials' one."
     )
-    hosts: str | None = Field(
+    hosts: HostList | None = Field(
         None,
         description="Hosts to ask for their server ids over pdsh or ssh, such as `gpu[01-64]`.",
     )
@@ -34,15 +34,6 @@ class NscaleParams(ProviderParams, SweepParams):
     ca_file: Annotated[str | None, Need.READ] = Field(
         None, description="Trust only this file's certificate authorities."
     )
-
-    @field_validator("hosts")
-    @classmethod
-    def _is_host_list(cls, hosts: str) -> str:
-        try:
-            expand(hosts)
-        except BadInput as error:
-            raise ValueError(str(error)) from None
-        return hosts
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

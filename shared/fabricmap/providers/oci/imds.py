@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from fabricmap.backends.shell.local import LocalShell
 from fabricmap.backends.shell.sweep import Answers, SweepParams, sweep
@@ -14,6 +14,7 @@ from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.graph import Graph, Instance
 from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.documents import parse_json
+from fabricmap.inputs.hosts import HostList
 from fabricmap.inputs.params import Need, Needs
 from fabricmap.inputs.text import Text
 from fabricmap.providers.base import Provider, ProviderParams, Scope
@@ -26,22 +27,13 @@ _PDSH_LINE = re.compile(r"^(?!pdsh@)([\w.-]{1,255}):[ \t](.*)$", re.MULTILINE)
 
 
 class OciImdsParams(SweepParams, ProviderParams):
-    hosts: str | None = Field(
+    hosts: HostList | None = Field(
         None, description="Nodes to ask, as `gpu[1-8]`; by default those that `sinfo` lists."
     )
     imds_url: Annotated[Url | None, Need.HOST] = Field(
         None, description="The metadata service as a node sees it; by default OCI's own, v2."
     )
     racks: bool = Field(False, description="Make racks sub-domains.")
-
-    @field_validator("hosts")
-    @classmethod
-    def _is_a_host_list(cls, hosts: str) -> str:
-        try:
-            expand(hosts)
-        except BadInput as error:
-            raise ValueError(str(error)) from None
-        return hosts
 
     def needs(self) -> Needs:
         yield from super().needs()

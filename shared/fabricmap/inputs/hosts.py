@@ -1,0 +1,20 @@
+"""A host list, as a parameter."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from fabricmap.errors import BadInput
+from fabricmap.graph.hostlist import expand
+
+
+def check_host_list(hosts: str) -> str:
+    """Raises ValueError, for pydantic to place."""
+    try:
+        expand(hosts)
+    except BadInput as error:
+        raise ValueError(str(error)) from None
+    return hosts
+
+
+HostList = Annotated[str, AfterValidator(check_host_list)]
