@@ -65,6 +65,7 @@ class Plan:
     # still name what the plan removes.
     owned: Mapping[str, Any] = field(default_factory=dict)
     hold: str = ""  # why the plan must not be applied, and what to do
+    unused: str = ""  # why the scheduler will not act on what is published, and what to do
     findings: tuple[Finding, ...] = ()
 
 

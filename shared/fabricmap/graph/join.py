@@ -17,6 +17,7 @@ class Node(NamedTuple):
     hostnames: tuple[str, ...] = ()  # other names than `name`
     addresses: tuple[str, ...] = ()
     running: bool = True  # False only when there is no machine: a powered-down cloud node
+    gpu_type: str = ""  # its GPU Gres or instance type, such as "gpu:h100"; "" without GPUs
 
 
 @dataclass(frozen=True)
