@@ -34,9 +34,10 @@ class State:
     """What a scheduler has now. With every field at its default: there is no scheduler."""
 
     nodes: tuple[Node, ...] | None = None
-    # The two below are set by the pipeline, after `observe`.
+    # Those below are set by the pipeline, after `observe`.
     owned: Mapping[str, Any] = field(default_factory=dict)  # the last plan's
     held: frozenset[str] = frozenset()  # nodes that must keep the place they have now
+    forced: bool = False  # the operator gave `--force`
 
 
 @dataclass(frozen=True, kw_only=True)
