@@ -4,8 +4,8 @@ import base64
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from fabricmap.backends.context import Context
 from fabricmap.backends.controller import open_controller
@@ -18,13 +18,24 @@ from fabricmap.graph.join import Node
 
 _USUAL_PATH = "/etc/slurm/topology.conf"
 _GREETING = "@fabricmap-slurm 1\n"
+REVISION = 2  # of the script that ships with this code
 _TRY_AGAIN = 75
 _LONGEST_WAIT = 120
 _JOB_ID = re.compile(r"[0-9]{1,10}([_+][0-9]{1,10})?")
 _NO_MACHINE = {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP", "FUTURE"}
+_GPU = re.compile(r"(?:^|,)(gpu(?::(?!no_consume)[^:,(]+(?=:))?)(?=[:,(]|$)")
 _UNFINISHED = ("RUNNING", "SUSPENDED", "CONFIGURING", "PENDING", "STOPPED", "RESIZING")
 
 Action = Literal["install", "adopt", "restore", "remove"]
+
+
+class NodeSettings(NamedTuple):
+    """What Slurm knows of a node besides its identity."""
+
+    dynamic: bool = False  # it was created at run time, and is not in slurm.conf
+    features: str = ""
+    weight: str = ""
+    topology: str = ""  # its own `Topology=`
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,10 @@ class Report:
     overridden: frozenset[str]  # nodes with a `Topology=` of their own
     partitions: Mapping[str, Mapping[str, str]]
     loaded: Topologies  # the default one is also under ""
+    revision: int = REVISION  # of the script that answered; the first gives none of the next two
+    slurm_conf: str = ""  # the lines of it and its includes that the script passes on
+    settings: Mapping[str, str] = field(default_factory=dict)  # from `scontrol show config`
+    node_settings: Mapping[str, NodeSettings] = field(default_factory=dict)
 
 
 class Script:
@@ -103,6 +118,7 @@ def read_report(answer: str) -> Report:
         for key, text in sections.items()
         if key.startswith("topology ")
     }
+    revision = facts.get("revision", "")
     return Report(
         version=(int(version[1]), int(version[2])),
         plugin=facts.get("plugin", ""),
@@ -116,6 +132,10 @@ def read_report(answer: str) -> Report:
         overridden=frozenset(keys["NodeName"] for keys in nodes if keys.get("Topology")),
         partitions=read_partitions(sections.get("partitions", "")),
         loaded={name: read_loaded(name, text) for name, text in shown.items()},
+        revision=int(revision) if re.fullmatch("[0-9]{1,4}", revision) else 1,
+        slurm_conf=sections.get("slurm.conf", ""),
+        settings=settings(sections.get("settings", "")),
+        node_settings={keys["NodeName"]: _node_settings(keys) for keys in nodes},
     )
 
 
@@ -153,6 +173,16 @@ def _node(keys: Mapping[str, str]) -> Node:
         tuple(sorted(others)) if running else (),
         (address,) if _is_address(address) else (),
         running,
+        ",".join(sorted(set(_GPU.findall(keys.get("Gres", ""))))),
+    )
+
+
+def _node_settings(keys: Mapping[str, str]) -> NodeSettings:
+    return NodeSettings(
+        "DYNAMIC_NORM" in keys.get("State", ""),
+        keys.get("AvailableFeatures", ""),
+        keys.get("Weight", ""),
+        keys.get("Topology", ""),
     )
 
 
