@@ -125,8 +125,8 @@ class _Routes:
         return Response(render_page(picture), mimetype="text/html")
 
     def graph(self) -> Response:
-        _, name, head, version = self._graph()
-        document = codec.encode(self.pipeline.ledger.graph(name, version))
+        archive, name, head, version = self._graph()
+        document = codec.encode(archive.graph(name, version))
         if version == head.current:
             document["findings"] = [finding._asdict() for finding in head.findings]
         observed_at = timestamp(head.observed_at if version == head.current else version.at)

@@ -8,6 +8,7 @@ from fabricmap.cli import options, stored
 from fabricmap.cli.changes import count
 from fabricmap.cli.terminal import progress, say, say_json
 from fabricmap.graph.diff import diff
+from fabricmap.pipeline.ledger import Corrupt
 from fabricmap.pipeline.status import timestamp
 
 
@@ -28,12 +29,18 @@ def run(args: Namespace) -> int:
     before = None
     with progress("reading the history"):
         for version in head.history[-len(shown) - 1 :]:
-            graph = archive.ledger.graph(source, version)
-            names |= archive.node_names(source, version)
-            changes = Counter(each.kind for each in diff(before, graph, names)) if before else None
             targets = sorted({each.target for each in published if each.seq == version.seq})
             entry = version.model_dump() | {"at": timestamp(version.at)}
-            entries.append(entry | {"changes": changes, "published_to": targets})
+            entry |= {"changes": None, "published_to": targets}
+            entries.append(entry)
+            try:
+                graph = archive.graph(source, version)
+            except Corrupt as error:
+                entry["error"] = str(error)
+                continue
+            names |= archive.node_names(source, version)
+            if before:
+                entry["changes"] = Counter(each.kind for each in diff(before, graph, names))
             before = graph
     entries = entries[::-1][: len(shown)]
     if args.json:
@@ -43,6 +50,7 @@ def run(args: Namespace) -> int:
     for entry in entries:
         words = ", ".join(f"{n:,} {kind}" for kind, n in (entry["changes"] or {}).items())
         words = "first kept" if entry["changes"] is None else words or "no place changed"
+        words = entry.get("error", words)
         where = (
             f"; published to {', '.join(entry['published_to'])}" if entry["published_to"] else ""
         )

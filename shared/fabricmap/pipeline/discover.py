@@ -123,7 +123,7 @@ def _move_head(
         runtime.ledger.add_graph(name, version, graph)
         history = retention.kept_history(runtime, name, [*history, version])
     lease.update(
-        history=history,
+        history=retention.still_stored(runtime, name, history),
         provider=source.provider,
         identity=source.identity,
         observed_at=began,

@@ -29,6 +29,8 @@ class Lease(Generic[L]):
         now, store = runtime.clock(), runtime.store
         local = store if isinstance(store, KnowsProcesses) else None
         other = self.record.lease
+        if other and other.id in runtime.abandoned:
+            other = None
         if other and other.until > now and not (local and local.has_died(other.process)):
             raise Busy(f"another worker holds {key}, for at most {other.until - now:.0f} s more")
         self.holder = Holder(
@@ -81,4 +83,5 @@ def leased(runtime: Runtime, key: str, model: type[L]) -> Iterator[Lease[L]]:
             try:
                 lease.release()
             except FabricmapError as error:
-                log.warning("the lease on %s is left to expire: %s", key, error)
+                runtime.abandoned.add(lease.holder.id)
+                log.warning("the lease on %s is left for the next try: %s", key, error)

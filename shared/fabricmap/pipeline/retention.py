@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 
+from fabricmap.backends.store import CanFill
 from fabricmap.config.request import REQUEST_SOURCE, TEXT_TARGET
 from fabricmap.errors import FabricmapError
 from fabricmap.pipeline.ledger import graph_key, request_key, target_key
 from fabricmap.pipeline.pending import PATIENCE, finish, pending, waiting
 from fabricmap.pipeline.records import Asked, Spec, Version
 from fabricmap.pipeline.runtime import Runtime
+from fabricmap.pipeline.status import target_names
 
 log = logging.getLogger(__name__)
 _SWEEP_PERIOD = 3600
@@ -24,12 +26,43 @@ def last_number(runtime: Runtime, target: str) -> int:
     return max((each.number for each in runtime.ledger.publications(target)), default=0)
 
 
-def kept_history(runtime: Runtime, source: str, history: list[Version]) -> list[Version]:
+def make_room(runtime: Runtime) -> None:
+    """For a full store: deletes now what the next graph and publication would have let go."""
+    config, ledger = runtime.config, runtime.ledger
+    sources = [name for name, each in config.sources.items() if each.run_on == runtime.site]
+    targets = [name for name, each in config.targets.items() if each.run_on == runtime.site]
+    with _best_effort():
+        if not runtime.site:
+            sources += [n for n in ledger.names("sources") if n.startswith(REQUEST_SOURCE)]
+            targets += [n for n in target_names(config, ledger) if n not in config.targets]
+        for name in targets:
+            prune_publications(runtime, name, coming=1)
+        for name in sources:
+            with _best_effort():
+                if history := ledger.head(name).history:
+                    prune_graphs(runtime, name, kept_history(runtime, name, history, coming=1))
+    runtime.tidied.clear()
+    prune_requests(runtime)
+    prune_request_sources(runtime)
+
+
+def still_stored(runtime: Runtime, source: str, history: list[Version]) -> list[Version]:
+    """Without the graphs that `make_room` deleted while the head could not be written."""
+    if isinstance(runtime.store, CanFill):
+        with _best_effort():
+            stored = set(_graph_keys(runtime, source).values())
+            return [each for each in history[:-2] if each.seq in stored] + history[-2:]
+    return history
+
+
+def kept_history(
+    runtime: Runtime, source: str, history: list[Version], coming: int = 0
+) -> list[Version]:
     """The last two always stay, for a rollback, and so does any that a publication names."""
-    expired = _expired(runtime, [version.at for version in history])
+    expired = _expired(runtime, [version.at for version in history], coming)
     if expired:
         with _best_effort():
-            used = {each.seq for each in runtime.ledger.publications() if each.source == source}
+            used = _published_seqs(runtime, source)
             return [v for index, v in enumerate(history) if index >= expired or v.seq in used]
     return history
 
@@ -38,15 +71,19 @@ def prune_graphs(runtime: Runtime, source: str, history: list[Version]) -> None:
     """Only below the head's seq: a later worker may be about to move the head to one above."""
     kept = {graph_key(source, version) for version in history}
     with _best_effort():
-        for key, seq in _graph_keys(runtime, source).items():
-            if seq < history[-1].seq and key not in kept:
+        stored = _graph_keys(runtime, source).items()
+        unlisted = {key: seq for key, seq in stored if seq < history[-1].seq and key not in kept}
+        # A head that was deleted has forgotten graphs that publications still name.
+        used = _published_seqs(runtime, source) if unlisted else set()
+        for key, seq in unlisted.items():
+            if seq not in used:
                 runtime.store.delete(key)
 
 
-def prune_publications(runtime: Runtime, target: str) -> None:
+def prune_publications(runtime: Runtime, target: str, coming: int = 0) -> None:
     with _best_effort():
         publications = runtime.ledger.publications(target)
-        for each in publications[: _expired(runtime, [each.at for each in publications])]:
+        for each in publications[: _expired(runtime, [each.at for each in publications], coming)]:
             runtime.store.delete(each.key)
 
 
@@ -85,12 +122,16 @@ def prune_request_sources(runtime: Runtime) -> None:
                         _delete_all(runtime, f"v1/sources/{name}/")
 
 
-def _expired(runtime: Runtime, times: list[float]) -> int:
+def _expired(runtime: Runtime, times: list[float], coming: int) -> int:
     """How many of the oldest may go: each counts from when the next one replaced it."""
     retention = runtime.config.retention
     cutoff = runtime.clock() - retention.history
     too_old = sum(replaced < cutoff for _, replaced in pairwise(times))
-    return max(0, min(max(too_old, len(times) - retention.most), len(times) - 2))
+    return max(0, min(max(too_old, len(times) + coming - retention.most), len(times) - 2))
+
+
+def _published_seqs(runtime: Runtime, source: str) -> set[int]:
+    return {each.seq for each in runtime.ledger.publications() if each.source == source}
 
 
 def _graph_keys(runtime: Runtime, source: str) -> dict[str, int]:

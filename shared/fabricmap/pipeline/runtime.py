@@ -3,11 +3,11 @@
 import math
 import time
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 from fabricmap.backends.clock import Clock, Deadline
 from fabricmap.backends.queue import Message, Queue
-from fabricmap.backends.store import Store
+from fabricmap.backends.store import CanFill, Store
 from fabricmap.config import Config
 from fabricmap.inputs.params import Params
 from fabricmap.pipeline.ledger import Ledger
@@ -25,6 +25,13 @@ class Runtime:
     deployed: bool = False  # as cloud functions
     inline: dict[str, Params] = field(default_factory=dict, repr=False)  # credentials, by source
     tidied: dict[str, float] = field(default_factory=dict)  # when each sweep last ran here
+    abandoned: set[str] = field(default_factory=set)  # our leases whose release was not written
+
+    def __post_init__(self) -> None:
+        if isinstance(self.store, CanFill):
+            from fabricmap.pipeline.retention import make_room  # which imports this module
+
+            self.store.when_full(partial(make_room, self))
 
     @cached_property
     def ledger(self) -> Ledger:

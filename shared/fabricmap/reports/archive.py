@@ -1,17 +1,21 @@
 """Finds past graphs and publications by the words that people use for them."""
 
+import logging
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 
 from fabricmap.config import Config, Target
 from fabricmap.errors import BadInput, unknown
+from fabricmap.graph import Graph
 from fabricmap.inputs.durations import parse_duration
 from fabricmap.pipeline.ledger import Corrupt, Ledger, Published, target_key
 from fabricmap.pipeline.records import Head, Publication, Spec, Version
 from fabricmap.pipeline.status import target_names, timestamp
 
+log = logging.getLogger(__name__)
 _SHORTEST_DIGEST = 7
 
 
@@ -98,6 +102,28 @@ class Archive:
         )
         raise NotFound(f"no graph is kept for {str(reference)[:60]!r}. Kept: {kept or 'none'}")
 
+    def graph(self, source: str, version: Version) -> Graph:
+        """Where its record is bad, an equal graph serves, such as the one that replaced it."""
+        try:
+            return self.ledger.graph(source, version)
+        except Corrupt:
+            for twin in reversed(self.ledger.head(source).history):
+                if twin.digest == version.digest and twin.seq != version.seq:
+                    with suppress(Corrupt):
+                        return self.ledger.graph(source, twin)
+            raise
+
+    def readable_before(
+        self, source: str, head: Head, version: Version
+    ) -> tuple[Version, Graph] | None:
+        """The nearest earlier graph that can be read."""
+        for earlier in reversed([each for each in head.history if each.seq < version.seq]):
+            try:
+                return earlier, self.graph(source, earlier)
+            except Corrupt as error:
+                log.warning("graph %d is passed over: %s", earlier.seq, error)
+        return None
+
     def publication(self, target: str, moment: float) -> Publication:
         """The one that was in force."""
         published = self.ledger.publications(target)
@@ -117,6 +143,13 @@ class Archive:
             raise Corrupt(f"store record {published.key} is missing")
         return publication
 
+    def _readable(self, published: Published) -> Publication | None:
+        try:
+            return self.read(published)
+        except Corrupt as error:
+            log.warning("publication %d is passed over: %s", published.number, error)
+            return None
+
     @cached_property
     def all_published(self) -> list[Published]:
         """Listed once: an Archive serves one command or request."""
@@ -126,9 +159,9 @@ class Archive:
         """Instance id -> what a scheduler called it when one of these graphs was published."""
         latest = {e.seq: e for e in self.all_published if e.source == source}
         names: dict[str, str] = {}
-        for version in versions:
-            if published := latest.get(version.seq):
-                names |= {id_: node for node, id_ in self.read(published).nodes.items()}
+        for version in dict.fromkeys(versions):
+            if version.seq in latest and (publication := self._readable(latest[version.seq])):
+                names |= {id_: node for node, id_ in publication.nodes.items()}
         return names
 
     def before_the_last(self, source: str, head: Head) -> tuple[str, Version]:
@@ -139,10 +172,11 @@ class Archive:
             everyone = self.all_published
             fed = {each.target for each in everyone if each.source == source}
             others = [e for e in everyone if e.target in fed and e.source != source and e.seq]
-            last = self.read(max(others, key=lambda each: each.at)) if others else None
+            last = self._readable(max(others, key=lambda each: each.at)) if others else None
             if last and last.version:
                 return last.source, last.version
-        return source, head.history[-2:][0]
+        earlier = self.readable_before(source, head, head.history[-1])
+        return source, earlier[0] if earlier else head.history[-1]
 
     def before_the_published(self, target: str) -> tuple[str, Version]:
         """What a rollback goes to: the graph that this target had before its present one."""

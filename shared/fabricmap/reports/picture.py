@@ -47,14 +47,14 @@ class Picture:
 
 def stored_picture(archive: Archive, source: str, head: Head, version: Version) -> Picture:
     latest = archive.ledger.current_graph(source, head) if version == head.current else None
-    earlier = [each for each in head.history if each.seq < version.seq]
+    earlier = archive.readable_before(source, head, version)
     observed = timestamp(head.observed_at if latest else version.at)
-    graph = latest or archive.ledger.graph(source, version)
-    names = archive.node_names(source, *earlier[-1:], version)
+    graph = latest or archive.graph(source, version)
+    names = archive.node_names(source, earlier[0] if earlier else version, version)
     return Picture(
         title=source,
         graph=graph,
         caption=f"graph {version.seq} ({version.digest[:12]}), observed {observed}",
         node_names=names,
-        changes=diff(archive.ledger.graph(source, earlier[-1]), graph, names) if earlier else (),
+        changes=diff(earlier[1], graph, names) if earlier else (),
     )

@@ -1,5 +1,6 @@
 """Object storage with conditional writes: all of fabricmap's state."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from fabricmap.backends.adapters import load_adapter
@@ -38,6 +39,14 @@ class KnowsProcesses(Protocol):
     def this_process(self) -> str: ...
 
     def has_died(self, process: str) -> bool: ...
+
+
+@runtime_checkable
+class CanFill(Protocol):
+    """A store on a disk, where nothing can be written, not even a lease, until something goes."""
+
+    def when_full(self, make_room: Callable[[], None]) -> None:
+        """A write that finds no space calls `make_room`, which only deletes, and tries again."""
 
 
 def open_store(url: str) -> Store:

@@ -1,16 +1,25 @@
 """A store in a folder, safe across processes and `kill -9`."""
 
+import errno
 import fcntl
 import hashlib
 import os
 import secrets
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from fabricmap.backends.store import Stored
-from fabricmap.errors import Permanent
+from fabricmap.errors import Permanent, Transient
+
+T = TypeVar("T")
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class _Full(Transient):
+    """Space often comes back by itself, so the step is tried again."""
 
 
 class FolderStore:
@@ -19,6 +28,10 @@ class FolderStore:
     def __init__(self, folder: str | Path) -> None:
         self._root = Path(folder).expanduser().absolute()
         self._process = ""
+        self._make_room: Callable[[], None] = lambda: None
+
+    def when_full(self, make_room: Callable[[], None]) -> None:
+        self._make_room = make_room
 
     def get(self, key: str) -> Stored | None:
         with self._reporting():
@@ -43,17 +56,20 @@ class FolderStore:
                 os.removedirs((self._root / key).parent)
 
     def create(self, key: str, data: bytes) -> str | None:
-        with self._locked():
-            return None if (self._root / key).exists() else self._write(key, data)
+        path = self._root / key
+        return self._with_room(lambda: None if path.exists() else self._write(key, data))
 
     def replace(self, key: str, data: bytes, version: str) -> str | None:
-        with self._locked():
+        def write() -> str | None:
             current = self.get(key)
             return self._write(key, data) if current and current.version == version else None
 
+        return self._with_room(write)
+
     def this_process(self) -> str:
         """Names a file that stays locked for as long as this object lives."""
-        with self._locked():
+
+        def register() -> None:
             if not self._process:
                 folder = self._root / ".processes"
                 folder.mkdir(exist_ok=True)
@@ -65,6 +81,8 @@ class FolderStore:
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
                 weakref.finalize(self, os.close, descriptor)
                 self._process = name
+
+        self._with_room(register)
         return self._process
 
     def has_died(self, process: str) -> bool:
@@ -79,14 +97,24 @@ class FolderStore:
             return False
         return True
 
+    def _with_room(self, write: Callable[[], T]) -> T:
+        with suppress(_Full), self._locked():
+            return write()
+        self._make_room()  # outside the lock, which deleting takes
+        with self._locked():
+            return write()
+
     def _write(self, key: str, data: bytes) -> str:
         path, draft = self._root / key, self._root / ".draft"
         path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(path)
+        try:
+            with draft.open("wb") as stream:
+                stream.write(data)
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)  # half a draft would keep the last free blocks
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
@@ -107,7 +135,11 @@ class FolderStore:
         try:
             yield
         except OSError as error:
-            raise Permanent(f"store {self._root}: {error.strerror}") from error
+            problem = f"store {self._root}: {error.strerror}"
+            if error.errno in _NO_SPACE:
+                remedy = "free some space, or lower retention.most or retention.history"
+                raise _Full(f"{problem}; {remedy}") from error
+            raise Permanent(problem) from error
 
 
 def _raise_unless_absent(error: OSError) -> None:
