@@ -3,7 +3,16 @@
 from fabricmap.backends.context import Context
 from fabricmap.backends.http import JsonApi
 from fabricmap.backends.paging import pages
-from fabricmap.engines.base import Change, Engine, EngineParams, Output, Plan, State, Workload
+from fabricmap.engines.base import (
+    Change,
+    Engine,
+    EngineParams,
+    Grouping,
+    Output,
+    Plan,
+    State,
+    Workload,
+)
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.join import Node, join
@@ -21,6 +30,7 @@ __all__ = [
     "FabricmapError",
     "Finding",
     "Graph",
+    "Grouping",
     "Instance",
     "JsonApi",
     "Need",

@@ -73,8 +73,8 @@ RULES = [
     Rule(
         "the guard",
         "never makes it worse",
-        "reconcile.py",
-        {"if guard is None or": "if True or"},
+        "guard.py",
+        {"if bounds is None or": "if True or"},
         first_seed=32,
     ),
     Rule(

@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_site(parser)
     options.add_json(parser)
     parser.add_argument("--release", action="store_true", help="follow the source again")
+    parser.add_argument("--force", action="store_true", help="go ahead with a change that is held")
 
 
 def carry_out(args: Namespace, archive: Archive, names: list[str]) -> int:

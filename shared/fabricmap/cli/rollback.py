@@ -12,7 +12,6 @@ from fabricmap.reports.archive import Archive, NotFound
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("graph", nargs="?", help=f"{stored.GRAPH_HELP} (the one before)")
     orders.add_arguments(parser)
-    parser.add_argument("--force", action="store_true", help="pass the guard on removals")
 
 
 def run(args: Namespace) -> int:

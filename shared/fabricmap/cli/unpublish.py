@@ -13,10 +13,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     archive = stored.archive_of(args)
     names = archive.targets(args.target)
+    force = archive.now if args.force else 0
     for name in names:
         if args.release:
-            resume(archive.ledger, name)
+            resume(archive.ledger, name, force)
         else:
-            suspend(archive.ledger, name, archive.now)
+            suspend(archive.ledger, name, archive.now, force)
             terminal.tell(f"{name} is suspended until `fabricmap unpublish --release`")
     return orders.carry_out(args, archive, names)

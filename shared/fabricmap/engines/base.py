@@ -58,10 +58,22 @@ class Change(NamedTuple):
     after: str = ""
 
 
+SWITCHES, DOMAINS = "switches", "accelerator domains"  # the topologies of a set of labels
+
+
+class Grouping(NamedTuple):
+    """Each running node's leaf or domain in one topology, for the guard to weigh."""
+
+    before: Mapping[str, str]  # only the nodes that have one
+    after: Mapping[str, str]  # every node that the topology is for; "" if it has none
+    turns_flat: bool = False  # the scheduler would have no such topology left
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     changes: tuple[Change, ...] = ()  # none: there is nothing to apply
     losing: frozenset[str] = frozenset()  # running nodes that lose their leaf or their domain
+    groupings: Mapping[str, Grouping] = field(default_factory=dict)  # by topology; beats `losing`
     # What is ours once this plan has begun, as JSON. It is stored before `apply`, so it must
     # still name what the plan removes.
     owned: Mapping[str, Any] = field(default_factory=dict)

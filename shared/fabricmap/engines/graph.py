@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from fabricmap.engines.base import (
     Change,
     Engine,
     EngineParams,
+    Grouping,
     Output,
     Plan,
     State,
@@ -42,13 +44,27 @@ class GraphParams(EngineParams):
 class GraphState(State):
     content: bytes | None = None
 
+    @cached_property
+    def written(self) -> Mapping[str, Mapping[str, Any]]:
+        """The file's records of instances that have a path, by id."""
+        try:
+            records = json.loads(self.content or b"")["instances"]
+            return {each["id"]: each for each in records if each["network_layers"]}
+        except (ValueError, LookupError, TypeError):  # not ours, or damaged
+            return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphOutput(Output):
+    listed: Mapping[str, Instance]  # by node name
+
 
 @dataclass(frozen=True, kw_only=True)
 class GraphPlan(Plan):
     content: bytes | None = None  # None removes the file
 
 
-class GraphEngine(Engine[GraphParams, GraphState, Output, GraphPlan]):
+class GraphEngine(Engine[GraphParams, GraphState, GraphOutput, GraphPlan]):
     Params = GraphParams
     State = GraphState
 
@@ -66,21 +82,34 @@ class GraphEngine(Engine[GraphParams, GraphState, Output, GraphPlan]):
         except OSError as error:
             raise Permanent(f"cannot read {self._path}: {error.strerror}") from error
 
-    def render(self, graph: Graph, state: GraphState) -> Output:
+    def render(self, graph: Graph, state: GraphState) -> GraphOutput:
         chosen = graph.by_id if graph.requested is None else graph.requested
         instances = [each for each in graph.instances if each.id in chosen]
-        document = {"instances": [_describe(each) for each in instances]}
-        return Output(
-            text=json.dumps(document, separators=(",", ":")),
-            placed={graph.node_name(each): each for each in instances if each.path or each.domain},
+        listed = {graph.node_name(each): each for each in instances}
+        held = {listed[name].id for name in state.held}
+        records = [state.written[e.id] if e.id in held else _describe(e) for e in instances]
+        return GraphOutput(
+            text=json.dumps({"instances": records}, separators=(",", ":")),
+            placed={
+                name: each
+                for name, each in listed.items()
+                if (each.path or each.domain) and each.id not in held
+            },
+            listed=listed,
         )
 
-    def plan(self, output: Output, state: GraphState) -> GraphPlan:
+    def plan(self, output: GraphOutput, state: GraphState) -> GraphPlan:
         content = output.text.encode()
         if content == state.content:
             return GraphPlan()
         foreign = self._path.is_symlink() or not (state.content or _START).startswith(_START)
+        # A group for each instance: only a lost path is held, since no scheduler reads this file.
+        grouping = Grouping(
+            {name: name for name, each in output.listed.items() if each.id in state.written},
+            {name: name if each.path else "" for name, each in output.listed.items()},
+        )
         return GraphPlan(
+            groupings={"": grouping},
             changes=(Change("change" if state.content else "add", "file", str(self._path)),),
             content=content,
             hold=f"{self._path} is a link or holds something else; move it away" if foreign else "",

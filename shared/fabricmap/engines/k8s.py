@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from fabricmap.backends.cluster.api import NODES, Write
 from fabricmap.backends.cluster.selectors import LabelKey, selector_text
-from fabricmap.engines.base import Output
+from fabricmap.engines.base import DOMAINS, SWITCHES, Grouping, Output
 from fabricmap.engines.labels.keys import (
     DOMAIN_KEY,
     SUBDOMAIN_KEY,
@@ -124,7 +124,7 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         return LabelOutput(text=text, placed=placed, unplaced=unplaced, labels=labels)
 
     def plan(self, output: LabelOutput, state: LabelState) -> WritePlan:
-        changes, writes, losing, labelled = [], [], set(), []
+        changes, writes, labelled = [], [], []
         keys = set(self.params.written)
         for name, node in sorted((*state.selected.items(), *state.deselected.items())):
             before, after = state.ours(node.labels), output.labels.get(name, {})
@@ -138,22 +138,36 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
                 Write("patch", NODES, name, {"metadata": {"labels": patch}}, uid=node.uid)
             )
             changes.append(change_of("node", name, self._describe(before), self._describe(after)))
-            lost = {state.roles[key] for key in before} - {state.roles[key] for key in after}
-            if node.node.running and (
-                "switch" in lost or ("domain" in lost and not self.params.own_domain(node.labels))
-            ):
-                losing.add(name)
         custom = {key: state.roles[key] for key in sorted(keys - _TOPOGRAPH_ROLES.keys())}
         owned = {
             "keys": {**state.kept, **custom},
             "nodes": labelled if self.params.node_selector else "all",
         }
-        return WritePlan(
-            changes=tuple(changes), losing=frozenset(losing), owned=owned, stages=(writes,)
-        )
+        groupings = self._groupings(output, state) if changes else {}
+        return WritePlan(changes=tuple(changes), groupings=groupings, owned=owned, stages=(writes,))
 
     def withdraw(self, state: LabelState) -> WritePlan:
         return self.plan(LabelOutput(text="", labels={}), state)
+
+    def _groupings(self, output: LabelOutput, state: LabelState) -> dict[str, Grouping]:
+        def closest(labels: Labels, role: str) -> str:
+            """Under today's key, or else under a former one."""
+            key = self.params.tier_keys[0] if role == "switch" else self.params.domain_key
+            former = (labels[each] for each in sorted(labels) if state.roles.get(each) == role)
+            return labels.get(key) or next(former, "")
+
+        nodes = {**state.selected, **state.deselected}
+        running = {name: each.labels for name, each in nodes.items() if each.node.running}
+        groupings = {}
+        for topology, role in ((SWITCHES, "switch"), (DOMAINS, "domain")):
+            before, after = {}, {}
+            for name, labels in running.items():
+                if role == "switch" or not self.params.own_domain(labels):
+                    after[name] = closest(output.labels.get(name, {}), role)
+                    if group := closest(state.ours(labels), role):
+                        before[name] = group
+            groupings[topology] = Grouping(before, after)
+        return groupings
 
     def _describe(self, labels: Labels) -> str:
         rest = dict(labels)

@@ -18,6 +18,7 @@ class Node(NamedTuple):
     addresses: tuple[str, ...] = ()
     running: bool = True  # False only when there is no machine: a powered-down cloud node
     gpu_type: str = ""  # its GPU Gres or instance type, such as "gpu:h100"; "" without GPUs
+    down: bool = False  # the scheduler has lost touch with it, or set it down
 
 
 @dataclass(frozen=True)

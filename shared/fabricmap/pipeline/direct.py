@@ -11,6 +11,7 @@ from fabricmap.config.request import Work
 from fabricmap.errors import Permanent
 from fabricmap.graph import Graph
 from fabricmap.pipeline.discover import discover, look
+from fabricmap.pipeline.guard import recall
 from fabricmap.pipeline.lease import Busy
 from fabricmap.pipeline.publish import Outcome, Unfinished, graph_for, publish
 from fabricmap.pipeline.reconcile import Assessment, assess, assess_withdrawal
@@ -60,9 +61,10 @@ def preview_plan(runtime: Runtime, name: str, graph: Graph, force: bool) -> Asse
     order, state = ledger.order(name), ledger.state(name)
     if order.suspended:
         done = state.withdrawn == order.suspended
-        return None if done else assess_withdrawal(engine, state.owned)
+        return None if done else assess_withdrawal(engine, state.owned, forced=force)
     guard = None if force else runtime.config.guard
-    return assess(engine, graph_for(name, order, graph) or graph, state.owned, guard)
+    past = recall(ledger, name, target.identity, state, order, runtime.clock())
+    return assess(engine, graph_for(name, order, graph) or graph, state.owned, guard, past)
 
 
 def _patiently(runtime: Runtime, step: Callable[[], T]) -> T:

@@ -23,15 +23,15 @@ def unpin(ledger: Ledger, target: str, force: float = 0) -> None:
     _change(ledger, target, pin=None, force=force, awaits=0)
 
 
-def suspend(ledger: Ledger, target: str, now: float) -> None:
+def suspend(ledger: Ledger, target: str, now: float, force: float = 0) -> None:
     """Once it is carried out, a repeat orders nothing: what is there by now is not ours."""
     suspended = ledger.order(target).suspended
     if not suspended or ledger.state(target).withdrawn != suspended:
-        _change(ledger, target, suspended=now)
+        _change(ledger, target, suspended=now, force=force, awaits=0)
 
 
-def resume(ledger: Ledger, target: str) -> None:
-    _change(ledger, target, suspended=0, force=0)
+def resume(ledger: Ledger, target: str, force: float = 0) -> None:
+    _change(ledger, target, suspended=0, force=force, awaits=0)
 
 
 def is_forced(order: Order, state: TargetState, now: float) -> bool:

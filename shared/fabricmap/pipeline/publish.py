@@ -15,6 +15,7 @@ from fabricmap.engines.base import Change, Plan
 from fabricmap.errors import FabricmapError, OutOfTime, Transient
 from fabricmap.graph import Graph
 from fabricmap.pipeline import logs, retention
+from fabricmap.pipeline.guard import Past, recall
 from fabricmap.pipeline.lease import Busy, Lease, leased
 from fabricmap.pipeline.ledger import Corrupt, TooNew, target_key
 from fabricmap.pipeline.orders import is_forced, pinned_graph
@@ -139,7 +140,10 @@ class _Step:
             for_a_later_request = self.order.awaits > self.until
             forced = is_forced(self.order, state, self.runtime.clock()) and not for_a_later_request
             guard = None if forced else self.runtime.config.guard
-            outcome = self._converge(engine, partial(assess, engine, graph, guard=guard))
+            ledger, now = self.runtime.ledger, self.runtime.clock()
+            past = recall(ledger, self.name, self.target.identity, state, self.order, now)
+            look = partial(assess, engine, graph, guard=guard, past=past)
+            outcome = self._converge(engine, look, past)
         if min(head.observed_at, self.until) >= self.order.awaits:  # its discovery has come
             self.changes["forced"] = self.order.force
         self._record(outcome)
@@ -169,7 +173,9 @@ class _Step:
             except FabricmapError as error:
                 log.warning("the status of %s was not posted: %s", self.name, error)
 
-    def _converge(self, engine: AnyEngine, look: "partial[Assessment]") -> Outcome:
+    def _converge(
+        self, engine: AnyEngine, look: "partial[Assessment]", past: Past | None = None
+    ) -> Outcome:
         def remember(owned: Owned) -> None:
             if owned != self.lease.record.owned:
                 self.lease.update(owned=dict(owned))
@@ -179,6 +185,7 @@ class _Step:
         outcome = Outcome(*converge(engine, look, self.lease.record.owned, remember))
         if not outcome.assessment.plan.hold:
             self.changes["owned"] = dict(outcome.assessment.plan.owned)
+            self.changes["guard"] = past and past.memory
         return outcome
 
     def _return_text(self, engine: AnyEngine, graph: Graph) -> Outcome:
@@ -190,7 +197,9 @@ class _Step:
         """Once only: what appears there later is somebody else's."""
         if self.lease.record.withdrawn == self.order.suspended or not self.target.destination:
             return None
-        outcome = self._converge(engine, partial(assess_withdrawal, engine))
+        forced = is_forced(self.order, self.lease.record, self.runtime.clock())
+        outcome = self._converge(engine, partial(assess_withdrawal, engine, forced=forced))
+        self.changes["forced"] = self.order.force
         self._record(outcome)
         if not (outcome.assessment.hold or self.target.observe_only):
             engine.post_status(None)

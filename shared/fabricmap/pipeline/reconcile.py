@@ -9,8 +9,8 @@ from fabricmap.config.specs import AnyEngine
 from fabricmap.engines.base import Change, Output, Plan, State
 from fabricmap.errors import Permanent, Transient
 from fabricmap.graph import Finding, Graph
-from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.join import unplaced_findings
+from fabricmap.pipeline.guard import Past, weigh
 
 Owned = Mapping[str, Any]
 _ROUNDS = 3
@@ -39,24 +39,26 @@ def render_alone(engine: AnyEngine, graph: Graph) -> Assessment:
     return Assessment(engine.render(graph, engine.State()), Plan())
 
 
-def assess(engine: AnyEngine, graph: Graph, owned: Owned, guard: Guard | None) -> Assessment:
-    state = _observe(engine, owned)
+def assess(
+    engine: AnyEngine, graph: Graph, owned: Owned, guard: Guard | None, past: Past | None = None
+) -> Assessment:
+    """With no `guard`, the run is forced."""
+    state = replace(_observe(engine, owned), forced=guard is None)
     output = engine.render(graph, state)
     plan = engine.plan(output, state)
-    running = sum(node.running for node in state.nodes or ())
-    if guard is None or len(plan.losing) <= max(guard.nodes, guard.share * running):
+    verdict = weigh(guard, past or Past(), graph, state, output, plan)
+    if not verdict.reason:
         return Assessment(output, plan)
-    held = (
-        f"{len(plan.losing)} of {running} running nodes would lose their topology, so they keep "
-        f"it: {abbreviate(plan.losing)}. If that is right, run `fabricmap apply --force`"
-    )
-    state = replace(state, held=plan.losing)
+    if not verdict.nodes:
+        return Assessment(output, replace(plan, hold=plan.hold or verdict.reason))
+    state = replace(state, held=verdict.nodes)
     output = engine.render(graph, state)
-    return Assessment(output, engine.plan(output, state), held)
+    return Assessment(output, engine.plan(output, state), verdict.reason)
 
 
-def assess_withdrawal(engine: AnyEngine, owned: Owned) -> Assessment:
-    return Assessment(Output(text=""), engine.withdraw(_observe(engine, owned)))
+def assess_withdrawal(engine: AnyEngine, owned: Owned, *, forced: bool = False) -> Assessment:
+    state = replace(_observe(engine, owned), forced=forced)
+    return Assessment(Output(text=""), engine.withdraw(state))
 
 
 def converge(

@@ -1,6 +1,6 @@
 """What the store holds, in format 1. docs/store.md describes it; times are Unix seconds."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -61,6 +61,20 @@ class Head(Leased):
         return self.history[-1] if self.history else None
 
 
+class Loss(NamedTuple):
+    machine: str  # the scheduler's instance id for the node, if it has one
+    at: float
+
+
+class GuardMemory(Record):
+    """What neither the scheduler nor the last publication can tell the guard."""
+
+    target: str = ""  # identity of the parameters under which it was gathered
+    lost: dict[str, dict[str, Loss]] = {}  # by topology and node, for a day
+    kept: dict[str, str] = {}  # node -> machine: held or down, so in no publication
+    joined_by_id: bool = False  # the graph and the scheduler use the same instance ids
+
+
 class TargetState(Leased):
     source: str = ""
     engine: str = ""
@@ -76,6 +90,7 @@ class TargetState(Leased):
     hold: str = ""
     drift: int = 0  # changes left unmade, by `observeOnly` or a hold
     owned: dict[str, Any] = {}
+    guard: GuardMemory | None = None
     publication: int = 0
     published: str = ""  # fingerprint of that publication
     forced: float = 0  # the last `Order.force` that was used up

@@ -78,3 +78,9 @@ class Target:
 
     def _remember(self, owned):
         self.owned = owned
+
+
+def losing(plan):
+    return {
+        name for each in plan.groupings.values() for name in each.before if not each.after[name]
+    }

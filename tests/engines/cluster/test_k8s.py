@@ -19,6 +19,7 @@ from tests.engines.cluster.support import (
     add_nodes,
     changed,
     graph_of,
+    losing,
     set_labels,
     versions,
 )
@@ -89,7 +90,7 @@ def test_renamed_and_early_keys_go(kube):
     target.apply(GRAPH)
     assert labels(kube)["b"] == {"x.io/rack": "l1", "x.io/nvl": "d1", **theirs}
     target.params = {"fabricLabels": ["y.io/rack"], "keepLabels": [OLD + "leaf", "x.io/nvl"]}
-    assert not target.plan(GRAPH).losing
+    assert not losing(target.plan(GRAPH))
     target.apply(GRAPH)
     assert labels(kube)["b"]["x.io/nvl"] == "d1"
     target.params["keepLabels"].pop()
@@ -106,7 +107,7 @@ def test_a_nodes_own_domain_wins_only_when_asked(kube):
     target.apply(GRAPH)
     assert labels(kube)["a"][DOMAIN] == "d1"
     target.params = {"acceleratorDomainSourceLabel": CLIQUE}
-    assert not target.plan(GRAPH).losing
+    assert not losing(target.plan(GRAPH))
     target.apply(GRAPH)
     assert labels(kube) == {
         "a": {TIER0: "l1", TIER1: "s1", TIER2: "c", CLIQUE: "mine"},

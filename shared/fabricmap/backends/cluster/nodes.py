@@ -53,6 +53,7 @@ def node_of(item: Object, metadata: NodeMetadata) -> Node:
         tuple(dict.fromkeys(each for each in hostnames if each and each != name)),
         tuple(addresses),
         running=not any(taint["key"] in _POWERED_OFF_TAINTS for taint in spec.get("taints") or ()),
+        down=_readiness(item) == "Unknown",  # its kubelet has stopped reporting
     )
 
 
@@ -65,8 +66,12 @@ def region_of(item: Object, metadata: NodeMetadata) -> str:
 
 def is_ready(item: Object) -> bool:
     """Whether a node, or a pod, has the condition Ready."""
+    return _readiness(item) == "True"
+
+
+def _readiness(item: Object) -> str:
     conditions = (item.get("status") or {}).get("conditions") or ()
-    return any(each.get("type") == "Ready" and each.get("status") == "True" for each in conditions)
+    return next((each.get("status") for each in conditions if each.get("type") == "Ready"), "")
 
 
 def _named(item: Object, source: MetadataSource) -> str:

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 
 from fabricmap.backends.cluster.api import Object, Resource, Write
 from fabricmap.backends.cluster.selectors import Namespace, is_namespace, selector_text
-from fabricmap.engines.base import Output
+from fabricmap.engines.base import DOMAINS, SWITCHES, Grouping, Output
 from fabricmap.engines.labels.keys import Labels, PlaceParams
 from fabricmap.engines.labels.nodes import NodeState, place, read_nodes
 from fabricmap.engines.labels.writes import WritePlan, WritingEngine, change_of
@@ -138,24 +138,23 @@ class NfdEngine(WritingEngine[NfdParams, NfdState, NfdOutput]):
         return self._plan({}, state, cleanup=True)
 
     def _plan(self, wanted: Mapping[Key, Object], state: NfdState, cleanup: bool) -> WritePlan:
-        changes, losing, home = [], set(), self.params.home
+        changes, home = [], self.params.home
         writes: list[Write] = []
         deletes: list[Write] = []
         for key in sorted({*wanted, *state.objects}):
-            resource, subject, _ = key
+            resource = key[0]
             item, present = wanted.get(key), list(state.objects.get(key, ()))
             current = present.pop(0) if item and present else None
             if item and (write := _write_for(resource, current, item)):
                 writes.append(write)
                 before = describe(key, current) if current else ""
                 changes.append(change_of(resource.kind, write.name, before, describe(key, item)))
-                if current and state.is_running(subject) and _loses_place(current, item):
-                    losing.add(subject)
             for stale in present if cleanup else ():
                 name, uid = stale["metadata"]["name"], stale["metadata"]["uid"]
                 deletes.append(Write("delete", resource, name, None, home, uid))
                 changes.append(change_of(resource.kind, name, describe(key, stale), ""))
-        return WritePlan(changes=tuple(changes), losing=frozenset(losing), stages=(writes, deletes))
+        groupings = _groupings(wanted, state) if changes else {}
+        return WritePlan(changes=tuple(changes), groupings=groupings, stages=(writes, deletes))
 
     def _elements(self, instance: Instance, present: Labels) -> dict[str, str]:
         elements = dict(zip(TIERS, map(label_value, instance.path), strict=False))
@@ -180,6 +179,16 @@ def _write_for(resource: Resource, current: Object | None, wanted: Object) -> Wr
     )
 
 
-def _loses_place(current: Object, wanted: Object) -> bool:
-    lost = elements_of(current).keys() - elements_of(wanted).keys()
-    return "fabric-tier-0" in lost or DOMAIN in lost
+def _groupings(wanted: Mapping[Key, Object], state: NfdState) -> dict[str, Grouping]:
+    was, now = {}, {}
+    for name in filter(state.is_running, state.selected):
+        current, item = state.objects.get((FEATURES, name, "")), wanted.get((FEATURES, name, ""))
+        was[name] = elements_of(current[0]) if current else {}
+        now[name] = elements_of(item) if item else {}
+    return {
+        topology: Grouping(
+            {name: elements[attribute] for name, elements in was.items() if attribute in elements},
+            {name: elements.get(attribute, "") for name, elements in now.items()},
+        )
+        for topology, attribute in ((SWITCHES, next(iter(TIERS))), (DOMAINS, DOMAIN))
+    }

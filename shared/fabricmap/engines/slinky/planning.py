@@ -11,7 +11,7 @@ from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.rendering import SlinkyOutput
 from fabricmap.engines.slinky.state import SlinkyState
 from fabricmap.engines.slinky.workers import SPEC_ANNOTATION
-from fabricmap.engines.slurm.compare import differences, losing, node_changes
+from fabricmap.engines.slurm.compare import differences, groupings, node_changes
 from fabricmap.engines.slurm.ownership import PLACEHOLDER, all_alike, all_flat
 from fabricmap.engines.slurm.rules import RELAXED, flaw
 from fabricmap.engines.slurm.topology import CONF_NAME, Topologies
@@ -42,7 +42,9 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
     return WritePlan(
         changes=(*changes, *node_lines),
         stages=(first, second),
-        losing=losing(output.previous, output.topologies, params.plugins(), state.workers),
+        groupings=groupings(
+            output.previous, output.topologies, params.plugins(), lambda _: state.workers
+        ),
         hold=hold,
         findings=tuple(findings),
         owned={

@@ -1,10 +1,12 @@
 """How two sets of topologies differ in meaning. Comments, spelling and line order do not count."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Literal
 
-from fabricmap.engines.base import Change
+from fabricmap.engines.base import Change, Grouping
 from fabricmap.engines.slurm.topology import CONF_NAME, Topologies, Topology
+
+Members = Callable[[str], Collection[str]]  # the running nodes that a topology is for
 
 
 def differences(
@@ -40,17 +42,23 @@ def same_order(before: Topology, after: Topology, nodes: Collection[str]) -> boo
     return before.aggregates(sizes, nodes) == after.aggregates(after.sizes, nodes)
 
 
-def losing(
-    old: Topologies, new: Topologies, plugins: Mapping[str, str], running: Collection[str]
-) -> frozenset[str]:
-    """The nodes that lose their leaf or block. A change of plugin is somebody's decision."""
-    return frozenset(
-        node
-        for name, before in old.items()
-        if before.plugin == plugins.get(name)
-        for node in before.places
-        if not new[name].has_place(node) and before.has_place(node) and node in running
-    )
+def groupings(
+    old: Topologies, new: Topologies, plugins: Mapping[str, str], members: Members
+) -> dict[str, Grouping]:
+    """Each member's leaf or block. A change of plugin is somebody's decision, and is left out."""
+    found = {}
+    for name, before in old.items():
+        if before.plugin == plugins.get(name):
+            was, now = (
+                {
+                    node: each.places[node][0] if each.has_place(node) else ""
+                    for node in members(name)
+                }
+                for each in (before, new[name])
+            )
+            placed = {node: group for node, group in was.items() if group}
+            found["" if name == CONF_NAME else name] = Grouping(placed, now, not any(now.values()))
+    return found
 
 
 def _summary(topology: Topology | None) -> str:

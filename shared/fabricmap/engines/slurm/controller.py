@@ -24,6 +24,7 @@ _LONGEST_WAIT = 120
 _JOB_ID = re.compile(r"[0-9]{1,10}([_+][0-9]{1,10})?")
 _NO_MACHINE = {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP", "FUTURE"}
 _GPU = re.compile(r"(?:^|,)(gpu(?::(?!no_consume)[^:,(]+(?=:))?)(?=[:,(]|$)")
+_OUT_OF_TOUCH = {"DOWN", "DOWN*", "NOT_RESPONDING"}
 _UNFINISHED = ("RUNNING", "SUSPENDED", "CONFIGURING", "PENDING", "STOPPED", "RESIZING")
 
 Action = Literal["install", "adopt", "restore", "remove"]
@@ -163,7 +164,8 @@ def read_job(job_id: str, answer: str) -> Workload:
 
 def _node(keys: Mapping[str, str]) -> Node:
     name = keys["NodeName"]
-    running = _NO_MACHINE.isdisjoint(keys.get("State", "").rstrip("*~#%$@^!-").split("+"))
+    states = keys.get("State", "").rstrip("*~#%$@^!-").split("+")
+    running = _NO_MACHINE.isdisjoint(states)
     address = keys.get("NodeAddr", "")
     # NodeAddr is a name or an address. A powered-down node's are left from its last machine.
     others = {keys.get("NodeHostName", ""), "" if _is_address(address) else address} - {"", name}
@@ -174,6 +176,7 @@ def _node(keys: Mapping[str, str]) -> Node:
         (address,) if _is_address(address) else (),
         running,
         ",".join(sorted(set(_GPU.findall(keys.get("Gres", ""))))),
+        down=not _OUT_OF_TOUCH.isdisjoint(states),
     )
 
 

@@ -86,7 +86,7 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
             nodes,
             previous=now.previous,
             held=state.held,
-            absent=now.known - now.running,
+            absent={node.name for node in now.report.nodes if node.down or not node.running},
             powered_down=now.known != now.running,
             partitions={name: host_names(keys.get("Nodes")) for name, keys in partitions.items()},
             full_blocks=now.report.version < RELAXED,

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from fabricmap.engines.base import Change, Plan
-from fabricmap.engines.slurm.compare import differences, losing, node_changes, same_order
+from fabricmap.engines.base import Change, Grouping, Plan
+from fabricmap.engines.slurm.compare import differences, groupings, node_changes, same_order
 from fabricmap.engines.slurm.controller import Action
 from fabricmap.engines.slurm.ownership import BANNER, PLACEHOLDER, all_alike, all_flat
 from fabricmap.engines.slurm.params import SlurmParams
-from fabricmap.engines.slurm.reading import read_file
+from fabricmap.engines.slurm.reading import host_names, read_file
 from fabricmap.engines.slurm.situation import Situation
 from fabricmap.engines.slurm.topology import Topologies, Topology
 from fabricmap.engines.slurm.writing import write_file
@@ -56,7 +56,7 @@ def plan_publication(params: SlurmParams, wanted: Topologies, now: Situation) ->
             hold = findings.pop().message
     return SlurmPlan(
         changes=tuple(changes),
-        losing=losing(now.previous, wanted, params.plugins(), now.running),
+        groupings=_groupings(params, wanted, now) if rewrite else {},
         hold=hold,
         findings=tuple(findings),
         action="adopt" if rewrite and now.keeper in ("other", "topograph") else "install",
@@ -80,6 +80,20 @@ def plan_withdrawal(params: SlurmParams, now: Situation) -> SlurmPlan:
         action, change = "install", Change("change", "file", path, "", "all nodes alike")
     load = params.reconfigure and not now.unread
     return SlurmPlan(changes=(change,), action=action, old=now.report.content, new=new, load=load)
+
+
+def _groupings(params: SlurmParams, wanted: Topologies, now: Situation) -> dict[str, Grouping]:
+    def members(name: str) -> frozenset[str]:
+        """A node that the operator took out of a topology's partition loses nothing by us."""
+        spec = params.topologies.get(name)
+        if spec and (partition := now.report.partitions.get(spec.partition_to_ask() or "")):
+            return now.running.intersection(host_names(partition.get("Nodes")))
+        return now.running
+
+    # A site's file of one switch is flat already, so it has no places to lose.
+    ours = now.keeper == "fabricmap"
+    old = {name: each for name, each in now.previous.items() if ours or len(each.switches) != 1}
+    return groupings(old, wanted, params.plugins(), members)
 
 
 def _why_not_write(path: str, adopt: bool, wanted: Topologies, now: Situation) -> str:
