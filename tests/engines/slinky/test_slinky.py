@@ -236,7 +236,7 @@ def test_a_large_loss_is_held(site):
     assert "w[2-4]" in target.publish(graph_of("k1 l1<s1<core")).hold
     assert site.written_since(before) == set()
     target.publish(graph_of("k1 l1<s1<core"), guard=False)
-    assert set(site.specs()) == {"k1"}
+    assert site.specs()["k2"] == "default:fabricmap-root:no-topology"
 
 
 @pytest.mark.fault("C17")

@@ -137,7 +137,8 @@ def test_24_11_gets_only_what_it_can_load(start_slurm):
 def test_24_11_loads_a_tree(start_slurm):
     slurm = start_slurm("n[1-5]", version="24.11")
     target(slurm).publish(GRAPH)
-    assert (places(slurm)["n2"], places(slurm)["n5"]) == (("l2", "s"), ("no-topology",))
+    assert places(slurm)["n2"] == ("l2", "s", "fabricmap-root")
+    assert places(slurm)["n5"] == ("no-topology", "fabricmap-root")
 
 
 def test_blocks_with_padding_load(start_slurm):
@@ -219,7 +220,7 @@ def test_a_large_loss_is_held_while_new_nodes_are_placed(start_slurm):
     assert "n[2-5]" in cluster.publish(shrunk).hold
     assert (places(slurm)["n2"], places(slurm)["n6"]) == (("l2", "s"), ("l1", "s"))
     cluster.publish(shrunk, guard=False)
-    assert places(slurm)["n2"] == ("no-topology",)
+    assert places(slurm)["n2"] == ("no-topology", "fabricmap-root")
 
 
 def test_a_lost_file_is_written_again_with_the_loaded_names(start_slurm):

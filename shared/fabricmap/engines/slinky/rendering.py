@@ -88,6 +88,7 @@ def _site(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topo
         absent=state.missing.keys(),
         partitions=state.partitions,
         selected=selected,
+        fixed_roots=params.config_update_mode == "none",
         forbidden=forbidden,
     )
 

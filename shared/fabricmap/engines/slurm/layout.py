@@ -8,6 +8,12 @@ from operator import attrgetter
 from fabricmap.engines.slurm.blocks import Positions, Style, build_blocks, fabric_positions
 from fabricmap.engines.slurm.names import is_plain, name_after_nodes, name_switches
 from fabricmap.engines.slurm.params import LayoutParams, Shape, TopologyParams
+from fabricmap.engines.slurm.roots import (
+    common_root_findings,
+    roots_of,
+    roots_to_keep_together,
+    under_common_root,
+)
 from fabricmap.engines.slurm.topology import (
     BLOCK,
     COMMON_ROOT,
@@ -42,6 +48,7 @@ class Site:
     partitions: Mapping[str, Sequence[str]] | None = None  # None: there is no Slurm to ask
     selected: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by topology name
     full_blocks: bool = False
+    fixed_roots: bool = False  # somebody else writes the file, so we can add no root to it
     forbidden: str = ""  # characters, in the names of switches and blocks
 
 
@@ -123,13 +130,24 @@ class Layout:
         kept |= {node: (NO_TOPOLOGY,) for node, reason in lost.items() if reason != BAD_NAME}
         display = {} if self._params.topologies else self._graph.switch_names
         names = name_switches(self._graph.parents, display, previous.switches, site.forbidden)
-        common_root = self._params.common_root
-        if common_root is None:
-            # It stays once added, or each power cycle would cost a reconfigure.
-            had_one = any(switch.name == COMMON_ROOT for switch in previous.switches)
-            common_root = site.powered_down or had_one
-        switches = build_tree(self._graph, names, live, kept, previous, common_root)
-        return Topology(name, switches=switches), lost
+        switches = build_tree(self._graph, names, live, kept, previous)
+        return self._rooted(Topology(name, switches=switches), previous), lost
+
+    def _rooted(self, tree: Topology, previous: Topology) -> Topology:
+        """With the common root, where it is asked for or jobs would be refused without it."""
+        site, wish = self._site, self._params.common_root
+        declined = wish is False and not any(map(previous.has_place, site.held))
+        roots: Collection[str]
+        if wish or (wish is None and site.powered_down):
+            roots = roots_of(tree.switches)
+        elif declined or (site.fixed_roots and COMMON_ROOT not in previous.units):
+            return tree
+        else:
+            roots = roots_to_keep_together(tree, previous, site.absent)
+        tree = replace(tree, switches=under_common_root(tree.switches, roots))
+        if not wish:
+            self.findings += common_root_findings(tree, site.absent, held=wish is False)
+        return tree
 
     def _sort_out(
         self, nodes: list[str], plugin: str

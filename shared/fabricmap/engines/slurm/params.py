@@ -98,7 +98,7 @@ class LayoutParams(Shape, EngineParams):
     common_root: bool | None = Field(
         None,
         description="Put all roots under one switch, so that jobs may span them. "
-        "By default from the first time that a node is powered down.",
+        "By default once a node is powered down, or running nodes would lose the root they share.",
     )
 
     @model_validator(mode="after")

@@ -15,7 +15,6 @@ def build_tree(
     live: Mapping[str, Instance],
     kept: Mapping[str, Place],
     previous: Topology,
-    common_root: bool,
 ) -> list[Switch]:
     """The switches that have nodes below them, breadth first.
 
@@ -41,8 +40,6 @@ def build_tree(
         leaf = leaf if is_safe(leaf) else derived_name(leaf, name)
         children[name].add(leaf)
         nodes_of.setdefault(leaf, []).extend(nodes_of.pop(name))
-    if common_root and len(children.get(None, ())) > 1 and COMMON_ROOT not in parents:
-        children[COMMON_ROOT], children[None] = children[None], {COMMON_ROOT}
 
     ids = {switch.name: switch.label for switch in previous.switches if switch.label}
     ids |= {name: id_ for id_, name in names.items() if name != id_}
