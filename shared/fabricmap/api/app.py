@@ -4,7 +4,7 @@ import hmac
 import json
 import re
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib.resources import files
 
 from flask import Flask, Response, abort, g, request
@@ -117,7 +117,7 @@ class _Routes:
         return self._result(request.args["uid"].strip())
 
     def status(self) -> Response:
-        return _json({"targets": [asdict(status) for status in self.pipeline.statuses()]})
+        return _json({"targets": [status.document() for status in self.pipeline.statuses()]})
 
     def page(self) -> Response:
         picture = stored_picture(*self._graph())

@@ -11,20 +11,17 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from fabricmap import __version__
 from fabricmap.errors import FabricmapError
 from fabricmap.pipeline.service import Pipeline
-from fabricmap.pipeline.status import Status
+from fabricmap.pipeline.status import ALARMING, Status
 
 log = logging.getLogger(__name__)
 
 _TARGET_GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "age_seconds": ("Time since the source showed the published graph.", lambda s: s.age),
-    "stale": ("1 past maxAge, or before the first publication.", lambda s: s.stale),
     "placed_nodes": ("Nodes that have a place.", lambda s: s.placed),
     "unplaced_nodes": ("Nodes that have none.", lambda s: len(s.unplaced)),
     "drift": ("Changes left unmade by observeOnly or a hold.", lambda s: s.drift),
-    "held": ("1 while a plan is held.", lambda s: bool(s.hold)),
     "pinned": ("1 while rolled back.", lambda s: s.pinned is not None),
     "suspended": ("1 while unpublished.", lambda s: s.suspended),
-    "failing": ("1 if the last discovery or publication failed.", lambda s: bool(s.error)),
     "findings": ("Findings of the source and the target.", lambda s: len(s.findings)),
 }
 
@@ -80,6 +77,12 @@ class Metrics:
             for status in statuses:
                 if (value := read(status)) is not None:
                     gauge.add_metric([status.target], float(value))
+            yield gauge
+        for state in ALARMING:
+            meaning = f"1 while the target is {state}; `fabricmap status` gives the cause."
+            gauge = GaugeMetricFamily(f"fabricmap_target_{state}", meaning, labels=["target"])
+            for status in statuses:
+                gauge.add_metric([status.target], status.alarms[state])
             yield gauge
         unplaced: Tally[str] = Tally()
         for status in statuses:

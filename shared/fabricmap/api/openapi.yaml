@@ -43,7 +43,7 @@ paths:
       responses: *result
   /v1/status:
     get:
-      summary: How fresh each target is.
+      summary: Each target's state, with its causes.
       responses:
         "200":
           description: One entry for each target.
@@ -158,7 +158,7 @@ components:
         observed_at: &time {type: string, format: date-time, nullable: true}
         published_at: *time
         verified_at: *time
-        age: {type: number, nullable: true, description: Seconds since observed_at.}
+        age: {type: number, nullable: true, description: Seconds since observed_at; null if that lies in the future.}
         max_age: {type: number, nullable: true}
         stale: {type: boolean}
         placed: {type: integer}
@@ -168,7 +168,15 @@ components:
         pinned: {type: integer, nullable: true}
         suspended: {type: boolean}
         findings: &texts {type: array, items: {type: string}}
-        error: {type: string}
+        error: {type: string, description: "Of the last step, even if a retry may still mend it."}
+        failing: {type: boolean, description: "The last step failed permanently, or the last two failed."}
+        stale_cause: {type: string}
+        unused: {type: string, description: Why the scheduler will not act on what is published.}
+        incomplete: {type: string, description: The running GPU nodes that the source does not know.}
+        states:
+          description: Empty when the target is current. A later release may add to these.
+          type: array
+          items: {type: string, enum: [stale, held, failing, unused, incomplete, drift, pinned, suspended]}
     Graph:
       type: object
       required: [source, seq, digest, instances]

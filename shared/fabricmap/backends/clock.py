@@ -6,6 +6,7 @@ from collections.abc import Callable
 from fabricmap.errors import OutOfTime
 
 Clock = Callable[[], float]
+WORST_SKEW = 60  # seconds; a stored time further ahead came from a wrong clock, and proves nothing
 
 
 class Deadline:

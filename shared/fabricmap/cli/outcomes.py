@@ -82,12 +82,15 @@ class Report:
         terminal.tell_findings(assessment.findings)
         if assessment.hold:
             terminal.tell(f"held: {name}: {assessment.hold}")
+        if assessment.plan.unused:
+            terminal.tell(f"unused: {name}: {assessment.plan.unused}")
         if self._as_json:
             self._targets[name] = {
                 "changes": [change._asdict() for change in changes],
                 "placed": len(output.placed),
                 "unplaced": dict(output.unplaced),
                 "hold": assessment.hold,
+                "unused": assessment.plan.unused,
                 "findings": [finding.message for finding in assessment.findings],
             }
             return

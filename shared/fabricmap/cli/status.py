@@ -2,7 +2,7 @@
 
 import json
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict, fields
+from dataclasses import fields
 
 from fabricmap.cli import options, remote, stored
 from fabricmap.cli.changes import count
@@ -10,7 +10,7 @@ from fabricmap.cli.terminal import say, say_json
 from fabricmap.errors import BadInput, Permanent, unknown
 from fabricmap.graph.join import unplaced_findings
 from fabricmap.inputs.durations import format_duration
-from fabricmap.pipeline.status import Status, status_of
+from fabricmap.pipeline.status import ALARMING, Status, status_of
 
 _MOST_FINDINGS = 20
 
@@ -21,18 +21,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_json(parser)
     remote.add_arguments(parser)
     parser.add_argument(
-        "--check", action="store_true", help="exit 3 if a target is past maxAge, held or adrift"
+        "--check",
+        action="store_true",
+        help=f"exit 3 if a target is {', '.join(ALARMING)}, or has changes left unmade",
     )
 
 
 def run(args: Namespace) -> int:
     statuses = _from_remote(args) if args.remote else _from_store(args)
     if args.json:
-        say_json({"targets": [asdict(status) for status in statuses]})
+        say_json({"targets": [status.document() for status in statuses]})
     else:
         for status in statuses:
             _say(status)
-    return 3 if args.check and any(s.stale or s.hold or s.drift for s in statuses) else 0
+    return 3 if args.check and any(status.needs_attention for status in statuses) else 0
 
 
 def _from_store(args: Namespace) -> list[Status]:
@@ -46,6 +48,8 @@ def _from_remote(args: Namespace) -> list[Status]:
     known = {field.name for field in fields(Status)}  # a later release may tell more
     try:
         entries = json.loads(text)["targets"]
+        # The first release tells no `failing`, and calls every error that.
+        entries = [{"failing": bool(entry.get("error")), **entry} for entry in entries]
         statuses = {e["target"]: Status(**{k: e[k] for k in known & e.keys()}) for e in entries}
     except (ValueError, LookupError, TypeError, AttributeError):
         raise Permanent(f"{args.remote} does not answer as fabricmap does") from None
@@ -58,16 +62,13 @@ def _from_remote(args: Namespace) -> list[Status]:
 
 
 def _verdict(status: Status) -> tuple[str, str]:
-    conditions = {
-        "suspended": status.suspended,
-        "stale" if status.observed_at else "not published": status.stale,
-        "held": status.hold,
-        f"pinned to graph {status.pinned}": status.pinned,
-        f"{count(status.drift, 'change')} not applied": status.drift,
-        "failing": status.error,
+    spelt = {
+        "stale": "stale" if status.observed_at else "not published",
+        "pinned": f"pinned to graph {status.pinned}",
+        "drift": f"{count(status.drift, 'change')} not applied",
     }
-    words = ", ".join(word for word, applies in conditions.items() if applies)
-    colour = "red" if status.stale or status.error else "yellow" if words else "green"
+    words = ", ".join(spelt.get(state, state) for state in status.causes)
+    colour = "red" if any(status.alarms.values()) else "yellow" if words else "green"
     return words or "current", colour
 
 
@@ -85,10 +86,10 @@ def _say(status: Status) -> None:
         ("read back", status.verified_at),
         ("nodes", f"{status.placed:,} placed, {len(status.unplaced):,} unplaced"),
         *(("unplaced", each.message) for each in unplaced_findings(status.unplaced)),
-        ("held", status.hold),
         *(("finding", each) for each in status.findings[:_MOST_FINDINGS]),
         ("finding", len(status.findings) > _MOST_FINDINGS and "... --json lists all"),
-        ("error", status.error),
+        ("error", not status.failing and status.error),
+        *status.causes.items(),
     ]
     for label, text in rows:
         if text:

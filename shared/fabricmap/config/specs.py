@@ -12,6 +12,8 @@ from fabricmap.backends.secrets import platform_of
 from fabricmap.engines.base import Engine, EngineParams
 from fabricmap.errors import BadInput
 from fabricmap.graph.codec import canonical_json
+from fabricmap.graph.hostlist import expand
+from fabricmap.inputs.hosts import HostList
 from fabricmap.inputs.params import Duration, Need, Needs, Params, Place, fault_at
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_NAME_LENGTH
@@ -87,6 +89,11 @@ class Target(Params):
     engine: str = Field(description="What it publishes.")
     params: dict[str, Any] = Field({}, description="The engine's parameters.")
     observe_only: bool = Field(False, description="Plan and report, but never write.")
+    ignore: HostList | None = Field(
+        None,
+        description="A host list of GPU nodes that the source need not know. They do not make "
+        "the target `incomplete`.",
+    )
     run_on: Name | None = Field(None, description="Leave it to `fabricmap serve --site NAME`.")
 
     @property
@@ -101,6 +108,15 @@ class Target(Params):
     @cached_property
     def identity(self) -> str:
         return fingerprint(self.engine, _normal(self.settings))
+
+    @property
+    def assignment(self) -> str:
+        """Changes with what is published, or where. Unlike `destination`, equal on any machine."""
+        return fingerprint(self.source, self.identity, self.run_on)
+
+    @cached_property
+    def ignored(self) -> frozenset[str]:
+        return frozenset(expand(self.ignore) if self.ignore else ())
 
     @property
     def destination(self) -> str | None:

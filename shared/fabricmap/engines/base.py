@@ -131,6 +131,10 @@ class Engine(ABC, Generic[P, S, O, L]):
     def apply(self, plan: L) -> None:
         """Calls `context.deadline.before_write()` before each write."""
 
+    def observe_for_withdrawal(self, owned: Mapping[str, Any]) -> S:
+        """The state for `withdraw`. An engine may read more here, such as who needs its output."""
+        return self.observe(owned)
+
     def post_status(self, status: str | None) -> None:
         """Leaves this JSON where workload owners can read it; None removes it.
 

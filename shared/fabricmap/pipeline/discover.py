@@ -2,7 +2,7 @@
 
 import logging
 
-from fabricmap.backends.clock import Deadline
+from fabricmap.backends.clock import WORST_SKEW, Deadline
 from fabricmap.config import Source
 from fabricmap.config.allow import check_allowed
 from fabricmap.config.request import REQUEST_SOURCE, Work, has_inline_credentials
@@ -18,7 +18,6 @@ from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.survey import survey
 
 log = logging.getLogger(__name__)
-_WORST_SKEW = 60  # a time further ahead came from a broken clock, and covers nothing
 
 
 def discover(runtime: Runtime, name: str, due: float, seconds: float | None = None) -> None:
@@ -39,14 +38,14 @@ def discover(runtime: Runtime, name: str, due: float, seconds: float | None = No
 
     with leased(runtime, head_key(name), Head) as lease:
         began = runtime.clock()
-        if due <= lease.record.covered <= began + _WORST_SKEW:  # since the look above
+        if due <= lease.record.covered <= began + WORST_SKEW:  # since the look above
             _wake(runtime, requested)
             return
         try:
             settled, intact = look(runtime, name, source, lease.record, deadline)
         except Exception as caught:
             error = logs.expected(caught)
-            lease.update(failure=Failure.of(error, began))
+            lease.update(failure=Failure.of(error, began, lease.record.failure))
             if not isinstance(error, Transient):
                 finish(runtime.store, markers, began)
             _wake(runtime, fed)  # the last good graph still repairs drift
@@ -92,9 +91,9 @@ def look(
 
 def _is_done(runtime: Runtime, head: Head, due: float, markers: list[Marker]) -> bool:
     now, failure = runtime.clock(), head.failure
-    if due <= head.covered <= now + _WORST_SKEW:
+    if due <= head.covered <= now + WORST_SKEW:
         return True
-    if failure is None or not due <= failure.at <= now + _WORST_SKEW:
+    if failure is None or not due <= failure.at <= now + WORST_SKEW:
         return False
     if failure.kind != "transient":
         finish(runtime.store, markers, failure.at)

@@ -36,7 +36,7 @@ def resume(ledger: Ledger, target: str, force: float = 0) -> None:
 
 def is_forced(order: Order, state: TargetState, now: float) -> bool:
     """An order that waited long is void: it was given for another plan than today's."""
-    return order.force > state.forced and now < order.force + PATIENCE
+    return order.force != state.forced and abs(now - order.force) < PATIENCE
 
 
 def pinned_graph(key: str, pin: Pin, current: Graph | None) -> Graph:

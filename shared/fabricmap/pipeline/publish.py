@@ -15,6 +15,7 @@ from fabricmap.engines.base import Change, Plan
 from fabricmap.errors import FabricmapError, OutOfTime, Transient
 from fabricmap.graph import Graph
 from fabricmap.pipeline import logs, retention
+from fabricmap.pipeline.coverage import find_gaps
 from fabricmap.pipeline.guard import Past, recall
 from fabricmap.pipeline.lease import Busy, Lease, leased
 from fabricmap.pipeline.ledger import Corrupt, TooNew, target_key
@@ -78,7 +79,7 @@ def publish(runtime: Runtime, name: str, seconds: float | None = None) -> Outcom
                 lease.release()
                 runtime.enqueue_publish(name, target.engine)
                 raise Unfinished("ran out of time, and goes on in a further run") from None
-            step.end(failure=Failure.of(error, runtime.clock()))
+            step.end(failure=Failure.of(error, runtime.clock(), lease.record.failure))
             if not isinstance(error, Transient):
                 finish(runtime.store, markers, lease.record.covered)
             raise error from None
@@ -147,6 +148,7 @@ class _Step:
         if min(head.observed_at, self.until) >= self.order.awaits:  # its discovery has come
             self.changes["forced"] = self.order.force
         self._record(outcome)
+        self._record_gaps(graph, outcome.assessment)
         return outcome
 
     def end(self, failure: Failure | None) -> None:
@@ -167,7 +169,8 @@ class _Step:
 
     def _post_status(self, engine: AnyEngine, state: TargetState) -> None:
         if not self.target.observe_only:
-            status = describe(self.name, state, self.head, self.order, self.runtime.clock())
+            now = self.runtime.clock()
+            status = describe(self.name, state, self.head, self.order, now, self.target)
             try:
                 engine.post_status(json.dumps(status.brief(), indent=1))
             except FabricmapError as error:
@@ -206,6 +209,12 @@ class _Step:
             self.changes["withdrawn"] = self.order.suspended
         return outcome
 
+    def _record_gaps(self, graph: Graph, assessment: Assessment) -> None:
+        gaps = find_gaps(graph, assessment, self.target.ignored)
+        since, now = self.lease.record.unknown_since, self.runtime.clock()
+        self.changes["unknown_since"] = {n: min(since.get(n, now), now) for n in gaps.nodes}
+        self.changes["findings"] += gaps.findings
+
     def _record(self, outcome: Outcome) -> None:
         assessment, state, now = outcome.assessment, self.lease.record, self.runtime.clock()
         output, pin = assessment.output, self.order.pin
@@ -213,6 +222,8 @@ class _Step:
             "unplaced": dict(output.unplaced),
             "findings": [each for each in assessment.findings if each.kind != "unplaced"],
             "hold": assessment.hold,
+            "unused": assessment.plan.unused,
+            "unknown_since": {},
             "drift": len(assessment.plan.changes),
         }
         logs.note(
@@ -242,6 +253,7 @@ class _Step:
             "digest": version.digest if version else "",
             "observed_at": publication.observed_at,
             "verified_at": now,
+            "verified_for": self.target.assignment,
             "placed": len(output.placed),
         }
         # By content too: after a crash between the write and this record, nothing is applied.

@@ -9,7 +9,7 @@ from fabricmap.config.specs import AnyEngine
 from fabricmap.engines.base import Change, Output, Plan, State
 from fabricmap.errors import Permanent, Transient
 from fabricmap.graph import Finding, Graph
-from fabricmap.graph.join import unplaced_findings
+from fabricmap.graph.join import Node, unplaced_findings
 from fabricmap.pipeline.guard import Past, weigh
 
 Owned = Mapping[str, Any]
@@ -23,6 +23,7 @@ class Assessment:
     output: Output
     plan: Plan
     held: str = ""  # the guard's reason for keeping some removals out of the plan
+    nodes: tuple[Node, ...] = ()  # the scheduler's
 
     @property
     def hold(self) -> str:
@@ -47,17 +48,18 @@ def assess(
     output = engine.render(graph, state)
     plan = engine.plan(output, state)
     verdict = weigh(guard, past or Past(), graph, state, output, plan)
+    nodes = state.nodes or ()
     if not verdict.reason:
-        return Assessment(output, plan)
+        return Assessment(output, plan, nodes=nodes)
     if not verdict.nodes:
-        return Assessment(output, replace(plan, hold=plan.hold or verdict.reason))
+        return Assessment(output, replace(plan, hold=plan.hold or verdict.reason), nodes=nodes)
     state = replace(state, held=verdict.nodes)
     output = engine.render(graph, state)
-    return Assessment(output, engine.plan(output, state), verdict.reason)
+    return Assessment(output, engine.plan(output, state), verdict.reason, nodes)
 
 
 def assess_withdrawal(engine: AnyEngine, owned: Owned, *, forced: bool = False) -> Assessment:
-    state = replace(_observe(engine, owned), forced=forced)
+    state = replace(engine.observe_for_withdrawal(owned), owned=owned, forced=forced)
     return Assessment(Output(text=""), engine.withdraw(state))
 
 

@@ -19,13 +19,19 @@ class Failure(Record):
     kind: Literal["input", "transient", "permanent"]
     message: str
     at: float
+    repeated: bool = False  # transient, and the run before failed too
 
     @classmethod
-    def of(cls, error: FabricmapError, at: float) -> Self:
+    def of(cls, error: FabricmapError, at: float, before: "Failure | None") -> Self:
         if isinstance(error, BadInput):
             return cls(kind="input", message=str(error), at=at)
-        lasting = not isinstance(error, Transient)
-        return cls(kind="permanent" if lasting else "transient", message=str(error), at=at)
+        if isinstance(error, Transient):
+            return cls(kind="transient", message=str(error), at=at, repeated=before is not None)
+        return cls(kind="permanent", message=str(error), at=at)
+
+    @property
+    def lasting(self) -> bool:
+        return self.kind != "transient" or self.repeated
 
 
 class Holder(Record):
@@ -88,6 +94,9 @@ class TargetState(Leased):
     unplaced: dict[str, str] = {}
     findings: list[Finding] = []
     hold: str = ""
+    unused: str = ""
+    unknown_since: dict[str, float] = {}  # running GPU nodes that the source should know
+    verified_for: str = ""  # the target's `assignment` at `verified_at`
     drift: int = 0  # changes left unmade, by `observeOnly` or a hold
     owned: dict[str, Any] = {}
     guard: GuardMemory | None = None

@@ -53,7 +53,12 @@ def record_request(runtime: Runtime, work: Work, force: bool) -> Asked:
         providers={name: source.provider for name, source in work.sources.items()},
         targets={name: (target.source, target.engine) for name, target in work.targets.items()},
     )
-    ledger.update(request_key(key), Asked, lambda old: old if old and old.due > due else asked)
+    # A later slot's request stays, unless it is so far ahead that the clock was set back.
+    ledger.update(
+        request_key(key),
+        Asked,
+        lambda old: old if old and due < old.due < due + config.lease else asked,
+    )
     for name, target in work.targets.items():
         if (marker := Marker(target.source, name, key, due)) not in markers:
             runtime.store.create(marker.key, _MARKER)

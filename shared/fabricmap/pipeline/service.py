@@ -31,6 +31,7 @@ _LONGEST_DELAY = 900
 @dataclass
 class Pipeline(Runtime):
     _enqueued: set[tuple[str, float]] = field(default_factory=set)
+    _last_enqueued: float = 0
     _enqueuing: threading.Lock = field(default_factory=threading.Lock)
 
     def on_event(self, sources: Iterable[str] | None = None) -> None:
@@ -46,8 +47,9 @@ class Pipeline(Runtime):
         for name in self.config.targets:
             if self.site in (None, self.config.targets[name].run_on):
                 status = status_of(self.config, self.ledger, name, self.clock())
-                health = {"stale": int(status.stale), "held": int(bool(status.hold))}
-                logs.note(log, "target health", target=name, age=status.age or 0, **health)
+                causes = [f"{state}: {cause}" for state, cause in status.causes.items()]
+                health = {"age": status.age or 0, **status.alarms, "causes": causes}
+                logs.note(log, "target health", target=name, **health)
 
     def on_stored(self, key: str) -> None:
         """An object was written: another site's head, or an operator's order."""
@@ -147,6 +149,9 @@ class Pipeline(Runtime):
     def _enqueue_discovery(self, source: str, provider: str, due: float) -> None:
         with self._enqueuing:
             now = self.clock()
+            if now < self._last_enqueued:  # the clock was set back, so those will run too early
+                self._enqueued.clear()
+            self._last_enqueued = now
             # A slot that has ended may have run already, so it is never skipped.
             self._enqueued = {slot for slot in self._enqueued if slot[1] > now}
             if (source, due) in self._enqueued:

@@ -1,17 +1,26 @@
-"""How fresh each target is. One shape for the command, the API, the metrics and the alarms."""
+"""Each target's state, with its cause: for the command, the API, the metrics and the alarms."""
 
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from fabricmap.config import Config
+from fabricmap.backends.clock import WORST_SKEW
+from fabricmap.config import Config, Source, Target
 from fabricmap.config.request import TEXT_TARGET
 from fabricmap.errors import Permanent
+from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.join import unplaced_findings
+from fabricmap.inputs.durations import format_duration
 from fabricmap.pipeline.ledger import Ledger
 from fabricmap.pipeline.records import Head, Order, TargetState
 
+# Each raises an alarm in every Terraform module. With `drift` they fail `status --check`.
+ALARMING = ("stale", "held", "failing", "unused", "incomplete")
+STATES = (*ALARMING, "drift", "pinned", "suspended")
+
+_TIME_TO_APPEAR = 600  # a cloud may list an instance minutes after its node has joined
 _BRIEF_LINES = 20
+_BRIEF_WIDTH = 1000
 
 
 @dataclass(frozen=True)
@@ -35,16 +44,50 @@ class Status:
     pinned: int | None = None
     suspended: bool = False
     findings: list[str] = field(default_factory=list)
-    error: str = ""
+    error: str = ""  # of the last step, even if one retry may still mend it
+    failing: bool = False
+    stale_cause: str = ""
+    unused: str = ""
+    incomplete: str = ""
+
+    @property
+    def causes(self) -> dict[str, str]:
+        """Each state that the target is in, with why and what to do. Empty when it is current."""
+        causes = {
+            "stale": self.stale and (self.stale_cause or "it is older than maxAge"),
+            "held": self.hold,
+            "failing": self.failing and (self.error or "the last step failed"),
+            "unused": self.unused,
+            "incomplete": self.incomplete,
+            "drift": self.drift
+            and "the scheduler's map differs from the source; `fabricmap plan` lists the changes",
+            "pinned": self.pinned is not None
+            and f"it keeps graph {self.pinned} until `fabricmap rollback --release`",
+            "suspended": self.suspended
+            and "nothing is published until `fabricmap unpublish --release`",
+        }
+        return {state: cause for state in STATES if (cause := causes[state])}
+
+    @property
+    def alarms(self) -> dict[str, int]:
+        causes = self.causes
+        return {state: int(state in causes) for state in ALARMING}
+
+    @property
+    def needs_attention(self) -> bool:
+        return any(self.alarms.values()) or bool(self.drift)
+
+    def document(self) -> dict[str, Any]:
+        return asdict(self) | {"states": list(self.causes)}
 
     def brief(self) -> dict[str, Any]:
-        """Small at any size of cluster, and true whenever it is read."""
-        document = asdict(self)
+        """Small at any size of cluster. It is read later, so its reader must judge the age."""
+        document = self.document()
         del document["age"], document["stale"]
         reasons = [finding.message for finding in unplaced_findings(self.unplaced)]
         return document | {
             "unplaced": len(self.unplaced),
-            "findings": [line[:1000] for line in (reasons + self.findings)[:_BRIEF_LINES]],
+            "findings": [line[:_BRIEF_WIDTH] for line in (reasons + self.findings)[:_BRIEF_LINES]],
         }
 
 
@@ -54,15 +97,30 @@ def timestamp(seconds: float | None) -> str | None:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def describe(name: str, state: TargetState, head: Head, order: Order, now: float) -> Status:
-    age = None if state.observed_at is None else max(0, round(now - state.observed_at, 3))
-    too_old = age is None or (state.max_age is not None and age > state.max_age)
-    failure = state.failure or head.failure
+def describe(
+    name: str,
+    state: TargetState,
+    head: Head,
+    order: Order,
+    now: float,
+    target: Target | None = None,
+    source: Source | None = None,
+) -> Status:
+    """`target` and `source` are today's configuration, where it is known."""
+    age = None
+    if state.observed_at is not None and state.observed_at <= now + WORST_SKEW:
+        age = max(0, round(now - state.observed_at, 3))
+    active = not order.suspended
+    edited = _edited(state, head, target, None if order.pin else source)
+    stale_cause = _why_stale(state, head, order, age, edited) if active else ""
+    failures = [each for each in (state.failure, head.failure) if each]
+    # A suspended target does not follow its source.
+    lasting = [each for each in failures if each.lasting and (active or each is state.failure)]
     return Status(
         target=name,
-        source=state.source,
+        source=target.source if target else state.source,
         provider=head.provider,
-        engine=state.engine,
+        engine=target.engine if target else state.engine,
         seq=state.seq,
         digest=state.digest,
         observed_at=timestamp(state.observed_at),
@@ -70,7 +128,7 @@ def describe(name: str, state: TargetState, head: Head, order: Order, now: float
         verified_at=timestamp(state.verified_at),
         age=age,
         max_age=state.max_age,
-        stale=too_old and not order.suspended,
+        stale=bool(stale_cause),
         placed=state.placed,
         unplaced=state.unplaced,
         drift=state.drift,
@@ -78,7 +136,66 @@ def describe(name: str, state: TargetState, head: Head, order: Order, now: float
         pinned=order.pin.version.seq if order.pin else None,
         suspended=bool(order.suspended),
         findings=[finding.message for finding in (*head.findings, *state.findings)],
-        error=failure.message if failure else "",
+        error=(lasting or failures)[0].message if failures else "",
+        failing=bool(lasting),
+        stale_cause=stale_cause,
+        unused=state.unused if active else "",
+        incomplete=_why_incomplete(state, order, now, target) if active else "",
+    )
+
+
+def _edited(state: TargetState, head: Head, target: Target | None, source: Source | None) -> str:
+    """What has changed in the configuration since the publication. A record may not tell."""
+    if target and (
+        (state.source, state.engine) != (target.source, target.engine)
+        or state.verified_for not in ("", target.assignment)
+    ):
+        return "the target"
+    return "its source" if source and head.identity not in ("", source.identity) else ""
+
+
+def _why_stale(state: TargetState, head: Head, order: Order, age: float | None, edited: str) -> str:
+    if state.observed_at is None:
+        problem = "nothing has been published yet"
+    elif edited:
+        problem = f"the configuration of {edited} has changed since the last publication"
+    elif age is None:
+        return (
+            f"the last observation is dated in the future ({timestamp(state.observed_at)}), so "
+            "its age is unknown; correct the clock here or on the publisher, then run "
+            "`fabricmap apply`"
+        )
+    elif state.max_age is not None and age > state.max_age:
+        limit = format_duration(state.max_age)
+        problem = f"the scheduler's map has not been confirmed against the source for over {limit}"
+    else:
+        return ""
+    if state.failure or head.failure:
+        return f"{problem}; mend the error, then run `fabricmap apply`"
+    if state.drift:
+        remedy = "mend what holds the plan" if state.hold else "remove `observeOnly` to publish"
+        return f"{problem}; {remedy}"
+    if order.pin and not edited:
+        return f"{problem}; follow the source again with `fabricmap rollback --release`"
+    return f"{problem}; run `fabricmap apply`, and check that the schedule runs"
+
+
+def _why_incomplete(state: TargetState, order: Order, now: float, target: Target | None) -> str:
+    overdue = {n for n, since in state.unknown_since.items() if now - since >= _TIME_TO_APPEAR}
+    if target:
+        overdue -= target.ignored
+    if not overdue:
+        return ""
+    nodes = abbreviate(overdue)
+    if order.pin:
+        return (
+            f"the pinned graph has no place for these running GPU nodes: {nodes}. Follow the "
+            "source again with `fabricmap rollback --release`"
+        )
+    return (
+        f"for {format_duration(_TIME_TO_APPEAR)} or more the source has known no place for these "
+        f"running GPU nodes: {nodes}. Check its scope (regions, tags, hosts) and its names for "
+        f'them. If they need no place, add to the target: ignore: "{nodes}"'
     )
 
 
@@ -96,11 +213,13 @@ def target_names(config: Config, ledger: Ledger) -> list[str]:
 def status_of(config: Config, ledger: Ledger, name: str, now: float) -> Status:
     """A record that cannot be read is this target's error, and hides no other target."""
     try:
-        state = ledger.state(name)
-        if target := config.targets.get(name):
-            standing = {"source": target.source, "engine": target.engine, "max_age": config.max_age}
-            state = state.model_copy(update=standing)
-        head = ledger.head(state.source) if state.source else Head()
-        return describe(name, state, head, ledger.order(name), now)
+        state, target = ledger.state(name), config.targets.get(name)
+        if target:
+            state = state.model_copy(update={"max_age": config.max_age})
+        source = target.source if target else state.source
+        head = ledger.head(source) if source else Head()
+        order = ledger.order(name)
+        return describe(name, state, head, order, now, target, config.sources.get(source))
     except Permanent as error:
-        return Status(name, error=str(error))
+        cause = "its records cannot be read, so its age is unknown"
+        return Status(name, error=str(error), failing=True, stale_cause=cause)

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 
 from fabricmap.errors import FabricmapError
 from fabricmap.inputs.params import Params
@@ -21,15 +22,15 @@ class Poller:
 
     def run(self, stop: threading.Event) -> None:
         pipeline, config = self._pipeline, self._pipeline.config
-        next_tick, starting = 0.0, True
+        next_tick, starting = time.monotonic(), True
         while not stop.is_set():
             try:
                 if starting:
                     pipeline.resume_requests()
                     pipeline.on_event()
                     starting = False
-                if pipeline.clock() >= next_tick:
-                    next_tick = pipeline.clock() + config.schedule
+                if time.monotonic() >= next_tick:  # the time of day may be set back
+                    next_tick = time.monotonic() + config.schedule
                     pipeline.on_schedule()
                 self.poll()
             except FabricmapError as error:
