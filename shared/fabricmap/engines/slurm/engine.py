@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from fabricmap.engines.base import Engine, Output, State, Workload
+from fabricmap.engines.slurm.checks import check_publication, check_withdrawal
 from fabricmap.engines.slurm.controller import Script
 from fabricmap.engines.slurm.layout import Layout, Site
+from fabricmap.engines.slurm.overrides import keep_named_units
 from fabricmap.engines.slurm.params import SlurmParams
 from fabricmap.engines.slurm.planning import SlurmPlan, plan_publication, plan_withdrawal
 from fabricmap.engines.slurm.reading import host_names
@@ -44,23 +46,29 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
 
     def render(self, graph: Graph, state: SlurmState) -> SlurmOutput:
         layout = Layout(graph, self.params, self._site(graph, state))
+        topologies = layout.topologies
+        if now := state.situation:
+            topologies = keep_named_units(topologies, now.previous, now.overrides)
         return SlurmOutput(
-            text=write_file(layout.topologies, yaml=bool(self.params.topologies)),
+            text=write_file(topologies, yaml=bool(self.params.topologies)),
             placed=layout.placed,
             unplaced=layout.unplaced,
             findings=tuple(layout.findings),
-            topologies=layout.topologies,
+            topologies=topologies,
         )
 
     def plan(self, output: SlurmOutput, state: SlurmState) -> SlurmPlan:
         if not (self.params.path() and state.situation):
             return SlurmPlan()
-        return plan_publication(self.params, output.topologies, state.situation)
+        wanted, now = output.topologies, state.situation
+        plan = plan_publication(self.params, wanted, now)
+        return check_publication(plan, self.params, wanted, now, forced=state.forced)
 
     def withdraw(self, state: SlurmState) -> SlurmPlan:
         if not (self.params.path() and state.situation):
             return SlurmPlan()
-        return plan_withdrawal(self.params, state.situation)
+        plan = plan_withdrawal(self.params, state.situation)
+        return check_withdrawal(plan, self.params, state.situation, forced=state.forced)
 
     def apply(self, plan: SlurmPlan) -> None:
         if plan.changes:

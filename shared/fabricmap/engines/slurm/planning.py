@@ -1,6 +1,6 @@
 """Decides whether to write the file, whether to reconfigure, and when to do neither."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fabricmap.engines.base import Change, Grouping, Plan
 from fabricmap.engines.slurm.compare import differences, groupings, node_changes, same_order
@@ -8,8 +8,9 @@ from fabricmap.engines.slurm.controller import Action
 from fabricmap.engines.slurm.ownership import BANNER, PLACEHOLDER, all_alike, all_flat
 from fabricmap.engines.slurm.params import SlurmParams
 from fabricmap.engines.slurm.reading import host_names, read_file
+from fabricmap.engines.slurm.rules import SIZED
 from fabricmap.engines.slurm.situation import Situation
-from fabricmap.engines.slurm.topology import Topologies, Topology
+from fabricmap.engines.slurm.topology import TREE, Topologies, Topology
 from fabricmap.engines.slurm.writing import write_file
 from fabricmap.graph import Finding
 
@@ -49,15 +50,20 @@ def plan_publication(params: SlurmParams, wanted: Topologies, now: Situation) ->
         message = f"{path} lists its blocks out of fabric order; the next change reorders them"
         findings.append(Finding("block-order", message))
     hold = _why_not_write(path, params.adopt, wanted, now) if rewrite else ""
+    unused = ""
     if not hold and (now.unread or (stale and not load)):
-        remedy = now.unread or "run `scontrol reconfigure`, or set `reconfigure: true`"
-        findings.append(Finding("not-loaded", f"{path} is written, not loaded: {remedy}"))
+        remedy = "run `scontrol reconfigure`, or set `reconfigure: true`"
+        if now.unread:
+            remedy = f"{now.unread}; {now.how_to_be_read(params.plugin or TREE)}"
+        unused = f"{path} is written, not loaded: {remedy}"
+        findings.append(Finding("not-loaded", unused))
         if params.reconfigure and not rewrite:
             hold = findings.pop().message
     return SlurmPlan(
         changes=tuple(changes),
         groupings=_groupings(params, wanted, now) if rewrite else {},
         hold=hold,
+        unused=unused,
         findings=tuple(findings),
         action="adopt" if rewrite and now.keeper in ("other", "topograph") else "install",
         old=old,
@@ -147,4 +153,7 @@ def _neutral(now: Situation) -> Topologies:
     if now.yaml:
         used = {keys.get("Topology") for keys in now.report.partitions.values()}
         return all_flat({*now.written, *filter(None, used)})
-    return all_alike(now.report.plugin, now.known)
+    alike = all_alike(now.report.plugin, now.known)
+    if now.report.version < SIZED:
+        return {name: replace(topology, sizes=()) for name, topology in alike.items()}
+    return alike

@@ -8,6 +8,8 @@ from fabricmap.graph.hostlist import abbreviate
 
 # The first release with topology.yaml, empty switches, and empty or undersized blocks.
 RELAXED: Version = (25, 5)
+# The first with `BlockSizes=`. To an earlier one that line is fatal.
+SIZED: Version = (24, 5)
 
 
 def flaw(topologies: Topologies, version: Version, nodes: Container[str]) -> str:
@@ -17,6 +19,11 @@ def flaw(topologies: Topologies, version: Version, nodes: Container[str]) -> str
     for topology in topologies.values():
         for problem in _always(topology):
             return problem
+        if topology.sizes and version < SIZED:
+            return (
+                f"Slurm {version[0]}.{version[1]:02} cannot start with `BlockSizes=`, which came "
+                "in 24.05; set `plugin: topology/tree`, or upgrade Slurm"
+            )
         for problem in _before_relaxed(topology, nodes) if version < RELAXED else ():
             return (
                 f"{problem}, which Slurm loads only from 25.05 on; choose blockSizes that every "

@@ -1,12 +1,15 @@
 """What a controller's report means: whose file it is, and whether Slurm reads it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from fabricmap.engines.slurm.controller import Report
+from fabricmap.engines.slurm.overrides import Overrides, broken_overrides, read_overrides
 from fabricmap.engines.slurm.ownership import PLACEHOLDER, Keeper, keeper_of
-from fabricmap.engines.slurm.reading import read_file
+from fabricmap.engines.slurm.reading import host_names, read_file
 from fabricmap.engines.slurm.rules import RELAXED, flaw
+from fabricmap.engines.slurm.slurm_conf import SlurmConf, read_slurm_conf
 from fabricmap.engines.slurm.topology import BLOCK, CONF_NAME, TREE, Topologies
 
 
@@ -50,6 +53,25 @@ class Situation:
         return frozenset(node.name for node in self.report.nodes if node.running)
 
     @cached_property
+    def members(self) -> Mapping[str, frozenset[str]]:
+        """The nodes of each partition."""
+        partitions = self.report.partitions.items()
+        return {name: frozenset(host_names(keys.get("Nodes"))) for name, keys in partitions}
+
+    @cached_property
+    def slurm_conf(self) -> SlurmConf | None:
+        """None from the first release's script, which does not report it."""
+        return read_slurm_conf(self.report.slurm_conf) if self.report.revision > 1 else None
+
+    @cached_property
+    def overrides(self) -> Overrides:
+        return read_overrides(self.report)
+
+    @property
+    def selects_linearly(self) -> bool:
+        return self.report.settings.get("SelectType") == "select/linear"
+
+    @cached_property
     def unread(self) -> str:
         """Why Slurm would not read our file, or ""."""
         report = self.report
@@ -78,7 +100,21 @@ class Situation:
             return ""
         if not self.yaml and (plugin := topologies[CONF_NAME].plugin) != report.plugin:
             return f"it is for {plugin}, but slurm.conf has TopologyPlugin={report.plugin}"
-        for partition, keys in report.partitions.items():
-            if (name := keys.get("Topology")) and name not in topologies:
+        on_disk = self.slurm_conf.partitions if self.slurm_conf else {}
+        for partition, keys in (*report.partitions.items(), *on_disk.items()):
+            if (name := keys.get("Topology") or keys.get("topology")) and name not in topologies:
                 return f"partition {partition} uses topology {name}, which is not in `topologies`"
-        return ""
+        return broken_overrides(topologies, self.overrides)
+
+    def how_to_be_read(self, plugin: str) -> str:
+        """What mends `unread`. `plugin` is the one that a topology.conf of ours needs."""
+        report = self.report
+        if not report.role:
+            name = "topology.yaml" if self.yaml else "topology.conf"
+            return f"set `topologyConfigPath: {report.folder}/{name}`"
+        if report.role == "topology.yaml":
+            return "upgrade Slurm, or publish a topology.conf"
+        if report.has_yaml and report.version >= RELAXED:
+            return "remove topology.yaml, or publish `topologies` to it"
+        select = " and `SelectType=select/cons_tres`" if self.selects_linearly else ""
+        return f"set `TopologyPlugin={plugin}`{select} there, and restart slurmctld"

@@ -30,7 +30,7 @@ def _conf(topology: Topology) -> Iterator[str]:
         if block.label:
             yield f"# {block.name}={comment_text(block.label)}\n"
         yield f"BlockName={block.name}{_setting('Nodes', block.nodes)}\n"
-    if topology.blocks:
+    if topology.sizes:
         yield f"BlockSizes={','.join(map(str, topology.sizes))}\n"
 
 

@@ -1,0 +1,130 @@
+"""What a reconfigure would undo: it rebuilds every partition from slurm.conf."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from fabricmap.engines.slurm.reading import host_names
+from fabricmap.engines.slurm.situation import Situation
+from fabricmap.engines.slurm.slurm_conf import Settings
+from fabricmap.errors import BadInput
+from fabricmap.graph.hostlist import abbreviate
+
+_KEEP_STATE, _KEEP_ALL = "KeepPartState", "KeepPartInfo"
+# Settings that operators change by hand and that read back as written, with their defaults.
+_LISTS = {"AllowGroups": "ALL", "AllowAccounts": "ALL", "AllowQos": "ALL", "Topology": ""}
+_SHOWN = 5
+
+
+class Loss(NamedTuple):
+    what: str
+    flag: str = _KEEP_ALL  # of ReconfigFlags, which prevents it
+    grave: bool = False  # enough to hold the reconfigure
+
+
+def losses(now: Situation) -> list[Loss]:
+    """The grave ones first. None if slurm.conf could not be read whole."""
+    conf = now.slurm_conf
+    if conf is None or conf.unreadable or conf.has_flag(_KEEP_ALL):
+        return []
+    members = _Members(now)
+    found = [
+        Loss(f"bring back partition {name}, which only slurm.conf has")
+        for name in conf.partitions
+        if name not in now.report.partitions
+    ]
+    for name, live in now.report.partitions.items():
+        if (written := conf.partitions.get(name)) is None:
+            found.append(Loss(f"delete partition {name}, which is not in slurm.conf", grave=True))
+        else:
+            found += _setting_losses(name, live, written)
+            found += members.losses(name, written)
+    found = [loss for loss in found if not conf.has_flag(loss.flag)]
+    return sorted(found, key=lambda loss: not loss.grave)
+
+
+def describe(found: list[Loss], now: Situation) -> str:
+    """Ends the sentence "A reconfigure would ...", and gives the line that prevents it."""
+    what = ", and ".join(loss.what for loss in found[:_SHOWN])
+    if len(found) > _SHOWN:
+        what += f", and make {len(found) - _SHOWN} more changes to partitions"
+    flag = _KEEP_STATE if all(loss.flag == _KEEP_STATE for loss in found) else _KEEP_ALL
+    flags = ",".join([*(now.slurm_conf.reconfig_flags if now.slurm_conf else ()), flag])
+    return (
+        f"{what}. To prevent that, set `ReconfigFlags={flags}` in slurm.conf, "
+        "or make its `PartitionName=` lines agree with `scontrol show partition`"
+    )
+
+
+def _setting_losses(name: str, live: Mapping[str, str], written: Settings) -> Iterator[Loss]:
+    state, next_state = live.get("State", "UP"), written.get("state", "UP").upper()
+    if not next_state.startswith(state):  # Slurm takes DRAINED for DRAIN
+        effect = " (its queued jobs would start)" if next_state == "UP" else ""
+        what = f"change partition {name} from {state} to {next_state}{effect}"
+        yield Loss(what, _KEEP_STATE, grave=True)
+    for key, default in _LISTS.items():
+        value, next_value = live.get(key, default), written.get(key.lower(), default)
+        if set(value.lower().split(",")) != set(next_value.lower().split(",")):
+            yield Loss(f"change {key} of partition {name} to {next_value or 'the default'}")
+    limit, next_limit = live.get("MaxTime", "UNLIMITED"), written.get("maxtime", "UNLIMITED")
+    if _minutes(limit) != _minutes(next_limit):
+        yield Loss(f"change MaxTime of partition {name} from {limit} to {next_limit}")
+
+
+def _minutes(time: str) -> int | None:
+    """Any of Slurm's forms of a time limit, rounded up as Slurm does. None: there is no limit."""
+    match = re.fullmatch(r"(?:([0-9]{1,9})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})", time)
+    if not match:
+        return None
+    parts = [int(part) for part in match[2].split(":")]
+    if not match[1] and len(parts) < 3:
+        parts.insert(0, 0)
+    hours, minutes, seconds = [*parts, 0, 0][:3]
+    return (int(match[1] or 0) * 24 + hours) * 60 + minutes + -(-seconds // 60)
+
+
+class _Members:
+    """The nodes that slurm.conf gives a partition, by name or through node sets."""
+
+    def __init__(self, now: Situation) -> None:
+        self._now = now
+        self._node_sets = now.slurm_conf.node_sets if now.slurm_conf else {}
+
+    def losses(self, name: str, written: Settings) -> Iterator[Loss]:
+        try:
+            after = self._resolve(written.get("nodes", ""))
+        except BadInput:  # Slurm may read a host list that we cannot, and that is no loss
+            return
+        before, settings = self._now.members[name], self._now.report.node_settings
+        leaving = before - after
+        dynamic = {node for node in leaving if node in settings and settings[node].dynamic}
+        if dynamic:
+            what = f"take the dynamic nodes {abbreviate(dynamic)} out of partition {name}"
+            yield Loss(what, grave=True)
+        if others := leaving - dynamic:
+            yield Loss(f"take {abbreviate(others)} out of partition {name}")
+        if joining := (after & self._now.known) - before:
+            yield Loss(f"add {abbreviate(joining)} to partition {name}")
+
+    def _resolve(self, hostlist: str) -> set[str]:
+        nodes = self._named(hostlist)
+        for name in nodes & self._node_sets.keys():
+            node_set = self._node_sets[name]
+            nodes |= self._named(node_set.get("nodes", ""))
+            for feature in re.split(r"[,&|()\[\]]", node_set.get("feature", "")):
+                nodes.update(self._by_feature.get(feature, ()))
+        return nodes
+
+    def _named(self, hostlist: str) -> set[str]:
+        names = set(host_names(",".join(hostlist.split())))
+        return names | self._now.known if {"ALL", "All", "all"} & names else names
+
+    @cached_property
+    def _by_feature(self) -> Mapping[str, list[str]]:
+        nodes = defaultdict(list)
+        for node, settings in self._now.report.node_settings.items():
+            for feature in filter(None, settings.features.split(",")):
+                nodes[feature].append(node)
+        return nodes

@@ -1,0 +1,143 @@
+"""Whether jobs are placed by a topology that Slurm has loaded, and what to set if they are not."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+
+from fabricmap.engines.slurm.params import SlurmParams
+from fabricmap.engines.slurm.situation import Situation
+from fabricmap.engines.slurm.topology import CONF_NAME, TREE, Topologies, Topology
+from fabricmap.graph import Finding
+from fabricmap.graph.hostlist import abbreviate, compress
+
+_RECONFIGURE = "and run `scontrol reconfigure`"
+
+
+def usage(params: SlurmParams, wanted: Topologies, now: Situation) -> tuple[str, list[Finding]]:
+    """Why the map is unused, or ""; and each setting that makes some jobs ignore it."""
+    placed = {
+        name: nodes
+        for name, topology in wanted.items()
+        if (nodes := {node for node in topology.places if topology.has_place(node)})
+    }
+    if not placed:
+        return "", []
+    # Only a Slurm whose select/linear still reads a tree can start with both in slurm.conf.
+    if now.selects_linearly and (now.yaml or params.plugins() != {CONF_NAME: TREE}):
+        message = (
+            "`SelectType=select/linear` ignores the topology; "
+            "set `SelectType=select/cons_tres` in slurm.conf and restart slurmctld"
+        )
+        return message, [Finding("topology-ignored", message)]
+
+    users = _users(wanted, placed, now)
+    served = {
+        node for name in placed for each in users[name] for node in now.members[each] & placed[name]
+    }
+    findings, causes, usable = [], [], False
+    for name, nodes in placed.items():
+        if not users[name]:
+            findings.append(_no_partition(params, wanted[name], nodes, now))
+            if any((members & nodes) - served for members in now.members.values()):
+                causes.append(findings[-1].message)
+        elif wanted[name].plugin == TREE:
+            heeding = [each for each in users[name] if not _least_loaded(each, now)]
+            findings += _tree_settings(wanted[name], users[name], heeding, now)
+            usable = usable or bool(heeding)
+        else:
+            usable = True
+    findings = list(dict.fromkeys(findings))
+    return ". ".join(causes if usable else (each.message for each in findings)), findings
+
+
+def _users(
+    wanted: Topologies, placed: Mapping[str, Collection[str]], now: Situation
+) -> Mapping[str, list[str]]:
+    """By topology: the partitions that select it, and have a node that is placed in it."""
+    default = max(wanted.values(), key=lambda topology: topology.default).name  # or the first
+    users = defaultdict(list)
+    for partition, keys in now.report.partitions.items():
+        name = keys.get("Topology") or default
+        if name in placed and not now.members[partition].isdisjoint(placed[name]):
+            users[name].append(partition)
+    return users
+
+
+def _no_partition(
+    params: SlurmParams, topology: Topology, nodes: Collection[str], now: Situation
+) -> Finding:
+    name = topology.name
+    setting = f'Topology="{name}"' if " " in name else f"Topology={name}"
+    # A partition cannot run jobs on nodes outside its topology, so name only one that fits.
+    fitting = [
+        partition
+        for partition, members in now.members.items()
+        if members and members <= topology.places.keys()
+    ]
+    fitting.sort(key=lambda partition: "Topology" in now.report.partitions[partition])
+    spec = params.topologies.get(name)
+    if spec is None:
+        remedy = f"add {compress(nodes)} to `Nodes=` on a `PartitionName=` line"
+    elif partition := spec.partition_to_ask() or next(iter(fitting), None):
+        remedy = f"put `{setting}` on the line `PartitionName={partition}`"
+    else:
+        members = compress(topology.places)
+        remedy = f"add `PartitionName={name.replace(' ', '-')} Nodes={members} {setting}`"
+    message = f"no partition uses topology {name}; in slurm.conf, {remedy} {_RECONFIGURE}"
+    return Finding("topology-unused", message)
+
+
+def _least_loaded(partition: str, now: Situation) -> bool:
+    everywhere = _has(now, "SelectTypeParameters", "CR_LLN")
+    return everywhere or now.report.partitions[partition].get("LLN") == "YES"
+
+
+def _tree_settings(
+    tree: Topology, users: list[str], heeding: list[str], now: Situation
+) -> Iterator[Finding]:
+    """None of these affects blocks."""
+    if _has(now, "SelectTypeParameters", "CR_LLN"):
+        yield _ignored(
+            "with `CR_LLN` all jobs ignore the tree", "remove it from `SelectTypeParameters=`"
+        )
+    elif ignoring := [partition for partition in users if partition not in heeding]:
+        lines = ", ".join(f"`PartitionName={partition}`" for partition in ignoring)
+        yield _ignored(
+            f"with `LLN=YES` the jobs of {', '.join(ignoring)} ignore the tree",
+            f"set `LLN=NO` on {lines}",
+        )
+    if heeding and _has(now, "TopologyParam", "TopoOptional"):
+        yield _ignored(
+            "with `TopoOptional` only jobs that give `--switches` use the tree",
+            "remove it from `TopologyParam=`",
+        )
+    if nodes := _outweighed(tree, heeding, now):
+        yield _ignored(
+            f"{abbreviate(nodes)} differ in weight from like nodes on their leaf, "
+            "and Slurm prefers a low weight to a near node",
+            "give each leaf's nodes one `Weight=` on their `NodeName=` lines",
+        )._replace(nodes=tuple(sorted(nodes)))
+
+
+def _outweighed(tree: Topology, partitions: list[str], now: Situation) -> set[str]:
+    """Weights that only set kinds of node apart, such as CPU and GPU nodes, split no job."""
+    weights = {node: each.weight for node, each in now.report.node_settings.items()}
+    found: set[str] = set()
+    if len(set(weights.values())) < 2:
+        return found
+    kinds = {node.name: node.gpu_type for node in now.report.nodes}
+    for partition in partitions:
+        alike: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for node in filter(tree.has_place, now.members[partition] & weights.keys()):
+            alike[tree.places[node][0], kinds[node]][weights[node]].append(node)
+        for by_weight in alike.values():
+            commonest = max(sorted(by_weight), key=lambda weight: len(by_weight[weight]))
+            found.update(*(nodes for weight, nodes in by_weight.items() if weight != commonest))
+    return found
+
+
+def _has(now: Situation, key: str, word: str) -> bool:
+    return word.lower() in now.report.settings.get(key, "").lower().split(",")
+
+
+def _ignored(problem: str, remedy: str) -> Finding:
+    return Finding("topology-ignored", f"{problem}; in slurm.conf, {remedy} {_RECONFIGURE}")
