@@ -229,12 +229,11 @@ def test_other_forms_of_saved_output():
         ([], "none of its 0 instances"),
         ([instance(1, status="TERMINATED")], "none of its 1 instances is running"),
         ({"Instances": []}, "is not the output of `gcloud"),
-        ({"items": [instance(1)], "nextPageToken": "t"}, "one page of several"),
         ([instance(1), "text"], "instance 2: should be an object"),
         ([{"id": "1"}], "instance 1, name: Field required"),
         ([instance(1, networkInterfaces=7)], "instance 1, networkInterfaces"),
         ([instance(1, "c/b/" + "s" * 256)], "at most 255"),
-        ([instance(1), instance(1)], "listed twice"),
+        ([instance(1, "c/b/s"), instance(1, "c/b/t")], "listed twice"),
         ([instance(1, "c/b1/s"), instance(2, "c/b2/s")], "two places"),
     ],
 )

@@ -223,7 +223,8 @@ def test_saved_input_is_a_page_some_pages_or_their_records():
     pages = [{"data": rows, "page_token": "t"}, {"data": rows[1:], "page_token": None}]
     graph = parse(LambdaProvider, {"data": rows})
     assert [each.path for each in graph.instances] == [("l1", "s1", "c1"), ("l2", "s1", "c1")]
-    assert parse(LambdaProvider, rows) == parse(LambdaProvider, pages) == graph
+    assert parse(LambdaProvider, rows) == graph
+    assert parse(LambdaProvider, pages).instances == graph.instances
     row = {"instance_id": "a", "network_node_path": ["s", "", "l", "l"], "block_id": " b"}
     assert parse(NscaleProvider, {"results": [row]}).instances == (
         Instance("a", "", ("l", "s"), "b"),
@@ -239,7 +240,6 @@ def test_an_all_zero_cluster_is_no_domain():
 @pytest.mark.parametrize(
     ("document", "words"),
     [
-        ({"data": [placement("a", "l")], "page_token": "t"}, "later pages are missing"),
         ({"data": []}, "lists no running instance"),
         ({"items": []}, "not the output of Lambda"),
         ({"data": [{"id": "a", "networkPath": "l"}]}, r"data\[0\].networkPath: .*valid list"),

@@ -100,7 +100,7 @@ def test_coreweave_tells_halls_apart_and_needs_no_superpod():
     graph = parse(CoreWeaveProvider, *nodes, weave("e", superpod=""), weave("f", fabric=""))
     found = paths(graph)
     assert found["a"] == found["b"] and len({found[name][0] for name in "acde"}) == 4
-    assert found["c"][1:] == found["a"][1:] and found["e"][1:] == ("F",) and found["f"] == ()
+    assert found["c"][1:] == found["a"][1:] and found["e"][2:] == ("F",) and found["f"] == ()
     assert graph.by_id["f"].domain == "nvl-f"
 
 
@@ -113,7 +113,7 @@ def test_dra_reads_cliques():
         ((), "u.2"),
         ((), ""),
     ]
-    with pytest.raises(BadInput, match=f"no node has a place: label {CLIQUE} is missing on z"):
+    with pytest.raises(BadInput, match=f"no node has a place: label {CLIQUE} holds a placeh"):
         parse(DraProvider, zero)
     own = {"source": "kubernetes-label", "kubernetesLabel": {"key": "own"}}
     assert parse(DraProvider, zero, accelerator=own).by_id["z"].domain == "mine"
@@ -185,8 +185,9 @@ def test_a_live_cluster_gives_what_its_saved_nodes_give(kube):
     provider = make(KubernetesProvider, context, **params)
     assert provider.discover(Scope()).instances == ()
     kube.add_node("bare", labels={"gpu": "yes"})
-    with pytest.raises(Permanent, match="label rack is missing on bare"):
-        provider.discover(Scope())
+    assert [each.message for each in provider.discover(Scope()).findings] == [
+        "label rack is missing: bare"
+    ]
 
     labels = {"rack": "r1", "zone": "z1", "gpu": "yes"}
     kube.add_node("w1", labels=labels, provider_id="crusoe://i-1", address="10.0.0.1")

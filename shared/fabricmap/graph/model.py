@@ -11,6 +11,8 @@ from fabricmap.errors import BadInput
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.limits import MAX_NODES, MAX_TIERS
 
+PARTIAL = "partial"  # the kind of finding which says that the graph lists only some instances
+
 
 class Instance(NamedTuple):
     """One machine. Absent text is the empty string."""
@@ -87,6 +89,15 @@ class Graph:
                         f"and under {parent or 'nothing'!r}"
                     )
         return parents
+
+    @property
+    def has_topology(self) -> bool:
+        return any(instance.path or instance.domain for instance in self.instances)
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether an instance may exist though it is not listed."""
+        return any(finding.kind == PARTIAL for finding in self.findings)
 
     def node_name(self, instance: Instance) -> str:
         """What to call an instance when no scheduler says."""

@@ -15,7 +15,7 @@ from fabricmap.pipeline.ledger import Corrupt, head_key, request_key
 from fabricmap.pipeline.pending import Marker, finish, waiting
 from fabricmap.pipeline.records import Asked, Failure, Head, Version
 from fabricmap.pipeline.runtime import Runtime
-from fabricmap.pipeline.survey import survey
+from fabricmap.pipeline.survey import refuse_lost_topology, survey
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +86,8 @@ def look(
             previous = runtime.ledger.graph(name, head.current)
         except Corrupt as error:
             log.warning("%s; a new graph takes its place", error)
+    if previous is not None:
+        refuse_lost_topology(found, previous)
     return settle(found, previous, head, source, began, runtime.clock()), previous is not None
 
 

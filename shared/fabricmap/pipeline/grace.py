@@ -1,5 +1,6 @@
 """Lays a discovery over the one before, so that a flickering source removes nothing."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 from fabricmap.config import Source
@@ -28,7 +29,9 @@ def settle(
 
         found = keep_switch_ids(found, previous)
     grace = source.grace_seconds
-    if not grace or head.identity != source.identity:  # out of a new scope is not missing
+    if found.is_partial:  # one page of several says nothing of the others
+        grace = math.inf
+    elif not grace or head.identity != source.identity:  # out of a new scope is not missing
         return Settled(found)
 
     silent = {node for each in found.findings if each.kind == "unanswered" for node in each.nodes}
@@ -44,7 +47,7 @@ def settle(
         elif (before.path and not current.path) or (before.domain and not current.domain):
             since = head.blank_since.get(before.id, ended)
             asleep = not silent.isdisjoint((current.id, *current.names))
-            if began - since < (grace if asleep else min(grace, CLOUD_GRACE)):
+            if began - since < (grace if asleep or found.is_partial else min(grace, CLOUD_GRACE)):
                 blank[before.id] = since
                 instances[before.id] = _filled(current, before, parents)
     if not missing and not blank:
@@ -52,7 +55,11 @@ def settle(
 
     findings = found.findings
     if missing:
-        problem = f"no longer listed, and kept in place for up to {format_duration(grace)}"
+        problem = (
+            "not on the saved pages, and kept in place"
+            if found.is_partial
+            else f"no longer listed, and kept in place for up to {format_duration(grace)}"
+        )
         names = (previous.node_name(instances[id_]) for id_ in missing)
         findings += (Finding.about("missing", problem, names),)
     graph = replace(

@@ -8,12 +8,14 @@ from fabricmap.backends.context import Context
 from fabricmap.backends.secrets import read_secret
 from fabricmap.config import Source
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
-from fabricmap.graph import Graph
+from fabricmap.graph import Finding, Graph
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.inputs.documents import parse_yaml
 from fabricmap.inputs.params import Params
 from fabricmap.inputs.text import read_text
 from fabricmap.providers.base import Scope
+
+_BLANK = "no-topology-at-all"
 
 
 def survey(
@@ -35,22 +37,51 @@ def _survey(source: Source, context: Context, scope: Scope, credentials: Params 
     if params.accelerator:
         from fabricmap.providers.accelerator import add_domains
 
-        graph = add_domains(graph, params.accelerator, context)
+        graph = add_domains(graph, params.accelerator, context, params.ignore_values)
     if scope.nodes:
         graph = provider.narrow(graph, scope)
-    _refuse_blank(graph, params.input or f"provider {source.provider}", params.reads_a_file)
+    if not graph.has_topology:
+        graph = _judge_blank(graph, source)
     return _trim(graph, params.trim_tiers) if params.trim_tiers else graph
 
 
-def _refuse_blank(graph: Graph, origin: str, from_file: bool) -> None:
-    """A cloud with nothing running is an empty success. A blank answer is not."""
-    if from_file and not graph.instances:
-        raise BadInput(f"{origin}: lists no instances")
-    if graph.instances and not any(each.path or each.domain for each in graph.instances):
-        names = abbreviate(map(graph.node_name, graph.instances))
-        causes = "".join(f"\n{finding.message}" for finding in graph.findings[:5])
-        kind = BadInput if from_file else Permanent
-        raise kind(f"{origin}: no instance has any topology ({names}){causes}")
+def _judge_blank(graph: Graph, source: Source) -> Graph:
+    """A cloud may run nothing, or only a head node. A blank file or fabric is a mistake."""
+    params = source.settings
+    origin = params.input or f"provider {source.provider}"
+    if not graph.instances:
+        if params.reads_a_file:
+            raise BadInput(f"{origin}: lists no instances")
+        return graph
+    names = abbreviate(map(graph.node_name, graph.instances))
+    problem = f"{origin}: no instance has any topology ({names})"
+    unknown = {node for each in graph.findings if each.kind == "unknown" for node in each.nodes}
+    knows_none = unknown.issuperset(map(graph.node_name, graph.instances))
+    if params.reads_a_file or source.provider_class.cabled or knows_none:
+        raise (BadInput if params.reads_a_file else Permanent)(problem + _causes(graph))
+    advice = "that is normal while no GPU instance runs; if one does, check the source's parameters"
+    return replace(graph, findings=(*graph.findings, Finding(_BLANK, f"{problem}; {advice}")))
+
+
+def refuse_lost_topology(found: Graph, previous: Graph) -> None:
+    """A blank answer is a failure if it is about instances that had a place."""
+    if found.has_topology or not found.instances:
+        return
+    silent = {node for each in found.findings if each.kind == "unanswered" for node in each.nodes}
+    lost = [
+        previous.node_name(each)
+        for each in previous.instances
+        if (each.path or each.domain) and (each.id in found.by_id or silent & set(each.names))
+    ]
+    if lost:
+        raise Permanent(
+            f"no instance has any topology, though these had it: {abbreviate(lost)}. The last "
+            f"good graph stays; check the source's parameters and permissions{_causes(found)}"
+        )
+
+
+def _causes(graph: Graph) -> str:
+    return "".join(f"\n{each.message}" for each in graph.findings[:5] if each.kind != _BLANK)
 
 
 def _trim(graph: Graph, tiers: int) -> Graph:

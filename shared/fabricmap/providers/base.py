@@ -27,6 +27,11 @@ class ProviderParams(Params):
     accelerator: AcceleratorParams | None = Field(
         None, description="Take accelerator domains from here, in place of the provider's own."
     )
+    ignore_values: list[str] = Field(
+        [],
+        description="Your own placeholders: values that name no switch or domain where a cloud or "
+        "a node label gives them. `null`, `none`, `n/a`, `unknown` and `no-imds-data` never do.",
+    )
 
     @property
     def reads_a_file(self) -> bool:

@@ -10,23 +10,12 @@ from fabricmap.backends.http import JsonApi, Refused
 from fabricmap.backends.paging import pages
 from fabricmap.backends.urls import Url
 from fabricmap.errors import BadInput
-from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph import Finding, Instance
 from fabricmap.inputs.params import Need
 from fabricmap.inputs.text import Text, read_text
-from fabricmap.providers.accelerator.cliques import NO_CLUSTER
-from fabricmap.providers.base import Credentials, Provider, ProviderParams, Scope
-from fabricmap.providers.listings import (
-    UUID,
-    Id,
-    Name,
-    Page,
-    Record,
-    Secret,
-    distinct,
-    leaf_first,
-    live_graph,
-    regions_of,
-)
+from fabricmap.providers.base import Credentials, ProviderParams, Scope
+from fabricmap.providers.listings import JsonPage, ListingProvider, Page, regions_of
+from fabricmap.providers.records import UUID, Id, Name, Record, Secret, distinct
 
 TOPOLOGY = "/api/v1/topology/instance"
 _TOKEN_FILE = "/var/run/secrets/lambda.ai/serviceaccount/token"
@@ -65,7 +54,7 @@ class _NvLink(Record):
     clique_id: Name | None = None
 
     def domain(self) -> str:
-        if not self.domain_id or self.domain_id == NO_CLUSTER:
+        if not self.domain_id:
             return ""
         return ".".join(filter(None, (self.domain_id, self.clique_id)))
 
@@ -99,13 +88,14 @@ class _Machines(_Paged):
     data: list[_Machine] | None
 
 
-class _Placements(_Paged, Page):
+class _Placements(_Paged, JsonPage):
     listed_under = "data"
+    token_key = "page_token"
     data: list[_Placement] | None
 
     def instances(self, region: str = "") -> Iterator[Instance]:
         for each in self.data or ():
-            path = leaf_first(hop.id for hop in each.path or ())
+            path = tuple(hop.id or "" for hop in each.path or ())
             yield Instance(each.id, region, path, each.nvlink.domain() if each.nvlink else "")
 
 
@@ -120,14 +110,17 @@ class _Minted(Record):
 P = TypeVar("P", bound=_Paged)
 
 
-class LambdaProvider(Provider[LambdaParams]):
+class LambdaProvider(ListingProvider[LambdaParams]):
     Params = LambdaParams
     Credentials = LambdaCredentials
+    api = "the Lambda API"
+    id_pattern = UUID
+    save_with = f"Lambda's GET {TOPOLOGY}"
 
-    def parse(self, text: Text) -> Graph:
-        return _Placements.saved(text, f"Lambda's GET {TOPOLOGY}", UUID)
+    def read_pages(self, text: Text) -> Iterator[Page]:
+        return _Placements.saved(text, self.save_with)
 
-    def discover(self, scope: Scope) -> Graph:
+    def fetch_pages(self, scope: Scope) -> Iterator[Page]:
         if self.credentials is None:
             raise BadInput(
                 "lambdai needs credentials: workspaceId, and a token or workload identity"
@@ -136,7 +129,6 @@ class LambdaProvider(Provider[LambdaParams]):
         self._sign_in(api)
         regions = regions_of(scope, self.params.regions)
         machines: dict[str, _Machine] = {}
-        findings = []
         if not (scope.nodes and regions):
             try:
                 listed = self._list(api, _Machines, "/api/v1/instances", {})
@@ -144,22 +136,19 @@ class LambdaProvider(Provider[LambdaParams]):
             except Refused as error:
                 if error.status not in (400, 403, 404):
                     raise
-                findings.append(Finding("unnamed", f"nodes match by instance id alone: {error}"))
+                problem = f"nodes match by instance id alone: {error}"
+                yield Page(findings=[Finding("unnamed", problem)])
         regions = regions or sorted({m.region.name for m in machines.values() if m.region})
         if not regions:
             raise BadInput(f"{api.name} lists no instance to learn a region from: give `regions`")
         query = {"page_size": scope.page_size or 200}
-        instances = (
-            _named(instance, machines.get(instance.id))
-            for region in regions
-            for page in self._list(api, _Placements, TOPOLOGY, {**query, "region": region})
-            for instance in page.instances(region)
-        )
-        return live_graph(api.name, instances, UUID, findings)
+        for region in regions:
+            for page in self._list(api, _Placements, TOPOLOGY, {**query, "region": region}):
+                yield Page([_named(each, machines.get(each.id)) for each in page.instances(region)])
 
     def _api(self, denied: str) -> JsonApi:
         url, deadline = self.params.url or "", self.context.deadline
-        return JsonApi("the Lambda API", url, deadline, ca_file=self.params.ca_file, denied=denied)
+        return JsonApi(self.api, url, deadline, ca_file=self.params.ca_file, denied=denied)
 
     def _list(self, api: JsonApi, kind: type[P], path: str, query: dict[str, Any]) -> Iterator[P]:
         def fetch(token: str) -> tuple[P, str]:

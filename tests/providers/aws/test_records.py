@@ -4,10 +4,11 @@ import json
 
 import pytest
 
+from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput
 from fabricmap.graph import Instance
 from fabricmap.inputs.text import decode_text
-from fabricmap.providers.aws.records import parse_saved
+from fabricmap.providers.aws import AwsProvider
 
 RECORD = {
     "InstanceId": "i-1",
@@ -16,6 +17,7 @@ RECORD = {
     "CapacityBlockId": "cr-1",
 }
 PARSED = (Instance("i-1", "us-east-1", ("nn-leaf", "nn-top"), "cr-1"),)
+parse_saved = AwsProvider(AwsProvider.Params.parse({}), Context()).parse
 
 
 def parse(document):
@@ -59,7 +61,7 @@ def test_one_page_of_several_is_reported():
         ([RECORD | {"NetworkNodes": [None]}], "list of ids"),
         ([RECORD | {"CapacityBlockId": 7}], "CapacityBlockId"),
         ([RECORD | {"CapacityBlockId": "a\nb"}], "CapacityBlockId"),
-        ([RECORD, RECORD], "listed twice"),
+        ([RECORD, RECORD | {"CapacityBlockId": "cr-2"}], "listed twice"),
         ([RECORD | {"NetworkNodes": ["a", "b", "a"]}], "two places"),
         ("INSTANCES i-1", "--output json"),
     ],

@@ -49,7 +49,6 @@ def test_neither_order_nor_a_new_block_renames_anything():
 @pytest.mark.parametrize(
     ("document", "words"),
     [
-        ({"data": {"items": [CLI]}, "opc-next-page": "more"}, "--all"),
         ({"data": [{"id": "ocid1.instance.x", "display-name": "a"}]}, "compute-host list"),
         ({"data": {"items": [CLI, "a"]}}, "compute-host list"),
         ({"data": None}, "compute-host list"),

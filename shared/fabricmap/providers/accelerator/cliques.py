@@ -7,10 +7,11 @@ from fabricmap.errors import BadInput
 from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_NODES
+from fabricmap.providers.placeholders import NIL_UUID
 
 QUERY = ("nvidia-smi", "--query-gpu=fabric.clusterUuid,fabric.cliqueId", "--format=csv,noheader")
 ANNOTATION = "topograph.run/cluster-id"  # on a Node; empty when its GPUs are in no clique
-NO_CLUSTER = "00000000-0000-0000-0000-000000000000"  # from GPUs without multi-node NVLink
+NO_CLUSTER = NIL_UUID  # from GPUs without multi-node NVLink
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _ABSENT = r"\[?(?:n/a|not supported)\]?"

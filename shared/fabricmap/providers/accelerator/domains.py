@@ -10,18 +10,18 @@ from fabricmap.backends.cluster.nodes import annotations_of, labels_of, node_of
 from fabricmap.backends.cluster.params import ClusterParams
 from fabricmap.backends.context import Context
 from fabricmap.backends.shell.sweep import sweep
-from fabricmap.errors import BadInput, Permanent, Transient
+from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding, Graph
 from fabricmap.graph.join import Node, join
 from fabricmap.inputs.text import read_text
 from fabricmap.providers.accelerator.cliques import (
     ANNOTATION,
-    NO_CLUSTER,
     QUERY,
     clique_of,
     outputs_by_host,
 )
 from fabricmap.providers.accelerator.params import AcceleratorParams
+from fabricmap.providers.placeholders import Placeholders
 
 _NO_GPU = (6, 127)  # nvidia-smi found no device, or is not installed
 
@@ -31,18 +31,22 @@ class _Told(NamedTuple):
     findings: list[Finding]
 
 
-def add_domains(graph: Graph, params: AcceleratorParams, context: Context) -> Graph:
+def add_domains(
+    graph: Graph, params: AcceleratorParams, context: Context, ignore_values: Iterable[str] = ()
+) -> Graph:
     """Contacts no host but the graph's own. Those that stay silent are found "unanswered"."""
+    placeholders = Placeholders(ignore_values)
     if params.source == "none" or not graph.instances:
         told = _Told({}, [])
     elif params.source == "kubernetes-label" or params.reads_cluster:
-        told = _from_nodes(graph, params, context)
+        told = _from_nodes(graph, params, context, placeholders)
     elif params.input:
         told = _from_saved(graph, params.input)
     else:
         told = _from_hosts(graph, params, context)
+    domains = {id_: placeholders.domain(domain) for id_, domain in told.domains.items()}
     instances = tuple(
-        instance._replace(domain=told.domains.get(instance.id, ""), subdomain="")
+        instance._replace(domain=domains.get(instance.id, ""), subdomain="")
         for instance in graph.instances
     )
     return replace(graph, instances=instances, findings=(*graph.findings, *sorted(told.findings)))
@@ -57,7 +61,8 @@ def _from_hosts(graph: Graph, params: AcceleratorParams, context: Context) -> _T
         if output.strip() and "No devices were found" not in output
     }
     if not outputs:
-        raise Permanent("no host that answered has a GPU, and nvidia-smi in its PATH")
+        error = Permanent("no host that answered has a GPU, and nvidia-smi in its PATH")
+        return _Told({}, [_excused(graph, error), *answers.findings("nvidia-smi")])
     return _read_cliques(graph, outputs, answers.findings("nvidia-smi"))
 
 
@@ -95,14 +100,19 @@ def _read_cliques(graph: Graph, outputs: dict[str, str], findings: list[Finding]
     return _Told(domains, findings)
 
 
-def _from_nodes(graph: Graph, params: AcceleratorParams, context: Context) -> _Told:
+def _from_nodes(
+    graph: Graph, params: AcceleratorParams, context: Context, placeholders: Placeholders
+) -> _Told:
     # That package's providers import the interface, which imports this package.
-    from fabricmap.providers.labels.saved import saved_nodes
+    from fabricmap.providers.labels.saved import COMMAND, saved_nodes
+    from fabricmap.providers.listings import one_page_only
 
     label = params.kubernetes_label if params.source == "kubernetes-label" else None
     pages: Iterable[Iterable[Object]]
+    findings = []
     if params.input:
-        pages = [saved_nodes(read_text(params.input))]
+        nodes, more = saved_nodes(text := read_text(params.input))
+        pages, findings = [nodes], [one_page_only(text, more, COMMAND)] if more else []
     else:
         pages = connect(params.cluster or ClusterParams(), context).pages(NODES)
     values = {
@@ -114,19 +124,29 @@ def _from_nodes(graph: Graph, params: AcceleratorParams, context: Context) -> _T
     }
     matched = join(graph, list(values)).matched
     ours = [(matched[node.name], value) for node, value in values.items() if node.name in matched]
-    domains = {instance.id: _domain(value) for instance, value in ours if value is not None}
+    domains = {
+        instance.id: placeholders.domain(value.strip())
+        for instance, value in ours
+        if value is not None
+    }
     among = f"none of the {len(ours):,} Kubernetes nodes that match the source's hosts"
     if label:
         if not any(domains.values()):
             problem = f"{among} has a domain in the label {label.key}"
-            raise BadInput(f"{params.input}: {problem}") if params.input else Permanent(problem)
-        return _Told(domains, [])
-    if not domains:
-        raise Transient(f"{among} has the annotation {ANNOTATION} yet; does the node agent run?")
-    silent = [graph.node_name(instance) for instance, value in ours if value is None]
-    problem = f"the node agent has not written {ANNOTATION}"
-    return _Told(domains, [Finding.about("unanswered", problem, silent)] if silent else [])
+            if params.input:
+                raise BadInput(f"{params.input}: {problem}")
+            findings.append(_excused(graph, Permanent(problem)))
+    elif not domains:
+        problem = f"{among} has the annotation {ANNOTATION} yet; does the node agent run?"
+        findings.append(_excused(graph, Transient(problem)))
+    elif silent := [graph.node_name(instance) for instance, value in ours if value is None]:
+        problem = f"the node agent has not written {ANNOTATION}"
+        findings.append(Finding.about("unanswered", problem, silent))
+    return _Told(domains, findings)
 
 
-def _domain(value: str) -> str:
-    return "" if value.strip().startswith(NO_CLUSTER) else value.strip()
+def _excused(graph: Graph, error: FabricmapError) -> Finding:
+    """Finding no domain is an error, unless no GPU instance may be running at all."""
+    if graph.has_topology:
+        raise error
+    return Finding("no-clique", str(error))

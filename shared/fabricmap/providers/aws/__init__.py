@@ -1,15 +1,16 @@
 """EC2 instance topology."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 from pydantic import Field, SecretStr, StringConstraints, model_validator
 
 from fabricmap.backends.adapters import load_adapter
-from fabricmap.graph import Graph
 from fabricmap.inputs.params import Need, Needs
 from fabricmap.inputs.text import Text
-from fabricmap.providers.aws.records import REGION, parse_saved
-from fabricmap.providers.base import Credentials, Provider, ProviderParams, Scope
+from fabricmap.providers.aws.records import COMMAND, INSTANCE_ID, REGION, page_of, read_saved
+from fabricmap.providers.base import Credentials, ProviderParams, Scope
+from fabricmap.providers.listings import ListingProvider, Page
 
 __all__ = ["AwsProvider"]
 
@@ -56,13 +57,16 @@ class AwsCredentials(Credentials):
         return self
 
 
-class AwsProvider(Provider[AwsParams]):
+class AwsProvider(ListingProvider[AwsParams]):
     """Tiers are `NetworkNodes` reversed; the domain is an UltraServer's `CapacityBlockId`."""
 
     Params = AwsParams
     Credentials = AwsCredentials
+    api = "EC2"
+    id_pattern = INSTANCE_ID
+    save_with = f"{COMMAND}, without --max-items or --no-paginate"
 
-    def discover(self, scope: Scope) -> Graph:
+    def fetch_pages(self, scope: Scope) -> Iterator[Page]:
         filters: dict[str, list[str]] = {
             f"tag:{key}": [values] if isinstance(values, str) else values
             for key, values in self.params.tags.items()
@@ -70,13 +74,13 @@ class AwsProvider(Provider[AwsParams]):
         if self.params.instance_types:
             filters["instance-type"] = self.params.instance_types
         ec2 = load_adapter(f"{__name__}.ec2", "aws")
-        graph: Graph = ec2.discover(
-            self.params.regions, filters, scope, self.context.deadline, self._keys()
-        )
-        return graph
+        deadline = self.context.deadline
+        listed = ec2.list_instances(self.params.regions, filters, scope, deadline, self._keys())
+        yield page_of(listed, self.placeholders)
 
-    def parse(self, text: Text) -> Graph:
-        return parse_saved(text)
+    def read_pages(self, text: Text) -> Iterator[Page]:
+        listed, more = read_saved(text)
+        yield page_of(listed, self.placeholders)._replace(more=more)
 
     def _keys(self) -> dict[str, Any] | None:
         if (given := self.credentials) is None:

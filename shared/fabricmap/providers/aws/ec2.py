@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 from botocore import xform_name
@@ -13,9 +12,9 @@ from fabricmap.backends.aws import Refused, calling, client
 from fabricmap.backends.clock import Deadline
 from fabricmap.backends.paging import pages
 from fabricmap.errors import BadInput, OutOfTime, Transient
-from fabricmap.graph import Graph, Instance
+from fabricmap.graph import Instance
 from fabricmap.providers.aws.listing import trim_listing
-from fabricmap.providers.aws.records import INSTANCE_ID, REGION, Record, graph_of
+from fabricmap.providers.aws.records import INSTANCE_ID, REGION, Record
 from fabricmap.providers.base import Scope
 
 # The most that DescribeInstanceTopology takes. DescribeInstances would give 1,000, but an
@@ -26,13 +25,13 @@ _ATTEMPTS = 6
 Filters = Mapping[str, Sequence[str]]
 
 
-def discover(
+def list_instances(
     regions: Sequence[str],
     filters: Filters,
     scope: Scope,
     deadline: Deadline,
     keys: Mapping[str, str | None] | None,
-) -> Graph:
+) -> list[tuple[Instance, Record]]:
     wanted: dict[str, list[str] | None] = dict.fromkeys(regions or [""])
     if scope.nodes:
         wanted = _requested(scope, list(wanted))
@@ -42,9 +41,13 @@ def discover(
         ec2 = client("ec2", region or None, deadline=deadline, attempts=_ATTEMPTS, keys=keys)
         return _Region(ec2, page_size).survey(filters, wanted[region])
 
+    listed: list[tuple[Instance, Record]] = []
     with ThreadPoolExecutor(4) as pool:
-        listed = chain.from_iterable(pool.map(survey, wanted))
-        return graph_of({instance.id: (instance, record) for instance, record in listed}.values())
+        for found in pool.map(survey, wanted):
+            # A request may name the SDK's own region too. That is no repeat of EC2's.
+            known = {instance.id for instance, _ in listed}
+            listed += [pair for pair in found if pair[0].id not in known]
+    return listed
 
 
 def _requested(scope: Scope, defaults: list[str]) -> dict[str, list[str] | None]:

@@ -1,4 +1,4 @@
-"""From `DescribeInstanceTopology` records, live or saved, to the graph."""
+"""From `DescribeInstanceTopology` records, live or saved, to instances."""
 
 import re
 import sys
@@ -6,59 +6,55 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fabricmap.errors import BadInput
-from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph import Finding, Instance
 from fabricmap.inputs.documents import parse_json
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_NAME_LENGTH, MAX_NODES
+from fabricmap.providers.listings import Page
+from fabricmap.providers.placeholders import Placeholders
 
 INSTANCE_ID = r"i-(?:[0-9a-f]{8}|[0-9a-f]{17})"
 REGION = re.compile(r"[a-z]{2,4}(?:-[a-z]{1,16}){1,3}-[0-9]{1,2}")
 _ULTRASERVER_TYPE = re.compile(r"p6e-gb|trn[0-9]u\.")
-_COMMAND = "`aws ec2 describe-instance-topology --output json`"
+COMMAND = "`aws ec2 describe-instance-topology --output json`"
 
 Record = Mapping[str, Any]
 
 
-def graph_of(listed: Iterable[tuple[Instance, Record]], *findings: Finding) -> Graph:
+def page_of(listed: Iterable[tuple[Instance, Record]], placeholders: Placeholders) -> Page:
     """Places each instance by its record, which is empty if EC2 gave none."""
     instances, without_domain = [], []
     for instance, record in listed:
         path = tuple(sys.intern(node.strip()) for node in record.get("NetworkNodes") or ())[::-1]
         domain = (record.get("CapacityBlockId") or "").strip()
         instances.append(instance._replace(path=path, domain=domain))
-        if not domain and _ULTRASERVER_TYPE.match(record.get("InstanceType") or ""):
+        if domain in placeholders and _ULTRASERVER_TYPE.match(record.get("InstanceType") or ""):
             without_domain.append(instance.names[0] if instance.names else instance.id)
-    if without_domain:
-        problem = "EC2 names no UltraServer yet, as happens just after a launch, for"
-        findings += (Finding.about("no-domain", problem, without_domain),)
-    return Graph.of(instances, findings, id_pattern=INSTANCE_ID)
+    problem = "EC2 names no UltraServer yet, as happens just after a launch, for"
+    findings = [Finding.about("no-domain", problem, without_domain)] if without_domain else []
+    return Page(instances, findings)
 
 
-def parse_saved(text: Text) -> Graph:
+def read_saved(text: Text) -> tuple[list[tuple[Instance, Record]], str]:
+    """Each instance with its record, and the key that says later pages exist, if any does."""
     try:
         document = parse_json(text)
     except BadInput as error:
-        raise BadInput(f"{error}; save the output of {_COMMAND}") from None
+        raise BadInput(f"{error}; save the output of {COMMAND}") from None
     # `--query Instances` leaves only the list.
     answer = document if isinstance(document, dict) else {"Instances": document}
     records = answer.get("Instances")
     if not isinstance(records, list):
-        raise text.fault(f"has no list `Instances`; save the output of {_COMMAND}")
+        raise text.fault(f"has no list `Instances`; save the output of {COMMAND}")
     if not records:
         raise text.fault("lists no instances; check the region and the filters")
     if len(records) > MAX_NODES:
         raise text.fault(f"{len(records):,} instances are over the limit of {MAX_NODES:,}")
     for number, record in enumerate(records):
         if problem := _problem(record):
-            raise text.fault(f"Instances[{number}]: {problem}; save the output of {_COMMAND}")
-    findings = []
-    if answer.get("NextToken"):
-        problem = "has a NextToken, so it is only one page; save it without --max-items"
-        findings.append(Finding("partial", f"{text.origin} {problem} or --no-paginate"))
-    try:
-        return graph_of(((_identify(record), record) for record in records), *findings)
-    except BadInput as error:
-        raise text.fault(str(error)) from None
+            raise text.fault(f"Instances[{number}]: {problem}; save the output of {COMMAND}")
+    more = "NextToken" if answer.get("NextToken") else ""
+    return [(_identify(record), record) for record in records], more
 
 
 def _identify(record: Record) -> Instance:

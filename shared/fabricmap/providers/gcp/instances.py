@@ -1,4 +1,4 @@
-"""Turns Compute Engine's instance records, from the API or from gcloud, into a graph."""
+"""Reads Compute Engine's instance records, from the API or from gcloud."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -16,11 +16,15 @@ from pydantic import (
 )
 
 from fabricmap.errors import BadInput
-from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph import Finding, Instance
 from fabricmap.inputs.documents import parse_json
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_NAME_LENGTH, MAX_NODES
 from fabricmap.providers.gcp.params import ANY_VALUE, GcpParams
+from fabricmap.providers.listings import Page
+from fabricmap.providers.placeholders import Placeholders
+
+COMMAND = "`gcloud compute instances list --format=json`"
 
 Name = Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH)]
 
@@ -55,21 +59,20 @@ class _Record(_Part):
     )
 
 
-def saved_records(text: Text) -> list[Any]:
-    """Of `gcloud compute instances list` or `describe` with `--format=json`, or of one API page."""
-    records = parse_json(text)
+def saved_records(text: Text) -> tuple[list[Any], str]:
+    """Of gcloud's `list` or `describe`, or of one API page with the key that says more exist."""
+    records, more = parse_json(text), ""
     if isinstance(records, dict):
-        if records.get("nextPageToken"):
-            raise text.fault("is one page of several; save gcloud's output, which has them all")
+        more = "nextPageToken" if records.get("nextPageToken") else ""
         records = [records] if "name" in records else records.get("items")
     if not isinstance(records, list):
-        raise text.fault("is not the output of `gcloud compute instances list --format=json`")
+        raise text.fault(f"is not the output of {COMMAND}")
     if len(records) > MAX_NODES:
         raise text.fault(f"{len(records):,} instances are over the limit of {MAX_NODES:,}")
-    return records
+    return records, more
 
 
-def graph_of(records: Iterable[Any], params: GcpParams) -> Graph:
+def page_of(records: Iterable[Any], params: GcpParams, placeholders: Placeholders) -> Page:
     @cache
     def spans_hosts(machine_type: str) -> bool:
         patterns = params.domain_machine_types
@@ -81,10 +84,11 @@ def graph_of(records: Iterable[Any], params: GcpParams) -> Graph:
         if _in_scope(record, params):
             instances.append(_instance(record, spans_hosts(last_part(record.machine_type))))
     findings = []
-    if unplaced := [each.names[0] for each in instances if not each.path]:
+    blank = {path for path in {e.path for e in instances} if all(s in placeholders for s in path)}
+    if unplaced := {each.names[0] for each in instances if each.path in blank}:
         problem = "Compute Engine tells no topology (machine type or placement policy) for"
         findings.append(Finding.about("no-topology", problem, unplaced))
-    return Graph.of(instances, findings, id_pattern="[0-9]{1,20}")
+    return Page(instances, findings)
 
 
 def last_part(path: str | None) -> str:
@@ -122,7 +126,7 @@ def _instance(record: _Record, spans_hosts: bool) -> Instance:
     return Instance(
         id=str(record.id or record.name),
         region=last_part(record.zone),
-        path=tuple(filter(None, (place.subblock, place.block, place.cluster))),
+        path=(place.subblock or "", place.block or "", place.cluster or ""),
         domain=place.subblock if place.subblock and spans_hosts else "",
         names=tuple(filter(None, (record.name, record.hostname))),
         # Only the first interface: GPU networks may repeat the ranges of other VPCs.

@@ -24,7 +24,7 @@ from fabricmap.providers.infiniband.params import (
     ScanParams,
 )
 from fabricmap.providers.infiniband.scan import Entry, Scan
-from fabricmap.providers.listings import Fault
+from fabricmap.providers.records import Fault
 
 P = TypeVar("P", bound=ScanParams)
 

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
@@ -14,14 +14,14 @@ from fabricmap.backends.cluster.nodes import is_ready, labels_of, node_of, regio
 from fabricmap.backends.cluster.params import ClusterParams
 from fabricmap.backends.cluster.selectors import NodeSelector, has_labels, selector_text
 from fabricmap.errors import Permanent
-from fabricmap.graph import Finding, Graph, Instance
-from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph import Finding, Instance
 from fabricmap.inputs.params import Need, Needs
 from fabricmap.inputs.text import Text
 from fabricmap.providers.accelerator.params import inherit_cluster
-from fabricmap.providers.base import Provider, ProviderParams, Scope
-from fabricmap.providers.labels.saved import saved_nodes
-from fabricmap.providers.listings import Fault
+from fabricmap.providers.base import ProviderParams, Scope
+from fabricmap.providers.labels.saved import COMMAND, saved_nodes
+from fabricmap.providers.listings import ListingProvider, Page
+from fabricmap.providers.records import Fault
 
 Tiers = tuple[str, ...]
 
@@ -71,31 +71,39 @@ class _Row(NamedTuple):
     instance: Instance
     place: Place
     created: str
+    problem: str  # what is wrong with the label that it lacks
 
 
 P = TypeVar("P", bound=LabelParams)
 
 
-class LabelProvider(Provider[P]):
+class LabelProvider(ListingProvider[P]):
+    api = "Kubernetes"
+    save_with = COMMAND
     bare_ids: ClassVar[bool] = False  # a value is its own id, where no other switch has it
 
     @abstractmethod
-    def place(self, labels: Mapping[str, str]) -> Place: ...
+    def place(self, labels: Mapping[str, str]) -> Place:
+        """A label that holds a placeholder is given as "". One that holds nothing is left out."""
 
-    def parse(self, text: Text) -> Graph:
-        wanted = self.params.node_selector
-        rows = self._rows(n for n in saved_nodes(text) if has_labels(labels_of(n), wanted))
+    def read_pages(self, text: Text) -> Iterator[Page]:
+        nodes, more = saved_nodes(text)
+        rows = self._rows(n for n in nodes if has_labels(labels_of(n), self.params.node_selector))
         if not rows:
             raise text.fault("nodeSelector or requireReady leaves none of its nodes")
-        return self._graph(rows, Scope(), text.fault)
+        findings = self._check(rows, Scope(), text.fault)
+        if findings and not any(any(row.place.tiers) or row.place.domain for row in rows):
+            raise text.fault(f"no node has a place: {_in_words(findings)}")
+        yield self._page(rows, findings)._replace(more=more)
 
-    def discover(self, scope: Scope) -> Graph:
+    def fetch_pages(self, scope: Scope) -> Iterator[Page]:
         cluster = connect(self.params.cluster, self.context)
         pages = cluster.pages(NODES, selector=selector_text(self.params.node_selector))
-        return self._graph(self._rows(item for page in pages for item in page), scope, Permanent)
+        rows = self._rows(item for page in pages for item in page)
+        yield self._page(rows, self._check(rows, scope, Permanent))
 
     def _rows(self, items: Iterable[Object]) -> list[_Row]:
-        rows = []
+        rows, keys = [], self.params.read_labels()
         for item in items:
             metadata = item["metadata"]
             if metadata.get("deletionTimestamp"):
@@ -109,64 +117,67 @@ class LabelProvider(Provider[P]):
                 names=(node.name, *node.hostnames),
                 addresses=node.addresses,
             )
-            place = self.place(labels_of(item))
-            rows.append(_Row(instance, place, metadata.get("creationTimestamp") or ""))
+            given = labels_of(item)
+            labels = {
+                key: "" if given[key] in self.placeholders else given[key]
+                for key in keys
+                if given.get(key)
+            }
+            place = self.place(labels)
+            problem = "holds a placeholder" if place.lacks in labels else "is missing"
+            rows.append(_Row(instance, place, metadata.get("creationTimestamp") or "", problem))
         return rows
 
-    def _graph(self, rows: list[_Row], scope: Scope, fault: Fault) -> Graph:
-        findings = self._check(rows, scope, fault)
+    def _page(self, rows: list[_Row], findings: list[Finding]) -> Page:
         paths = self._paths(rows)
-        uses = Counter(row.instance.id for row in rows)
+        id_of = {row.instance.names[0]: row.instance.id for row in rows}
+        uses = Counter(id_of.values())
         instances = [
             instance._replace(
                 id=instance.id if uses[instance.id] == 1 else instance.names[0],
                 path=paths[place.tiers],
                 domain=place.domain,
             )
-            for instance, place, _ in rows
+            for instance, place, *_ in rows
         ]
-        if clones := [row.instance.names[0] for row in rows if uses[row.instance.id] > 1]:
+        if clones := [name for name, id_ in id_of.items() if uses[id_] > 1]:
             problem = "nodes share an instance id, so each goes by its name"
-            findings.append(Finding.about("duplicate", problem, clones))
-        return Graph.of(instances, findings)
+            findings = [*findings, Finding.about("duplicate", problem, clones)]
+        return Page(instances, findings)
 
     def _check(self, rows: list[_Row], scope: Scope, fault: Fault) -> list[Finding]:
         asked = {name for pair in scope.node_names.items() for name in pair}
-        lacking = defaultdict(list)
-        for instance, place, _ in rows:
+        lacking = defaultdict(set)
+        for instance, place, _, problem in rows:
             if place.lacks and not (asked and asked.isdisjoint((instance.id, *instance.names))):
-                lacking[place.lacks].append(instance.names[0])
-        problems = "; ".join(
-            f"label {key} is missing on {abbreviate(names)}"
-            for key, names in sorted(lacking.items())
-        )
-        if lacking and self.params.on_missing_label == "fail":
-            raise fault(problems)
-        if lacking and not any(row.place.tiers or row.place.domain for row in rows):
-            raise fault(f"no node has a place: {problems}")
-        return [
-            Finding.about("unlabelled", f"label {key} is missing", names)
-            for key, names in lacking.items()
-        ]
+                lacking[f"label {place.lacks} {problem}"].add(instance.names[0])
+        findings = [Finding.about("unlabelled", *each) for each in sorted(lacking.items())]
+        if findings and self.params.on_missing_label == "fail":
+            raise fault(_in_words(findings))
+        return findings
 
     def _paths(self, rows: list[_Row]) -> dict[Tiers, Tiers]:
         """A switch is a value together with the values above it."""
         oldest: dict[Tiers, str] = {}
-        for _, place, created in rows:
+        for _, place, created, _ in rows:
             oldest[place.tiers] = min(oldest.get(place.tiers, created), created)
         # The switch with the oldest node keeps a contested value, so a new node renames nothing.
         keeper: dict[str, Tiers] = {}
         paths = {}
         for tiers in sorted(oldest, key=lambda tiers: (oldest[tiers], tiers)):
-            switches = [tiers[tier:] for tier, value in enumerate(tiers) if value]
+            switches = [tiers[tier:] for tier in range(len(tiers))]
             if self.bare_ids:
                 for switch in reversed(switches):
                     keeper.setdefault(switch[0], switch)
             paths[tiers] = tuple(
-                switch[0] if keeper.get(switch[0]) == switch else qualified(switch)
+                switch[0] if not switch[0] or keeper.get(switch[0]) == switch else qualified(switch)
                 for switch in switches
             )
         return paths
+
+
+def _in_words(findings: list[Finding]) -> str:
+    return "; ".join(finding.message.replace(": ", " on ", 1) for finding in findings)
 
 
 def qualified(switch: Tiers) -> str:

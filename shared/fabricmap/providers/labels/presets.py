@@ -6,7 +6,6 @@ from pydantic import Field, field_validator
 
 from fabricmap.backends.cluster.selectors import LabelKey
 from fabricmap.limits import MAX_TIERS
-from fabricmap.providers.accelerator.cliques import NO_CLUSTER
 from fabricmap.providers.labels.base import LabelParams, LabelProvider, Place
 
 CLIQUE = "nvidia.com/gpu.clique"
@@ -40,8 +39,10 @@ class KubernetesProvider(LabelProvider[KubernetesParams]):
 
     def place(self, labels: Mapping[str, str]) -> Place:
         keys = self.params.topology_labels
-        tiers = _values(labels, keys)
-        return Place(tiers) if all(tiers) else Place(lacks=keys[tiers.index("")])
+        # A node without the label is not on this fabric. One with a placeholder is, at a gap.
+        if absent := [key for key in keys if key not in labels]:
+            return Place(lacks=absent[0])
+        return Place(_values(labels, keys), lacks=_first_unknown(labels, keys))
 
 
 class CrusoeParams(LabelParams):
@@ -56,9 +57,10 @@ class CrusoeProvider(LabelProvider[CrusoeParams]):
     def place(self, labels: Mapping[str, str]) -> Place:
         # Nodes without InfiniBand have a pod too, so only a partition without one is a fault.
         pod, partition = _values(labels, _CRUSOE)
-        tiers = (pod, partition) if pod and partition else ("cpu-pod", "cpu-partition")
+        on_fabric = partition and _CRUSOE[0] in labels
+        tiers = (pod, partition) if on_fabric else ("cpu-pod", "cpu-partition")
         lacks = _CRUSOE[0] if partition and not pod else ""
-        return Place((*tiers, "crusoe"), _domain(labels, CLIQUE), lacks)
+        return Place((*tiers, "crusoe"), labels.get(CLIQUE, ""), lacks)
 
 
 class CoreWeaveParams(LabelParams):
@@ -70,14 +72,15 @@ class CoreWeaveProvider(LabelProvider[CoreWeaveParams]):
     Params = CoreWeaveParams
 
     def place(self, labels: Mapping[str, str]) -> Place:
-        keys = next((keys for keys in _COREWEAVE if labels.get(keys[0])), _COREWEAVE[0])
+        keys = max(_COREWEAVE, key=lambda keys: (bool(labels.get(keys[0])), keys[0] in labels))
         leaf_group, superpod, fabric = _values(labels, keys)
-        domain = _domain(labels, _NVLINK_DOMAIN) or _domain(labels, CLIQUE)
-        if not (leaf_group and fabric):
-            return Place((), domain, keys[2 if leaf_group else 0])
-        if hall := labels.get(_DATA_HALL):  # each hall numbers its leaf groups afresh
+        domain = labels.get(_NVLINK_DOMAIN) or labels.get(CLIQUE, "")
+        needed = (keys[0], keys[2])
+        if absent := [key for key in needed if key not in labels]:
+            return Place((), domain, absent[0])
+        if leaf_group and (hall := labels.get(_DATA_HALL)):  # each hall numbers its groups afresh
             leaf_group = f"{leaf_group}..{hall}"
-        return Place((leaf_group, superpod, fabric), domain)
+        return Place((leaf_group, superpod, fabric), domain, _first_unknown(labels, needed))
 
 
 class DraParams(LabelParams):
@@ -91,7 +94,7 @@ class DraProvider(LabelProvider[DraParams]):
 
     def place(self, labels: Mapping[str, str]) -> Place:
         (key,) = self.params.read_labels()
-        domain = _domain(labels, key)
+        domain = labels.get(key, "")
         told_elsewhere = self.params.accelerator and self.params.accelerator.source == "nvidia-smi"
         return Place((), domain, "" if domain or told_elsewhere else key)
 
@@ -100,6 +103,5 @@ def _values(labels: Mapping[str, str], keys: Sequence[str]) -> tuple[str, ...]:
     return tuple(labels.get(key, "") for key in keys)
 
 
-def _domain(labels: Mapping[str, str], key: str) -> str:
-    domain = labels.get(key, "")
-    return "" if domain.startswith(NO_CLUSTER) else domain
+def _first_unknown(labels: Mapping[str, str], keys: Sequence[str]) -> str:
+    return next((key for key in keys if not labels[key]), "")

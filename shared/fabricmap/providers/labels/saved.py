@@ -9,8 +9,9 @@ from fabricmap.backends.cluster.api import Object
 from fabricmap.inputs.documents import parse_json, parse_yaml
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_NODES
-from fabricmap.providers.listings import Id, Name, Record
+from fabricmap.providers.records import Id, Name, Record
 
+COMMAND = "`kubectl get nodes -o json`"
 _YAML_START = re.compile(r"^(apiVersion|items|kind):", re.MULTILINE)
 
 
@@ -54,23 +55,27 @@ class _Node(Record):
     status: _Status | None = None
 
 
-def saved_nodes(text: Text) -> list[Object]:
-    """Nodes as the API server would send them, cut to what is read. There is at least one."""
-    data = _document(text)
+def saved_nodes(text: Text) -> tuple[list[Object], str]:
+    """At least one Node, cut to what is read, and the key that says later pages exist, if any."""
+    data, more = _document(text), ""
     if isinstance(data, dict):
+        if isinstance(about := data.get("metadata"), dict) and about.get("continue"):
+            more = "metadata.continue"
         data = data.get("items", [data])
     if not isinstance(data, list) or not data:
-        raise text.fault("lists no node; save the output of `kubectl get nodes -o json`")
+        raise text.fault(f"lists no node; save the output of {COMMAND}")
     if len(data) > MAX_NODES:
         raise text.fault(f"lists more than the limit of {MAX_NODES:,} nodes")
-    nodes: dict[str, Object] = {}
+    nodes: list[Object] = []
+    by_name: dict[str, Object] = {}
     for number, item in enumerate(data, 1):
-        where = f"not the output of `kubectl get nodes -o json`: item {number}"
+        where = f"not the output of {COMMAND}: item {number}"
         node = _Node.read(item, lambda problem: text.fault(f"{where}: {problem}"))  # noqa: B023
         cut = node.model_dump(by_alias=True)
-        if nodes.setdefault(node.metadata.name, cut) != cut:
+        if by_name.setdefault(node.metadata.name, cut) != cut:
             raise text.fault(f"node {node.metadata.name!r} is listed twice, and the two differ")
-    return list(nodes.values())
+        nodes.append(cut)
+    return nodes, more
 
 
 def _document(text: Text) -> Any:

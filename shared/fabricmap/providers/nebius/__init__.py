@@ -10,30 +10,30 @@ from fabricmap.backends.adapters import load_adapter
 from fabricmap.backends.http import JsonApi
 from fabricmap.backends.paging import pages
 from fabricmap.errors import BadInput
-from fabricmap.graph import Graph, Instance
 from fabricmap.inputs.text import Text, read_text
-from fabricmap.providers.base import Provider, Scope
-from fabricmap.providers.listings import live_graph
+from fabricmap.providers.base import Scope
+from fabricmap.providers.listings import ListingProvider, Page
 from fabricmap.providers.nebius.params import API, NebiusCredentials, NebiusParams
 from fabricmap.providers.nebius.records import InstanceList
 
 __all__ = ["NebiusProvider"]
 
-ID_PATTERN = r"computeinstance-[0-9a-z]+"
 METADATA_FOLDER = Path("/mnt/cloud-metadata")
 _PAGE_SIZE = 200
 _MAX_PAGE_SIZE = 999
 
 
-class NebiusProvider(Provider[NebiusParams]):
+class NebiusProvider(ListingProvider[NebiusParams]):
     Params = NebiusParams
     Credentials = NebiusCredentials
+    api = API
+    id_pattern = r"computeinstance-[0-9a-z]+"
+    save_with = "`nebius compute instance list --all --format json`"
 
-    def parse(self, text: Text) -> Graph:
-        command = "`nebius compute instance list --all --format json`"
-        return InstanceList.saved(text, command, ID_PATTERN)
+    def read_pages(self, text: Text) -> Iterator[Page]:
+        return InstanceList.saved(text, self.save_with)
 
-    def discover(self, scope: Scope) -> Graph:
+    def fetch_pages(self, scope: Scope) -> Iterator[Page]:
         credentials = self.credentials or NebiusCredentials()
         project = credentials.project_id or self._from_this_machine(
             "parent-id", "/instance-data/parent_id", "projectId in its credentials"
@@ -42,11 +42,11 @@ class NebiusProvider(Provider[NebiusParams]):
         size = min(scope.page_size or _PAGE_SIZE, _MAX_PAGE_SIZE)
         adapter = load_adapter(f"{__name__}.sdk", "nebius")
         with closing(adapter.Compute(self.params, sign_in, self.context.deadline)) as compute:
-            instances = _list(compute, project, size)
             # A project lies in one region, which the API does not name; a request may.
             region_of = {id_: region for region, names in scope.nodes.items() for id_ in names}
-            placed = (each._replace(region=region_of.get(each.id, "")) for each in instances)
-            return live_graph(API, placed, ID_PATTERN)
+            for page in _list(compute, project, size):
+                listed = page.instances()
+                yield Page([each._replace(region=region_of.get(each.id, "")) for each in listed])
 
     def _token(self) -> str:
         token = os.environ.get("IAM_TOKEN") or os.environ.get("NEBIUS_IAM_TOKEN") or ""
@@ -72,10 +72,9 @@ class NebiusProvider(Provider[NebiusParams]):
         return value.strip()
 
 
-def _list(compute: Any, project: str, size: int) -> Iterator[Instance]:
+def _list(compute: Any, project: str, size: int) -> Iterator[InstanceList]:
     def fetch(token: str) -> tuple[InstanceList, str]:
         page = InstanceList.answered(API, compute.list_instances(project, size, token))
         return page, page.next_token()
 
-    for page in pages(API, fetch):
-        yield from page.instances()
+    return pages(API, fetch)

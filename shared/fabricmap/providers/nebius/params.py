@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from fabricmap.backends.urls import Url
 from fabricmap.inputs.params import Need, Needs
 from fabricmap.providers.base import Credentials, ProviderParams
-from fabricmap.providers.listings import Id, Secret
+from fabricmap.providers.records import Id, Secret
 
 API = "the Nebius API"
 

@@ -6,7 +6,8 @@ from pydantic import ConfigDict
 from pydantic.alias_generators import to_camel
 
 from fabricmap.graph import Instance
-from fabricmap.providers.listings import Id, Name, Page, Record, distinct, leaf_first
+from fabricmap.providers.listings import JsonPage
+from fabricmap.providers.records import Id, Name, Record, distinct
 
 _RUNNING = ("RUNNING", "UPDATING", "")
 _GONE = ("STOPPED", "DELETING")
@@ -51,8 +52,9 @@ class _Instance(_Message):
     status: _Status | None = None
 
 
-class InstanceList(Page, _Message):
+class InstanceList(JsonPage, _Message):
     listed_under = "items"
+    token_key = "next_page_token"
     items: list[_Instance] | None = None  # protobuf leaves out an empty list
     next_page_token: str | None = None
 
@@ -64,8 +66,8 @@ class InstanceList(Page, _Message):
             spec, status = each.spec or _Spec(), each.status or _Status()
             state = (status.state or "").upper()
             fabric = status.infiniband_topology_path
-            path = leaf_first(reversed((fabric and fabric.path) or []))
-            if state in _GONE or not (path or state in _RUNNING):
+            path = tuple(reversed((fabric and fabric.path) or []))
+            if state in _GONE or not (any(path) or state in _RUNNING):
                 continue
             interfaces = status.network_interfaces or ()
             cidrs = (

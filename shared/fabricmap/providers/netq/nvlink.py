@@ -12,7 +12,7 @@ from fabricmap.graph import Finding, Graph
 from fabricmap.graph.join import Node, join
 from fabricmap.limits import MAX_NODES
 from fabricmap.providers.accelerator.cliques import NO_CLUSTER
-from fabricmap.providers.listings import Fault, Name, Record
+from fabricmap.providers.records import Fault, Name, Record
 
 COMPUTE_NODES = "/nmx/v1/compute-nodes"
 

@@ -18,7 +18,6 @@ from fabricmap.inputs.params import Need
 from fabricmap.inputs.text import Text, read_text
 from fabricmap.providers.base import Credentials, Provider, Scope
 from fabricmap.providers.cabled import CabledParams
-from fabricmap.providers.listings import Fault, Id, Name, Record, Secret, unexpected
 from fabricmap.providers.netq.nvlink import (
     COMPUTE_NODES,
     ComputeNodes,
@@ -26,6 +25,7 @@ from fabricmap.providers.netq.nvlink import (
     with_domains,
 )
 from fabricmap.providers.netq.topology import Topology, add_cables, read_topology
+from fabricmap.providers.records import Fault, Id, Name, Record, Secret, unexpected
 
 LOGIN = "/api/netq/auth/v1/login"
 SELECT = "/api/netq/auth/v1/select/opid"

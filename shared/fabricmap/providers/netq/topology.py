@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from fabricmap.graph.fold import Switch
-from fabricmap.providers.listings import Fault, Id, Name, Record
+from fabricmap.providers.records import Fault, Id, Name, Record
 
 _HOST_TIER = -1
 

@@ -9,23 +9,14 @@ from pydantic import AliasChoices, Field
 from fabricmap.backends.http import JsonApi
 from fabricmap.backends.shell.sweep import sweep
 from fabricmap.errors import BadInput, Transient
-from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph import Finding, Instance
 from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.documents import parse_json
 from fabricmap.inputs.text import Text
-from fabricmap.providers.base import Provider, Scope
-from fabricmap.providers.listings import (
-    UUID,
-    Id,
-    Name,
-    Page,
-    Record,
-    distinct,
-    leaf_first,
-    live_graph,
-    regions_of,
-)
+from fabricmap.providers.base import Scope
+from fabricmap.providers.listings import JsonPage, ListingProvider, Page, regions_of
 from fabricmap.providers.nscale.params import NscaleCredentials, NscaleParams
+from fabricmap.providers.records import UUID, Id, Name, Record, distinct
 
 __all__ = ["NscaleProvider"]
 
@@ -38,13 +29,13 @@ class _Placement(Record):
     block_id: Name | None = None
 
 
-class _Placements(Page):
+class _Placements(JsonPage):
     listed_under = "results"
     results: list[_Placement] | None
 
     def instances(self, region: str = "") -> Iterator[Instance]:
         for each in self.results or ():
-            path = leaf_first(reversed(each.network_node_path or []))
+            path = tuple(switch or "" for switch in reversed(each.network_node_path or []))
             yield Instance(each.id, region, path, each.block_id or "")
 
 
@@ -80,14 +71,17 @@ class _Known(NamedTuple):
     addresses: tuple[str, ...] = ()
 
 
-class NscaleProvider(Provider[NscaleParams]):
+class NscaleProvider(ListingProvider[NscaleParams]):
     Params = NscaleParams
     Credentials = NscaleCredentials
+    api = "the Nscale Radar API"
+    id_pattern = UUID
+    save_with = "Radar's GET /v1/topology or /v2/topology"
 
-    def parse(self, text: Text) -> Graph:
-        return _Placements.saved(text, "Radar's GET /v1/topology or /v2/topology", UUID)
+    def read_pages(self, text: Text) -> Iterator[Page]:
+        return _Placements.saved(text, self.save_with)
 
-    def discover(self, scope: Scope) -> Graph:
+    def fetch_pages(self, scope: Scope) -> Iterator[Page]:
         if self.credentials is None:
             raise BadInput("nscale needs credentials: org and token")
         servers, findings = self._ask_hosts() if self.params.hosts and not scope.nodes else ({}, [])
@@ -102,13 +96,11 @@ class NscaleProvider(Provider[NscaleParams]):
             known[server.id] = known[server.id]._replace(
                 names=distinct(host, *known[server.id].names)
             )
-        radar = self._api("the Nscale Radar API", self.params.radar_api_url)
-        instances = (
-            each._replace(names=known[each.id].names, addresses=known[each.id].addresses)
-            for region in regions
-            for each in self._placements(radar, region, scope.page_size or _PAGE_SIZE)
-        )
-        return live_graph(radar.name, instances, UUID, findings)
+        yield Page(findings=findings)
+        radar = self._api(self.api, self.params.radar_api_url)
+        for region in regions:
+            for page in self._placements(radar, region, scope.page_size or _PAGE_SIZE):
+                yield Page([each._replace(**known[each.id]._asdict()) for each in page])
 
     def _api(self, name: str, url: str | None) -> JsonApi:
         return JsonApi(
@@ -120,7 +112,7 @@ class NscaleProvider(Provider[NscaleParams]):
             denied="check that the token may read this organization's topology and instances",
         )
 
-    def _placements(self, radar: JsonApi, region: str, size: int) -> Iterator[Instance]:
+    def _placements(self, radar: JsonApi, region: str, size: int) -> Iterator[list[Instance]]:
         radar.headers.update({"X-Organization": self.credentials.org, "X-Region": region})
         offset, seen = 0, set[frozenset[str]]()
         while True:  # to an empty page: a short one may only be the server's own cap
@@ -133,7 +125,7 @@ class NscaleProvider(Provider[NscaleParams]):
                 raise Transient(f"{radar.name} gave the same page twice, so its list never ends")
             seen.add(ids)
             offset += len(page)
-            yield from page
+            yield page
 
     def _catalogue(self, region: str) -> Iterator[tuple[str, _Known]]:
         api = self._api("the Nscale instance API", self.params.instance_api_url)

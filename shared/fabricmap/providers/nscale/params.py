@@ -10,7 +10,7 @@ from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.hosts import HostList
 from fabricmap.inputs.params import Need, Needs
 from fabricmap.providers.base import Credentials, ProviderParams
-from fabricmap.providers.listings import Id, Secret
+from fabricmap.providers.records import Id, Secret
 
 
 class NscaleParams(ProviderParams, SweepParams):

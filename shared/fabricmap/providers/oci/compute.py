@@ -14,9 +14,9 @@ from fabricmap.backends.oci.identity import Identity, api_key, default_identity
 from fabricmap.backends.oci.service import CALL_SECONDS, Refused, Service, canonical_region
 from fabricmap.backends.paging import pages
 from fabricmap.errors import Permanent, Transient
-from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph import Finding, Instance
 from fabricmap.providers.base import Scope
-from fabricmap.providers.listings import live_graph, regions_of
+from fabricmap.providers.listings import Page, regions_of
 from fabricmap.providers.oci import params as policy
 from fabricmap.providers.oci.hosts import ID_PATTERN, in_rack, instance_on, rack_of
 from fabricmap.providers.oci.params import OciCredentials, OciParams
@@ -29,20 +29,18 @@ RACK_THREADS = 4
 Record = dict[str, Any]
 
 
-def discover(
+def fetch_pages(
     params: OciParams, credentials: OciCredentials | None, scope: Scope, deadline: Deadline
-) -> Graph:
+) -> Iterator[Page]:
     identity = _api_key(credentials) if credentials else default_identity()
     named = regions_of(scope, params.regions or [identity.region])
-    instances, findings = [], []
     for name in sorted(set(map(canonical_region, named))):
         region = _Region(name, identity, params, scope, deadline)
         try:
-            instances += region.instances()
+            instances = region.instances()
         except (AttributeError, KeyError, TypeError, ValueError):
             raise Transient(f"OCI in {name} gave an answer of an unexpected shape") from None
-        findings += region.findings
-    return live_graph("OCI", instances, ID_PATTERN, findings)
+        yield Page(instances, region.findings)
 
 
 def _api_key(given: OciCredentials) -> Identity:
@@ -71,6 +69,7 @@ class _Region:
         self._page_size = min(scope.page_size or MAX_PAGE_SIZE, MAX_PAGE_SIZE)
         self._found: dict[str, Instance] = {}
         self._host_of: dict[str, str] = {}
+        self._repeated: set[str] = set()
         self.findings: list[Finding] = []
 
     def instances(self) -> list[Instance]:
@@ -85,7 +84,8 @@ class _Region:
             self._find_compartments()
         if self._params.racks:
             self._read_racks()
-        return list(self._found.values())
+        repeats = (self._found[id_] for id_ in self._repeated & self._found.keys())
+        return [*self._found.values(), *repeats]
 
     def _list(
         self, service: Service, operation: str, allowed_by: str, most: int, **query: Any
@@ -112,6 +112,8 @@ class _Region:
             compute_host_in_subtree=True,
         ):
             instance = instance_on(host)
+            if instance.id in self._found:
+                self._repeated.add(instance.id)
             # An instance that has moved may be listed on its old host too, for a while.
             if instance.id and (instance.id not in self._found or _is(host, "OCCUPIED")):
                 self._found[instance.id] = instance._replace(region=self._name)

@@ -1,15 +1,16 @@
-"""Compute hosts, as the API, the CLI and the metadata service tell them, into a graph."""
+"""Compute hosts, as the API, the CLI and the metadata service tell them."""
 
 from collections.abc import Mapping
 from sys import intern
 from typing import Any
 
-from fabricmap.graph import Graph, Instance
+from fabricmap.graph import Instance
 from fabricmap.inputs.documents import parse_json
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_NAME_LENGTH, MAX_NODES
-from fabricmap.providers.listings import assemble
+from fabricmap.providers.listings import Page
 
+COMMAND = "`oci compute compute-host list --all`"
 ID_PATTERN = r"ocid1\.instance\..+"
 
 # Each value's key in the API, the CLI, a capacity topology's list and the metadata service.
@@ -35,7 +36,7 @@ def text_of(record: Mapping[str, Any], *keys: str) -> str:
 
 def instance_on(host: Mapping[str, Any]) -> Instance:
     """Its id is empty on an idle host. Any tier may be absent."""
-    path = tuple(intern(switch) for keys in _TIERS if (switch := text_of(host, *keys)))
+    path = tuple(intern(text_of(host, *keys)) for keys in _TIERS)
     instance = Instance(text_of(host, *_INSTANCE), "", path, intern(text_of(host, *_FABRIC)))
     return in_rack(instance, rack_of(host))
 
@@ -53,10 +54,10 @@ def in_rack(instance: Instance, rack: str) -> Instance:
     return instance
 
 
-def parse_hosts(text: Text) -> Graph:
+def read_hosts(text: Text) -> Page:
     """Saved output of `oci compute compute-host list`."""
-    instances = []
-    for number, host in enumerate(_records(text), 1):
+    document, instances = parse_json(text), []
+    for number, host in enumerate(_records(document, text), 1):
         try:
             instance = instance_on(host)
         except ValueError as error:
@@ -65,13 +66,11 @@ def parse_hosts(text: Text) -> Graph:
             instances.append(instance)
     if not instances:
         raise text.fault("no compute host in it has an instance")
-    return assemble(instances, ID_PATTERN, text.fault)
+    has_more = isinstance(document, dict) and document.get("opc-next-page")
+    return Page(instances, more="opc-next-page" if has_more else "")
 
 
-def _records(text: Text) -> list[dict[str, Any]]:
-    found = parse_json(text)
-    if isinstance(found, dict) and found.get("opc-next-page"):
-        raise text.fault("holds only the first page of hosts; run the command again with --all")
+def _records(found: Any, text: Text) -> list[dict[str, Any]]:
     for wrapper in ("data", "items"):
         found = found.get(wrapper, found) if isinstance(found, dict) else found
     records = found if isinstance(found, list) else [found]
@@ -80,5 +79,5 @@ def _records(text: Text) -> list[dict[str, Any]]:
     if not all(isinstance(each, dict) for each in records) or (
         records and all(_HOST_KEYS.isdisjoint(each) for each in records)
     ):
-        raise text.fault("is not the JSON that `oci compute compute-host list --all` prints")
+        raise text.fault(f"is not the JSON that {COMMAND} prints")
     return records

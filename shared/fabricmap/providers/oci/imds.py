@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
@@ -17,13 +18,14 @@ from fabricmap.inputs.documents import parse_json
 from fabricmap.inputs.hosts import HostList
 from fabricmap.inputs.params import Need, Needs
 from fabricmap.inputs.text import Text
-from fabricmap.providers.base import Provider, ProviderParams, Scope
-from fabricmap.providers.listings import assemble, live_graph
+from fabricmap.providers.base import ProviderParams, Scope
+from fabricmap.providers.listings import ListingProvider, Page
 from fabricmap.providers.oci.hosts import ID_PATTERN, in_rack, instance_on, text_of
 
 _DOCUMENTS = ("instance/id", "instance/canonicalRegionName", "host/")
 _STATUS = re.compile(r"\nstatus=(\d{3})\n")
 _PDSH_LINE = re.compile(r"^(?!pdsh@)([\w.-]{1,255}):[ \t](.*)$", re.MULTILINE)
+_BETWEEN_DOCUMENTS = re.compile(r"(?<=\})[ \t\r]*\n(?=\{)")
 
 
 class OciImdsParams(SweepParams, ProviderParams):
@@ -41,12 +43,14 @@ class OciImdsParams(SweepParams, ProviderParams):
             yield from ((Need.HOST, host) for host in expand(self.hosts))
 
 
-class OciImdsProvider(Provider[OciImdsParams]):
+class OciImdsProvider(ListingProvider[OciImdsParams]):
     """Oracle Cloud's instance metadata, read on each node. It needs no policy."""
 
     Params = OciImdsParams
+    api = "OCI's metadata"
+    id_pattern = ID_PATTERN
 
-    def discover(self, scope: Scope) -> Graph:
+    def fetch_pages(self, scope: Scope) -> Iterator[Page]:
         hosts = set(expand(self.params.hosts) if self.params.hosts else self._slurm_nodes())
         if scope.nodes:  # a request narrows the sweep, and cannot aim it at other hosts
             hosts &= set(scope.node_names.values())
@@ -65,24 +69,27 @@ class OciImdsProvider(Provider[OciImdsParams]):
             host = min(failures)
             raise Transient(f"no node's metadata could be read; {host}: {failures[host]}")
         findings = Answers({}, failures).findings("the metadata service")
-        return live_graph("OCI's metadata", instances.values(), ID_PATTERN, findings)
+        yield Page(instances.values(), findings)
 
     def parse(self, text: Text) -> Graph:
+        return replace(super().parse(text), id_pattern="")  # its ids are host names
+
+    def read_pages(self, text: Text) -> Iterator[Page]:
         """pdsh's output of `curl .../opc/v2/host/`, which does not tell instance ids."""
         lines = defaultdict(list)
         for match in _PDSH_LINE.finditer(text.content):
             lines[match[1]].append(match[2])
         instances = []
         for host, own in lines.items():
-            document = "\n".join(own)
-            try:
-                placed = self._place(document) if "{" in document else Instance("")
-            except (BadInput, ValueError) as error:
-                raise text.fault(f"{host}: {error}") from None
-            instances.append(placed._replace(id=host, names=(host,)))
-        if not any(instance.path or instance.domain for instance in instances):
+            for document in _BETWEEN_DOCUMENTS.split("\n".join(own)):  # a host may be asked twice
+                try:
+                    placed = self._place(document) if "{" in document else Instance("")
+                except (BadInput, ValueError) as error:
+                    raise text.fault(f"{host}: {error}") from None
+                instances.append(placed._replace(id=host, names=(host,)))
+        if not any(any(instance.path) or instance.domain for instance in instances):
             raise text.fault("has no line `NODE: JSON` with a node's rdmaTopologyData")
-        return assemble(instances, "", text.fault)
+        yield Page(instances)
 
     def _slurm_nodes(self) -> Iterable[str]:
         command = ["sinfo", "--all", "--noheader", "--Node", "--format=%N %t"]
