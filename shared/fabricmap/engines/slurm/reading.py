@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from fabricmap.engines.slurm.conf_syntax import Includes, conf_lines
 from fabricmap.engines.slurm.topology import (
     CONF_NAME,
+    POSITIONS_NOTE,
     Block,
     Group,
     Switch,
@@ -20,20 +21,24 @@ from fabricmap.inputs.documents import parse_yaml
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_NODES
 
-_SETTING = re.compile(r'\s*(\w++)\s*=\s*(?:"([^"]*+)"|(\S++))')
-_KEYS = {"switchname", "switches", "nodes", "linkspeed", "blockname", "blocksizes"}
 _STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})*+"'
 _GROUP_NOTE = re.compile(rf"^ *# (\S+) holds (\[{_STRING}(?:, {_STRING})?\])$", re.MULTILINE)
+_SIZES = re.compile(r"(?: *+[0-9]{1,10}+ *+(?:,|$))++")
 _ENTRY_START = re.compile(r"^(?=- )", re.MULTILINE)
 
 
-def read_file(text: str, *, yaml: bool) -> Topologies:
+def parse_file(text: Text, *, yaml: bool, includes: Includes | None = None) -> Topologies:
+    """Takes whatever Slurm loads, also a node or a switch in two places. Raises `BadInput`."""
+    found = _read_yaml(text) if yaml else [_with_notes(_read_conf(text, includes), text.content)]
+    return {each.name: each for each in found if yaml or each.switches or each.blocks}
+
+
+def read_file(text: str, *, yaml: bool, includes: Includes | None = None) -> Topologies:
     """Empty if the text is no topology, or has anything in it that we do not know."""
     try:
-        found = _read_yaml(text) if yaml else [_with_groups(_read_conf(text), text)]
-    except (BadInput, ValueError, LookupError, TypeError, AttributeError):
+        return parse_file(Text("", text.replace("\r\n", "\n")), yaml=yaml, includes=includes)
+    except BadInput:
         return {}
-    return {each.name: each for each in found if yaml or each.switches or each.blocks}
 
 
 def read_loaded(name: str, text: str) -> Topology:
@@ -79,46 +84,46 @@ class _Expander:
         return names
 
 
-def _read_conf(text: str) -> Topology:
+def _read_conf(text: Text, includes: Includes | None) -> Topology:
     switches, blocks, names = [], [], _Expander()
     sizes: tuple[int, ...] = ()
-    for keys, comment in _conf_lines(text):
+    for keys, comment, file, number in conf_lines(text, includes):
         name = keys.get("switchname") or keys.get("blockname")
         label = comment.removeprefix(f"{name}=") if comment.startswith(f"{name}=") else ""
         label = json.loads(label) if re.fullmatch(_STRING, label) else label
-        nodes = names(keys.get("nodes"))
-        if "switchname" in keys:
-            switches.append(Switch(keys["switchname"], names(keys.get("switches")), nodes, label))
-        elif "blockname" in keys:
-            blocks.append(Block(keys["blockname"], nodes, label))
-        else:
-            sizes = tuple(map(int, keys["blocksizes"].split(",")))
+        try:
+            nodes, children = names(keys.get("nodes")), names(keys.get("switches"))
+        except BadInput as error:
+            raise file.fault(str(error), number) from None
+        if "blocksizes" in keys:
+            if not _SIZES.fullmatch(keys["blocksizes"]):
+                raise file.fault("BlockSizes takes numbers, such as 18,36", number)
+            sizes = tuple(map(int, re.findall("[0-9]+", keys["blocksizes"])))
+        if name and "switchname" in keys:
+            switches.append(Switch(name, children, nodes, label))
+        elif name:
+            blocks.append(Block(name, nodes, label))
+        elif keys.keys() != {"blocksizes"}:
+            problem = "SwitchName or BlockName is missing; to continue a line, end it with \\"
+            raise file.fault(problem, number)
     return Topology(CONF_NAME, switches=switches, blocks=blocks, sizes=sizes)
 
 
-def _conf_lines(text: str) -> Iterator[tuple[dict[str, str], str]]:
-    """Each line's settings, and the comment just above it."""
-    above = ""
-    for line in text.replace("\r\n", "\n").replace("\\\n", "").split("\n"):
-        code, _, comment = line.partition("#")
-        code, keys, end = code.strip(), {}, 0
-        while end < len(code):
-            setting = _SETTING.match(code, end)
-            if not setting or setting[1].lower() not in _KEYS:
-                raise ValueError(code)
-            keys[setting[1].lower()], end = setting[2] or setting[3] or "", setting.end()
-        if keys:
-            yield keys, above
-        above = "" if keys else comment.strip()
-
-
-def _read_yaml(text: str) -> list[Topology]:
-    entries = parse_yaml(Text("topology.yaml", text), as_typed=True)
-    found = [_read_entry(entry) for entry in entries]
-    parts = _ENTRY_START.split(text)[1:]
+def _read_yaml(text: Text) -> list[Topology]:
+    entries = parse_yaml(text, as_typed=True)
+    try:
+        found = [_read_entry(entry) for entry in entries]
+    except BadInput as error:
+        raise text.fault(str(error)) from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise text.fault(
+            "this is not a topology.yaml: a list in which each entry has `topology`, and `tree` "
+            "with `switches`, `block` with `blocks`, or `flat`"
+        ) from None
+    parts = _ENTRY_START.split(text.content)[1:]
     if len(parts) != len(found):
         return found
-    return [_with_groups(topology, part) for topology, part in zip(found, parts, strict=True)]
+    return [_with_notes(topology, part) for topology, part in zip(found, parts, strict=True)]
 
 
 def _read_entry(entry: Any) -> Topology:
@@ -138,7 +143,7 @@ def _read_entry(entry: Any) -> Topology:
     )
 
 
-def _with_groups(topology: Topology, text: str) -> Topology:
+def _with_notes(topology: Topology, text: str) -> Topology:
     groups = {name: Group(*json.loads(parts)) for name, parts in _GROUP_NOTE.findall(text)}
     blocks = [block._replace(group=groups.get(block.name)) for block in topology.blocks]
-    return replace(topology, blocks=blocks)
+    return replace(topology, blocks=blocks, keeps_positions=POSITIONS_NOTE in text)

@@ -12,6 +12,7 @@ FLAT: Final = "topology/flat"
 CONF_NAME = "default"  # what Slurm calls the topology of topology.conf
 NO_TOPOLOGY = "no-topology"  # the switch of nodes without a place
 COMMON_ROOT = "fabricmap-root"
+POSITIONS_NOTE = "# These blocks keep their positions, as the adopted file padded them.\n"
 
 Place = tuple[str, ...]  # switch names, closest first; or one block's name
 Version = tuple[int, int]
@@ -47,6 +48,7 @@ class Topology:
     switches: Sequence[Switch] = ()
     blocks: Sequence[Block] = ()
     sizes: tuple[int, ...] = ()
+    keeps_positions: bool = False  # the site padded its blocks, so none may move
 
     @property
     def plugin(self) -> str:
