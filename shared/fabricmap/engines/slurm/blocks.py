@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fabricmap.engines.slurm.names import is_safe
 from fabricmap.engines.slurm.packing import blocks_in_use, label_of, pack
 from fabricmap.engines.slurm.sizes import infer_sizes, padded_counts
+from fabricmap.engines.slurm.slots import fill_slots
 from fabricmap.engines.slurm.topology import Block, Group, Topology, doubles
 from fabricmap.errors import BadInput
 from fabricmap.graph import Instance
@@ -21,6 +22,7 @@ class Row(NamedTuple):
     blocks: list[Block]
     sizes: tuple[int, ...]
     inferred: tuple[int, ...]  # the sizes of a fresh start, where none are given
+    keeps_positions: bool = False
 
 
 class Style(NamedTuple):
@@ -67,6 +69,14 @@ def build_blocks(
         label = group.domain if plain else label_of(group)
         blocks = pack(members.get(group, ()), in_use.get(group, ()), kept, size)
         packed[group] = [Block(block.name, block.nodes, label, group) for block in blocks]
+    # With another base size, the site's padding would no longer align anything.
+    if previous.keeps_positions and previous.sizes[:1] in ((), sizes[:1]):
+        paths = {domain: path for domain, (_, path, _) in positions.items()}
+        nearby = sorted(groups, key=lambda group: paths.get(group.domain, ()))
+        blocks = [block for group in nearby for block in packed[group]]
+        row = fill_slots(previous.blocks, blocks, sizes, paths)
+        _number([row], previous, style)
+        return Row(row, sizes, inferred, keeps_positions=True)
     tail = [] if plain else _pad(packed, weights, sizes)
 
     rank = _fabric_order(groups, in_use, positions)

@@ -143,7 +143,7 @@ class Layout:
         elif declined or (site.fixed_roots and COMMON_ROOT not in previous.units):
             return tree
         else:
-            roots = roots_to_keep_together(tree, previous, site.absent)
+            roots = roots_to_keep_together(tree, previous)
         tree = replace(tree, switches=under_common_root(tree.switches, roots))
         if not wish:
             self.findings += common_root_findings(tree, site.absent, held=wish is False)
@@ -180,14 +180,26 @@ class Layout:
         row = build_blocks(live, kept, previous, shape.block_sizes, self._positions, style)
         blocks = row.blocks
         if rule := shape.block_name:
-            blocks = name_after_nodes(blocks, rule.node_name_regexp, rule.format, style.forbidden)
+            blocks, findings = name_after_nodes(
+                blocks, rule.node_name_regexp, rule.format, style.forbidden, previous
+            )
+            self.findings += findings
+        if previous.keeps_positions and not row.keeps_positions:
+            message = (
+                f"topology {previous.name} loses the padding of the adopted file, which was made "
+                f"for blocks of {previous.sizes[0]}; to keep it, set "
+                f"`blockSizes: {list(previous.sizes)}`"
+            )
+            self.findings.append(Finding("padding-lost", message))
         if row.inferred and (row.inferred[0], row.inferred[-1]) > (row.sizes[0], row.sizes[-1]):
             message = (
                 f"topology {previous.name} keeps its block sizes {list(row.sizes)}, though the "
                 f"domains now suggest {list(row.inferred)}; set blockSizes to change them"
             )
             self.findings.append(Finding("block-sizes", message))
-        return Topology(previous.name, blocks=blocks, sizes=row.sizes)
+        return Topology(
+            previous.name, blocks=blocks, sizes=row.sizes, keeps_positions=row.keeps_positions
+        )
 
     @cached_property
     def _positions(self) -> Positions:

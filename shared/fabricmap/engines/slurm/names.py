@@ -3,11 +3,14 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from itertools import count
 from typing import Any
 
-from fabricmap.engines.slurm.topology import COMMON_ROOT, NO_TOPOLOGY, Block, Switch
+from fabricmap.engines.slurm.topology import COMMON_ROOT, NO_TOPOLOGY, Block, Switch, Topology
 from fabricmap.errors import BadInput
+from fabricmap.graph import Finding
 from fabricmap.inputs.patterns import compile_pattern
 
 _LONGEST = 64
@@ -64,33 +67,78 @@ def name_switches(
 
 
 def name_after_nodes(
-    blocks: Sequence[Block], pattern: str, template: str, forbidden: str
-) -> list[Block]:
-    """Applies `blockName`. Padding keeps its name."""
+    blocks: Sequence[Block], pattern: str, template: str, forbidden: str, previous: Topology
+) -> tuple[list[Block], list[Finding]]:
+    """Applies `blockName`. Of blocks that want a published name, the published one keeps it."""
     search = compile_pattern(pattern).search
-    owners = {block.name: "a padding block" for block in blocks if not block.nodes}
-    named = []
-    for block in blocks:
-        this = f"block {block.name} ({block.label})"
-        first, name = "", block.name
-        for node in sorted(block.nodes):
-            found = search(node)
-            result = _fill(template, found) if found else ""
-            if not found:
-                problem = f"does not match {pattern!r}"
-            elif not is_safe(result, forbidden):
-                problem = f"gives the name {result[:80]!r}, which Slurm cannot carry"
-            elif first and result != name:
-                problem = f"gives the name {result!r}, but {first} gives {name!r}"
-            elif result in owners:
-                problem = f"gives the name {result!r}, which {owners[result]} has already"
-            else:
-                first, name = first or node, result
-                continue
-            raise BadInput(f"blockName: in {this}, node {node} {problem}")
-        owners[name] = this
-        named.append(block._replace(name=name))
-    return named
+    claims = defaultdict(list)
+    for index, block in enumerate(blocks):
+        if block.nodes:
+            claims[_name_by_nodes(block, search, pattern, template, forbidden)].append(index)
+    padding = {block.name: index for index, block in enumerate(blocks) if not block.nodes}
+    published = {block.name: block for block in previous.blocks}
+
+    named, findings = list(blocks), []
+    for name, rivals in claims.items():
+        if name not in published and (name in padding or len(rivals) > 1):
+            owner = "a padding block" if name in padding else _described(blocks[rivals[0]])
+            block = blocks[rivals[0 if name in padding else 1]]
+            raise BadInput(
+                f"blockName: in {_described(block)}, node {min(block.nodes)} gives the name "
+                f"{name!r}, which {owner} has already"
+            )
+        if name in padding:
+            named[padding[name]] = Block(derived_name("padding", f"{name} {padding[name]}"))
+        had = set(published[name].nodes) if name in published else set()
+        keeper = max(
+            rivals, key=lambda i: (blocks[i].name == name, len(had.intersection(blocks[i].nodes)))
+        )
+        taken = {blocks[index].name for index in rivals}
+        for index in rivals:
+            block = blocks[index]
+            own = name if index == keeper else _second_name(name, block, taken)
+            taken.add(own)
+            named[index] = block._replace(name=own)
+            if index != keeper:
+                problem = (
+                    f"blockName gives {name} to two blocks, so the newer one is called {own}; "
+                    f"check why these nodes are not in the domain of {name}"
+                )
+                findings.append(Finding.about("block-name", problem, block.nodes))
+    return named, findings
+
+
+def _second_name(name: str, block: Block, taken: Container[str]) -> str:
+    """It stays while the block does, whichever nodes or domain id that has."""
+    stem = derived_name(name, "").rpartition("-")[0]
+    if re.fullmatch(rf"{re.escape(stem)}-[0-9a-f]{{12}}", block.name):
+        return block.name
+    names = (derived_name(name, f"{block.group} {number}") for number in count())
+    return next(each for each in names if each not in taken)
+
+
+def _name_by_nodes(
+    block: Block, search: Callable[[str], Any], pattern: str, template: str, forbidden: str
+) -> str:
+    first = name = ""
+    for node in sorted(block.nodes):
+        found = search(node)
+        result = _fill(template, found) if found else ""
+        if not found:
+            problem = f"does not match {pattern!r}"
+        elif not is_safe(result, forbidden):
+            problem = f"gives the name {result[:80]!r}, which Slurm cannot carry"
+        elif first and result != name:
+            problem = f"gives the name {result!r}, but {first} gives {name!r}"
+        else:
+            first, name = first or node, result
+            continue
+        raise BadInput(f"blockName: in {_described(block)}, node {node} {problem}")
+    return name
+
+
+def _described(block: Block) -> str:
+    return f"block {block.name} ({block.label})"
 
 
 def _fill(template: str, found: Any) -> str:

@@ -13,8 +13,8 @@ def roots_of(switches: Sequence[Switch]) -> list[str]:
     return [switch.name for switch in switches if switch.name not in children]
 
 
-def roots_to_keep_together(tree: Topology, previous: Topology, absent: Collection[str]) -> set[str]:
-    """The roots of `tree` that would part running nodes, and those that were joined already.
+def roots_to_keep_together(tree: Topology, previous: Topology) -> set[str]:
+    """The roots of `tree` that would part nodes that shared one, and those joined already.
 
     Other fabrics stay apart, since no job could reach them before.
     """
@@ -24,10 +24,8 @@ def roots_to_keep_together(tree: Topology, previous: Topology, absent: Collectio
         return set(roots)
     together = set()
     for old_root, nodes in _nodes_below(previous.switches, old_roots).items():
-        joined = old_root == COMMON_ROOT
-        counted = (node for node in nodes if node in tree.places and (joined or node not in absent))
-        now = {tree.places[node][-1] for node in counted}
-        if joined or len(now) > 1:
+        now = {tree.places[node][-1] for node in nodes if node in tree.places}
+        if old_root == COMMON_ROOT or len(now) > 1:
             together |= now
     return together
 
