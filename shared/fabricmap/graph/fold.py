@@ -28,20 +28,23 @@ Cabling = Mapping[str, Switch]  # by id
 def fold(cabling: Cabling, findings: Iterable[Finding] = (), *, named: bool = False) -> Graph:
     """A group has the smallest id among its switches and, if `named`, that switch's name."""
     tree = _Tree(cabling)
-    for hosts_on in _fabrics(cabling):
+    subnet_of = connected({id_: switch.peers for id_, switch in cabling.items()})
+    used: set[str] = set()
+    for hosts_on in _fabrics(cabling, subnet_of):
         tree.add_fabric(hosts_on)
+        used.update(map(subnet_of.__getitem__, hosts_on))
     paths = {leaf: tuple(tree.path(leaf)) for leaf in set(tree.leaf_of.values())}
     groups = set(chain.from_iterable(paths.values()))
     return Graph.of(
         (Instance(host, path=paths[leaf]) for host, leaf in tree.leaf_of.items()),
         [*findings, *tree.findings],
         switch_names={group: tree.name(group) for group in groups if named},
+        switches={id_: subnet if subnet in used else "" for id_, subnet in subnet_of.items()},
     )
 
 
-def _fabrics(cabling: Cabling) -> Iterable[dict[str, list[str]]]:
+def _fabrics(cabling: Cabling, subnet_of: Mapping[str, str]) -> Iterable[dict[str, list[str]]]:
     """For each fabric, its switches that have hosts, with only the hosts that belong to it."""
-    subnet_of = connected({id_: switch.peers for id_, switch in cabling.items()})
     hosts_on = {id_: switch.hosts for id_, switch in cabling.items() if switch.hosts}
     ports = _count(hosts_on, subnet_of)
     if len(ports) < 2:

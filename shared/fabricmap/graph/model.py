@@ -51,6 +51,9 @@ class Graph:
     id_pattern: str = ""  # matches the instance ids of the source's own cloud
     requested: Mapping[str, str] | None = None  # a request's `nodes`: instance id -> node
     missing: frozenset[str] = frozenset()  # instances kept only by the grace period
+    # Every switch that a scan reached, with or without hosts, and its subnet: "" for a subnet
+    # that gives no host a place. It is no part of the stored graph.
+    switches: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(
@@ -60,6 +63,7 @@ class Graph:
         *,
         switch_names: Mapping[str, str] | None = None,
         id_pattern: str = "",
+        switches: Mapping[str, str] | None = None,
     ) -> "Graph":
         ordered = tuple(sorted(instances, key=attrgetter("id")))
         if len(ordered) > MAX_NODES:
@@ -67,7 +71,8 @@ class Graph:
         for first, second in pairwise(ordered):
             if first.id == second.id:
                 raise BadInput(f"instance {first.id!r} is listed twice")
-        graph = cls(ordered, tuple(sorted(set(findings))), dict(switch_names or {}), id_pattern)
+        names, noted = dict(switch_names or {}), tuple(sorted(set(findings)))
+        graph = cls(ordered, noted, names, id_pattern, switches=dict(switches or {}))
         _ = graph.parents  # refuses what is not a forest
         return graph
 

@@ -9,6 +9,7 @@ from fabricmap.backends.secrets import read_secret
 from fabricmap.config import Source
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding, Graph
+from fabricmap.graph.coverage import KnownFabric
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.inputs.documents import parse_yaml
 from fabricmap.inputs.params import Params
@@ -19,11 +20,16 @@ _BLANK = "no-topology-at-all"
 
 
 def survey(
-    source: Source, context: Context, page_size: int | None = None, inline: Params | None = None
+    source: Source,
+    context: Context,
+    page_size: int | None = None,
+    inline: Params | None = None,
+    known: KnownFabric | None = None,
 ) -> Graph:
     credentials = inline or _stored_credentials(source)
+    scope = Scope(source.node_map, page_size, known or KnownFabric())
     try:
-        return _survey(source, context, Scope(source.node_map, page_size), credentials)
+        return _survey(source, context, scope, credentials)
     except Exception as error:
         if credentials is None:
             raise

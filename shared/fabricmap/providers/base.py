@@ -10,6 +10,7 @@ from pydantic import Field
 from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput
 from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph.coverage import KnownFabric
 from fabricmap.graph.join import Node, join
 from fabricmap.inputs.params import Need, Params
 from fabricmap.inputs.text import Text
@@ -48,6 +49,7 @@ class Scope:
 
     nodes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # region -> id -> node
     page_size: int | None = None  # positive; clamp it to the API's own limit
+    known: KnownFabric = field(default_factory=KnownFabric)  # empty unless the source is cabled
 
     @property
     def node_names(self) -> dict[str, str]:

@@ -1,11 +1,14 @@
 """What the providers that fold cables share: the choice of switches."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from fabricmap.errors import BadInput
-from fabricmap.graph.fold import Cabling, Switch
+from fabricmap.graph import Finding, Graph
+from fabricmap.graph.fold import Cabling, Switch, fold
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.inputs.params import Params
 from fabricmap.inputs.patterns import compile_pattern
@@ -62,6 +65,11 @@ class CabledParams(ProviderParams):
     switch_selector: SwitchSelector | None = Field(
         None, description="Use only these switches, to leave out a storage or management fabric."
     )
+
+    def fold(self, cabling: Cabling, findings: Iterable[Finding], *, named: bool = False) -> Graph:
+        """The tree of the selected switches. The others still count as seen."""
+        graph = fold(self.select(cabling), findings, named=named)
+        return replace(graph, switches={**dict.fromkeys(cabling, ""), **graph.switches})
 
     def select(self, cabling: Cabling) -> Cabling:
         """Refuses a selector that leaves no host, and shows the names that it could match."""

@@ -12,7 +12,6 @@ from fabricmap.backends.cluster.selectors import selector_text
 from fabricmap.backends.shell import Ssh, open_shell
 from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.graph import Finding, Graph
-from fabricmap.graph.fold import fold
 from fabricmap.graph.join import join
 from fabricmap.inputs.text import Text, read_text
 from fabricmap.providers.base import Provider, Scope
@@ -43,8 +42,8 @@ class _Infiniband(Provider[P]):
         file = self.params.node_name_map
         return parse_name_map(read_text(file)) if file else {}
 
-    def _scan(self, entries: Sequence[Entry]) -> Scan:
-        scan = Scan(self.params, self._names, self.context.deadline)
+    def _scan(self, entries: Sequence[Entry], scope: Scope) -> Scan:
+        scan = Scan(self.params, self._names, self.context.deadline, scope.known)
         scan.run(entries)
         return scan
 
@@ -56,7 +55,7 @@ class _Infiniband(Provider[P]):
         if not any(switch.hosts for switch in cabling.values()):
             cause = unnamed[0].message if unnamed else "no adapter is cabled to a switch"
             raise fault(f"no host is named on the fabric: {cause}")
-        return fold(self.params.select(cabling), [*findings, *unnamed])
+        return self.params.fold(cabling, [*findings, *unnamed])
 
 
 class InfinibandProvider(_Infiniband[InfinibandParams]):
@@ -64,7 +63,7 @@ class InfinibandProvider(_Infiniband[InfinibandParams]):
 
     def discover(self, scope: Scope) -> Graph:
         entries = [Entry(ssh.host, partial(self._run, ssh)) for ssh in self.params.ssh]
-        scan = self._scan(entries or [Entry("this machine", partial(self._run, None))])
+        scan = self._scan(entries or [Entry("this machine", partial(self._run, None))], scope)
         return self._fold(scan.capture, self._names, scan.findings, Permanent)
 
     def _run(self, ssh: Ssh | None, argv: Sequence[str], seconds: float) -> tuple[int, str, str]:
@@ -88,7 +87,7 @@ class InfinibandKubernetesProvider(_Infiniband[InfinibandKubernetesParams]):
         pages = cluster.pages(NODES, selector=selector) if selector else ()
         nodes = [node_of(item, self.context.node_metadata) for page in pages for item in page]
         entries = self._agents(cluster, {node.name for node in nodes} if selector else None)
-        scan = self._scan(entries)
+        scan = self._scan(entries, scope)
         # An agent's own ports name the adapters of a node that does not describe them.
         graph = self._fold(scan.capture, {**scan.host_of, **self._names}, scan.findings, Permanent)
         if not selector:

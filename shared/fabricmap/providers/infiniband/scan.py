@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import repeat
 from typing import NamedTuple
 
 from fabricmap.backends.clock import Deadline
 from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent, Transient
 from fabricmap.graph import Finding
+from fabricmap.graph.coverage import KnownFabric
 from fabricmap.inputs.text import Text
 from fabricmap.providers.infiniband.capture import Capture, add_switch, parse_capture
 from fabricmap.providers.infiniband.names import NameMap, name_cabling
@@ -16,6 +18,7 @@ from fabricmap.providers.infiniband.params import ScanParams
 
 _PROBE_SECONDS = 15
 _PROBES_AT_ONCE = 16
+_MOST_DETOURS = 8  # hosts whose other ports are tried after a partial scan
 _PORT = re.compile(r"^CA '(\w[\w.-]*)'|^\s+Port (\d+):\n((?:\t\t.*\n?)+)", re.MULTILINE)
 _PORT_GUID = re.compile(r"Port GUID: 0x([0-9a-f]{1,16})")
 
@@ -27,14 +30,27 @@ class Entry(NamedTuple):
     run: Callable[[Sequence[str], float], tuple[int, str, str]]
 
 
+class _Run(NamedTuple):
+    """One run of `ibnetdiscover`, which shows one subnet as far as its port reaches."""
+
+    host: str
+    adapter: str
+    capture: Capture
+    warning: str
+
+
 class Scan:
-    def __init__(self, params: ScanParams, names: NameMap, deadline: Deadline) -> None:
+    def __init__(
+        self, params: ScanParams, names: NameMap, deadline: Deadline, known: KnownFabric
+    ) -> None:
         self.capture: Capture = {}
         self.findings: list[Finding] = []
         self.host_of: dict[int, str] = {}  # by port GUID, for the entries that were asked
         self._params = params
         self._names = names
         self._deadline = deadline
+        self._known = known
+        self._runs: list[_Run] = []
         self._failures: dict[str, FabricmapError] = {}
         self._known_ports: set[int] = set()
 
@@ -49,6 +65,10 @@ class Scan:
             raise type(error)(f"cannot scan the fabric from {host}: {error}{others}")
         if len(entries) > 1:
             self._scan_other_fabrics([each for each in entries if each.host not in self._failures])
+        self._go_around(entries)
+        self._leave_out_cut_off_runs()
+        self.findings += [Finding("incomplete", run.warning) for run in self._runs if run.warning]
+        self._runs.clear()  # the caller frees the capture's memory
         if lost := self._unseen(list(self._failures)):
             cause = self._failures[lost[0]]
             problem = f"on no fabric that was scanned, and cannot scan (first cause: {cause})"
@@ -65,6 +85,70 @@ class Scan:
             self.host_of.update(dict.fromkeys(ports.values(), entry.host))
             if self._leads_elsewhere(ports):
                 self._try(entry, last=False)
+
+    def _wanted(self) -> set[str]:
+        """The known subnets that still lack a run which shows most of them."""
+        wanted = self._known.lacking(self.capture)
+        wanted.update(*(self._known.cut_off(run.capture) for run in self._runs))
+        return wanted.difference(*map(self._shown_by, self._runs))
+
+    def _shown_by(self, run: _Run) -> set[str]:
+        return self._known.reached(run.capture).keys() - self._known.cut_off(run.capture)
+
+    def _go_around(self, entries: Sequence[Entry]) -> None:
+        """After a partial scan, tries ports that no run has seen, on the same hosts first."""
+        if not self._wanted():
+            return
+        first, scanned = self._runs[0], {run.host for run in self._runs}
+        working = [entry for entry in entries if entry.host not in self._failures]
+        working.sort(key=lambda entry: entry.host not in scanned)
+        budget = Deadline(self._deadline.remaining() / 2)
+        for entry in working[:_MOST_DETOURS]:
+            with suppress(FabricmapError):  # the partial scan is the failure to report
+                self._try_other_ports(entry, budget)
+            if not self._wanted():
+                break
+        # The first active port leads to a storage fabric while the usual one is down.
+        by_chance = not first.adapter and not self._known.reached(first.capture)
+        if by_chance and self._known.same_source and not self._wanted():
+            self._leave_out([first])
+
+    def _try_other_ports(self, entry: Entry, budget: Deadline) -> None:
+        named = self._params.adapters
+        for adapter, guid in _active_ports(entry, budget).items():
+            allowed = not named or adapter in named or adapter.partition(":")[0] in named
+            if allowed and guid not in self._known_ports and (wanted := self._wanted()):
+                with suppress(FabricmapError):
+                    run = _discover(entry, adapter, budget.remaining(self._params.timeout))
+                    self._known_ports.update(*(each.ports for each in run.capture.values()))
+                    if not wanted.isdisjoint(self._shown_by(run)):
+                        self._add(run)
+
+    def _leave_out_cut_off_runs(self) -> None:
+        """Beside a run that shows the rest of its subnet, one would make its hosts an island."""
+        shown = set[str]().union(*map(self._shown_by, self._runs))
+        self._leave_out([run for run in self._runs if self._known.cut_off(run.capture) & shown])
+
+    def _leave_out(self, runs: list[_Run]) -> None:
+        if not runs:
+            return
+        for run in runs:
+            problem = (
+                f"the scan from {run.adapter or 'the first active port'} on {run.host} reached "
+                f"little or none of the known fabric, so another port's was used; check that "
+                f"port, and the uplinks of switch {next(iter(run.capture))}"
+            )
+            self.findings.append(Finding("cut-off", problem))
+        kept = [run for run in self._runs if run not in runs]
+        self._runs, self.capture = [], {}
+        for run in kept:
+            self._add(run)
+
+    def _add(self, run: _Run) -> None:
+        self._runs.append(run)
+        for id_, listed in run.capture.items():
+            add_switch(self.capture, id_, listed)
+            self._known_ports.update(listed.ports)
 
     def _leads_elsewhere(self, ports: dict[str, int]) -> bool:
         if self._params.switch_selector:
@@ -84,7 +168,7 @@ class Scan:
         def discover(adapter: str) -> None:
             # One that hangs must leave time for the next.
             seconds = min(self._params.timeout, self._deadline.remaining() / (1 if last else 2))
-            self._discover(entry, adapter, seconds)
+            self._add(_discover(entry, adapter, seconds))
 
         try:
             if self._params.switch_selector and not self._params.adapters:
@@ -103,32 +187,27 @@ class Scan:
             self._failures[entry.host] = error
         return entry.host not in self._failures
 
-    def _discover(self, entry: Entry, adapter: str, seconds: float) -> None:
-        device, _, port = adapter.partition(":")
-        argv = [
-            "ibnetdiscover",
-            *(("-C", device) if device else ()),
-            *(("-P", port) if port else ()),
-        ]
-        out, err = _output(entry, argv, seconds)
-        try:
-            capture = parse_capture(Text("the output of ibnetdiscover", out))
-        except BadInput as error:
-            raise Transient(str(error)) from None
-        for id_, listed in capture.items():
-            add_switch(self.capture, id_, listed)
-            self._known_ports.update(listed.ports)
-        if warnings := err.strip().splitlines():
-            first = re.sub(r"\[\d+\] ", "", warnings[0])[:200]  # a process id differs each time
-            problem = f"ibnetdiscover on {entry.host} may have missed devices; it warned: {first}"
-            self.findings.append(Finding("incomplete", problem))
-
     def _probe(self, entry: Entry, budget: Deadline) -> dict[str, int]:
         try:
             return _active_ports(entry, budget)
         except FabricmapError as error:
             self._failures[entry.host] = error
             return {}
+
+
+def _discover(entry: Entry, adapter: str, seconds: float) -> _Run:
+    device, _, port = adapter.partition(":")
+    argv = ["ibnetdiscover", *(("-C", device) if device else ()), *(("-P", port) if port else ())]
+    out, err = _output(entry, argv, seconds)
+    try:
+        capture = parse_capture(Text("the output of ibnetdiscover", out))
+    except BadInput as error:
+        raise Transient(str(error)) from None
+    warning = ""
+    if lines := err.strip().splitlines():
+        first = re.sub(r"\[\d+\] ", "", lines[0])[:200]  # a process id differs each time
+        warning = f"ibnetdiscover on {entry.host} may have missed devices; it warned: {first}"
+    return _Run(entry.host, adapter, capture, warning)
 
 
 def _active_ports(entry: Entry, deadline: Deadline) -> dict[str, int]:

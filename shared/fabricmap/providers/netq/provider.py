@@ -12,7 +12,7 @@ from fabricmap.backends.http import JsonApi, Refused
 from fabricmap.backends.urls import Url
 from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.graph import Finding, Graph
-from fabricmap.graph.fold import Switch, fold
+from fabricmap.graph.fold import Switch
 from fabricmap.inputs.documents import parse_json
 from fabricmap.inputs.params import Need
 from fabricmap.inputs.text import Text, read_text
@@ -111,17 +111,25 @@ class NetqProvider(Provider[NetqParams]):
     def _fold(self, topologies: Mapping[str, Topology], fault: Fault) -> Graph:
         cabling: dict[str, Switch] = {}
         hosts: set[str] = set()
+        premises_of: dict[str, str] = {}
         for prefix, topology in topologies.items():
             hosts.update(add_cables(cabling, topology, prefix, fault))
+            premises_of |= dict.fromkeys(cabling.keys() - premises_of.keys(), prefix)
         cabled = {host for switch in cabling.values() for host in switch.hosts}
         if not cabled:
             raise fault("the topology has no host that is linked to a switch; is LLDP on?")
         loose = hosts - cabled
         findings = [Finding.about("uncabled", "linked to no switch", loose)] if loose else []
-        graph = fold(self.params.select(cabling), findings, named=True)
+        graph = self.params.fold(cabling, findings, named=True)
         uses = Counter(graph.switch_names.values())
         names = {id_: name for id_, name in graph.switch_names.items() if uses[name] == 1}
-        return replace(graph, switch_names=names)
+        # NetQ numbers its nodes anew as they come and go, and lists switches that it has lost.
+        switches = {
+            premises_of[id_] + switch.name: graph.switches[id_]
+            for id_, switch in cabling.items()
+            if switch.hosts or switch.peers
+        }
+        return replace(graph, switch_names=names, switches=switches)
 
     def _with_saved_domains(self, graph: Graph) -> Graph:
         if not self.params.nvlink_input:

@@ -1,0 +1,35 @@
+"""How much of a known fabric a scan has reached."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class KnownFabric:
+    """What the last good scans of a cabled source showed."""
+
+    switches: Mapping[str, str] = field(default_factory=dict)  # switch -> its subnet
+    same_source: bool = True  # a changed source may leave out whole subnets
+    has_domains: bool = False
+
+    @cached_property
+    def _sizes(self) -> Counter[str]:
+        return Counter(self.switches.values())
+
+    def reached(self, seen: Collection[str]) -> Counter[str]:
+        """How many of each subnet's switches are among `seen`."""
+        return Counter(self.switches[each] for each in seen if each in self.switches)
+
+    def cut_off(self, seen: Collection[str]) -> set[str]:
+        """The subnets of which `seen` has some switches, but lacks most."""
+        reached = self.reached(seen)
+        return {subnet for subnet, count in reached.items() if 2 * count < self._sizes[subnet]}
+
+    def lacking(self, seen: Collection[str]) -> set[str]:
+        """The subnets that make a scan partial. One that is down whole may be a minority."""
+        reached, subnets = self.reached(seen), self.cut_off(seen)
+        if self.same_source and 2 * reached.total() < len(self.switches):
+            subnets |= self._sizes.keys() - reached.keys()
+        return subnets
