@@ -108,6 +108,42 @@ def test_groups_follow_the_cables(cables, expected, findings):
     assert found(graph) == findings
 
 
+def striped(cards, width, uplinks=2):
+    """As many leaves as line cards. Each leaf is on `width` cards, from its own number on."""
+    cables = cables_of(f"back[1-2]:card[0-{cards - 1}]")
+    for leaf in range(cards):
+        cables += cables_of(f"leaf{leaf}:n{leaf}[1-2]")
+        cables += [(f"leaf{leaf}", f"card{(leaf + n) % cards}") for n in range(width)] * uplinks
+    return cables
+
+
+@pytest.mark.fault("D18")
+@pytest.mark.parametrize(("cards", "width"), [(4, 2), (9, 2), (9, 3), (12, 5)])
+def test_uplinks_striped_over_line_cards_give_one_parent_whichever_is_down(cards, width):
+    cables = striped(cards, width)
+    graph = folded(cables)
+    assert [len(tier) for tier in tiers(graph)] == [cards, 1] and not graph.findings
+    for dead in (at for at, (_, far) in enumerate(cables) if far.startswith("card")):
+        assert folded(cables[:dead] + cables[dead + 1 :]) == graph
+
+
+@pytest.mark.fault("D18")
+def test_spines_striped_over_cores_keep_their_pods():
+    pods = " ".join(
+        f"a{n}:n{n}1 b{n}:n{n}2 s{n}:a{n},b{n} s{n}:core{n},core{(n + 1) % 4}" for n in range(4)
+    )
+    graph = folded(pods)
+    assert [len(tier) for tier in tiers(graph)] == [8, 4, 1] and not graph.findings
+
+
+@pytest.mark.fault("D18")
+@pytest.mark.parametrize(("own", "groups", "findings"), [(4, [4, 2, 1], 4), (3, [4, 1], 0)])
+def test_a_tier_stands_from_four_fifths_of_its_uplinks(own, groups, findings):
+    hosts, strays = "a:n[1-2] b:n[3-4] c:n[5-6] d:n[7-8]", "w:c x:d y:a z:b top:p,q,w,x,y,z"
+    graph = folded(f"{hosts} {strays} " + "p:a,b q:c,d " * own)
+    assert ([len(tier) for tier in tiers(graph)], len(graph.findings)) == (groups, findings)
+
+
 def test_a_group_is_named_after_its_smallest_switch():
     graph = folded("a[1-2]:n[1-4] b:n[5-8] s[1-2]:a[1-2],b s2:n9", named=True)
     assert {each.path for each in graph.instances} == {

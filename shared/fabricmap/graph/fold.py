@@ -11,6 +11,7 @@ from fabricmap.limits import MAX_TIERS
 
 _OWN_LEAF = "-hosts"  # ends the id of the leaf made for hosts that hang on an upper switch
 _OWN_ROOT = "-root"  # ends the id of the root made for a fabric that has no single top
+_LEAST_OWN_UPLINKS = 0.8  # the share of a tier's uplinks that must lead to their group's parent
 
 
 @dataclass
@@ -66,6 +67,12 @@ def _count(below: Mapping[str, list[str]], group_of: Mapping[str, str]) -> dict[
     for id_, members in below.items():
         links[group_of[id_]].update(members)
     return links
+
+
+def _is_striped(links: Mapping[str, Counter[str]], parent_of: Mapping[str, str]) -> bool:
+    """Uplinks that are spread over a director's line cards make groups that mean nothing."""
+    own = sum(links[group][child] for child, group in parent_of.items() if group in links)
+    return own < _LEAST_OWN_UPLINKS * sum(children.total() for children in links.values())
 
 
 class _Tree:
@@ -144,8 +151,14 @@ class _Tree:
         onward = {group_of[id_] for id_ in below if not self._placed.issuperset(self._peers(id_))}
         dead_ends = {group for group in links if len(links[group]) == 1 and group not in onward}
         parent_of = elect(links, dead_ends)
-        for group in links.keys() - dead_ends:
-            self._report_strays(group, links[group], parent_of)
+        joining = {group: links[group] for group in links.keys() - dead_ends}
+        if not _is_striped(joining, parent_of):
+            for group, children in joining.items():
+                self._report_strays(group, children, parent_of)
+        elif len(joining.keys() & parent_of.values()) > 1:
+            merged = dict.fromkeys(joining, min(joining))
+            group_of = {id_: merged.get(group, group) for id_, group in group_of.items()}
+            parent_of = {child: merged.get(group, group) for child, group in parent_of.items()}
         self._adopt_chained(lower, parent_of)
         self._parents.update(parent_of)
         for child, parent in parent_of.items():
