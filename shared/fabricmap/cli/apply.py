@@ -6,10 +6,12 @@ from pathlib import Path
 from fabricmap.cli import options, remote, terminal
 from fabricmap.cli.outcomes import Report
 from fabricmap.config.request import refuse_conflicts
+from fabricmap.errors import Permanent
 from fabricmap.pipeline import orders
-from fabricmap.pipeline.direct import discover_now, runtime_for
+from fabricmap.pipeline.direct import discover_now, force_elsewhere, runtime_for
 from fabricmap.pipeline.ledger import target_key
 from fabricmap.pipeline.records import Spec
+from fabricmap.pipeline.runtime import Runtime
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,7 +19,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_site(parser)
     options.add_json(parser)
     remote.add_arguments(parser)
-    parser.add_argument("--force", action="store_true", help="pass the guard on removals")
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="pass the guard on removals, and accept a scan that lacks most switches",
+    )
 
 
 def run(args: Namespace) -> int:
@@ -32,7 +38,9 @@ def run(args: Namespace) -> int:
         targets = {name: each for name, each in work.targets.items() if each.source == source}
         with report.attempt(list(targets)):
             with terminal.progress(f"discovering {source}"):
-                discover_now(runtime, source)
+                discover_now(runtime, source, args.force)
+            if args.force:
+                _force_scan_elsewhere(runtime, source, list(targets))
             terminal.tell_findings(runtime.ledger.head(source).findings)
             for name, target in targets.items():
                 with report.attempt([name]):
@@ -46,3 +54,18 @@ def run(args: Namespace) -> int:
                     else:
                         report.note(name, "left to its own publisher")
     return report.close()
+
+
+def _force_scan_elsewhere(runtime: Runtime, name: str, targets: list[str]) -> None:
+    source = runtime.config.sources[name]
+    if source.run_on == runtime.site or not source.provider_class.cabled:
+        return
+    try:
+        force_elsewhere(runtime, name, targets)
+    except Permanent as error:  # a site may not write requests, but may force its own targets
+        terminal.tell(
+            f"warning: --force cannot reach source {name}, which is scanned elsewhere ({error}). "
+            "To accept a partial scan, run `fabricmap apply --force` there, or with --remote"
+        )
+    else:
+        terminal.tell(f"source {name} is scanned elsewhere; its next scan will be accepted")

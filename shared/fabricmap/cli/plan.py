@@ -27,7 +27,7 @@ def run(args: Namespace) -> int:
         targets = {name: each for name, each in work.targets.items() if each.source == source}
         with report.attempt(list(targets)):
             with terminal.progress(f"discovering {source}"):
-                graph = preview_graph(runtime, source)
+                graph = preview_graph(runtime, source, args.force)
             terminal.tell_findings(graph.findings)
             for name, target in targets.items():
                 if target.run_on != runtime.site or not target.destination:

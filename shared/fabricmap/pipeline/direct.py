@@ -15,6 +15,7 @@ from fabricmap.pipeline.guard import recall
 from fabricmap.pipeline.lease import Busy
 from fabricmap.pipeline.publish import Outcome, Unfinished, graph_for, publish
 from fabricmap.pipeline.reconcile import Assessment, assess, assess_withdrawal
+from fabricmap.pipeline.requests import leave_request
 from fabricmap.pipeline.runtime import Runtime
 
 T = TypeVar("T")
@@ -33,22 +34,29 @@ def runtime_for(config: Config, work: Work, site: str | None) -> Runtime:
     return Runtime(config.model_copy(update=merged), store, _NoQueue(), site=site, inline=inline)
 
 
-def discover_now(runtime: Runtime, source: str) -> None:
+def discover_now(runtime: Runtime, source: str, force: bool = False) -> None:
     due = runtime.clock()
-    _patiently(runtime, lambda: discover(runtime, source, due))
+    _patiently(runtime, lambda: discover(runtime, source, due, force=force))
     if (failure := runtime.ledger.head(source).failure) and failure.at >= due:
         raise Permanent(failure.message)  # another worker's discovery stood in for ours
+
+
+def force_elsewhere(runtime: Runtime, source: str, targets: list[str]) -> None:
+    """Has the site that scans a source accept its next scan, as a request with force does."""
+    work = Work.configured(runtime.config, targets)
+    leave_request(runtime, work, runtime.slot_after(runtime.clock()), force=True)
 
 
 def publish_now(runtime: Runtime, target: str) -> Outcome | None:
     return _patiently(runtime, lambda: publish(runtime, target))
 
 
-def preview_graph(runtime: Runtime, name: str) -> Graph:
+def preview_graph(runtime: Runtime, name: str, force: bool = False) -> Graph:
     """What a discovery would store. Another site's source is taken as it last stored it."""
     source, head = runtime.config.sources[name], runtime.ledger.head(name)
     if source.run_on == runtime.site:
-        return look(runtime, name, source, head, runtime.deadline(None))[0].graph
+        fed = [each for each, target in runtime.config.targets.items() if target.source == name]
+        return look(runtime, name, source, head, runtime.deadline(None), fed, force).settled.graph
     if graph := runtime.ledger.current_graph(name, head):
         return graph
     raise Permanent(f"source {name} runs elsewhere, and has stored no graph yet")

@@ -1,6 +1,9 @@
 """The discover step: ask the source, move its head, wake its targets."""
 
 import logging
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
 
 from fabricmap.backends.clock import WORST_SKEW, Deadline
 from fabricmap.config import Source
@@ -12,6 +15,7 @@ from fabricmap.pipeline import logs, retention
 from fabricmap.pipeline.grace import Settled, settle
 from fabricmap.pipeline.lease import Lease, leased
 from fabricmap.pipeline.ledger import Corrupt, head_key, request_key
+from fabricmap.pipeline.partial import LastScan, Switches, predecessor
 from fabricmap.pipeline.pending import Marker, finish, waiting
 from fabricmap.pipeline.records import Asked, Failure, Head, Version
 from fabricmap.pipeline.runtime import Runtime
@@ -20,8 +24,16 @@ from fabricmap.pipeline.survey import refuse_lost_topology, survey
 log = logging.getLogger(__name__)
 
 
-def discover(runtime: Runtime, name: str, due: float, seconds: float | None = None) -> None:
-    """Raises what the discovery raised, after recording it."""
+class Look(NamedTuple):
+    settled: Settled  # what the head should move to
+    intact: bool  # the head's own graph can still be read
+    switches: Switches
+
+
+def discover(
+    runtime: Runtime, name: str, due: float, seconds: float | None = None, *, force: bool = False
+) -> None:
+    """Raises what the discovery raised, after recording it. `force` accepts a partial scan."""
     deadline = runtime.deadline(seconds)
     markers = [each for each in waiting(runtime.store, runtime.clock()) if each.source == name]
     requests = read_requests(runtime, markers)
@@ -32,7 +44,7 @@ def discover(runtime: Runtime, name: str, due: float, seconds: float | None = No
         return
     fed = {each: t.engine for each, t in runtime.config.targets.items() if t.source == name}
     requested = _requested(runtime, markers, requests)
-    if _is_done(runtime, runtime.ledger.head(name), due, markers):
+    if not force and _is_done(runtime, runtime.ledger.head(name), due, markers):
         _wake(runtime, requested)  # a request may have just missed it
         return
 
@@ -42,7 +54,9 @@ def discover(runtime: Runtime, name: str, due: float, seconds: float | None = No
             _wake(runtime, requested)
             return
         try:
-            settled, intact = look(runtime, name, source, lease.record, deadline)
+            if source.provider_class.cabled and not force:
+                force = _is_forced(runtime, markers, lease.record)
+            seen = look(runtime, name, source, lease.record, deadline, fed | requested, force)
         except Exception as caught:
             error = logs.expected(caught)
             lease.update(failure=Failure.of(error, began, lease.record.failure))
@@ -50,7 +64,7 @@ def discover(runtime: Runtime, name: str, due: float, seconds: float | None = No
                 finish(runtime.store, markers, began)
             _wake(runtime, fed)  # the last good graph still repairs drift
             raise error from None
-        _move_head(runtime, lease, name, source, settled, began, intact)
+        _move_head(runtime, lease, name, source, seen, began)
         _wake(runtime, fed | requested)
         # Last: after a crash before this, the message that comes back must do it all again.
         lease.release(covered=began)
@@ -71,24 +85,48 @@ def read_requests(runtime: Runtime, markers: list[Marker]) -> list[Asked]:
 
 
 def look(
-    runtime: Runtime, name: str, source: Source, head: Head, deadline: Deadline
-) -> tuple[Settled, bool]:
-    """The graph that the head should move to, and whether the head's own can still be read."""
+    runtime: Runtime,
+    name: str,
+    source: Source,
+    head: Head,
+    deadline: Deadline,
+    targets: Iterable[str],
+    force: bool,
+) -> Look:
+    """Asks the source, and writes nothing."""
     config, began = runtime.config, runtime.clock()
     inline = runtime.inline.get(name)
     if has_inline_credentials(name) and inline is None:
         raise Permanent("the request's creds were lost in a restart: send the request again")
     check_allowed(config, Work({name: source}, {}))
-    found = survey(source, config.context(name, deadline), config.page_size, inline)
     previous: Graph | None = None
     if head.current:
         try:
             previous = runtime.ledger.graph(name, head.current)
         except Corrupt as error:
             log.warning("%s; a new graph takes its place", error)
+    last = None
+    if source.provider_class.cabled:
+        past = (head, previous) if head.current else predecessor(runtime.ledger, targets)
+        last = LastScan(source, *past, began)
+    context = config.context(name, deadline)
+    found = survey(source, context, config.page_size, inline, last.known if last else None)
     if previous is not None:
         refuse_lost_topology(found, previous)
-    return settle(found, previous, head, source, began, runtime.clock()), previous is not None
+    switches = last.weigh(found, began, force) if last else Switches([], {})
+    settled = settle(found, previous, head, source, began, runtime.clock())
+    return Look(settled, previous is not None, switches)
+
+
+def _is_forced(runtime: Runtime, markers: list[Marker], head: Head) -> bool:
+    """Whether a request with force waits, which no discovery has answered yet."""
+    for marker in markers:
+        if marker.due > head.covered:
+            with suppress(Permanent):  # an unreadable request holds up nothing else
+                asked = runtime.ledger.read(request_key(marker.request), Asked)
+                if asked and asked.forced == marker.due:
+                    return True
+    return False
 
 
 def _is_done(runtime: Runtime, head: Head, due: float, markers: list[Marker]) -> bool:
@@ -106,14 +144,9 @@ def _is_done(runtime: Runtime, head: Head, due: float, markers: list[Marker]) ->
 
 
 def _move_head(
-    runtime: Runtime,
-    lease: Lease[Head],
-    name: str,
-    source: Source,
-    settled: Settled,
-    began: float,
-    intact: bool,
+    runtime: Runtime, lease: Lease[Head], name: str, source: Source, seen: Look, began: float
 ) -> None:
+    settled, intact, switches = seen
     graph, head = settled.graph, lease.record
     digest, history = codec.digest(graph), head.history
     changed = not (intact and head.current and head.current.digest == digest)
@@ -130,6 +163,8 @@ def _move_head(
         observed_at=began,
         missing_since=settled.missing_since,
         blank_since=settled.blank_since,
+        switches=switches.subnets,
+        switches_gone_since=switches.gone_since,
         findings=list(graph.findings),
         failure=None,
     )

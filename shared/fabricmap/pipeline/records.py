@@ -60,6 +60,8 @@ class Head(Leased):
     observed_at: float = 0
     missing_since: dict[str, float] = {}  # instances that the source stopped listing
     blank_since: dict[str, float] = {}  # instances that it lists with less topology than before
+    switches: list[list[str]] = []  # of a cabled fabric, by subnet
+    switches_gone_since: dict[str, float] = {}  # those of them that the last scan lacked
     findings: list[Finding] = []
 
     @property
@@ -147,6 +149,7 @@ class Asked(Record):
     sources: dict[str, Source]  # those that are not configured
     providers: dict[str, str]  # of every source
     targets: dict[str, tuple[str, str]]  # name -> (source, engine)
+    forced: float = 0  # the `due` at which it was last sent with force
 
 
 class StoredGraph(Record):

@@ -1,5 +1,6 @@
 """Accepts a request, and tells how it stands. Its result is read off its targets' states."""
 
+from collections.abc import Collection
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -47,22 +48,34 @@ def record_request(runtime: Runtime, work: Work, force: bool) -> Asked:
             ledger.update(target_key(name, "spec"), Spec, change)
         if force:
             orders.force(ledger, name, due)
+    return leave_request(runtime, work, due, force, markers)
+
+
+def leave_request(
+    runtime: Runtime, work: Work, due: float, force: bool, markers: Collection[Marker] = ()
+) -> Asked:
+    """Writes what a discovery reads of a request. `markers` are those known to be there."""
+    config, key = runtime.config, work.key
     asked = Asked(
         due=due,
         sources={name: each for name, each in work.sources.items() if name not in config.sources},
         providers={name: source.provider for name, source in work.sources.items()},
         targets={name: (target.source, target.engine) for name, target in work.targets.items()},
+        forced=due if force else 0,
     )
-    # A later slot's request stays, unless it is so far ahead that the clock was set back.
-    ledger.update(
-        request_key(key),
-        Asked,
-        lambda old: old if old and due < old.due < due + config.lease else asked,
-    )
+    runtime.ledger.update(request_key(key), Asked, partial(_asked_after, asked, config.lease))
     for name, target in work.targets.items():
         if (marker := Marker(target.source, name, key, due)) not in markers:
             runtime.store.create(marker.key, _MARKER)
     return asked
+
+
+def _asked_after(asked: Asked, keep: float, old: Asked | None) -> Asked:
+    """A repeat without force must not undo a force that still waits."""
+    if old is None or old.due >= asked.due + keep:  # so far ahead that the clock was set back
+        return asked
+    latest = old if old.due > asked.due else asked
+    return latest.model_copy(update={"forced": max(old.forced, asked.forced)})
 
 
 def _spec_after(target: Target, due: float, keep: float, old: Spec | None) -> Spec:
