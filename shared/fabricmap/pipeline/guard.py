@@ -72,11 +72,11 @@ class Past:
             | {name: Loss(machine(name), self.now) for name in sorted(lost.get(topology, ()))}
             for topology in sorted({*self.memory.lost, *lost})
         }
-        down = (name for name, node in nodes.items() if node.running and node.down)
+        down = {name for name, node in nodes.items() if node.running and node.down}
         self.memory = GuardMemory(
             target=self.memory.target,
             lost={topology: each for topology, each in losses.items() if each},
-            kept={name: machine(name) for name in sorted({*held, *down} - output.placed.keys())},
+            kept={name: machine(name) for name in sorted({*held, *down.difference(output.placed)})},
             joined_by_id=all(machine(name) in ("", i.id) for name, i in output.placed.items()),
         )
 

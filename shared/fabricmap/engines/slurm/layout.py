@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from fabricmap.engines.slurm.blocks import Positions, Style, build_blocks, fabric_positions
 from fabricmap.engines.slurm.names import is_plain, name_after_nodes, name_switches
+from fabricmap.engines.slurm.ownership import all_alike
 from fabricmap.engines.slurm.params import LayoutParams, Shape, TopologyParams
 from fabricmap.engines.slurm.roots import (
     common_root_findings,
@@ -67,9 +68,21 @@ class Layout:
         nodes = [*self._site.nodes.matched, *self._site.nodes.unmatched]
         topology, self.unplaced = self._build(CONF_NAME, plugin, self._params, nodes)
         if topology.plugin == FLAT:
+            if plugin == BLOCK and nodes and self._may_go_without_blocks():
+                return all_alike(BLOCK, nodes)
             lack = "an accelerator domain" if plugin == BLOCK and nodes else "a place"
             raise BadInput(f"no node has {lack}, and Slurm cannot load an empty {plugin} file")
         return {CONF_NAME: topology}
+
+    def _may_go_without_blocks(self) -> bool:
+        """A fleet that is away may, and the guard weighs blocks that are lost.
+
+        A source that has switches and never had a domain is more likely set up wrongly.
+        """
+        site = self._site
+        had_blocks = site.previous.get(CONF_NAME, Topology()).plugin == BLOCK
+        away = not any(instance.path for instance in site.nodes.matched.values())
+        return site.partitions is not None and (had_blocks or away)
 
     def _named(self) -> Topologies:
         topologies, left_out = {}, {}
@@ -113,7 +126,7 @@ class Layout:
         """The topology, flat if it would be empty, and why some nodes have no place in it."""
         site = self._site
         previous = site.previous.get(name)
-        if previous is None or previous.plugin != plugin:
+        if previous is None or previous.plugin != plugin or previous.is_one_filler_block:
             previous = Topology(name)
         live, lost = self._sort_out(nodes, plugin)
         staying = [*site.held, *(node for node in lost if node in site.absent)]

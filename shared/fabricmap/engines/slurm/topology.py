@@ -73,6 +73,11 @@ class Topology:
             places.update(dict.fromkeys(switch.nodes, tuple(path)))
         return places
 
+    @property
+    def is_one_filler_block(self) -> bool:
+        """Then its size says nothing of the domains."""
+        return [block.name for block in self.blocks] == [NO_TOPOLOGY]
+
     def has_place(self, node: str) -> bool:
         return self.places.get(node, (NO_TOPOLOGY,))[0] != NO_TOPOLOGY
 
