@@ -143,6 +143,8 @@ class Config(Params):
 
     def functions(self) -> dict[tuple[str, str], set[tuple[Need, str]]]:
         """The functions that a cloud deploys, by step and provider or engine, with their needs."""
+        from fabricmap.engines.levels.params import LevelsParams
+
         needs: dict[tuple[str, str], set[tuple[Need, str]]] = {}
         for source in (*self.sources.values(), self.default_source()):
             if source and not source.run_on:
@@ -150,6 +152,9 @@ class Config(Params):
         for target in (*self.targets.values(), self.default_target()):
             if target and not target.run_on:
                 needs.setdefault(("publish", target.engine), set()).update(target.needs())
+        for target in (*self.targets.values(), self.default_target()):
+            if target and isinstance(target.settings, LevelsParams) and ("publish", "k8s") in needs:
+                needs["publish", "k8s"].update(target.settings.reading_needs())
         return needs
 
     def export_environment(self) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from fabricmap.backends.cluster.api import NODES, Write
 from fabricmap.backends.cluster.selectors import LabelKey, selector_text
 from fabricmap.engines.base import DOMAINS, SWITCHES, Grouping, Output
+from fabricmap.engines.dependents import find_dependents
 from fabricmap.engines.labels.keys import (
     DOMAIN_KEY,
     SUBDOMAIN_KEY,
@@ -65,6 +66,7 @@ class LabelState(NodeState):
     roles: Mapping[str, str] = field(default_factory=dict)  # of every key that is ours
     kept: Mapping[str, str] = field(default_factory=dict)  # ours again once `keepLabels` lets go
     deselected: Mapping[str, ClusterNode] = field(default_factory=dict)  # that we once labelled
+    dependents: tuple[str, ...] = ()  # objects that need our labels; read only for a withdrawal
 
     def ours(self, labels: Labels) -> dict[str, str]:
         return {key: value for key, value in labels.items() if key in self.roles}
@@ -108,6 +110,13 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
             nodes=nodes, selected=selected, roles=roles, kept=kept, deselected=deselected
         )
 
+    def observe_for_withdrawal(self, owned: Mapping[str, Any]) -> LabelState:
+        state = self.observe(owned)
+        nodes = (*state.selected.values(), *state.deselected.values())
+        keys = {key for node in nodes for key in state.ours(node.labels)}
+        found = find_dependents(self.cluster, keys) if keys else ()
+        return replace(state, dependents=tuple(dict.fromkeys(found)))
+
     def render(self, graph: Graph, state: LabelState) -> LabelOutput:
         placed, unplaced = place(graph, state)
         labels = {
@@ -147,7 +156,15 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         return WritePlan(changes=tuple(changes), groupings=groupings, owned=owned, stages=(writes,))
 
     def withdraw(self, state: LabelState) -> WritePlan:
-        return self.plan(LabelOutput(text="", labels={}), state)
+        plan = self.plan(LabelOutput(text="", labels={}), state)
+        if not state.dependents:
+            return plan
+        hold = (
+            f"the labels stay, because without them no workload could be placed by "
+            f"{' or '.join(state.dependents)}; delete those users or move them to another "
+            "topology, then run `fabricmap unpublish` again"
+        )
+        return replace(plan, hold=hold)
 
     def _groupings(self, output: LabelOutput, state: LabelState) -> dict[str, Grouping]:
         def closest(labels: Labels, role: str) -> str:

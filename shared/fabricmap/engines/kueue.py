@@ -1,11 +1,14 @@
 """The `kueue` engine: a Topology for Kueue's topology-aware scheduling."""
 
+from dataclasses import replace
+
 from fabricmap.backends.cluster.api import Resource
 from fabricmap.backends.cluster.nodes import HOSTNAME_LABEL
 from fabricmap.engines.labels.writes import WritePlan
 from fabricmap.engines.levels.engine import NEW_NAME, LevelsEngine
-from fabricmap.engines.levels.params import LevelsParams, LevelsState, Referrer
+from fabricmap.engines.levels.params import LevelsOutput, LevelsParams, LevelsState, Referrer
 from fabricmap.errors import Permanent
+from fabricmap.graph import Finding
 
 TOPOLOGIES = Resource("kueue.x-k8s.io", "v1beta2", "topologies", "Topology")
 FLAVORS = Resource("kueue.x-k8s.io", "v1beta2", "resourceflavors", "ResourceFlavor")
@@ -28,6 +31,16 @@ class KueueEngine(LevelsEngine[KueueParams]):
         if self.keys_of(state.objects[self.params.name])[-1:] != [HOSTNAME_LABEL]:
             return f"Kueue cannot change levels that do not end in {HOSTNAME_LABEL}"
         return ""
+
+    def plan(self, output: LevelsOutput, state: LevelsState) -> WritePlan:
+        plan, name = super().plan(output, state), self.params.name
+        if name not in state.objects or state.users.get(name):
+            return plan
+        message = (
+            f"no ResourceFlavor uses Topology {name} yet, so Kueue places nothing by it; add "
+            f"`topologyName: {name}` to the spec of the flavor for these nodes"
+        )
+        return replace(plan, findings=(*plan.findings, Finding("no-flavor", message)))
 
     def apply(self, plan: WritePlan) -> None:
         try:

@@ -319,7 +319,7 @@ def test_slurm_is_asked_in_a_running_pod_under_the_stated_rights(site, start_slu
             wait_for(lambda: _is_allowed(target), "the roles to take effect")
             result = target.publish(GRAPH)
             assert asked[:2] == ["z-controller", "b-login"]
-            assert [finding.nodes for finding in result.findings] == [("w1", "w2", "w3")]
+            assert "has not loaded the place of w[1-3]" in result.plan.unused
             written = read_file(site.file("topology.yaml"), yaml=True)
             assert (set(written["gpu"].places), written["empty"].plugin) == (
                 {"w1", "w2", "w3"},
@@ -328,7 +328,8 @@ def test_slurm_is_asked_in_a_running_pod_under_the_stated_rights(site, start_slu
 
             slurm.topology_file.write_text(site.file("topology.yaml"))
             slurm.run("scontrol", "reconfigure")
-            assert target.publish(GRAPH).findings == ()
+            result = target.publish(GRAPH)
+            assert (result.findings, result.plan.unused) == ((), "")
             target.unpublish()
     finally:
         site.kube.kubectl("delete", "-f", "-", stdin=manifest)

@@ -82,6 +82,10 @@ class Conflict(Transient):
     """The object was made or changed by somebody else meanwhile."""
 
 
+class Forbidden(Permanent):
+    """An RBAC permission is missing."""
+
+
 class NotServed(Permanent):
     """The cluster lacks the CRD, or this version of it."""
 

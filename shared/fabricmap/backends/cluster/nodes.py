@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from fabricmap.backends.cluster.api import Object
+from fabricmap.backends.cluster.gpus import gpu_type_of
 from fabricmap.backends.cluster.params import MetadataSource, NodeMetadata
 from fabricmap.graph.join import Node
 
@@ -53,6 +54,7 @@ def node_of(item: Object, metadata: NodeMetadata) -> Node:
         tuple(dict.fromkeys(each for each in hostnames if each and each != name)),
         tuple(addresses),
         running=not any(taint["key"] in _POWERED_OFF_TAINTS for taint in spec.get("taints") or ()),
+        gpu_type=gpu_type_of(item),
         down=_readiness(item) == "Unknown",  # its kubelet has stopped reporting
     )
 

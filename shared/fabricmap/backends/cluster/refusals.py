@@ -4,7 +4,7 @@ import json
 import re
 from typing import NamedTuple
 
-from fabricmap.backends.cluster.api import Conflict, NotServed, Object, Resource
+from fabricmap.backends.cluster.api import Conflict, Forbidden, NotServed, Object, Resource
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 
 
@@ -38,7 +38,7 @@ def refusal(call: Call, code: int, body: bytes) -> FabricmapError:
     if code == 401:
         return Permanent(f"cannot {call}: the cluster does not accept our credentials (HTTP 401)")
     if code == 403 and (re.search(r'User ".*" cannot ', said) or not said):
-        return Permanent(f"missing RBAC permission to {call._replace(name='')}: {said or code}")
+        return Forbidden(f"missing RBAC permission to {call._replace(name='')}: {said or code}")
     if code == 404 and details.get("kind") == "namespaces":
         return Permanent(f"cannot {call}: namespace {call.namespace!r} does not exist")
     if code == 404 and details.get("name"):

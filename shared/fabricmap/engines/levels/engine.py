@@ -23,6 +23,10 @@ from fabricmap.graph.names import label_value
 P = TypeVar("P", bound=LevelsParams)
 
 _NO_LEVEL = "no level is on every placed node; narrow nodeSelector to nodes of one kind"
+_NO_PLACE = (
+    "no selected node has a place to take its levels from; start one, or if some are running, "
+    "check nodeSelector and the source's scope"
+)
 NEW_NAME = (
     "set another `name` and move workloads to it (the old object goes once nothing uses it), "
     "or keep the present levels with omitLevels or nodeSelector"
@@ -49,8 +53,9 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         """What this scheduler would misread."""
         yield from ()
 
-    def keys_of(self, item: Object | None) -> list[str]:
-        return [level[self.key_field] for level in _levels(item)]
+    @classmethod
+    def keys_of(cls, item: Object | None) -> list[str]:
+        return [level[cls.key_field] for level in _levels(item)]
 
     def observe(self, owned: Mapping[str, Any]) -> LevelsState:
         params = self.params
@@ -111,11 +116,16 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         former = plan_removal(resource, state, keep=name)
         findings = [Finding("in-use", former.hold)] if former.hold else []
         findings += _excluded(before if hold else after, state)
+        unused = ""
+        if current is None and (hold or not wanted):
+            remedy = "its plan is held" if hold else _NO_PLACE
+            unused = f"{resource.kind} {name} does not exist yet, because {remedy}"
         return WritePlan(
             changes=(*changes, *former.changes),
             losing=frozenset() if hold else self._losing(before, after, state),
             owned={"names": sorted({name, *former.owned["names"]})},
             hold=hold,
+            unused=unused,
             findings=tuple(findings),
             stages=(writes, *former.stages),
         )

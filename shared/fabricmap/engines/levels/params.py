@@ -46,7 +46,12 @@ class LevelsParams(LabelParams):
 
     def needs(self) -> Needs:
         yield from super().needs()
-        yield from self.resource.needs("get", "create", "patch", "delete")
+        yield from self.resource.needs("create", "patch", "delete")
+        yield from self.reading_needs()
+
+    def reading_needs(self) -> Needs:
+        """To see the object and its users, as `k8s` does before it takes its labels away."""
+        yield from self.resource.needs("get")
         for referrer in self.referrers:
             yield from referrer.resource.needs("list")
 

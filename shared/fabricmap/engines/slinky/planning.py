@@ -17,10 +17,11 @@ from fabricmap.engines.slurm.rules import RELAXED, flaw
 from fabricmap.engines.slurm.topology import CONF_NAME, Topologies
 from fabricmap.engines.slurm.writing import write_file
 from fabricmap.graph import Finding
+from fabricmap.graph.hostlist import abbreviate
 
 
 def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) -> WritePlan:
-    findings = _not_loaded(params, output, state)
+    findings: list[Finding] = []
     changes, first, hold = _file_changes(params, output, state), [], ""
     adopted = state.owned.get("adopted")
     if changes:
@@ -38,6 +39,8 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
         specs |= {host: state.hosts[host].spec or "" for host in refused}
     ours = _annotated(params, state)
     node_lines, second = _annotate({**dict.fromkeys(ours, ""), **specs}, state)
+    # While there is something to write, Slurm cannot have loaded it.
+    unused = "" if changes or node_lines else _not_loaded(params, output, state)
     switches = (switch for each in output.topologies.values() for switch in each.switches)
     return WritePlan(
         changes=(*changes, *node_lines),
@@ -46,6 +49,7 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
             output.previous, output.topologies, params.plugins(), lambda _: state.workers
         ),
         hold=hold,
+        unused=unused,
         findings=tuple(findings),
         owned={
             "adopted": adopted,
@@ -138,7 +142,7 @@ def _annotate(specs: Mapping[str, str], state: SlinkyState) -> tuple[list[Change
     return changes, writes
 
 
-def _not_loaded(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) -> list[Finding]:
+def _not_loaded(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) -> str:
     wrong = {
         change.name
         for name, loaded in (state.loaded or {}).items()
@@ -146,11 +150,12 @@ def _not_loaded(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) 
         for change in node_changes(loaded, wanted, list(filter(wanted.has_place, state.workers)))
         if state.workers[change.name].ready
     }
-    problem = (
-        f"Slurm has not loaded their place; if that lasts, check that {params.config_map} is in "
-        "the Controller's configFileRefs, and TopologyPlugin"
+    if not wrong:
+        return ""
+    return (
+        f"Slurm has not loaded the place of {abbreviate(wrong)}; if that lasts, add "
+        f"{params.config_map} to the Controller's configFileRefs, and check TopologyPlugin"
     )
-    return [Finding.about("not-loaded", problem, wrong)] if wrong else []
 
 
 def _key(params: SlinkyParams) -> str:

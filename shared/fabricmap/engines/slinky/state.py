@@ -67,7 +67,10 @@ def observe(
         partitions = scontrol.partitions() if params.partitions_to_ask() else None
         loaded = scontrol.loaded(params.plugins(), yaml=yaml) if params.check_loaded else None
     return SlinkyState(
-        nodes=tuple(Node(name, running=name in workers) for name in (*workers, *missing)),
+        nodes=(
+            *(_slurm_node(name, hosts[worker.host].node) for name, worker in workers.items()),
+            *(Node(name, running=False) for name in missing),
+        ),
         hosts=hosts,
         workers=workers,
         missing=missing,
@@ -82,6 +85,11 @@ def observe(
         loaded=loaded,
         now=now,
     )
+
+
+def _slurm_node(name: str, host: Node) -> Node:
+    """Its Kubernetes Node's machine, under Slurm's name."""
+    return host._replace(name=name, hostnames=(host.name, *host.hostnames), running=True)
 
 
 def _keeper(config_map: Object | None, text: str) -> Keeper:

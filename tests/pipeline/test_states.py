@@ -1,0 +1,168 @@
+"""A target's states, as the command, the API, the metrics and the health line tell them."""
+
+import logging
+import threading
+import time
+
+import pytest
+
+from fabricmap.config import Target
+from fabricmap.errors import Permanent, Transient
+from fabricmap.pipeline import orders
+from fabricmap.pipeline.ledger import head_key, target_key
+from fabricmap.pipeline.records import Failure, Order, TargetState
+from fabricmap.pipeline.status import ALARMING
+from fabricmap.runner.poller import Poller
+from tests.rigs import wait_for
+from tests.samples import model, one_target
+
+
+@pytest.fixture
+def config(write, tmp_path):
+    path = write("model.yaml", model(a="n[1-4]", b="n[5-8]"))
+    return one_target(path, "graph", {"topologyConfigPath": str(tmp_path / "out.json")})
+
+
+@pytest.fixture
+def check(fabricmap, write):
+    def run(config):
+        return fabricmap("status", "-c", write("config.yaml", config), "--check")
+
+    return run
+
+
+def states(steps):
+    (entry,) = steps.client.get("/v1/status").json["targets"]
+    metrics = steps.client.get("/metrics").text
+    raised = [state for state in ALARMING if f'target_{state}{{target="out"}} 1' in metrics]
+    assert raised == [state for state in entry["states"] if state in ALARMING]
+    return entry["states"]
+
+
+@pytest.mark.fault("D15")
+@pytest.mark.parametrize("step", ["discovery", "publication"])
+def test_a_failing_target_fails_the_check(fabricmap, check, write, config, tmp_path, step):
+    file = write("config.yaml", config)
+    assert (fabricmap("apply", "-c", file).status, check(config).status) == (0, 0)
+    if step == "discovery":
+        write("model.yaml", "blocks: [")
+    else:
+        (tmp_path / "out.json").unlink()
+        (tmp_path / "out.json").mkdir()
+    assert fabricmap("apply", "-c", file).status
+    result = check(config)
+    assert (result.status, result.out.splitlines()[0]) == (3, "out: failing")
+    assert ("model.yaml" if step == "discovery" else "cannot read") in result.out
+
+
+def test_one_passing_failure_is_not_failing_but_two_are(stepper, config):
+    steps = stepper(config)
+    steps.tick()
+    failure = None
+    for expected in ([], ["failing"], ["failing"]):
+        failure = Failure.of(Transient("no answer"), steps.now, failure)
+        head = steps.ledger.head("fabric").model_copy(update={"failure": failure})
+        steps.ledger.put(head_key("fabric"), head)
+        assert (states(steps), steps.pipeline.statuses()[0].error) == (expected, "no answer")
+    steps.tick()
+    assert states(steps) == []
+    assert Failure.of(Permanent("refused"), 0, None).lasting
+
+
+def test_a_suspended_target_does_not_fail_with_its_source(stepper, config, write):
+    steps = stepper(config)
+    steps.tick()
+    orders.suspend(steps.ledger, "out", steps.now)
+    write("model.yaml", "blocks: [")
+    steps.tick()
+    assert states(steps) == ["suspended"]
+
+
+EDITS = {
+    "destination": lambda c, to: c["targets"]["out"]["params"].update(topologyConfigPath=to),
+    "source": lambda c, to: (
+        c["sources"].update(other=c["sources"]["fabric"]),
+        c["targets"]["out"].update(source="other"),
+    ),
+    "scope": lambda c, to: c["sources"]["fabric"]["params"].update(trimTiers=1),
+}
+
+
+@pytest.mark.fault("D15")
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_is_stale_until_it_is_published(fabricmap, check, write, config, tmp_path, edit):
+    fabricmap("apply", "-c", write("config.yaml", config))
+    EDITS[edit](config, str(tmp_path / "elsewhere.json"))
+    result = check(config)
+    assert result.status == 3
+    assert "has changed since the last publication; run `fabricmap apply`" in result.out
+    fabricmap("apply", "-c", write("config.yaml", config))
+    assert check(config).status == 0
+
+
+def test_ignore_is_no_edit_and_must_be_a_host_list(fabricmap, check, write, config):
+    fabricmap("apply", "-c", write("config.yaml", config))
+    before = Target.parse(config["targets"]["out"]).identity
+    config["targets"]["out"]["ignore"] = "n[9-12]"
+    assert (check(config).status, Target.parse(config["targets"]["out"]).identity) == (0, before)
+    config["targets"]["out"]["ignore"] = "n[9-"
+    result = check(config)
+    assert result.status == 2 and "targets.out.ignore" in result.err
+
+
+def test_a_state_without_the_later_fields_is_current(stepper, config):
+    steps = stepper(config)
+    steps.tick()
+    state = steps.ledger.state("out")
+    assert state.verified_for
+    steps.ledger.put(target_key("out", "state"), state.model_copy(update={"verified_for": ""}))
+    assert states(steps) == []
+
+
+def test_the_health_line_has_every_alarm_and_the_causes(stepper, config, caplog):
+    with caplog.at_level(logging.INFO, "fabricmap"):
+        stepper(config).pipeline.on_schedule()
+    (fields,) = (each.fields for each in caplog.records if each.msg == "target health")
+    assert {state: fields[state] for state in ALARMING} == dict.fromkeys(ALARMING, 0) | {"stale": 1}
+    assert fields["causes"][0].startswith("stale: nothing has been published yet")
+
+
+@pytest.mark.fault("D16")
+def test_an_observation_in_the_future_is_stale_until_the_next_tick(stepper, config):
+    steps = stepper(config)
+    steps.tick()
+    steps.now -= 30  # machines differ a little
+    assert states(steps) == []
+    steps.now -= 3600
+    (status,) = steps.pipeline.statuses()
+    assert (states(steps), status.age) == (["stale"], None)
+    assert "dated in the future" in status.stale_cause
+    steps.tick()
+    assert states(steps) == []
+
+
+@pytest.mark.fault("D16")
+def test_requests_and_force_work_after_the_clock_was_set_back(stepper, config):
+    steps = stepper(config)
+    assert steps.run().status_code == 200
+    steps.now -= 3600
+    assert steps.run().status_code == 200
+    used = TargetState(forced=steps.now + 3600)
+    assert orders.is_forced(Order(force=steps.now), used, steps.now)
+    assert not orders.is_forced(Order(force=steps.now + 3600), TargetState(), steps.now)
+
+
+@pytest.mark.fault("D16")
+def test_the_schedule_ticks_on_after_the_clock_was_set_back(stepper, config):
+    steps = stepper(config | {"schedule": "20ms", "requestAggregationDelay": "10ms"})
+    stop, behind = threading.Event(), 0
+    steps.pipeline.clock = lambda: time.time() - behind
+    thread = threading.Thread(target=Poller(steps.pipeline).run, args=(stop,))
+    thread.start()
+    try:
+        wait_for(lambda: len(steps.sent) > 8, "the first ticks")
+        behind, before = 3600, len(steps.sent)
+        wait_for(lambda: len(steps.sent) > before + 3, "further ticks")
+    finally:
+        stop.set()
+        thread.join()
