@@ -1,8 +1,11 @@
 locals {
   health = {
     for key, alarm in {
-      stale = { missing = "breaching", description = "A target is older than maxAge, or the schedule has stopped. Run `fabricmap status`." }
-      held  = { missing = "notBreaching", description = "A plan would take topology from too many nodes. Check it, then run `fabricmap apply --force`." }
+      stale      = { missing = "breaching", description = "A target is older than maxAge, or the schedule has stopped. Run `fabricmap status`." }
+      held       = { missing = "notBreaching", description = "A plan is held, because it would harm the scheduler. `fabricmap status` says why, and what to do." }
+      failing    = { missing = "notBreaching", description = "A target's discovery or publication is failing. `fabricmap status` gives the error." }
+      unused     = { missing = "notBreaching", description = "A scheduler will not act on its published map. `fabricmap status` says what it lacks." }
+      incomplete = { missing = "notBreaching", description = "A source knows no place for some running GPU nodes. `fabricmap status` names them." }
     } : key => alarm if length(module.packaging.targets) > 0
   }
 }

@@ -1,4 +1,4 @@
-# Alarms for dead letters, held plans, targets older than maxAge, and a schedule that has stopped.
+# Alarms for dead letters, targets that need attention, and a schedule that has stopped.
 
 locals {
   own_logs = <<-END
@@ -12,6 +12,9 @@ locals {
     "a step was given up"           = "jsonPayload.message =~ \"^dead letter\""
     "a plan is held"                = "${local.health} jsonPayload.held = 1"
     "a target is older than maxAge" = "${local.health} jsonPayload.stale = 1"
+    "a target is failing"           = "${local.health} jsonPayload.failing = 1"
+    "a published map is unused"     = "${local.health} jsonPayload.unused = 1"
+    "a map lacks running GPU nodes" = "${local.health} jsonPayload.incomplete = 1"
   }
 }
 

@@ -1,6 +1,8 @@
 locals {
   topics = length(var.alarm_actions) > 0 ? var.alarm_actions : oci_ons_notification_topic.alarms[*].id
 
+  alarming = ["stale", "held", "failing", "unused", "incomplete"]
+
   alarms = {
     dead-letters = {
       body  = "The waiter gave up on a message, or the trigger failed. The log says why."
@@ -36,12 +38,12 @@ resource "oci_monitoring_alarm" "this" {
   freeform_tags         = var.tags
 }
 
-# Each tick logs every target's health. The line of a stale or held one goes to the topic.
+# Each tick logs every target's health. The line of one that needs attention goes to the topic.
 resource "oci_sch_service_connector" "alerts" {
   count = max(1, length(var.alarm_actions))
 
   compartment_id = var.compartment_id
-  display_name   = "${var.name}-stale-or-held-${count.index}"
+  display_name   = "${var.name}-health-${count.index}"
   freeform_tags  = var.tags
 
   source {
@@ -56,7 +58,7 @@ resource "oci_sch_service_connector" "alerts" {
 
   tasks {
     kind      = "logRule"
-    condition = "data.message = '*\"stale\": 1*' or data.message = '*\"held\": 1*'"
+    condition = join(" or ", formatlist("data.message = '*\"%s\": 1*'", local.alarming))
   }
 
   target {

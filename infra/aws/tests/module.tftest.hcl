@@ -107,7 +107,7 @@ run "in_a_vpc" {
     error_message = "Nothing is public."
   }
   assert {
-    condition     = alltrue([for alarm in [aws_cloudwatch_metric_alarm.dead_letters, aws_cloudwatch_metric_alarm.health["stale"], aws_cloudwatch_metric_alarm.health["held"]] : length(alarm.alarm_actions) == 1])
-    error_message = "All three alarms notify."
+    condition     = alltrue([for alarm in concat([aws_cloudwatch_metric_alarm.dead_letters], values(aws_cloudwatch_metric_alarm.health)) : length(alarm.alarm_actions) == 1])
+    error_message = "Every alarm notifies."
   }
 }

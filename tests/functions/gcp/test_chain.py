@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from fabricmap.backends.queue import Message
+from fabricmap.pipeline.status import ALARMING
 from tests.functions.gcp.services import push_body
 from tests.functions.gcp.world import SITE, add_node, deployed
 from tests.rigs import wait_for
@@ -100,6 +101,11 @@ def test_the_schedule_repairs_drift_and_logs_what_the_alarms_match(world):
     assert "pulled" in {line["target"] for line in raising("a target is older than maxAge")}
     assert "labels" not in {line["target"] for line in raising("a target is older than maxAge")}
     assert raising("a plan is held") == []
+    alarms = world.applied.named("google_monitoring_alert_policy", "logged")
+    healthy = next(line for line in lines if line.get("stale") == 0)
+    for state in ALARMING:
+        lines = [healthy | {state: 1}]
+        assert healthy[state] == 0 and sum(len(raising(alarm)) for alarm in alarms) == 1, state
 
 
 @contextmanager

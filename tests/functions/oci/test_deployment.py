@@ -19,6 +19,7 @@ from fabricmap.backends.store import open_store
 from fabricmap.config import load_config
 from fabricmap.graph.names import label_value
 from fabricmap.pipeline.service import Pipeline
+from fabricmap.pipeline.status import ALARMING
 from tests.functions.oci.module import Applied
 from tests.functions.oci.runtime import Platform, apply_rbac
 from tests.rigs.slurm import running_slurm
@@ -164,8 +165,10 @@ def test_the_alert_passes_the_lines_of_stale_targets_only(world):
     lines = [line for line in world.platform.log().splitlines() if "target health" in line]
     alerts = [line for line in lines if any(fnmatchcase(line, each) for each in patterns)]
     assert {json.loads(line)["target"] for line in alerts} == {"text", "pulled"}  # no site ran yet
-    held = next(line for line in lines if line not in alerts).replace('"held": 0', '"held": 1')
-    assert any(fnmatchcase(held, each) for each in patterns)
+    healthy = next(line for line in lines if line not in alerts)
+    for state in ALARMING:
+        line = healthy.replace(f'"{state}": 0', f'"{state}": 1')
+        assert any(fnmatchcase(line, each) for each in patterns), state
 
 
 def test_a_site_works_within_its_policy_and_its_head_wakes_a_function(world, api, monkeypatch):

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from fabricmap.backends import remote
+from fabricmap.pipeline.status import ALARMING
 from tests.bench.harness import FABRICMAP
 from tests.infra.aws.deployment import Deployment
 from tests.rigs import wait_for
@@ -176,7 +177,7 @@ def test_a_failure_comes_back_and_a_tick_logs_what_the_alarms_read(world):
     for each in filters["metricFilters"]:
         assert each["filterPattern"] == '{ $.message = "target health" }'
         assert health[0][each["metricTransformations"][0]["metricValue"].removeprefix("$.")] == 0
-    assert len(filters["metricFilters"]) == 2
+    assert {each["filterName"] for each in filters["metricFilters"]} == set(ALARMING)
 
 
 def test_the_command_calls_the_api_and_a_long_answer_comes_by_the_bucket(world, write, tmp_path):
