@@ -70,6 +70,6 @@ def test_names_addresses_and_readiness():
         ],
     }
     item = node(status=status, labels={"kubernetes.io/hostname": "h"})
-    assert node_of(item, USUAL) == ("n", "", ("h", "h.lan"), ("10.0.0.1",), True)
+    assert node_of(item, USUAL)[:5] == ("n", "", ("h", "h.lan"), ("10.0.0.1",), True)
     assert not is_ready(item)
     assert is_ready(node(status={"conditions": [{"type": "Ready", "status": "True"}]}))

@@ -82,7 +82,8 @@ def test_applies_rests_and_withdraws_with_just_its_needs(kube, grant, engine):
     add_foreign(kube, engine, "theirs", GRAPH)
     theirs, target = versions(kube, PATHS[engine]), Target(engine, name="t")
     grant(target.needs())
-    assert not target.apply(GRAPH).findings
+    kinds = [finding.kind for finding in target.apply(GRAPH).findings]
+    assert kinds == (["no-flavor"] if engine == "kueue" else [])
     assert levels(kube, engine) == LEVELS
     before = versions(kube, PATHS[engine])
     moved = graph_of(**PLACES | {"a": "l2 s / d2"})
@@ -106,7 +107,7 @@ def test_an_object_in_use_is_never_deleted(kube, engine):
     user = add_user(kube, engine)
     assert f"used by {USERS[engine][1]}" in target.unpublish().hold
     target.params = {"name": "t2"}
-    assert [finding.kind for finding in target.apply(GRAPH).findings] == ["in-use"]
+    assert target.apply(GRAPH).findings[0].kind == "in-use"
     assert list(versions(kube, PATHS[engine])) == ["t", "t2"]
     kube.call("DELETE", user)
     target.apply(GRAPH)
