@@ -85,11 +85,11 @@ def test_a_server_that_refuses_an_offset_has_one_page(netq):
 
 
 @pytest.mark.fault("B22")
-def test_a_repeated_page_is_an_error(netq):
+def test_a_repeated_page_gives_no_domains(netq):
     netq.page_size = 2
     netq.interfere = lambda: NVLINK[2:4] if "offset" in request.args else None
-    with pytest.raises(Transient, match="the same page twice"):
-        discover(netq)
+    graph = discover(netq)
+    assert not domains(graph) and "the same page twice" in graph.findings[0].message
 
 
 def test_host_names_beat_labels_and_strangers_are_reported(netq):
@@ -136,17 +136,80 @@ def test_throttling_and_a_passing_fault_are_waited_out(netq):
     assert netq.paths.count(TOPOLOGY) == 3
 
 
-@pytest.mark.parametrize("path", [LOGIN, TOPOLOGY, COMPUTE_NODES])
+@pytest.mark.parametrize("path", [LOGIN, TOPOLOGY])
 @pytest.mark.parametrize(
     ("answer", "message"),
     [(("", 401), "refused with 401"), ("<html>", "answered HTML"), ({"a": 1}, "unexpected answer")],
 )
-def test_a_failure_at_any_call_fails_the_discovery(netq, path, answer, message):
-    netq.premises[22], netq.page_size = topology([("n9", "leaf")]), 2
-    last = 1 if path == LOGIN else 2  # the second premises, or the second page
+def test_a_failure_at_a_call_for_the_tree_fails_the_discovery(netq, path, answer, message):
+    netq.premises[22] = topology([("n9", "leaf")])
+    last = 1 if path == LOGIN else 2  # the second premises
     netq.interfere = lambda: answer if netq.paths.count(path) == last else None
     with pytest.raises(Permanent, match=f"the NetQ API at 127.0.0.1.*{message}"):
         discover(netq)
+
+
+@pytest.mark.fault("D22")
+@pytest.mark.parametrize(
+    ("answer", "page", "cause"),
+    [
+        ("<html>", 0, "answered HTML"),
+        (("", 503, {"Retry-After": "30"}), 0, "answered 503"),
+        (("", 403), 0, "needs the NVLink API"),
+        (("", 404), 0, "answered 404"),
+        ([], 0, "lists no compute node"),
+        ([{"Name": "n1"}], 0, "unexpected answer"),
+        (("", 401), 2, "refused with 401"),
+    ],
+)
+def test_when_nvlink_fails_the_tree_is_published_and_known_domains_stay(
+    netq, stepper, write, tmp_path, answer, page, cause
+):
+    credentials = write("creds", {"username": USERNAME, "password": PASSWORD})
+    source = {"provider": "netq", "params": netq.params, "credentials": credentials}
+    output = {"topologyConfigPath": str(tmp_path / "out.json")}
+    target = {"source": "netq", "engine": "graph", "params": output}
+    steps = stepper({"deadline": "30s", "sources": {"netq": source}, "targets": {"out": target}})
+    netq.page_size = 2
+    steps.run()
+    netq.premises[20] = topology([*LINKS, ("n9", "leaf1a")])
+    netq.interfere = lambda: (
+        answer
+        if request.path == COMPUTE_NODES and request.args.get("offset", 0, int) == page
+        else None
+    )
+    for _ in range(2):
+        assert steps.run().status_code == 200
+        steps.advance(86400)
+    graph = steps.ledger.current_graph("netq", steps.ledger.head("netq"))
+    assert domains(graph) == DOMAINS and '"n9"' in (tmp_path / "out.json").read_text()
+    (finding,) = graph.findings
+    assert cause in finding.message and "accelerator: {source: none}" in finding.message
+
+
+@pytest.mark.fault("D22")
+def test_an_nvlink_service_that_hangs_leaves_time_for_the_tree(netq):
+    finished = threading.Event()
+    netq.interfere = lambda: (finished.wait() and None) if request.path == COMPUTE_NODES else None
+    graph = discover(netq, seconds=4)
+    finished.set()
+    assert (tiers(graph), found(graph)) == (GROUPS, [("unanswered", "n[1-8]")])
+
+
+@pytest.mark.fault("D22")
+@pytest.mark.parametrize(
+    "odd",
+    [{"id": "node0-*-gone"}, {"id": "node0"}, {"id": "node0-*-node1", "size": -1}, {}, None, "x"],
+)
+@pytest.mark.parametrize("among", ["links", "nodes"])
+def test_an_odd_link_or_node_is_left_out(odd, among):
+    (document,) = topology(LINKS)
+    listed = document["links"] if among == "links" else document["nodes"][0]["compounded_nodes"]
+    listed.append(odd)
+    graph = parse(document)
+    (finding,) = graph.findings
+    assert tiers(graph) == GROUPS
+    assert f"{among} cannot be used" in finding.message and "netq show agents" in finding.message
 
 
 def test_a_server_that_hangs_is_given_up_on(netq):
@@ -190,7 +253,7 @@ def test_saved_answers_with_a_management_switch_left_out(write):
     [
         ({"items": []}, "nodes: Field required"),
         (NVLINK, "a list of one graph"),
-        ([{"nodes": [{"compounded_nodes": [{"id": "a"}]}], "links": []}], r"\[0\].tier"),
+        ([{"nodes": [{"compounded_nodes": [{"id": "a"}]}], "links": []}], "'a': tier"),
         ([{"nodes": [], "links": [{"id": "a-*-b"}]}], "does not join two"),
     ],
 )

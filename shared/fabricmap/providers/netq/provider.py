@@ -8,6 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, SecretStr, model_validator
 
+from fabricmap.backends.clock import Deadline
 from fabricmap.backends.http import JsonApi, Refused
 from fabricmap.backends.urls import Url
 from fabricmap.errors import BadInput, Permanent, Transient
@@ -82,15 +83,16 @@ class NetqProvider(Provider[NetqParams]):
         graph = self._fold(self._fetch_topologies(), lambda why: Transient(f"NetQ: {why}"))
         if self.params.accelerator or self.params.nvlink_input:
             return self._with_saved_domains(graph)
-        return self._with_live_domains(graph)
+        return self._with_live_domains(graph, scope.known.has_domains)
 
-    def _api(self, denied: str) -> JsonApi:
-        url, deadline = self.params.api_url or "", self.context.deadline
+    def _api(self, denied: str, deadline: Deadline) -> JsonApi:
+        url = self.params.api_url or ""
         return JsonApi("the NetQ API", url, deadline, ca_file=self.params.ca_file, denied=denied)
 
     def _fetch_topologies(self) -> dict[str, Topology]:
         """By what goes before the ids of each premises, all of which count from `node0`."""
-        api = self._api("check the username and password, and that they may see every premises")
+        denied = "check the username and password, and that they may see every premises"
+        api = self._api(denied, self.context.deadline)
         fault = unexpected(api.name)
         password = self.credentials.password.get_secret_value()
         login = {"username": self.credentials.username, "password": password}
@@ -111,15 +113,18 @@ class NetqProvider(Provider[NetqParams]):
     def _fold(self, topologies: Mapping[str, Topology], fault: Fault) -> Graph:
         cabling: dict[str, Switch] = {}
         hosts: set[str] = set()
+        findings: list[Finding] = []
         premises_of: dict[str, str] = {}
         for prefix, topology in topologies.items():
-            hosts.update(add_cables(cabling, topology, prefix, fault))
+            listed, odd = add_cables(cabling, topology, prefix, fault)
+            hosts.update(listed)
+            findings += odd
             premises_of |= dict.fromkeys(cabling.keys() - premises_of.keys(), prefix)
         cabled = {host for switch in cabling.values() for host in switch.hosts}
         if not cabled:
             raise fault("the topology has no host that is linked to a switch; is LLDP on?")
-        loose = hosts - cabled
-        findings = [Finding.about("uncabled", "linked to no switch", loose)] if loose else []
+        if loose := hosts - cabled:
+            findings.append(Finding.about("uncabled", "linked to no switch", loose))
         graph = self.params.fold(cabling, findings, named=True)
         uses = Counter(graph.switch_names.values())
         names = {id_: name for id_, name in graph.switch_names.items() if uses[name] == 1}
@@ -143,19 +148,36 @@ class NetqProvider(Provider[NetqParams]):
             raise text.fault("lists no compute node")
         return with_domains(graph, listed.nodes)
 
-    def _with_live_domains(self, graph: Graph) -> Graph:
-        api = self._api(
-            "the account needs the NVLink API too, or set `accelerator: {source: none}`"
-        )
-        pair = f"{self.credentials.username}:{self.credentials.password.get_secret_value()}"
+    def _with_live_domains(self, graph: Graph, had_domains: bool) -> Graph:
+        """The call is optional, so nothing that it answers costs the tree or a known domain."""
+        budget = Deadline(self.context.deadline.remaining() / 2)
+        api = self._api("the account needs the NVLink API too", budget)
+        password = self.credentials.password.get_secret_value()
+        pair = f"{self.credentials.username}:{password}"
         api.headers["Authorization"] = f"Basic {b64encode(pair.encode()).decode()}"
         try:
-            return with_domains(graph, list_compute_nodes(api, unexpected(api.name)))
-        except Refused as error:
-            if error.status != 404:
-                raise
-        absent = Finding("no-clique", f"{api.name} has no NVLink service, so there are no domains")
-        return replace(graph, findings=(*graph.findings, absent))
+            listed = list_compute_nodes(api, unexpected(api.name))
+        except (Permanent, Transient) as error:
+            if isinstance(error, Refused) and error.status == 404 and not had_domains:
+                absent = f"{api.name} has no NVLink service, so there are no domains"
+                return replace(graph, findings=(*graph.findings, Finding("no-clique", absent)))
+            # A server may repeat what it was sent, and only errors are cleaned later.
+            cause = str(error).replace(password, "[secret]") if password else str(error)
+            return _unanswered(graph, cause)
+        if had_domains and not listed:
+            return _unanswered(graph, f"{api.name} lists no compute node")
+        return with_domains(graph, listed)
+
+
+def _unanswered(graph: Graph, cause: str) -> Graph:
+    """The hosts of such a finding keep their stored domains."""
+    message = (
+        f"NVLink domains cannot be read ({cause}). Known domains stay for the grace period, and "
+        "new hosts get none. Repair NetQ's NVLink service, or set `accelerator: {source: none}` "
+        "to do without it"
+    )
+    finding = Finding("unanswered", message, tuple(graph.by_id))
+    return replace(graph, findings=(*graph.findings, finding))
 
 
 def _bearer(session: _Session) -> dict[str, str]:

@@ -1,14 +1,18 @@
 """The topology graph of one premises, as cables."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 from pydantic import Field
 
+from fabricmap.errors import BadInput
+from fabricmap.graph import Finding
 from fabricmap.graph.fold import Switch
 from fabricmap.providers.records import Fault, Id, Name, Record
 
 _HOST_TIER = -1
+
+R = TypeVar("R", bound=Record)
 
 
 class _Device(Record):
@@ -18,7 +22,7 @@ class _Device(Record):
 
 
 class _Tier(Record):
-    compounded_nodes: list[_Device] | None = None
+    compounded_nodes: list[Any] | None = None  # read one by one, like the links
 
 
 class _Link(Record):
@@ -28,7 +32,7 @@ class _Link(Record):
 
 class Topology(Record):
     nodes: list[_Tier] | None
-    links: list[_Link] | None
+    links: list[Any] | None
 
 
 def read_topology(answer: Any, fault: Fault) -> Topology:
@@ -40,19 +44,47 @@ def read_topology(answer: Any, fault: Fault) -> Topology:
 
 def add_cables(
     cabling: dict[str, Switch], topology: Topology, prefix: str, fault: Fault
-) -> Iterable[str]:
-    """Returns the names of the hosts."""
-    devices = [device for tier in topology.nodes or () for device in tier.compounded_nodes or ()]
+) -> tuple[Iterable[str], list[Finding]]:
+    """Returns the names of the hosts, and a finding for the nodes or links that were left out."""
+    listed = [each for tier in topology.nodes or () for each in tier.compounded_nodes or ()]
+    odd_nodes: list[str] = []
+    devices = list(_readable(_Device, listed, odd_nodes))
     hosts = {each.id: each.name or each.id for each in devices if each.tier == _HOST_TIER}
     switches = {each.id: Switch(each.name or each.id) for each in devices if each.id not in hosts}
-    for link in topology.links or ():
+    links = topology.links or []
+    odd_links: list[str] = []
+    for link in _readable(_Link, links, odd_links):
         ends = link.id.split("-*-")
         if len(ends) != 2 or not all(end in hosts or end in switches for end in ends):
-            raise fault(f"link {link.id[:100]!r} does not join two of the topology's nodes")
+            odd_links.append(f"{link.id[:100]!r} does not join two of the topology's nodes")
+            continue
         for near, far in (ends, ends[::-1]):
             if near in switches and far in hosts:
                 switches[near].hosts += [hosts[far]] * (link.size or 1)
             elif near in switches:
                 switches[near].peers += [prefix + far] * (link.size or 1)
     cabling.update((prefix + id_, switch) for id_, switch in switches.items())
-    return hosts.values()
+    return hosts.values(), [
+        *_left_out("nodes", odd_nodes, len(listed), fault),
+        *_left_out("links", odd_links, len(links), fault),
+    ]
+
+
+def _readable(model: type[R], items: list[Any], problems: list[str]) -> Iterator[R]:
+    for item in items:
+        try:
+            yield model.read(item, BadInput)
+        except BadInput as error:
+            name = item.get("id") if isinstance(item, dict) else None
+            problems.append(f"{name[:100]!r}: {error}" if isinstance(name, str) else str(error))
+
+
+def _left_out(what: str, problems: list[str], total: int, fault: Fault) -> Iterator[Finding]:
+    """A few odd records are left out. When most are odd, the answer is not what we expect."""
+    if not problems:
+        return
+    summary = f"{len(problems):,} of {total:,} {what} cannot be used (the first: {problems[0]})"
+    if 2 * len(problems) > total:
+        raise fault(summary)
+    remedy = "check the NetQ agent and LLDP on those devices with `netq show agents`"
+    yield Finding("incomplete", f"in NetQ's topology, {summary}, and are left out; {remedy}")
