@@ -133,6 +133,19 @@ def test_an_ordinary_slurm_conf_holds_nothing_however_it_is_written(start_slurm)
     assert "partition closed from UP to DOWN" in cluster.plan(MOVED).hold
 
 
+def test_a_slurm_conf_that_cannot_be_read_whole_gives_a_finding_and_no_hold(start_slurm):
+    slurm = start_slurm("n[1-4]")
+    scontrol(slurm, "create PartitionName=included Nodes=n1")
+    engine = target(slurm).engine
+    state = engine.observe({})
+    # Root reads any file, so the script's line for one that it cannot read is added here.
+    lines = state.situation.report.slurm_conf + "Unreadable=/etc/slurm/parts.conf\n"
+    report = replace(state.situation.report, slurm_conf=lines)
+    state = replace(state, situation=replace(state.situation, report=report))
+    plan = engine.plan(engine.render(GRAPH, state), state)
+    assert not plan.hold and "parts.conf" in messages(plan, "slurm-conf-unreadable")[0]
+
+
 def test_time_limits_are_read_in_all_of_slurms_forms():
     forms = {"90": 90, "90:01": 91, "1:30:00": 90, "1-2": 1560, "1-2:03": 1563, "1-02:03:00": 1563}
     assert {form: _minutes(form) for form in forms} == forms
