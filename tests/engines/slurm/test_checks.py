@@ -101,6 +101,10 @@ def test_partitions_and_members_that_exist_only_in_memory_are_kept(start_slurm):
     assert cluster.publish(GRAPH).hold == ""
     assert (partitions(slurm), slurm.reconfigures()) == (before, 1)
 
+    scontrol(slurm, "delete PartitionName=p")
+    (finding,) = messages(cluster.plan(GRAPH), "partition-differs")
+    assert "bring back partition p" in finding and "ReconfigFlags" not in finding
+
 
 @pytest.mark.fault("D4")
 def test_an_ordinary_slurm_conf_holds_nothing_however_it_is_written(start_slurm):

@@ -20,21 +20,23 @@ _SHOWN = 5
 
 class Loss(NamedTuple):
     what: str
-    flag: str = _KEEP_ALL  # of ReconfigFlags, which prevents it
+    flag: str = _KEEP_ALL  # of ReconfigFlags, which prevents it; "" if none does
     grave: bool = False  # enough to hold the reconfigure
 
 
 def losses(now: Situation) -> list[Loss]:
     """The grave ones first. None if slurm.conf could not be read whole."""
     conf = now.slurm_conf
-    if conf is None or conf.unreadable or conf.has_flag(_KEEP_ALL):
+    if conf is None or conf.unreadable:
         return []
     members = _Members(now)
     found = [
-        Loss(f"bring back partition {name}, which only slurm.conf has")
+        Loss(f"bring back partition {name}, which only slurm.conf has", flag="")
         for name in conf.partitions
         if name not in now.report.partitions
     ]
+    if conf.has_flag(_KEEP_ALL):
+        return found
     for name, live in now.report.partitions.items():
         if (written := conf.partitions.get(name)) is None:
             found.append(Loss(f"delete partition {name}, which is not in slurm.conf", grave=True))
@@ -50,12 +52,12 @@ def describe(found: list[Loss], now: Situation) -> str:
     what = ", and ".join(loss.what for loss in found[:_SHOWN])
     if len(found) > _SHOWN:
         what += f", and make {len(found) - _SHOWN} more changes to partitions"
+    agree = "make the `PartitionName=` lines of slurm.conf agree with `scontrol show partition`"
+    if not all(loss.flag for loss in found):
+        return f"{what}. To prevent that, {agree}"
     flag = _KEEP_STATE if all(loss.flag == _KEEP_STATE for loss in found) else _KEEP_ALL
     flags = ",".join([*(now.slurm_conf.reconfig_flags if now.slurm_conf else ()), flag])
-    return (
-        f"{what}. To prevent that, set `ReconfigFlags={flags}` in slurm.conf, "
-        "or make its `PartitionName=` lines agree with `scontrol show partition`"
-    )
+    return f"{what}. To prevent that, set `ReconfigFlags={flags}` in slurm.conf, or {agree}"
 
 
 def _setting_losses(name: str, live: Mapping[str, str], written: Settings) -> Iterator[Loss]:
