@@ -150,6 +150,32 @@ def test_a_slurm_conf_that_cannot_be_read_whole_gives_a_finding_and_no_hold(star
     assert not plan.hold and "parts.conf" in messages(plan, "slurm-conf-unreadable")[0]
 
 
+@pytest.mark.fault("D4")
+def test_the_commands_are_held_and_force_passes(start_slurm, fabricmap, write, tmp_path):
+    slurm = start_slurm("n[1-2]")
+    params = {"topologyConfigPath": str(slurm.topology_file), "reconfigure": True, "adopt": True}
+
+    def wire(leaf):
+        blocks = [{"switch": leaf, "nodes": ["n[1-2]"]}]
+        return str(write("model.yaml", {"switches": {"s": {"switches": [leaf]}}, "blocks": blocks}))
+
+    config = {
+        "store": str(tmp_path / "store"),
+        "sources": {"gpu": {"provider": "test", "params": {"input": wire("first")}}},
+        "targets": {"slurm": {"source": "gpu", "engine": "slurm", "params": params}},
+    }
+    config = write("fabricmap.yaml", config)
+    assert fabricmap("apply", "-c", config).status == 0
+    wire("second")
+    for verb, leaf in ("apply", "second"), ("rollback", "first"), ("unpublish", "everything"):
+        scontrol(slurm, "update PartitionName=all State=DOWN")
+        held = fabricmap(verb, "-c", config)
+        assert held.status == 1 and "KeepPartState" in held.out + held.err, held
+        assert "State=DOWN" in partitions(slurm)
+        assert fabricmap(verb, "-c", config, "--force").status == 0
+        assert places(slurm)["n1"][0] == leaf
+
+
 def test_time_limits_are_read_in_all_of_slurms_forms():
     forms = {"90": 90, "90:01": 91, "1:30:00": 90, "1-2": 1560, "1-2:03": 1563, "1-02:03:00": 1563}
     assert {form: _minutes(form) for form in forms} == forms

@@ -95,12 +95,15 @@ class _Members:
         self._node_sets = now.slurm_conf.node_sets if now.slurm_conf else {}
 
     def losses(self, name: str, written: Settings) -> Iterator[Loss]:
+        if written.get("nodes") == self._now.report.partitions[name].get("Nodes"):
+            return
         try:
             after = self._resolve(written.get("nodes", ""))
         except BadInput:  # Slurm may read a host list that we cannot, and that is no loss
             return
         before, settings = self._now.members[name], self._now.report.node_settings
-        leaving = before - after
+        # Slurm 22.05 lists powered-down nodes only in their partitions, so we cannot judge those.
+        leaving = (before - after) & self._now.known
         dynamic = {node for node in leaving if node in settings and settings[node].dynamic}
         if dynamic:
             what = f"take the dynamic nodes {abbreviate(dynamic)} out of partition {name}"

@@ -1,7 +1,8 @@
 """Whether jobs are placed by a topology that Slurm has loaded, and what to set if they are not."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from itertools import product
 
 from fabricmap.engines.slurm.params import SlurmParams
 from fabricmap.engines.slurm.situation import Situation
@@ -30,14 +31,14 @@ def usage(params: SlurmParams, wanted: Topologies, now: Situation) -> tuple[str,
         return message, [Finding("topology-ignored", message)]
 
     users = _users(wanted, placed, now)
-    served = {
-        node for name in placed for each in users[name] for node in now.members[each] & placed[name]
-    }
     findings, causes, usable = [], [], False
     for name, nodes in placed.items():
         if not users[name]:
             findings.append(_no_partition(params, wanted[name], nodes, now))
-            if any((members & nodes) - served for members in now.members.values()):
+            unserved = nodes.difference(
+                *(now.members[each] & placed[other] for other in placed for each in users[other])
+            )
+            if not all(map(unserved.isdisjoint, now.members.values())):
                 causes.append(findings[-1].message)
         elif wanted[name].plugin == TREE:
             heeding = [each for each in users[name] if not _least_loaded(each, now)]
@@ -124,14 +125,15 @@ def _outweighed(tree: Topology, partitions: list[str], now: Situation) -> set[st
     found: set[str] = set()
     if len(set(weights.values())) < 2:
         return found
-    kinds = {node.name: node.gpu_type for node in now.report.nodes}
-    for partition in partitions:
-        alike: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for node in filter(tree.has_place, now.members[partition] & weights.keys()):
-            alike[tree.places[node][0], kinds[node]][weights[node]].append(node)
-        for by_weight in alike.values():
-            commonest = max(sorted(by_weight), key=lambda weight: len(by_weight[weight]))
-            found.update(*(nodes for weight, nodes in by_weight.items() if weight != commonest))
+    alike = defaultdict(set)
+    for node in now.report.nodes:
+        if tree.has_place(node.name):
+            alike[tree.places[node.name][0], node.gpu_type].add(node.name)
+    uneven = [nodes for nodes in alike.values() if len(set(map(weights.get, nodes))) > 1]
+    for nodes, partition in product(uneven, partitions):
+        rivals = sorted(nodes & now.members[partition])
+        for commonest, _ in Counter(map(weights.get, rivals)).most_common(1):
+            found.update(node for node in rivals if weights.get(node) != commonest)
     return found
 
 
