@@ -1,10 +1,12 @@
 """A target's states, as the command, the API, the metrics and the health line tell them."""
 
+import json
 import logging
 import threading
 import time
 
 import pytest
+from werkzeug import Response
 
 from fabricmap.config import Target
 from fabricmap.errors import Permanent, Transient
@@ -15,6 +17,7 @@ from fabricmap.pipeline.status import ALARMING
 from fabricmap.runner.poller import Poller
 from tests.rigs import wait_for
 from tests.samples import model, one_target
+from tests.standins.server import serving
 
 
 @pytest.fixture
@@ -166,3 +169,37 @@ def test_the_schedule_ticks_on_after_the_clock_was_set_back(stepper, config):
     finally:
         stop.set()
         thread.join()
+
+
+@pytest.mark.fault("D15")
+def test_slurm_is_unused_until_loaded_and_incomplete_without_its_gpu_nodes(
+    start_slurm, stepper, write
+):
+    gpus = [f"NodeName=g{n} NodeAddr=127.0.0.1 State=EXTERNAL Gres=gpu:h100:8" for n in range(1, 5)]
+    first = "# Written by fabricmap, which overwrites changes made here.\nSwitchName=s Nodes=c1\n"
+    slurm = start_slurm("c1", first, SLURM_EXTRA="\n".join(["GresTypes=gpu", *gpus]))
+    path = write("model.yaml", model(a="g1", b="g2"))
+    steps = stepper(one_target(path, "slurm", {"topologyConfigPath": str(slurm.topology_file)}))
+    steps.tick()
+    assert states(steps) == ["unused"]
+    slurm.run("scontrol", "reconfigure")
+    steps.tick()
+    assert states(steps) == []
+    steps.advance(600)
+    assert states(steps) == ["incomplete"]
+    assert steps.pipeline.statuses()[0].incomplete.endswith('ignore: "g[3-4]"')
+
+
+@pytest.mark.parametrize(
+    ("told", "verdict", "status"),
+    [
+        ({"error": "refused"}, "failing", 3),  # the first release has no `failing`
+        ({"error": "no answer", "failing": False}, "current", 0),
+        ({"unused": "not loaded", "incomplete": "n1"}, "unused, incomplete", 3),
+    ],
+)
+def test_a_remote_status_is_judged_alike(fabricmap, told, verdict, status):
+    answer = Response(json.dumps({"targets": [{"target": "out", "stale": False, **told}]}))
+    with serving(answer) as url:
+        result = fabricmap("status", "--check", "--remote", url)
+    assert (result.status, result.out.splitlines()[0]) == (status, f"out: {verdict}")
