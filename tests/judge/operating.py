@@ -1,0 +1,104 @@
+"""What the site's operator can do: run fabricmap, edit its configuration, and tend Slurm."""
+
+import io
+import json
+import os
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from unittest import mock
+
+from tests.judge.checks import START, Broken
+from tests.rigs.site import write_slurm_conf
+
+TOPOLOGIES = {
+    "fabric": {"plugin": "topology/tree", "partition": "all", "clusterDefault": True},
+    "nvlink": {"plugin": "topology/block", "partition": "nvl"},
+}
+
+
+@dataclass
+class Lie:
+    """How the scan or the cliques differ from the truth."""
+
+    scan: object = None  # gives the scan's text, or None for no file
+    absent: frozenset = frozenset()  # from the scan
+    silent: frozenset = frozenset()
+    blank: frozenset = frozenset()
+    believed: bool = False  # the operator forced it through
+
+    @property
+    def hidden(self):
+        return self.absent | self.silent | self.blank
+
+
+class Operator:
+    def __init__(self, folder, slurm, site, judge):
+        self.folder, self.slurm, self.site, self.judge = folder, slurm, site, judge
+        self.file = "topology.conf"
+        self.lie = None
+        self.in_memory = []  # scontrol commands whose effect is not in slurm.conf
+        self.transcript = []
+
+    def fabricmap(self, *args):
+        """Runs the command in this process, on the site as it is now. Returns its output."""
+        from fabricmap.cli import main  # not before the clock is in place
+
+        out, err = io.StringIO(), io.StringIO()
+        with (
+            mock.patch.dict(os.environ, self.slurm.env),
+            redirect_stdout(out),
+            redirect_stderr(err),
+        ):
+            status = main([*args, "-c", str(self._configuration())])
+        if "--json" not in args:
+            said = out.getvalue() + err.getvalue()
+            self.transcript.append(f"$ fabricmap {' '.join(args)}  # exit {status}\n{said}")
+        return out.getvalue()
+
+    def apply(self, *args):
+        lie, scan = self.lie or Lie(), self.folder / "scan.txt"
+        text = lie.scan() if lie.scan else self.site.capture(lie.absent)
+        scan.unlink(missing_ok=True)
+        if text is not None:
+            scan.write_text(text)
+        (self.folder / "cliques.txt").write_text(self.site.cliques(lie.silent, lie.blank))
+        self.fabricmap("apply", *args)
+
+    def status(self):
+        """The words after the target's name, and the same as data."""
+        words = self.fabricmap("status", "--target=slurm").partition("\n")[0]
+        data = json.loads(self.fabricmap("status", "--target=slurm", "--json"))
+        return words.removeprefix("slurm: "), data["targets"][0]
+
+    def scontrol(self, command):
+        self.transcript.append(f"$ scontrol {command}\n")
+        self.judge.check_partitions()
+        self.slurm.run("scontrol", *command.split())
+        self.judge.note_partitions()
+
+    def reconfigure(self):
+        """Brings slurm.conf up to date, and repeats what a reconfigure undoes."""
+        write_slurm_conf(self.slurm, self.site)
+        try:
+            self.scontrol("reconfigure")
+        except AssertionError as error:
+            self.judge.check_start()
+            raise Broken(START, f"the operator's reconfigure fails: {error}") from None
+        for command in self.in_memory:
+            self.scontrol(command)
+
+    def _configuration(self):
+        target = {"topologyConfigPath": str(self.slurm.folder / self.file)}
+        target |= {"reconfigure": True, "adopt": True}
+        if self.file == "topology.yaml":
+            target["topologies"] = TOPOLOGIES
+        cliques = {"source": "nvidia-smi", "input": str(self.folder / "cliques.txt")}
+        source = {"input": str(self.folder / "scan.txt"), "accelerator": cliques}
+        config = {
+            "store": str(self.folder / "store"),
+            "sources": {"fabric": {"provider": "infiniband", "params": source}},
+            "targets": {"slurm": {"source": "fabric", "engine": "slurm", "params": target}},
+        }
+        path = self.folder / "fabricmap.yaml"
+        path.write_text(json.dumps(config, indent=1))
+        return path
