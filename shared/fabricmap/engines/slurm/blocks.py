@@ -29,6 +29,7 @@ class Style(NamedTuple):
     yaml: bool
     full_blocks: bool  # this Slurm loads no block below the base size
     forbidden: str  # characters, in names
+    whole_row: bool  # inferred sizes must let one job span all blocks
 
 
 def fabric_positions(instances: Iterable[Instance]) -> Positions:
@@ -60,7 +61,7 @@ def build_blocks(
     for group, blocks in in_use.items():
         weights[group] += sum(node in kept for block in blocks for node in block.nodes)
 
-    inferred = () if given else infer_sizes(weights)
+    inferred = () if given else infer_sizes(weights, style.whole_row)
     sizes = tuple(given) or _sizes_in_use(previous.sizes, inferred, weights, style)
     plain = not given and not any(group.subdomain for group in groups)
     size = MAX_NODES if plain else sizes[0]

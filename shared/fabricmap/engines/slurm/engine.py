@@ -98,4 +98,5 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
             powered_down=now.known != now.running,
             partitions={name: host_names(keys.get("Nodes")) for name, keys in partitions.items()},
             full_blocks=now.report.version < RELAXED,
+            whole_row=bool(self.params.path()),
         )

@@ -49,6 +49,7 @@ class Site:
     partitions: Mapping[str, Sequence[str]] | None = None  # None: there is no Slurm to ask
     selected: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by topology name
     full_blocks: bool = False
+    whole_row: bool = False  # text that is only returned keeps Topograph's block sizes
     fixed_roots: bool = False  # somebody else writes the file, so we can add no root to it
     forbidden: str = ""  # characters, in the names of switches and blocks
 
@@ -189,7 +190,10 @@ class Layout:
     def _blocks(
         self, previous: Topology, shape: Shape, live: dict[str, Instance], kept: Collection[str]
     ) -> Topology:
-        style = Style(bool(self._params.topologies), self._site.full_blocks, self._site.forbidden)
+        site = self._site
+        style = Style(
+            bool(self._params.topologies), site.full_blocks, site.forbidden, site.whole_row
+        )
         row = build_blocks(live, kept, previous, shape.block_sizes, self._positions, style)
         blocks = row.blocks
         if rule := shape.block_name:
@@ -209,6 +213,9 @@ class Layout:
                 f"topology {previous.name} keeps its block sizes {list(row.sizes)}, though the "
                 f"domains now suggest {list(row.inferred)}; set blockSizes to change them"
             )
+            groups, rest = divmod(len(blocks) * row.sizes[0], row.sizes[-1])
+            if groups and rest:
+                message += ". Until then Slurm refuses the largest jobs, unless they use --segment"
             self.findings.append(Finding("block-sizes", message))
         return Topology(
             previous.name, blocks=blocks, sizes=row.sizes, keeps_positions=row.keeps_positions

@@ -9,10 +9,16 @@ from fabricmap.engines.slurm.topology import Group
 Counts = Mapping[Group, int]
 
 
-def infer_sizes(nodes: Counts) -> tuple[int, ...]:
+def infer_sizes(nodes: Counts, whole_row: bool = False) -> tuple[int, ...]:
+    """With `whole_row`, the last size spans all blocks.
+
+    Slurm gives a job above the last size no block beyond the last full group of that size: with
+    three blocks and sizes of 18 and 36, it refuses every job of more than 36 nodes.
+    """
     subdomains = [count for group, count in nodes.items() if group.subdomain]
     if not subdomains:
-        return tuple(min(nodes.values()) << level for level in range(len(nodes).bit_length()))
+        levels = (2 * len(nodes) - 1 if whole_row else len(nodes)).bit_length()
+        return tuple(min(nodes.values()) << level for level in range(levels))
     base = max(subdomains)
     return tuple(sorted({base, base * _span(_largest_domain(nodes), base)}))
 
