@@ -1,6 +1,5 @@
 """Topograph's routes, and ours for status, the graph and its picture."""
 
-import hmac
 import json
 import re
 import time
@@ -10,7 +9,7 @@ from importlib.resources import files
 from flask import Flask, Response, abort, g, request
 from werkzeug.exceptions import HTTPException
 
-from fabricmap.api import answers
+from fabricmap.api import access, answers
 from fabricmap.api.metrics import Metrics
 from fabricmap.config import Source
 from fabricmap.config.request import Work, parse_request, resolve
@@ -44,7 +43,11 @@ def create_app(
     @app.before_request
     def admit() -> Response | None:
         g.began = time.perf_counter()
-        if token is None or request.path in _OPEN_PATHS or _presents(token):
+        authorization = request.headers.get("Authorization", "")
+        if token is None or request.path in _OPEN_PATHS or access.presents(authorization, token):
+            # A browser sends a remembered password by itself, but never a bearer token.
+            if not (pipeline.deployed or (token and access.is_bearer(authorization))):
+                _refuse_other_sites()
             return None
         refusal = answers.plain("send the API token as `Authorization: Bearer TOKEN`\n", 401)
         refusal.headers.add("WWW-Authenticate", "Bearer")
@@ -83,14 +86,14 @@ def create_app(
     return app
 
 
-def _presents(token: str) -> bool:
-    """As a bearer token, or, for a browser, as the password."""
-    scheme, _, rest = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() == "bearer":  # Werkzeug would take a token with `=` in it for parameters
-        presented = rest.strip().encode("latin-1", errors="replace")
-    else:
-        presented = (getattr(request.authorization, "password", None) or "").encode()
-    return hmac.compare_digest(presented, token.encode())
+def _refuse_other_sites() -> None:
+    origin, host = request.headers.get("Origin"), request.headers.get("Host", "")
+    if request.method == "POST" and origin is not None and not access.is_own_origin(origin, host):
+        abort(
+            403,
+            "a web page may POST only with the API token as `Authorization: Bearer TOKEN`; "
+            "set a token, or send the request without an Origin header",
+        )
 
 
 class _Routes:

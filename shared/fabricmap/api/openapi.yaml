@@ -16,7 +16,7 @@ paths:
         "400": {$ref: "#/components/responses/Bad"}
         "401": {$ref: "#/components/responses/NoToken"}
         "403":
-          description: It names something that the configuration does not allow.
+          description: It names something that the configuration does not allow, or a web page sent it.
           content: &text {text/plain: {schema: {type: string}}}
         "409": {description: A configured target writes there with other parameters., content: *text}
         "413": {description: The body is over 32 MB., content: *text}

@@ -4,10 +4,10 @@ import ipaddress
 import logging
 import os
 import signal
+import ssl
 import threading
 
-from cheroot import wsgi
-from cheroot.ssl.builtin import BuiltinSSLAdapter
+from flask import Flask
 
 from fabricmap.api import create_app
 from fabricmap.api.metrics import Metrics
@@ -20,17 +20,13 @@ from fabricmap.errors import BadInput, Permanent
 from fabricmap.pipeline import logs
 from fabricmap.pipeline.pending import pending
 from fabricmap.pipeline.service import Pipeline
+from fabricmap.runner.listener import Listener
 from fabricmap.runner.poller import Poller
 from fabricmap.runner.watches import start_watches
 from fabricmap.runner.workers import Workers
 
 log = logging.getLogger(__name__)
-_STOP_PATIENCE = 20  # within Kubernetes' default of 30 s
-
-
-class _Server(wsgi.Server):
-    def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
-        log.log(level, "%s", msg, exc_info=traceback)
+_ANSWER_PATIENCE, _STOP_PATIENCE = 5, 20  # together within Kubernetes' default of 30 s
 
 
 def serve(config: Config, site: str | None) -> None:
@@ -40,7 +36,7 @@ def serve(config: Config, site: str | None) -> None:
     pipeline = Pipeline(config, open_store(config.store_url), queue, site=site)
     pending(pipeline.store)  # a store that cannot be reached stops the start, not the first request
     metrics = Metrics(pipeline)
-    server = _listen(config, token, create_app(pipeline, token, metrics))
+    host, listener = _listen(config, token, create_app(pipeline, token, metrics))
 
     logs.log_as_json()
     stop = threading.Event()
@@ -49,11 +45,11 @@ def serve(config: Config, site: str | None) -> None:
     workers = Workers(pipeline, queue, metrics)
     threading.Thread(target=Poller(pipeline).run, args=(stop,), daemon=True).start()
     start_watches(pipeline, stop)
-    threading.Thread(target=server.serve, daemon=True).start()
-    host, port = server.bind_addr[:2]
-    logs.note(log, "serving", host=host, port=port, store=config.store_url, site=site)
+    listening = threading.Thread(target=listener.run, args=(stop,), daemon=True)
+    listening.start()
+    logs.note(log, "serving", host=host, port=listener.port, store=config.store_url, site=site)
     stop.wait()
-    server.stop()
+    listening.join(_ANSWER_PATIENCE)
     workers.stop(_STOP_PATIENCE)
     logs.note(log, "stopped")
 
@@ -70,26 +66,28 @@ def _token(config: Config) -> str | None:
     return token.strip()
 
 
-def _listen(config: Config, token: str | None, app: object) -> _Server:
+def _listen(config: Config, token: str | None, app: Flask) -> tuple[str, Listener]:
     may_be_open = token is not None or config.auth == "none"
     host = config.http.host or ("0.0.0.0" if may_be_open else "127.0.0.1")
     if not may_be_open and not _is_loopback(host):
         raise BadInput(
             f"http.host {host} needs a token (`auth: {{tokenFile: FILE}}`) or `auth: none`"
         )
-    server = _Server((host, config.http.port), app, numthreads=16, request_queue_size=128)
-    server.max_request_header_size = 64 * 1024
-    if config.http.ssl:
-        tls = config.ssl
-        try:
-            server.ssl_adapter = BuiltinSSLAdapter(str(tls.cert), str(tls.key))
-        except OSError as error:
-            raise BadInput(f"ssl: cannot load {tls.cert} with {tls.key}: {error}") from None
+    tls = _tls(config) if config.http.ssl else None
     try:
-        server.prepare()
+        return host, Listener(app, token, host, config.http.port, tls)
     except OSError as error:
         raise Permanent(f"cannot listen on {host}:{config.http.port}: {error}") from None
-    return server
+
+
+def _tls(config: Config) -> ssl.SSLContext:
+    cert, key = config.ssl.cert, config.ssl.key
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(str(cert), str(key))
+    except OSError as error:
+        raise BadInput(f"ssl: cannot load {cert} with {key}: {error}") from None
+    return context
 
 
 def _is_loopback(host: str) -> bool:
