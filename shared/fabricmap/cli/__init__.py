@@ -40,23 +40,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         words = [verb, *(word for word in words if word not in verbs)]
     if words and words[0] not in ("serve", "agent"):
         _collect_seldom()
+    if sys.stdout is None:  # it was closed, so that writing fails as on any other bad file
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     try:
         args = build_parser(words[:1]).parse_args(words)
     except SystemExit as stop:
-        return int(stop.code or 0)
+        args = argparse.Namespace(run=lambda _, code=int(stop.code or 0): code)
 
     from fabricmap.cli import terminal
 
     terminal.show_warnings()
     try:
-        status: int = args.run(args)
-        sys.stdout.flush()
-        return status
+        try:
+            return int(args.run(args))
+        finally:
+            terminal.flush()
     except FabricmapError as error:
         terminal.tell(f"error: {error}")
         return 2 if isinstance(error, BadInput) else 1
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
         return 130

@@ -3,23 +3,19 @@
 import json
 import logging
 import os
-import re
 import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
+from fabricmap.errors import Permanent
 from fabricmap.graph import Finding
+from fabricmap.inputs.text import printable
 
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _MOST_FINDINGS = 50
-
-
-def printable(text: str) -> str:
-    """Spells out control characters, so that a name cannot drive the terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def say(text: str = "", colour: str | None = None) -> None:
@@ -27,29 +23,60 @@ def say(text: str = "", colour: str | None = None) -> None:
     text = printable(text)
     if colour and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         text = f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m"
-    print(text)
+    _write(text + "\n")
 
 
 def say_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
+    _write(json.dumps(value, indent=2) + "\n")
 
 
 def say_verbatim(text: str) -> None:
     """An engine's own text: byte for byte into a pipe."""
     if sys.stdout.isatty():
-        say(text.removesuffix("\n"))
+        for line in text.removesuffix("\n").split("\n"):
+            say(line)
     else:
+        _write(text)
+
+
+def flush() -> None:
+    with _reporting_lost_output():
+        sys.stdout.flush()
+
+
+def _write(text: str) -> None:
+    with _reporting_lost_output():
         sys.stdout.write(text)
 
 
+@contextmanager
+def _reporting_lost_output() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        _discard(sys.stdout)
+        if isinstance(error, BrokenPipeError):  # the reader has seen enough
+            raise
+        raise Permanent(f"cannot write to standard output: {error.strerror}") from None
+
+
+def _discard(stream: TextIO) -> None:
+    """What it still holds would fail again at the exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def tell(text: str) -> None:
-    print(printable(text), file=sys.stderr)
+    """A message's further lines are indented, so that none passes for another message."""
+    try:
+        print("\n  ".join(map(printable, text.split("\n"))), file=sys.stderr)
+    except OSError:  # a message that cannot be shown must not stop the work halfway
+        _discard(sys.stderr)
 
 
 def tell_findings(findings: Iterable[Finding]) -> None:
     messages = list(dict.fromkeys(finding.message for finding in findings))
     for message in messages[:_MOST_FINDINGS]:
-        tell(f"finding: {message}")
+        tell(f"finding: {printable(message)}")
     if len(messages) > _MOST_FINDINGS:
         tell(f"... and {len(messages) - _MOST_FINDINGS} more findings")
 
@@ -79,7 +106,7 @@ def progress(doing: str) -> Iterator[None]:
 
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tell(f"warning: {record.getMessage()}")
+        tell(f"warning: {printable(record.getMessage())}")
 
 
 def show_warnings() -> None:

@@ -3,6 +3,7 @@
 import codecs
 import io
 import json
+import re
 import sys
 from functools import partial
 from itertools import chain
@@ -13,6 +14,7 @@ from fabricmap.errors import BadInput
 from fabricmap.limits import MAX_INPUT_BYTES
 
 _CHUNK = 2**18
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Text(NamedTuple):
@@ -26,6 +28,11 @@ class Text(NamedTuple):
 
     def line_at(self, offset: int) -> int:
         return self.content.count("\n", 0, offset) + 1
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that a name cannot drive a terminal or start a line."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def decode_text(origin: str, data: bytes) -> Text:
