@@ -1,6 +1,7 @@
 """Bounds on input, far above real use. Input past one is refused before it is expanded."""
 
 MAX_NODES = 500_000
+MAX_LISTED_NODES = 1_000_000  # in all of a target's topologies, each of which is built by itself
 MAX_TIERS = 32
 MAX_NAME_LENGTH = 255
 MAX_INPUT_BYTES = 256 * 2**20

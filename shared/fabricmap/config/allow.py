@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 
 from urllib3.exceptions import LocationParseError
@@ -74,12 +75,13 @@ def _check(
     known = [defaults, *(each.params for each in configured if each.run_on == spec.run_on)]
     own = {k: v for k, v in spec.params.items() if all(params.get(k) != v for params in known)}
     own_text = _strings_in(own)
+    inherited = cache(lambda: set(_needs_without(spec.settings, set(own))))
     for need, value in spec.settings.needs():
         if need not in _REACHES or _is_listed(config, need, value):
             continue
         if need is Need.WRITE and _is_slurms_own(spec, value):
             continue
-        if value not in own_text and (need, value) in _needs_without(spec.settings, set(own)):
+        if value not in own_text and (need, value) in inherited():
             continue
         raise Forbidden(
             f"the configuration does not allow requests to name {value[:300]!r}. To allow it, add:"

@@ -14,31 +14,42 @@ _TERM = re.compile(r"(?:[^\s,\[\]]++|\[[^\[\]]*+\])++|([\[\]])")
 _BRACKETS = re.compile(r"\[([^\]]*)\]")
 _RANGE = re.compile(rf"\s*([0-9]{{1,{_LONGEST_NUMBER}}})(?:-([0-9]{{1,{_LONGEST_NUMBER}}}))?\s*")
 
+_Ranges = list[tuple[range, int]]  # each with its width
+
 
 def expand(hostlist: str, limit: int = MAX_NODES) -> list[str]:
     """`r[1-2]n[08-09],login` to its names. Refuses more than `limit` before making them."""
     names: list[str] = []
-    for term in _TERM.finditer(hostlist):
-        if term[1]:
-            raise BadInput(f"host list {hostlist[:80]!r} has an unmatched {term[1]!r}")
-        names += _expand_term(term[0], limit - len(names))
+    for _, texts, brackets in _parse(hostlist, limit):
+        stems = texts[:1]
+        for ranges, text in zip(brackets, texts[1:], strict=True):
+            tails = [str(n).zfill(width) + text for numbers, width in ranges for n in numbers]
+            stems = [stem + tail for stem in stems for tail in tails]
+        names += stems
     return names
 
 
-def _expand_term(term: str, room: int) -> list[str]:
-    parts = _BRACKETS.split(term)
-    texts = parts[::2]
-    brackets = [[_parse_range(item, term) for item in part.split(",")] for part in parts[1::2]]
-    widths = sum(max(max(w, len(str(r[-1]))) for r, w in ranges) for ranges in brackets)
-    if sum(map(len, texts)) + widths > MAX_NAME_LENGTH:
-        raise BadInput(f"name {term[:80]!r} is over the limit of {MAX_NAME_LENGTH} characters")
-    if prod(sum(len(numbers) for numbers, _ in ranges) for ranges in brackets) > room:
-        raise BadInput(f"host list {term[:80]!r} goes over the limit of {MAX_NODES:,} nodes")
-    names = texts[:1]
-    for ranges, text in zip(brackets, texts[1:], strict=True):
-        tails = [str(number).zfill(width) + text for numbers, width in ranges for number in numbers]
-        names = [name + tail for name in names for tail in tails]
-    return names
+def count_hosts(hostlist: str) -> int:
+    """How many names `expand` would make, with its refusals, and without making them."""
+    return sum(size for size, _, _ in _parse(hostlist, MAX_NODES))
+
+
+def _parse(hostlist: str, room: int) -> Iterator[tuple[int, list[str], list[_Ranges]]]:
+    """Each term's number of names, its texts, and the brackets between them."""
+    for found in _TERM.finditer(hostlist):
+        if found[1]:
+            raise BadInput(f"host list {hostlist[:80]!r} has an unmatched {found[1]!r}")
+        term = found[0]
+        parts = _BRACKETS.split(term)
+        texts = parts[::2]
+        brackets = [[_parse_range(item, term) for item in part.split(",")] for part in parts[1::2]]
+        widths = sum(max(max(w, len(str(r[-1]))) for r, w in ranges) for ranges in brackets)
+        if sum(map(len, texts)) + widths > MAX_NAME_LENGTH:
+            raise BadInput(f"name {term[:80]!r} is over the limit of {MAX_NAME_LENGTH} characters")
+        size = prod(sum(len(numbers) for numbers, _ in ranges) for ranges in brackets)
+        if (room := room - size) < 0:
+            raise BadInput(f"host list {term[:80]!r} goes over the limit of {MAX_NODES:,} nodes")
+        yield size, texts, brackets
 
 
 def _parse_range(item: str, term: str) -> tuple[range, int]:

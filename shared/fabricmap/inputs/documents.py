@@ -15,6 +15,15 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
 _FRACTION = re.compile(r"-?[0-9]{1,18}\.[0-9]+")
 _JSON_START = re.compile(r"^[ \t]*(\{|\[\s*[\[\]{\"])", re.MULTILINE)
+_SURROGATE_PAIR = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+_ONLY_JSON = re.compile(_SURROGATE_PAIR.pattern + r"|[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_MOST_DIRECTIVES = 100  # the parser compares each %TAG with every other
+_NESTING = {
+    yaml.MappingStartEvent: 1,
+    yaml.SequenceStartEvent: 1,
+    yaml.MappingEndEvent: -1,
+    yaml.SequenceEndEvent: -1,
+}
 _SLIPS = {
     r"^ *```": "; remove the ``` lines",
     r"^ *//": "; a comment starts with #, not //",
@@ -45,8 +54,15 @@ def parse_yaml(text: Text, *, as_typed: bool = False) -> Any:
 
     With `as_typed`, every scalar but null stays the text that was typed (`010`, `no`).
     """
+    if text.content.count("%TAG") > _MOST_DIRECTIVES:
+        raise text.fault(f"holds more than {_MOST_DIRECTIVES} %TAG directives")
     try:
-        return _Builder(text, as_typed).document()
+        try:
+            return _Builder(text, as_typed).document()
+        except yaml.YAMLError:  # only now, since outside double quotes an escape is plain text
+            if (respelt := _json_as_yaml(text.content)) == text.content:
+                raise
+        return _Builder(Text(text.origin, respelt), as_typed).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = " ".join(filter(None, (error.problem, error.context)))
@@ -64,21 +80,50 @@ def _slip(text: Text, line: int) -> str:
 
 def line_of(text: Text, place: Sequence[str | int]) -> int | None:
     """The line of a value in a document that `parse_yaml` took, or of its nearest ancestor."""
+    events, line = _events(_json_as_yaml(text.content)), None
     try:
-        node, line = next(yaml.compose_all(text.content, yaml.CSafeLoader), None), None
-    except yaml.YAMLError:  # stricter than YAML itself, about an anchor that is set twice
+        value = next((event for event in events if isinstance(event, yaml.NodeEvent)), None)
+        for step in place:
+            if not (found := _child(events, value, step)):
+                break
+            line, value = found[0].start_mark.line + 1, found[1]
+    except yaml.YAMLError:
         return None
-    for step in place:
-        if isinstance(node, yaml.MappingNode):
-            pairs = [pair for pair in node.value if pair[0].value == step]
-        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
-            pairs = [(item, item) for item in node.value[step : step + 1]]
-        else:
-            pairs = []
-        if not pairs:
-            break
-        line, node = pairs[0][0].start_mark.line + 1, pairs[0][1]
     return line
+
+
+def _child(events: Iterator[Any], parent: Any, step: str | int) -> tuple[Any, Any] | None:
+    """The first events of its key and its value. Events are not kept: nodes take 150 times more."""
+    is_mapping = type(parent) is yaml.MappingStartEvent
+    if not is_mapping and type(parent) is not yaml.SequenceStartEvent:
+        return None
+    for index, first in enumerate(events):
+        if isinstance(first, yaml.CollectionEndEvent):
+            break
+        value = next(events) if is_mapping else first
+        if (first.value if is_mapping else index) == step:
+            return first, value
+        depth = _NESTING.get(type(value), 0)
+        while depth:
+            depth += _NESTING.get(type(next(events)), 0)
+    return None
+
+
+def _events(content: str) -> Iterator[Any]:
+    return iter(yaml.CSafeLoader(content).get_event, None)
+
+
+def _json_as_yaml(content: str) -> str:
+    """Respells the characters that JSON writes in a way that the YAML parser refuses."""
+
+    def respell(found: re.Match[str]) -> str:
+        if found[0] == "\\\\":
+            return found[0]
+        character = json.loads(f'"{found[0]}"')
+        return f"\\U{ord(character):08x}"
+
+    is_json = _JSON_START.match(content.lstrip())
+    return (_ONLY_JSON if is_json else _SURROGATE_PAIR).sub(respell, content)
 
 
 class _Builder:
@@ -87,7 +132,7 @@ class _Builder:
     def __init__(self, text: Text, as_typed: bool) -> None:
         self._text = text
         self._as_typed = as_typed
-        self._events: Iterator[Any] = iter(yaml.CSafeLoader(text.content).get_event, None)
+        self._events = _events(text.content)
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._size = 0  # values so far, with each alias counted as all that it stands for
 
@@ -135,13 +180,14 @@ class _Builder:
                 raise self._fault("a key must be text", key)
             if key.value in mapping:
                 raise self._fault(f"key {key.value[:100]!r} appears twice", key)
+            self._size += len(key.value) // 64
             mapping[key.value] = self._value(next(self._events), depth)
         if "<<" in mapping:
-            merged = mapping.pop("<<")
-            for defaults in merged if isinstance(merged, list) else [merged]:
+            merged, own, mapping = mapping.pop("<<"), mapping, {}
+            for defaults in [*reversed(merged if isinstance(merged, list) else [merged]), own]:
                 if not isinstance(defaults, dict):
                     raise self._fault("'<<' takes a mapping", key)
-                mapping = defaults | mapping
+                mapping |= defaults
         return mapping
 
     def _plain(self, scalar: str) -> Any:

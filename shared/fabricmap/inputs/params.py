@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import (
     BaseModel,
     ConfigDict,
+    GetCoreSchemaHandler,
     PlainSerializer,
     PlainValidator,
     ValidationError,
@@ -18,7 +19,7 @@ from pydantic.alias_generators import to_camel
 from fabricmap.errors import BadInput, unknown
 from fabricmap.inputs.documents import line_of
 from fabricmap.inputs.durations import parse_duration
-from fabricmap.inputs.text import Text
+from fabricmap.inputs.text import Text, printable
 
 Place = Sequence[str | int]
 
@@ -58,6 +59,10 @@ class Params(BaseModel):
         strict=True,
     )
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler, /) -> Any:
+        return _stopping_at_first_fault(handler(source))
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
@@ -90,6 +95,19 @@ class Params(BaseModel):
                     yield from ((mark, item) for mark in field.metadata if isinstance(mark, Need))
 
 
+def _stopping_at_first_fault(schema: Any) -> Any:
+    """In each list and mapping: a fault takes a kilobyte, and a list can hold millions."""
+    if isinstance(schema, dict):
+        if schema.get("type") in ("list", "dict"):
+            schema["fail_fast"] = True
+        for key in ("schema", "items_schema", "values_schema"):
+            _stopping_at_first_fault(schema.get(key))
+        if schema.get("type") == "model-fields":
+            for field in schema["fields"].values():
+                _stopping_at_first_fault(field)
+    return schema
+
+
 class UnknownKey(ValueError):
     def __init__(self, key: str, known: set[str]) -> None:
         super().__init__(unknown("key", key, known))
@@ -99,7 +117,7 @@ class UnknownKey(ValueError):
 def fault_at(place: Place, problem: str, text: Text | None = None) -> BadInput:
     """`config.yaml, line 7: targets.slurm.params: <problem>`"""
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
-    message = f"{path[1:]}: {problem}" if path else problem
+    message = f"{printable(path[1:])}: {problem}" if path else problem
     return text.fault(message, line_of(text, place)) if text else BadInput(message)
 
 

@@ -10,9 +10,11 @@ from pydantic import Field, field_validator, model_validator
 from fabricmap.backends.controller.params import ControllerParams
 from fabricmap.engines.base import EngineParams, file_destination
 from fabricmap.engines.slurm.topology import BLOCK, CONF_NAME, FLAT, TREE, doubles
+from fabricmap.graph.hostlist import count_hosts
 from fabricmap.inputs.hosts import check_host_list
 from fabricmap.inputs.params import Need, Params
 from fabricmap.inputs.patterns import compile_pattern
+from fabricmap.limits import MAX_LISTED_NODES
 
 # The controller script reads these names back from the file, between quotes.
 _TOPOLOGY_NAME = re.compile(r"\w([\w .+=@/-]{0,62}[\w.+=@/-])?", re.ASCII)
@@ -114,6 +116,12 @@ class LayoutParams(Shape, EngineParams):
                 )
         if sum(spec.cluster_default for spec in self.topologies.values()) > 1:
             raise ValueError("only one of the topologies can be clusterDefault")
+        listed = sum(count_hosts(",".join(spec.nodes or ())) for spec in self.topologies.values())
+        if listed > MAX_LISTED_NODES:
+            raise ValueError(
+                f"the topologies list {listed:,} nodes in all, over the limit of "
+                f"{MAX_LISTED_NODES:,}; narrow their ranges, or give a partition in place of nodes"
+            )
         return self
 
     def plugins(self) -> dict[str, str]:

@@ -19,7 +19,7 @@ from fabricmap.errors import BadInput
 from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.documents import parse_yaml
 from fabricmap.inputs.text import Text
-from fabricmap.limits import MAX_NODES
+from fabricmap.limits import MAX_LISTED_NODES
 
 _STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})*+"'
 _GROUP_NOTE = re.compile(rf"^ *# (\S+) holds (\[{_STRING}(?:, {_STRING})?\])$", re.MULTILINE)
@@ -73,10 +73,10 @@ def host_names(hostlist: str | None) -> list[str]:
 
 
 class _Expander:
-    """Holds a whole topology to the limit on names, rather than each of its lists."""
+    """Holds a whole file to the limit on names, rather than each of its lists."""
 
     def __init__(self) -> None:
-        self._room = 2 * MAX_NODES  # nodes, and the switches above them
+        self._room = 2 * MAX_LISTED_NODES  # nodes, and the switches above them
 
     def __call__(self, hostlist: str | None) -> list[str]:
         names = expand(hostlist or "", self._room)
@@ -110,9 +110,9 @@ def _read_conf(text: Text, includes: Includes | None) -> Topology:
 
 
 def _read_yaml(text: Text) -> list[Topology]:
-    entries = parse_yaml(text, as_typed=True)
+    entries, names = parse_yaml(text, as_typed=True), _Expander()
     try:
-        found = [_read_entry(entry) for entry in entries]
+        found = [_read_entry(entry, names) for entry in entries]
     except BadInput as error:
         raise text.fault(str(error)) from None
     except (ValueError, LookupError, TypeError, AttributeError):
@@ -126,8 +126,8 @@ def _read_yaml(text: Text) -> list[Topology]:
     return [_with_notes(topology, part) for topology, part in zip(found, parts, strict=True)]
 
 
-def _read_entry(entry: Any) -> Topology:
-    tree, block, names = entry.get("tree") or {}, entry.get("block") or {}, _Expander()
+def _read_entry(entry: Any, names: _Expander) -> Topology:
+    tree, block = entry.get("tree") or {}, entry.get("block") or {}
     return Topology(
         entry["topology"].strip(),
         (entry.get("cluster_default") or "").lower() in ("true", "yes"),

@@ -10,11 +10,12 @@ from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.documents import parse_yaml
 from fabricmap.inputs.params import Params, Place, fault_at
 from fabricmap.inputs.text import Text
-from fabricmap.limits import MAX_NODES, MAX_TIERS
+from fabricmap.limits import MAX_INPUT_BYTES, MAX_NODES, MAX_TIERS
 
 REGION = "topology.kubernetes.io/region"
 DOMAIN = "accelerator.topology.test/domain"
 SUBDOMAIN = "accelerator.topology.test/sub-domain"
+_LABEL_BYTES = 64  # what a label costs in memory beside its text
 
 
 class _Switch(Params):
@@ -51,22 +52,43 @@ class _Inherited(NamedTuple):
         return _Inherited(path, labels, domain, entry.annotations.get(SUBDOMAIN, self.subdomain))
 
 
+class _Budget:
+    """What a switch or block passes on is repeated below it, so it counts each time."""
+
+    def __init__(self, text: Text) -> None:
+        self._text, self._left = text, MAX_INPUT_BYTES
+
+    def spend(self, inherited: _Inherited, times: int, place: Place) -> None:
+        path, labels, domain, subdomain = inherited
+        size = sum(map(len, (*path, domain, subdomain)))
+        self._left -= times * (size + sum(_LABEL_BYTES + len(k) + len(v) for k, v in labels))
+        if self._left < 0:
+            problem = (
+                "with its switch names and labels repeated for each node, the model is over "
+                f"the limit of {MAX_INPUT_BYTES // 2**20} MB"
+            )
+            raise fault_at(place, problem, self._text)
+
+
 def parse_model(text: Text) -> Graph:
     document = parse_yaml(text, as_typed=True)
     if document is None:
         raise text.fault("is empty")
     model = _Model.parse(document, text=text)
-    switches = _place_switches(model, text)
+    budget = _Budget(text)
+    switches = _place_switches(model, text, budget)
     instances: dict[str, Instance] = {}
     for index, block in enumerate(model.blocks):
         if block.switch and block.switch not in switches:
             problem = unknown("switch", block.switch, switches)
             raise fault_at(["blocks", index, "switch"], problem, text)
         above = switches[block.switch] if block.switch else _Inherited()
-        path, labels, domain, subdomain = above.below(above.path, block)
+        path, labels, domain, subdomain = inherited = above.below(above.path, block)
         region, subdomain = dict(labels)[REGION], subdomain.strip() if domain else ""
         place: Place = ["blocks", index, "nodes"]
-        for name in _names(block, MAX_NODES - len(instances), place, text):
+        names = _names(block, MAX_NODES - len(instances), place, text)
+        budget.spend(inherited, max(1, len(names)), place)
+        for name in names:
             if name in instances:
                 raise fault_at(place, f"node {name!r} is listed twice", text)
             fields = (f"i-{name}", region, path, domain, subdomain, (name,), (), labels)
@@ -86,7 +108,7 @@ def _names(block: _Block, room: int, place: Place, text: Text) -> list[str]:
         raise fault_at(place, str(error), text) from None
 
 
-def _place_switches(model: _Model, text: Text) -> dict[str, _Inherited]:
+def _place_switches(model: _Model, text: Text, budget: _Budget) -> dict[str, _Inherited]:
     parents: dict[str, str] = {}
     for name, switch in model.switches.items():
         for child in switch.switches:
@@ -101,6 +123,7 @@ def _place_switches(model: _Model, text: Text) -> dict[str, _Inherited]:
             raise fault_at(["switches", name], problem, text)
         entry = model.switches.get(name)
         placed[name] = above.below((name, *above.path), entry)
+        budget.spend(placed[name], 1, ["switches", name])
         if entry:
             waiting += [(child, placed[name]) for child in dict.fromkeys(entry.switches)]
     if looped := sorted(model.switches.keys() - placed.keys()):
