@@ -71,8 +71,9 @@ def _unchecked(params: SlurmParams, now: Situation) -> list[Finding]:
         )
         message = (
             "the controller has an older fabricmap-slurm script, so publishing goes on without "
-            f"checking {_UNCHECKED}, whether Slurm's settings make jobs ignore the topology, or "
-            f"whether a GPU node lacks a place. To update it, {remedy}"
+            f"checking {_UNCHECKED}, whether Slurm's settings make jobs ignore the topology, "
+            "whether a GPU node lacks a place, or what `unpublish` needs: whether topology.yaml "
+            f"hides a topology.conf, and whether included files still exist. To update it, {remedy}"
         )
         return [Finding("old-script", message)]
     if now.slurm_conf.unreadable and params.reconfigure:

@@ -19,6 +19,7 @@ from fabricmap.graph.join import Node
 _USUAL_PATH = "/etc/slurm/topology.conf"
 _GREETING = "@fabricmap-slurm 1\n"
 REVISION = 2  # of the script that ships with this code
+_FILES = ("file", "adopted", "conf")
 _TRY_AGAIN = 75
 _LONGEST_WAIT = 120
 _JOB_ID = re.compile(r"[0-9]{1,10}([_+][0-9]{1,10})?")
@@ -55,10 +56,13 @@ class Report:
     overridden: frozenset[str]  # nodes with a `Topology=` of their own
     partitions: Mapping[str, Mapping[str, str]]
     loaded: Topologies  # the default one is also under ""
-    revision: int = REVISION  # of the script that answered; the first gives none of the next two
+    revision: int = REVISION  # of the script that answered; the first gives none of what follows
     slurm_conf: str = ""  # the lines of it and its includes that the script passes on
     settings: Mapping[str, str] = field(default_factory=dict)  # from `scontrol show config`
     node_settings: Mapping[str, NodeSettings] = field(default_factory=dict)
+    has_our_yaml: bool = False
+    conf: bytes | None = None  # the topology.conf beside our topology.yaml; empty if unreadable
+    missing_includes: Mapping[str, str] = field(default_factory=dict)  # of file, adopted and conf
 
 
 class Script:
@@ -107,9 +111,7 @@ def read_report(answer: str) -> Report:
     if not version:
         raise Permanent("`scontrol show config` gave no SLURM_VERSION")
     try:
-        files = {
-            key: base64.b64decode(sections[key]) for key in {"file", "adopted"} & sections.keys()
-        }
+        files = {key: base64.b64decode(sections[key]) for key in _FILES if key in sections}
     except ValueError:
         raise Transient("the controller's answer was damaged") from None
     nodes = [settings(line) for line in sections.get("nodes", "").splitlines()]
@@ -137,6 +139,9 @@ def read_report(answer: str) -> Report:
         slurm_conf=sections.get("slurm.conf", ""),
         settings=settings(sections.get("settings", "")),
         node_settings={keys["NodeName"]: _node_settings(keys) for keys in nodes},
+        has_our_yaml="our-yaml" in facts,
+        conf=files.get("conf"),
+        missing_includes={key: facts.get(f"{key}-lacks", "") for key in _FILES},
     )
 
 

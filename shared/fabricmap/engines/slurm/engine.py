@@ -10,11 +10,12 @@ from fabricmap.engines.slurm.controller import Script
 from fabricmap.engines.slurm.layout import Layout, Site
 from fabricmap.engines.slurm.overrides import keep_named_units
 from fabricmap.engines.slurm.params import SlurmParams
-from fabricmap.engines.slurm.planning import SlurmPlan, plan_publication, plan_withdrawal
+from fabricmap.engines.slurm.planning import SlurmPlan, plan_publication
 from fabricmap.engines.slurm.reading import host_names
 from fabricmap.engines.slurm.rules import RELAXED
 from fabricmap.engines.slurm.situation import Situation
 from fabricmap.engines.slurm.topology import Topologies
+from fabricmap.engines.slurm.withdrawal import plan_withdrawal
 from fabricmap.engines.slurm.writing import write_file
 from fabricmap.graph import Graph
 from fabricmap.graph.join import join
@@ -41,7 +42,9 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
         if not (self.params.path() or self.params.partitions_to_ask()):
             return SlurmState()
         report = self._script().observe()
-        situation = Situation(report, yaml=bool(self.params.topologies))
+        situation = Situation(
+            report, bool(self.params.topologies), self.params if self.params.path() else None
+        )
         return SlurmState(nodes=report.nodes, situation=situation)
 
     def render(self, graph: Graph, state: SlurmState) -> SlurmOutput:

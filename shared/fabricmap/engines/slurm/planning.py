@@ -1,14 +1,13 @@
 """Decides whether to write the file, whether to reconfigure, and when to do neither."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from fabricmap.engines.base import Change, Grouping, Plan
 from fabricmap.engines.slurm.compare import differences, groupings, node_changes, same_order
 from fabricmap.engines.slurm.controller import Action
-from fabricmap.engines.slurm.ownership import BANNER, PLACEHOLDER, all_alike, all_flat
+from fabricmap.engines.slurm.ownership import BANNER
 from fabricmap.engines.slurm.params import SlurmParams
-from fabricmap.engines.slurm.reading import host_names, read_file
-from fabricmap.engines.slurm.rules import SIZED
+from fabricmap.engines.slurm.reading import host_names
 from fabricmap.engines.slurm.situation import Situation
 from fabricmap.engines.slurm.topology import TREE, Topologies, Topology
 from fabricmap.engines.slurm.writing import write_file
@@ -59,33 +58,36 @@ def plan_publication(params: SlurmParams, wanted: Topologies, now: Situation) ->
         findings.append(Finding("not-loaded", unused))
         if params.reconfigure and not rewrite:
             hold = findings.pop().message
+    adopting = rewrite and now.keeper in ("other", "topograph")
+    if adopting and now.report.adopted not in (None, old):
+        findings.append(_adopted_again(path, now))
+    # The first release's script would set this file aside over the site's original.
+    adopting &= now.report.adopted is None or now.report.revision > 1
     return SlurmPlan(
         changes=tuple(changes),
         groupings=_groupings(params, wanted, now) if rewrite else {},
         hold=hold,
         unused=unused,
         findings=tuple(findings),
-        action="adopt" if rewrite and now.keeper in ("other", "topograph") else "install",
+        action="adopt" if adopting else "install",
         old=old,
         new=write_file(wanted, yaml=now.yaml, banner=BANNER).encode() if rewrite else old or b"",
         load=load,
     )
 
 
-def plan_withdrawal(params: SlurmParams, now: Situation) -> SlurmPlan:
-    if now.keeper != "fabricmap":
-        return SlurmPlan()
-    path, adopted = params.path() or "", now.report.adopted
-    action: Action
-    if adopted is not None and _can_return(adopted, now):
-        action, new, change = "restore", b"", Change("change", "file", path, "", "as adopted")
-    elif now.unread:
-        action, new, change = "remove", b"", Change("remove", "file", path)
-    else:
-        new = write_file(_neutral(now), yaml=now.yaml, banner=PLACEHOLDER).encode()
-        action, change = "install", Change("change", "file", path, "", "all nodes alike")
-    load = params.reconfigure and not now.unread
-    return SlurmPlan(changes=(change,), action=action, old=now.report.content, new=new, load=load)
+def _adopted_again(path: str, now: Situation) -> Finding:
+    kept = (
+        f"is set aside as {path}.fabricmap-adopted-CHECKSUM"
+        if now.report.revision > 1
+        else f"stays in {path}.fabricmap-previous only until the next change"
+    )
+    message = (
+        f"an earlier file was adopted already, and is the one that `unpublish` puts back; the "
+        f"present one {kept}. To have the present one back instead, first run "
+        f"`rm {path}.fabricmap-adopted`"
+    )
+    return Finding("adopted-again", message)
 
 
 def _groupings(params: SlurmParams, wanted: Topologies, now: Situation) -> dict[str, Grouping]:
@@ -106,6 +108,18 @@ def _why_not_write(path: str, adopt: bool, wanted: Topologies, now: Situation) -
     if now.keeper == "other" and not adopt:
         what = "a symlink" if now.report.is_link else "a file that fabricmap did not write"
         return f"{path} is {what}; stop whatever keeps it, then set `adopt: true`"
+    if now.would_hide_sites_conf and not adopt:
+        whose = "fabricmap did not write" if now.without_yaml else "may be kept by hand"
+        return (
+            f"{path} would make Slurm ignore {now.report.folder}/topology.conf, which {whose}, "
+            "and all the places in it; stop whatever keeps that, then set `adopt: true`"
+        )
+    if now.includes and not (now.written or now.unread or now.report.missing_includes.get("file")):
+        return (
+            f"{path} includes {now.includes[0]}, and Slurm does not show all that it took from "
+            "there, so names and block sizes would be lost; put the included lines in place of "
+            "each `Include`"
+        )
     refusal = now.refusal(wanted)
     return refusal and f"{path} is left as it is, because Slurm would refuse the new one: {refusal}"
 
@@ -141,19 +155,3 @@ def _overridden(wanted: Topologies, now: Situation) -> list[Finding]:
     }
     problem = "their own Topology= setting overrides the file"
     return [Finding.about("overridden", problem, wrong)] if wrong else []
-
-
-def _can_return(adopted: bytes, now: Situation) -> bool:
-    """Slurm may have changed since. Of a file that we cannot read, the controller is the judge."""
-    topologies = read_file(adopted.decode(errors="replace"), yaml=now.yaml)
-    return bool(now.unread or not topologies or not now.refusal(topologies))
-
-
-def _neutral(now: Situation) -> Topologies:
-    if now.yaml:
-        used = {keys.get("Topology") for keys in now.report.partitions.values()}
-        return all_flat({*now.written, *filter(None, used)})
-    alike = all_alike(now.report.plugin, now.known)
-    if now.report.version < SIZED:
-        return {name: replace(topology, sizes=()) for name, topology in alike.items()}
-    return alike

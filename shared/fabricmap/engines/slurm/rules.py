@@ -12,12 +12,14 @@ RELAXED: Version = (25, 5)
 SIZED: Version = (24, 5)
 
 
-def flaw(topologies: Topologies, version: Version, nodes: Container[str]) -> str:
+def flaw(
+    topologies: Topologies, version: Version, nodes: Container[str], *, site_wrote: bool = False
+) -> str:
     """The first reason why this Slurm, which has these nodes, must not get the file; or ""."""
     if not topologies:
         return "it defines no topology"
     for topology in topologies.values():
-        for problem in _always(topology):
+        for problem in _always(topology, site_wrote):
             return problem
         if topology.sizes and version < SIZED:
             return (
@@ -32,7 +34,7 @@ def flaw(topologies: Topologies, version: Version, nodes: Container[str]) -> str
     return ""
 
 
-def _always(topology: Topology) -> Iterator[str]:
+def _always(topology: Topology, site_wrote: bool) -> Iterator[str]:
     names = [switch.name for switch in topology.switches] + [b.name for b in topology.blocks]
     children = [child for switch in topology.switches for child in switch.children]
     lists = [switch.nodes for switch in topology.switches] + [b.nodes for b in topology.blocks]
@@ -40,7 +42,8 @@ def _always(topology: Topology) -> Iterator[str]:
         yield "it has both switches and blocks"
     if twice := _repeated(names):
         yield f"names are defined twice: {twice}"
-    if twice := _repeated(node for nodes in lists for node in nodes):
+    # Slurm loads this, and a site may mean it. From us it would be a mistake.
+    if not site_wrote and (twice := _repeated(node for nodes in lists for node in nodes)):
         yield f"nodes have two places: {twice}"
     if undefined := set(children).difference(names):
         yield f"child switches are not defined: {abbreviate(undefined)}"

@@ -4,7 +4,14 @@ import json
 from collections.abc import Iterator, Sequence
 
 from fabricmap.engines.slurm.names import comment_text
-from fabricmap.engines.slurm.topology import CONF_NAME, Block, Group, Topologies, Topology
+from fabricmap.engines.slurm.topology import (
+    CONF_NAME,
+    POSITIONS_NOTE,
+    Block,
+    Group,
+    Topologies,
+    Topology,
+)
 from fabricmap.graph.hostlist import compress
 
 _PAGE = 4096
@@ -24,6 +31,8 @@ def _conf(topology: Topology) -> Iterator[str]:
             yield f"# {switch.name}={comment_text(switch.label)}\n"
         members = _setting("Switches", switch.children) + _setting("Nodes", switch.nodes)
         yield f"SwitchName={switch.name}{members}\n"
+    if topology.keeps_positions:
+        yield POSITIONS_NOTE
     for block in topology.blocks:
         if block.group and block.group != Group(block.label):
             yield _group_note(block)
@@ -52,7 +61,10 @@ def _yaml(topology: Topology) -> Iterator[str]:
             yield f'      - switch: "{switch.name}"\n'
             yield _entry("children", switch.children) + _entry("nodes", switch.nodes)
     elif topology.blocks:
-        yield f"  block:\n    block_sizes: {list(topology.sizes)}\n    blocks:\n"
+        sizes = f"    block_sizes: {list(topology.sizes)}\n" if topology.sizes else ""
+        yield f"  block:\n{sizes}    blocks:\n"
+        if topology.keeps_positions:
+            yield f"      {POSITIONS_NOTE}"
         for block in topology.blocks:
             if block.group:
                 yield f"      {_group_note(block)}"

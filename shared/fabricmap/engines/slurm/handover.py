@@ -1,0 +1,55 @@
+"""Carries the names, roots and padding in use between topology.conf and topology.yaml."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from fabricmap.engines.slurm.ownership import all_flat
+from fabricmap.engines.slurm.params import LayoutParams
+from fabricmap.engines.slurm.topology import CONF_NAME, Switch, Topologies, Topology
+from fabricmap.graph.hostlist import expand
+
+
+def carried_over(
+    other: Topologies, params: LayoutParams, members: Mapping[str, Collection[str]]
+) -> Topologies:
+    """The other file's topologies under our names. `members` are by name, where not `nodes`."""
+    by_plugin = {each.plugin: each for each in sorted(other.values(), key=lambda t: t.default)}
+    carried = {}
+    for name, plugin in params.plugins().items():
+        if plugin not in by_plugin:
+            continue
+        carried[name] = replace(by_plugin[plugin], name=name)
+        if spec := params.topologies.get(name):
+            nodes = expand(",".join(spec.nodes)) if spec.nodes else members.get(name, ())
+            carried[name] = _only(carried[name], set(nodes))
+    return carried
+
+
+def with_renamed(
+    written: Topologies, params: LayoutParams, members: Mapping[str, Collection[str]]
+) -> Topologies:
+    """A topology with a new name follows on from one whose name is given up."""
+    given_up = {name: each for name, each in written.items() if name not in params.plugins()}
+    return {**carried_over(given_up, params, members), **written}
+
+
+def standing_in(names: Collection[str], conf: Topologies) -> Topologies:
+    """A topology.yaml that has these names, and acts as the topology.conf that it hides."""
+    if CONF_NAME not in conf:
+        return all_flat(names)
+    return {
+        name: replace(conf[CONF_NAME], name=name, default=flat.default)
+        for name, flat in all_flat(names).items()
+    }
+
+
+def _only(topology: Topology, nodes: set[str]) -> Topology:
+    """Without the switches' labels too, since topology.yaml names them by id."""
+    return replace(
+        topology,
+        switches=[
+            Switch(s.name, s.children, [n for n in s.nodes if n in nodes])
+            for s in topology.switches
+        ],
+        blocks=[b._replace(nodes=[n for n in b.nodes if n in nodes]) for b in topology.blocks],
+    )
