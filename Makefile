@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test rigs lint bench simulate fuzz packages reference lock
+.PHONY: demo test rigs lint bench simulate judge fuzz packages reference lock
 
 demo: $(VENV)/.core
 	examples/demo.sh
@@ -26,6 +26,9 @@ bench: $(VENV)/.dev
 
 simulate: $(VENV)/.dev
 	python -m tests.simulation 10000
+
+judge: $(VENV)/.dev
+	python -m tests.judge $(ARGS)
 
 fuzz: $(VENV)/.dev
 	uv pip install --quiet --python $(BIN)/python --constraint requirements/all.txt --group fuzz

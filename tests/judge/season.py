@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 from collections import Counter
 from contextlib import contextmanager
 
@@ -83,7 +84,7 @@ class Season:
             words = self.verdict()
         self.adopting &= words != "current"
         self.tally["placement checked"] += words == "current"
-        self.tally.update(part.split(" to graph")[0] for part in words.split(", "))
+        self.tally.update(re.sub(r" to graph \d+|\d+ changes? ", "", w) for w in words.split(", "))
 
     def _may_confirm_adoption(self):
         """Taking over from the hand-kept file may be held for the nodes that only it places."""

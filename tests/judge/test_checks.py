@@ -1,0 +1,63 @@
+"""Each of the judge's checks fails when harm is done behind a current target's back."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from tests.judge.checks import JOBS, PARTITIONS, PLACEMENT, START, Broken
+from tests.judge.season import new_season
+
+
+@pytest.fixture
+def season(tmp_path):
+    with new_season(tmp_path, 0, SimpleNamespace(skip=lambda seconds: None)) as season:
+        season.apply(force=True)
+        assert season.verdict() == "current"
+        yield season
+
+
+def edit(season, pattern, replacement=""):
+    file = season.slurm.topology_file
+    text, count = re.subn(pattern, replacement, file.read_text(), count=1, flags=re.MULTILINE)
+    assert count
+    file.write_text(text)
+
+
+def fails(season, check):
+    with pytest.raises(Broken) as caught:
+        season.verdict()
+    assert caught.value.check == check
+    return str(caught.value)
+
+
+def test_a_split_root_refuses_jobs(season):
+    edit(season, r"^SwitchName=.*Switches=.*\n")
+    season.slurm.run("scontrol", "reconfigure")
+    assert "sbatch -p all -N296" in fails(season, JOBS)
+
+
+def test_a_file_that_was_never_loaded_stops_the_next_start(season):
+    edit(season, r"Switches=", "Switches=nowhere,")
+    assert "nowhere" in fails(season, START)
+
+
+def test_so_does_a_good_file_without_the_switch_that_a_node_names(season):
+    edit(season, r"\Z", "SwitchName=own Nodes=dyn1\n")
+    season.operator.reconfigure()
+    season.operator.scontrol("update NodeName=dyn1 Topology=default:own")
+    season.operator.reconfigure()
+    season.judge.check_start()
+    edit(season, r"^SwitchName=own .*\n")
+    fails(season, START)
+
+
+def test_a_reconfigure_reopens_a_closed_partition(season):
+    season.operator.scontrol("update PartitionName=train State=DOWN")
+    season.slurm.run("scontrol", "reconfigure")
+    assert "State=DOWN, and now has State=UP" in fails(season, PARTITIONS)
+
+
+def test_one_node_in_the_wrong_unit_spreads_a_job(season):
+    season.site.hosts["gpu001"].group = "su02"
+    fails(season, PLACEMENT)
