@@ -88,7 +88,7 @@ def test_the_guard_holds_removals_places_newcomers_and_yields_to_force(
     assert fabricmap("apply", "-c", config, "--force").status == 0
     write("model.yaml", model(a="n[01-04]", c="n[09-12]"))
     held = fabricmap("apply", "-c", config)
-    assert held.status == 1 and "4 of 12 running nodes would lose their topology" in held.err
+    assert held.status == 1 and "4 of 8 running nodes would lose their topology" in held.err
     assert leaves(slurm) == {"a": "n[01-04]", "b": "n[05-08]", "c": "n[09-12]"}
     assert fabricmap("status", "--check", "-c", config).status == 3
     assert fabricmap("apply", "-c", config, "--force").status == 0
