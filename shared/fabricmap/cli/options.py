@@ -108,6 +108,12 @@ def _override(work: Work, args: Namespace) -> Work:
                 f"--set makes both {writers[place]} and {name} write to {place}; "
                 "choose one with --target"
             )
+        rival = writers.get(changed.rival_destination or "")
+        if rival and not (changed.observe_only or work.targets[rival].observe_only):
+            raise BadInput(
+                f"--set makes {name} write to {place} and {rival} to {changed.rival_destination}, "
+                "but the scheduler reads only one of the two; choose one with --target"
+            )
         targets[name if place == target.destination else target_name(changed)] = changed
     return Work(sources, targets)
 

@@ -41,6 +41,13 @@ def parse_config(text: Text) -> Config:
         writes = None if target.observe_only else target.destination
         if writes and (other := destinations.setdefault(writes, name)) != name:
             raise fault_at(place, f"writes to {writes}, as target {other} does", text)
+        if writes and (rival := destinations.get(target.rival_destination or "")):
+            problem = (
+                f"writes to {writes}, and target {rival} to {target.rival_destination}, but the "
+                "scheduler reads only one of the two; remove one target, or give it "
+                "`observeOnly: true`"
+            )
+            raise fault_at(place, problem, text)
     _check_defaults(config, text)
     if config.http.ssl and not (config.ssl.cert and config.ssl.key):
         raise fault_at(["http", "ssl"], "needs ssl.cert and ssl.key", text)

@@ -113,6 +113,13 @@ def refuse_conflicts(config: Config, work: Work) -> None:
                     f"the configured target {other} writes to {target.destination} with other "
                     "parameters or another source; send an empty request to refresh it"
                 )
+            writes = None if configured.observe_only else configured.destination
+            if writes and writes == target.rival_destination:
+                raise Conflict(
+                    f"the configured target {other} writes to {writes}, and the scheduler reads "
+                    f"only one of that and {target.destination}; change that target, or send an "
+                    "empty request to refresh it"
+                )
 
 
 def resolve_source(

@@ -121,7 +121,13 @@ class Target(Params):
     @property
     def destination(self) -> str | None:
         """Each site has its own "this machine" and "this cluster"."""
-        destination = self.settings.destination()
+        return self._at_site(self.settings.destination())
+
+    @property
+    def rival_destination(self) -> str | None:
+        return self._at_site(self.settings.rival_destination())
+
+    def _at_site(self, destination: str | None) -> str | None:
         return f"{destination} at {self.run_on}" if destination and self.run_on else destination
 
     def needs(self) -> Needs:

@@ -22,6 +22,10 @@ class EngineParams(Params):
         """
         return None
 
+    def rival_destination(self) -> str | None:
+        """Another destination that hides this one or is hidden by it, so no target may have it."""
+        return None
+
 
 def file_destination(path: str, host: str = "localhost") -> str:
     """The same however the folder is spelt. A link at the end is replaced, not followed."""

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from fabricmap.backends.cluster.api import CONFIG_MAPS, EXEC_VERBS, NODES, POD_EXEC, PODS
 from fabricmap.backends.cluster.selectors import Namespace, ObjectName, PodSelector
 from fabricmap.engines.labels.keys import PlaceParams
-from fabricmap.engines.slurm.params import LayoutParams, TopologyParams
+from fabricmap.engines.slurm.params import OTHER_FILE, LayoutParams, TopologyParams
 from fabricmap.inputs.params import Duration, Needs
 
 
@@ -70,7 +70,13 @@ class SlinkyParams(LayoutParams, PlaceParams):
         return f"{self.namespace}/{self.topology_configmap_name}"
 
     def destination(self) -> str:
-        key = self.topology_config_path
+        return self._key(self.topology_config_path)
+
+    def rival_destination(self) -> str | None:
+        other = OTHER_FILE.get(self.topology_config_path)
+        return other and self._key(other)
+
+    def _key(self, key: str) -> str:
         return f"key {key} of ConfigMap {self.config_map} in cluster {self.cluster.identity}"
 
     def needs(self) -> Needs:

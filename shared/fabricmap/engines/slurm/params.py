@@ -19,6 +19,9 @@ from fabricmap.limits import MAX_LISTED_NODES
 # The controller script reads these names back from the file, between quotes.
 _TOPOLOGY_NAME = re.compile(r"\w([\w .+=@/-]{0,62}[\w.+=@/-])?", re.ASCII)
 
+# Slurm reads only one of the two.
+OTHER_FILE = {"topology.conf": "topology.yaml", "topology.yaml": "topology.conf"}
+
 
 class BlockName(Params):
     """Names each block after its nodes."""
@@ -168,3 +171,8 @@ class SlurmParams(LayoutParams):
     def destination(self) -> str | None:
         path = self.topology_config_path
         return file_destination(path, self.controller.identity) if path else None
+
+    def rival_destination(self) -> str | None:
+        path = Path(self.topology_config_path or "")
+        other = OTHER_FILE.get(path.name)
+        return other and file_destination(str(path.with_name(other)), self.controller.identity)
