@@ -25,9 +25,7 @@ def lone_leaf():
     """What a port on su1-leaf0 sees once that has no uplink."""
     whole = two_tiers(units=1, hosts=2)
     leaf = whole.named["su1-leaf0"]
-    for port, (peer, _) in list(leaf.links.items()):
-        if peer.is_switch:
-            whole.cut(leaf, port)
+    whole.isolate("su1-leaf0")
     return "".join(each.record() for each in (leaf, *(peer for peer, _ in leaf.links.values())))
 
 

@@ -74,6 +74,12 @@ class Fabric:
         peer, far = device.links.pop(port)
         del peer.links[far]
 
+    def isolate(self, name):
+        """Cuts a switch's cables to other switches."""
+        for port, (peer, _) in list(self.named[name].links.items()):
+            if peer.is_switch:
+                self.cut(self.named[name], port)
+
     def move(self, description, switch):
         self.cut(self.named[description])
         self.cable(self.named[description], self.named[switch])

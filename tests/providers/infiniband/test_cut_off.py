@@ -15,10 +15,7 @@ pytestmark = pytest.mark.fault("D3")
 def fabric():
     """Three units on two rails, with su1-leaf0 cut off. n1 and n2 are on a storage switch too."""
     built = two_tiers(units=3, hosts=2)
-    leaf = built.named["su1-leaf0"]
-    for port, (peer, _) in list(leaf.links.items()):
-        if peer.is_switch:
-            built.cut(leaf, port)
+    built.isolate("su1-leaf0")
     storage = built.switch("storage")
     for host in ("n1", "n2"):
         built.adapter(f"{host} mlx5_9", storage)
