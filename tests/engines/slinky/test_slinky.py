@@ -249,6 +249,14 @@ def test_mode_none_annotates_only_what_the_file_can_take(site):
     assert [finding.nodes for finding in result.findings] == [("k3", "k4")]
 
 
+@pytest.mark.fault("D17")
+@pytest.mark.parametrize("params", [{}, {"acceleratorDomainSourceLabel": "clique"}])
+def test_blocks_can_begin_while_no_gpu_instance_runs(site, params):
+    target = site.target(plugin=BLOCK, **params)
+    assert not target.publish(graph_of("k[1-4] -")).hold
+    assert "BlockName=no-topology Nodes=w[1-4]" in site.file()
+
+
 @pytest.mark.fault("B3", "B35")
 def test_a_nodes_own_domain_label_wins(site):
     target = site.target(plugin=BLOCK, acceleratorDomainSourceLabel="clique")

@@ -86,7 +86,7 @@ def _site(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topo
         previous=previous,
         held=state.held,
         absent=state.missing.keys(),
-        partitions=state.partitions,
+        partitions=state.partitions or {},  # there is a Slurm, even if none was asked for
         selected=selected,
         fixed_roots=params.config_update_mode == "none",
         forbidden=forbidden,
@@ -114,7 +114,7 @@ def _join(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topo
             nodes.unmatched[name] = NO_POD
     label = params.accelerator_domain_source_label
     has_domain = any(instance.domain for instance in nodes.matched.values())
-    if label and params.plugin == BLOCK and not has_domain and not previous:
+    if label and params.plugin == BLOCK and graph.has_topology and not (has_domain or previous):
         raise BadInput(f"no node with a slurmd pod has the label {label}, so there is no block")
     return nodes
 
