@@ -88,6 +88,9 @@ class GraphEngine(Engine[GraphParams, GraphState, GraphOutput, GraphPlan]):
         listed = {graph.node_name(each): each for each in instances}
         held = {listed[name].id for name in state.held}
         records = [state.written[e.id] if e.id in held else _describe(e) for e in instances]
+        if graph.is_partial and graph.requested is None:  # the others may be on later pages
+            unlisted = (each for id_, each in state.written.items() if id_ not in chosen)
+            records = sorted([*records, *unlisted], key=lambda record: str(record["id"]))
         return GraphOutput(
             text=json.dumps({"instances": records}, separators=(",", ":")),
             placed={

@@ -112,6 +112,8 @@ def weigh(
     for topology, grouping in (plan.groupings or _from_losing(plan, output, nodes)).items():
         if grouping.before.items() <= grouping.after.items():
             continue
+        if graph.is_partial and (off_the_page := _judge_page(topology, grouping)):
+            verdicts.append(off_the_page)
         before = {
             name: group
             for name, group in grouping.before.items()
@@ -167,6 +169,17 @@ def _judge(bounds: Guard, topology: str, grouping: Grouping, earlier: set[str]) 
                 "nodes apart"
             )
     return None
+
+
+def _judge_page(topology: str, grouping: Grouping) -> Verdict | None:
+    """Saved output that lacks its later pages takes no node's place, however few they are."""
+    losing = frozenset(name for name in grouping.before if grouping.after.get(name) == "")
+    where = f" ({topology})" if topology else ""
+    reason = (
+        f"the source's input has only some of the pages, and these nodes would lose their "
+        f"topology{where}: {abbreviate(losing)}"
+    )
+    return Verdict(reason, losing) if losing else None
 
 
 def _is_up(node: Node | None) -> bool:
