@@ -108,7 +108,8 @@ def test_a_lease_that_could_not_be_given_back_locks_nobody_out(site, stepper, mo
     full.append(False)
     running.advance(20)  # no new tick: the step comes back by itself
     assert '"lease"' not in next(site.store.glob(f"v1/{held}")).read_text()
-    assert "out: current" in site.run("status").out and "n1" in site.out.read_text()
+    (status,) = running.pipeline.statuses()
+    assert not (status.stale or status.error) and "n1" in site.out.read_text()
 
 
 READERS = [["history"], ["diff"], ["show"], ["show", "n1"], ["explain", "n[1-2]"], ["status"]]
