@@ -198,7 +198,7 @@ def force(season):
 def _order(season, verb):
     if not season.order:
         season.order = verb
-        season.adopting |= verb == "unpublish"
+        season.operator.adopting |= verb == "unpublish"
         season.operator.fabricmap(verb)
         yield verb
         season.order = None
@@ -218,7 +218,7 @@ def change_format(season):
     """Half the time the operator takes the old file away first. slurm.conf follows later."""
     if season.order or season.changing_format:
         return
-    season.changing_format = season.adopting = True
+    season.changing_format = season.operator.adopting = True
     operator, tidy = season.operator, season.rng.random() < 0.5
     if tidy:
         season.order = "unpublish"

@@ -35,6 +35,8 @@ class Operator:
     def __init__(self, folder, slurm, site, judge):
         self.folder, self.slurm, self.site, self.judge = folder, slurm, site, judge
         self.file = "topology.conf"
+        self.adopting = True  # until the target is current on a file that it has newly taken over
+        self.block_sizes = []
         self.lie = None
         self.in_memory = []  # scontrol commands whose effect is not in slurm.conf
         self.transcript = []
@@ -91,7 +93,13 @@ class Operator:
         target = {"topologyConfigPath": str(self.slurm.folder / self.file)}
         target |= {"reconfigure": True, "adopt": True}
         if self.file == "topology.yaml":
-            target["topologies"] = TOPOLOGIES
+            # The manual says to give them if the first run may see only part of a rack.
+            hidden = self.lie.hidden if self.lie else ()
+            trays = self.site.members("nvl")
+            if self.adopting and any(h.name in hidden or not (h.on and h.in_clique) for h in trays):
+                self.block_sizes = [18, 36]
+            blocks = TOPOLOGIES["nvlink"] | {"blockSizes": self.block_sizes}
+            target["topologies"] = TOPOLOGIES | {"nvlink": blocks}
         cliques = {"source": "nvidia-smi", "input": str(self.folder / "cliques.txt")}
         source = {"input": str(self.folder / "scan.txt"), "accelerator": cliques}
         config = {

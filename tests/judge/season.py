@@ -24,7 +24,6 @@ class Season:
         self.serial = itertools.count(3)
         self.order = None  # "rollback" or "unpublish", until it is released
         self.changing_format = False
-        self.adopting = True  # until the target is current for the first time since an unpublish
         self.own_place = set()  # nodes to which the operator gave a `Topology=`
         self._hand_kept = set(site.hosts)
         self._told = set(site.hosts)  # in order when the fabric was last scanned, and ever since
@@ -82,14 +81,14 @@ class Season:
             self.tally["adoptions forced"] += 1
             self.apply(force=True)
             words = self.verdict()
-        self.adopting &= words != "current"
+        self.operator.adopting &= words != "current"
         self.tally["placement checked"] += words == "current"
         self.tally.update(re.sub(r" to graph \d+|\d+ changes? ", "", w) for w in words.split(", "))
 
     def _may_confirm_adoption(self):
         """Taking over from the hand-kept file may be held for the nodes that only it places."""
         operator = self.operator
-        return self.adopting and not (operator.lie or operator.in_memory or self.order)
+        return operator.adopting and not (operator.lie or operator.in_memory or self.order)
 
     def _cards(self):
         while True:
