@@ -1,6 +1,7 @@
 """`python -m tests.judge [EVENTS]` plays seeded events on the mixed site. Slurm is the judge."""
 
 import argparse
+import signal
 import sys
 import tempfile
 import time
@@ -38,6 +39,7 @@ def main():
     from tests.judge.season import new_season
 
     offline.install()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that slurmctld is stopped
     tally, failed = Counter(), False
     for seed, played in enumerate(range(0, args.events, SEASON), args.seed):
         with (
