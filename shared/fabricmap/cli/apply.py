@@ -10,6 +10,7 @@ from fabricmap.errors import Permanent
 from fabricmap.pipeline import orders
 from fabricmap.pipeline.direct import discover_now, force_elsewhere, runtime_for
 from fabricmap.pipeline.ledger import target_key
+from fabricmap.pipeline.provenance import request_origin
 from fabricmap.pipeline.records import Spec
 from fabricmap.pipeline.runtime import Runtime
 
@@ -45,9 +46,16 @@ def run(args: Namespace) -> int:
             for name, target in targets.items():
                 with report.attempt([name]):
                     if name not in config.targets:  # so that `rollback` and the rest can find it
-                        spec = Spec(asked=asked, target=target, folder=str(Path.cwd()))
+                        spec = Spec(
+                            asked=asked,
+                            target=target,
+                            folder=str(Path.cwd()),
+                            origin=request_origin(runtime, target),
+                        )
                         runtime.ledger.put(target_key(name, "spec"), spec)
                     if args.force:
+                        here = target.run_on == runtime.site
+                        orders.address(runtime.ledger, runtime.config, name, published_here=here)
                         orders.force(runtime.ledger, name, asked)
                     if target.run_on == runtime.site:
                         report.publish(runtime, name)

@@ -3,12 +3,15 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from fabricmap.cli import options, stored
+from fabricmap.cli import options, stored, terminal
 from fabricmap.cli.outcomes import Report
 from fabricmap.config.request import Work
+from fabricmap.errors import BadInput
 from fabricmap.pipeline.direct import runtime_for
 from fabricmap.pipeline.ledger import target_key
+from fabricmap.pipeline.provenance import destination_of, is_anothers_request
 from fabricmap.pipeline.records import Spec
+from fabricmap.pipeline.takeover import prepare_order
 from fabricmap.reports.archive import Archive
 
 _LEFT = "ordered; its function or site will carry that out, or else its next `apply`"
@@ -21,6 +24,34 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_json(parser)
     parser.add_argument("--release", action="store_true", help="follow the source again")
     parser.add_argument("--force", action="store_true", help="go ahead with a change that is held")
+
+
+def prepare(args: Namespace, archive: Archive, names: list[str]) -> dict[str, str]:
+    """Makes this configuration's targets ready for an order, and returns their destinations."""
+    config, site = archive.config, options.site_of(args, archive.config)
+    runtime, destinations = runtime_for(config, Work({}, {}), site), {}
+    for name in names:
+        target = config.targets.get(name)
+        spec = None if target else archive.ledger.read(target_key(name, "spec"), Spec)
+        if spec and is_anothers_request(runtime, spec):
+            problem = (
+                f"target {name} was asked of a configuration whose source {spec.target.source} may "
+                "be another cluster: give its orders with that one, or send its request again"
+            )
+            if args.target:
+                raise BadInput(problem)
+            terminal.tell(problem)
+            continue
+        here = target is not None and _is_ours(args, archive, name, site)
+        prepare_order(runtime, name, published_here=here)
+        destinations[name] = (
+            destination_of(config, target)
+            if target and here
+            else archive.ledger.state(name).destination
+        )
+    if not destinations:
+        raise BadInput("the store knows no target of this configuration")
+    return destinations
 
 
 def carry_out(args: Namespace, archive: Archive, names: list[str]) -> int:

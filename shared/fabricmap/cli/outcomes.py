@@ -10,11 +10,18 @@ from fabricmap.engines.base import Change
 from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.pipeline.direct import publish_now
 from fabricmap.pipeline.reconcile import Assessment
+from fabricmap.pipeline.records import Order
 from fabricmap.pipeline.runtime import Runtime
+from fabricmap.pipeline.takeover import starting_point
+
+
+def _order(runtime: Runtime, name: str) -> Order:
+    target = runtime.config.targets[name]
+    return starting_point(runtime, name, target, runtime.ledger.state(name)).order
 
 
 def tell_pin(runtime: Runtime, name: str) -> None:
-    if pin := runtime.ledger.order(name).pin:
+    if pin := _order(runtime, name).pin:
         until = "until `fabricmap rollback --release`"
         terminal.tell(f"{name} is pinned to graph {pin.version.seq} {until}")
 
@@ -51,7 +58,7 @@ class Report:
             outcome = publish_now(runtime, name)
         tell_pin(runtime, name)
         if outcome is None:
-            suspended = runtime.ledger.order(name).suspended
+            suspended = _order(runtime, name).suspended
             until = "suspended until `fabricmap unpublish --release`"
             self.note(name, until if suspended else "its source has no graph yet")
             return

@@ -7,6 +7,7 @@ from fabricmap.errors import BadInput
 from fabricmap.pipeline import orders as order
 from fabricmap.pipeline.records import Version
 from fabricmap.reports.archive import Archive, NotFound
+from fabricmap.reports.undo import Undo
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,10 +19,11 @@ def run(args: Namespace) -> int:
     if args.release and args.graph:
         raise BadInput("--release takes no graph")
     archive = stored.archive_of(args)
-    ledger, names = archive.ledger, archive.targets(args.target)
+    ledger = archive.ledger
+    destinations = orders.prepare(args, archive, archive.targets(args.target))
     # Every graph is found before any order is written.
-    pins = {} if args.release else _pins(archive, names, args)
-    names = list(pins) or names
+    pins = {} if args.release else _pins(archive, destinations, args)
+    names = list(pins or destinations)
     if args.graph and args.graph.isdigit() and len({source for source, _ in pins.values()}) > 1:
         raise BadInput("these targets have different sources: give a time, or use --target")
     force = archive.now if args.force else 0
@@ -33,12 +35,14 @@ def run(args: Namespace) -> int:
     return orders.carry_out(args, archive, names)
 
 
-def _pins(archive: Archive, names: list[str], args: Namespace) -> dict[str, tuple[str, Version]]:
+def _pins(
+    archive: Archive, destinations: dict[str, str], args: Namespace
+) -> dict[str, tuple[str, Version]]:
     """Unless a target or a graph is named, one with nothing to undo holds up no other."""
     pins, passed_over = {}, []
-    for name in names:
+    for name, destination in destinations.items():
         try:
-            pins[name] = _graph(archive, name, args.graph)
+            pins[name] = Undo(archive, name, destination).graph(args.graph)
         except NotFound as error:
             if args.graph or args.target:
                 raise
@@ -48,10 +52,3 @@ def _pins(archive: Archive, names: list[str], args: Namespace) -> dict[str, tupl
     for reason in passed_over:
         terminal.tell(f"{reason}, and stays as it is")
     return pins
-
-
-def _graph(archive: Archive, target: str, reference: str | None) -> tuple[str, Version]:
-    if reference is None:
-        return archive.before_the_published(target)
-    source, head = archive.source(archive.source_of(target))
-    return source, archive.version(head, reference)

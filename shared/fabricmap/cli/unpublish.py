@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     archive = stored.archive_of(args)
-    names = archive.targets(args.target)
+    names = list(orders.prepare(args, archive, archive.targets(args.target)))
     force = archive.now if args.force else 0
     for name in names:
         if args.release:

@@ -13,10 +13,12 @@ from fabricmap.graph import Graph
 from fabricmap.pipeline.discover import discover, look
 from fabricmap.pipeline.guard import recall
 from fabricmap.pipeline.lease import Busy
+from fabricmap.pipeline.provenance import Foreign, head_for
 from fabricmap.pipeline.publish import Outcome, Unfinished, graph_for, publish
 from fabricmap.pipeline.reconcile import Assessment, assess, assess_withdrawal
 from fabricmap.pipeline.requests import leave_request
 from fabricmap.pipeline.runtime import Runtime
+from fabricmap.pipeline.takeover import starting_point
 
 T = TypeVar("T")
 
@@ -48,6 +50,10 @@ def force_elsewhere(runtime: Runtime, source: str, targets: list[str]) -> None:
 
 
 def publish_now(runtime: Runtime, target: str) -> Outcome | None:
+    try:
+        return _patiently(runtime, lambda: publish(runtime, target))
+    except Foreign as foreign:  # the source was edited since its last discovery
+        discover_now(runtime, foreign.source)
     return _patiently(runtime, lambda: publish(runtime, target))
 
 
@@ -66,13 +72,21 @@ def preview_plan(runtime: Runtime, name: str, graph: Graph, force: bool) -> Asse
     """What a publication would do; None for a target that is unpublished already."""
     target, ledger = runtime.config.targets[name], runtime.ledger
     engine = target.engine_class(target.settings, runtime.config.context(name))
-    order, state = ledger.order(name), ledger.state(name)
+    state, order, findings, former = starting_point(runtime, name, target, ledger.state(name))
     if order.suspended:
         done = state.withdrawn == order.suspended
         return None if done else assess_withdrawal(engine, state.owned, forced=force)
     guard = None if force else runtime.config.guard
-    past = recall(ledger, name, target.identity, state, order, runtime.clock())
-    return assess(engine, graph_for(name, order, graph) or graph, state.owned, guard, past)
+    if runtime.config.sources[target.source].run_on != runtime.site:
+        latest = ledger.head(target.source)
+        head = head_for(runtime, name, target, latest, state)
+        if head is None and not order.pin:
+            raise Foreign(target.source, name, latest)
+        if head and head is not latest:
+            graph = ledger.current_graph(target.source, head) or graph
+    past = recall(ledger, former or name, target.identity, state, order, runtime.clock())
+    graph = graph_for(name, order, graph) or graph
+    return assess(engine, graph, state.owned, guard, past).with_findings(findings)
 
 
 def _patiently(runtime: Runtime, step: Callable[[], T]) -> T:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from fabricmap.backends.clock import WORST_SKEW, Deadline
@@ -11,7 +12,7 @@ from fabricmap.config.allow import check_allowed
 from fabricmap.config.request import REQUEST_SOURCE, Work, has_inline_credentials
 from fabricmap.errors import FabricmapError, Permanent, Transient
 from fabricmap.graph import Graph, codec
-from fabricmap.pipeline import logs, retention
+from fabricmap.pipeline import logs, provenance, renames, retention
 from fabricmap.pipeline.grace import Settled, settle
 from fabricmap.pipeline.lease import Lease, leased
 from fabricmap.pipeline.ledger import Corrupt, head_key, request_key
@@ -44,13 +45,15 @@ def discover(
         return
     fed = {each: t.engine for each, t in runtime.config.targets.items() if t.source == name}
     requested = _requested(runtime, markers, requests)
-    if not force and _is_done(runtime, runtime.ledger.head(name), due, markers):
+    head = _own(runtime, name, runtime.ledger.head(name))
+    if not force and _is_done(runtime, head, due, markers):
         _wake(runtime, requested)  # a request may have just missed it
         return
 
     with leased(runtime, head_key(name), Head) as lease:
         began = runtime.clock()
-        if due <= lease.record.covered <= began + WORST_SKEW:  # since the look above
+        covered = _own(runtime, name, lease.record).covered
+        if due <= covered <= began + WORST_SKEW:  # since the look above
             _wake(runtime, requested)
             return
         try:
@@ -99,23 +102,58 @@ def look(
     if has_inline_credentials(name) and inline is None:
         raise Permanent("the request's creds were lost in a restart: send the request again")
     check_allowed(config, Work({name: source}, {}))
-    previous: Graph | None = None
-    if head.current:
-        try:
-            previous = runtime.ledger.graph(name, head.current)
-        except Corrupt as error:
-            log.warning("%s; a new graph takes its place", error)
+    latest = head
+    stored_as, head, warnings = renames.former_source(
+        runtime, name, provenance.own_head(config, name, latest)
+    )
+    previous = _stored_graph(runtime, stored_as, head.current)
+    newest = previous if head is latest else _stored_graph(runtime, name, latest.current)
     last = None
     if source.provider_class.cabled:
-        past = (head, previous) if head.current else predecessor(runtime.ledger, targets)
+        scanned, graph = head, previous
+        if (
+            stored_as == name
+            and previous
+            and newest
+            and provenance.is_same_cluster(previous, newest)
+        ):
+            scanned, graph = latest, newest  # as after an edit that was taken back
+        if not provenance.is_own_discovery(config, name, scanned):
+            scanned = scanned.model_copy(update={"identity": ""})  # it may be of another fabric
+        past = (scanned, graph) if scanned.current else predecessor(runtime.ledger, targets)
         last = LastScan(source, *past, began)
     context = config.context(name, deadline)
     found = survey(source, context, config.page_size, inline, last.known if last else None)
     if previous is not None:
         refuse_lost_topology(found, previous)
     switches = last.weigh(found, began, force) if last else Switches([], {})
+    is_own = provenance.is_own_discovery(config, name, head)
+    if previous is not None and not (is_own or provenance.is_same_cluster(previous, found)):
+        previous = None  # its instances must not come along in their grace period
+    if warnings:
+        found = replace(found, findings=(*found.findings, *warnings))
     settled = settle(found, previous, head, source, began, runtime.clock())
-    return Look(settled, previous is not None, switches)
+    return Look(settled, newest is not None, switches)
+
+
+def _stored_graph(runtime: Runtime, name: str, version: Version | None) -> Graph | None:
+    try:
+        return runtime.ledger.graph(name, version) if version else None
+    except Corrupt as error:
+        log.warning("%s; a new graph takes its place", error)
+        return None
+
+
+def _own(runtime: Runtime, name: str, head: Head) -> Head:
+    """Another configuration's discovery covers nothing for this one.
+
+    Functions share theirs: one on the configuration before must not undo the new one's.
+    """
+    if runtime.deployed:
+        return head
+    own = provenance.own_head(runtime.config, name, head)
+    is_own = provenance.is_own_discovery(runtime.config, name, own)
+    return own if is_own else Head()
 
 
 def _is_forced(runtime: Runtime, markers: list[Marker], head: Head) -> bool:
@@ -156,7 +194,11 @@ def _move_head(
         version = Version(seq=last + 1, digest=digest, at=began, instances=len(graph.instances))
         runtime.ledger.add_graph(name, version, graph)
         history = retention.kept_history(runtime, name, [*history, version])
+        others = provenance.heads_aside(runtime, name, head).values()
+        latest = {v for each in others for v in each.history if v in head.history}
+        history = sorted({*history, *latest}, key=lambda each: each.seq)
     lease.update(
+        **provenance.stamps(runtime, name, head, history),
         history=retention.still_stored(runtime, name, history),
         provider=source.provider,
         identity=source.identity,

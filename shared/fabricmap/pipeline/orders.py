@@ -2,10 +2,31 @@
 
 from dataclasses import replace
 
+from fabricmap.config import Config
 from fabricmap.graph import Graph, codec
 from fabricmap.pipeline.ledger import Ledger, checked_graph, target_key
 from fabricmap.pipeline.pending import PATIENCE
+from fabricmap.pipeline.provenance import own_record, signature
 from fabricmap.pipeline.records import Order, Pin, TargetState, Version
+
+
+def address(ledger: Ledger, config: Config, name: str, *, published_here: bool) -> None:
+    """Makes the orders that follow this configuration's, and no other's with a target so named.
+
+    Only its publisher can tell a target's destination, so one that runs elsewhere does it later.
+    """
+    target = config.targets.get(name)
+    if target is None:
+        return
+
+    def change(stored: Order | None) -> Order:
+        order = stored or Order()
+        if published_here:
+            return own_record(order, config, target).model_copy(update=signature(config, target))
+        return order.model_copy(update={"destination": "", "origin": ""})
+
+    if published_here or ledger.order(name).destination:
+        ledger.update(target_key(name, "order"), Order, change)
 
 
 def force(ledger: Ledger, target: str, due: float) -> None:
@@ -25,8 +46,8 @@ def unpin(ledger: Ledger, target: str, force: float = 0) -> None:
 
 def suspend(ledger: Ledger, target: str, now: float, force: float = 0) -> None:
     """Once it is carried out, a repeat orders nothing: what is there by now is not ours."""
-    suspended = ledger.order(target).suspended
-    if not suspended or ledger.state(target).withdrawn != suspended:
+    suspended, state = ledger.order(target).suspended, ledger.state(target)
+    if not suspended or all(each.withdrawn != suspended for each in (state, *state.aside.values())):
         _change(ledger, target, suspended=now, force=force, awaits=0)
 
 

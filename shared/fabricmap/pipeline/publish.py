@@ -4,7 +4,7 @@ import json
 import logging
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,14 +13,21 @@ from fabricmap.config.request import TEXT_TARGET, Work, refuse_conflicts
 from fabricmap.config.specs import AnyEngine, fingerprint
 from fabricmap.engines.base import Change, Plan
 from fabricmap.errors import FabricmapError, OutOfTime, Transient
-from fabricmap.graph import Graph
+from fabricmap.graph import Finding, Graph
 from fabricmap.pipeline import logs, retention
 from fabricmap.pipeline.coverage import find_gaps
-from fabricmap.pipeline.guard import Past, recall
+from fabricmap.pipeline.guard import DAY, Past, recall
 from fabricmap.pipeline.lease import Busy, Lease, leased
 from fabricmap.pipeline.ledger import Corrupt, TooNew, target_key
 from fabricmap.pipeline.orders import is_forced, pinned_graph
 from fabricmap.pipeline.pending import finish, pending
+from fabricmap.pipeline.provenance import (
+    Foreign,
+    destination_of,
+    head_for,
+    is_anothers_request,
+    signature,
+)
 from fabricmap.pipeline.reconcile import Assessment, Owned, assess, assess_withdrawal, converge
 from fabricmap.pipeline.records import (
     Failure,
@@ -33,6 +40,7 @@ from fabricmap.pipeline.records import (
 )
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import describe
+from fabricmap.pipeline.takeover import take_over
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +71,7 @@ def publish(runtime: Runtime, name: str, seconds: float | None = None) -> Outcom
         target = spec.target
         step = _Step(runtime, name, spec, lease, math.inf if spec is last else spec.asked)
         try:
-            step.order, step.head = runtime.ledger.order(name), runtime.ledger.head(target.source)
+            step.read_records()
             if name not in runtime.config.targets:
                 check_allowed(runtime.config, Work({}, {name: target}))
                 refuse_conflicts(runtime.config, Work({}, {name: target}))
@@ -102,7 +110,8 @@ def _spec(runtime: Runtime, name: str) -> Spec | None:
         spec: Spec | None = Spec.model_construct(asked=0, target=target)
     else:
         spec = runtime.ledger.read(target_key(name, "spec"), Spec)
-    return spec if spec and spec.target.run_on == runtime.site else None
+    is_here = spec and spec.target.run_on == runtime.site
+    return spec if spec and is_here and not is_anothers_request(runtime, spec) else None
 
 
 def _last_discovered(runtime: Runtime, last: Spec) -> Spec:
@@ -124,6 +133,24 @@ class _Step:
         self.order, self.head = Order(), Head()
         self.engine: AnyEngine | None = None
         self.changes: dict[str, Any] = {}  # to the state, written with the release
+        self.findings: tuple[Finding, ...] = ()
+
+    def read_records(self) -> None:
+        runtime, name, target = self.runtime, self.name, self.target
+        _, self.order, self.findings, _ = take_over(runtime, name, target, self.lease)
+        now, before = runtime.clock(), self.lease.record
+        if self.findings:
+            self.changes |= {"warnings": list(self.findings), "warned_at": now}
+        elif before.warnings and now - before.warned_at < DAY:
+            self.findings = tuple(before.warnings)
+        elif before.warnings:
+            self.changes |= {"warnings": [], "warned_at": 0}
+        latest = runtime.ledger.head(target.source)
+        head = head_for(runtime, name, target, latest, self.lease.record)
+        if head is None and not (self.order.pin or self.order.suspended):
+            raise Foreign(target.source, name, latest)
+        self.head = head or Head()
+        self.changes |= signature(runtime.config, target)
 
     def run(self, engine: AnyEngine) -> Outcome | None:
         if self.order.suspended:
@@ -147,6 +174,7 @@ class _Step:
             outcome = self._converge(engine, look, past)
         if min(head.observed_at, self.until) >= self.order.awaits:  # its discovery has come
             self.changes["forced"] = self.order.force
+        outcome = replace(outcome, assessment=outcome.assessment.with_findings(self.findings))
         self._record(outcome)
         self._record_gaps(graph, outcome.assessment)
         return outcome
@@ -245,6 +273,7 @@ class _Step:
             version=version,
             observed_at=version and (self.head.observed_at if following else version.at),
             pinned=pin is not None,
+            destination=destination_of(self.runtime.config, self.target),
             changes=len(outcome.applied),
             nodes={node: instance.id for node, instance in output.placed.items()},
         )
@@ -260,7 +289,8 @@ class _Step:
         published = fingerprint(version and version.digest, publication.nodes)
         if self.target.destination and (outcome.applied or published != state.published):
             # With a deleted state, numbering goes on from the publications that are left.
-            number = (state.publication or retention.last_number(self.runtime, self.name)) + 1
+            last = max(each.publication for each in (state, *state.aside.values()))
+            number = (last or retention.last_number(self.runtime, self.name)) + 1
             self.runtime.ledger.add_publication(self.name, number, publication)
             self.changes |= {"publication": number, "published": published, "published_at": now}
             retention.prune_publications(self.runtime, self.name)

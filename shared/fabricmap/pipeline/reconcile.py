@@ -34,6 +34,9 @@ class Assessment:
         unplaced = unplaced_findings(self.output.unplaced)
         return tuple(dict.fromkeys((*unplaced, *self.output.findings, *self.plan.findings)))
 
+    def with_findings(self, findings: tuple[Finding, ...]) -> "Assessment":
+        return replace(self, plan=replace(self.plan, findings=(*findings, *self.plan.findings)))
+
 
 def render_alone(engine: AnyEngine, graph: Graph) -> Assessment:
     """With no scheduler."""

@@ -63,6 +63,12 @@ class Head(Leased):
     switches: list[list[str]] = []  # of a cabled fabric, by subnet
     switches_gone_since: dict[str, float] = {}  # those of them that the last scan lacked
     findings: list[Finding] = []
+    # provenance.py tells by these whose a graph is.
+    origin: str = ""  # of the last discovery
+    origins: dict[int, str] = {}  # of each kept graph
+    site: str = ""  # where the last discovery ran
+    feeds: dict[str, str] = {}  # a target of another process -> the origin that last listed it
+    aside: dict[str, "Head"] = {}  # by origin: as other configurations last left it
 
     @property
     def current(self) -> Version | None:
@@ -106,6 +112,12 @@ class TargetState(Leased):
     published: str = ""  # fingerprint of that publication
     forced: float = 0  # the last `Order.force` that was used up
     withdrawn: float = 0  # the last `Order.suspended` that was carried out
+    destination: str = ""  # with `origin`, whose state this is
+    origin: str = ""
+    aside: dict[str, "TargetState"] = {}  # by destination: of other targets of this name
+    renamed: str = ""  # the target that went on from this state
+    warnings: list[Finding] = []  # of what a rename left behind; shown for a day
+    warned_at: float = 0
 
 
 class Pin(Record):
@@ -121,6 +133,9 @@ class Order(Record):
     awaits: float = 0  # the force lasts until a discovery that began after this is published
     suspended: float = 0
     pin: Pin | None = None
+    destination: str = ""  # these three as in `TargetState`
+    origin: str = ""
+    aside: dict[str, "Order"] = {}
 
 
 class Spec(Record):
@@ -129,6 +144,7 @@ class Spec(Record):
     asked: float
     target: Target
     folder: str = ""  # where `apply` ran, if it was the command that asked
+    origin: str = ""  # of its source, if that is a configured one
     earlier: list["Spec"] = []  # of the slots just before, to publish while this one is discovered
 
 
@@ -138,6 +154,7 @@ class Publication(Record):
     version: Version | None  # None: the output was taken away
     observed_at: float | None
     pinned: bool = False
+    destination: str = ""
     changes: int
     nodes: dict[str, str]  # node -> instance id
 

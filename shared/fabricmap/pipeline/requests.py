@@ -12,6 +12,7 @@ from fabricmap.limits import MAX_PENDING_REQUESTS
 from fabricmap.pipeline import orders
 from fabricmap.pipeline.ledger import request_key, target_key
 from fabricmap.pipeline.pending import PATIENCE, Marker, waiting
+from fabricmap.pipeline.provenance import own_records, request_origin
 from fabricmap.pipeline.records import Asked, Returned, Spec
 from fabricmap.pipeline.runtime import Runtime
 
@@ -44,9 +45,13 @@ def record_request(runtime: Runtime, work: Work, force: bool) -> Asked:
         runtime.inline.update(dict.fromkeys(work.sources, work.inline))
     for name, target in work.targets.items():
         if name not in config.targets:
-            change = partial(_spec_after, target, due, config.lease)
+            change = partial(
+                _spec_after, target, request_origin(runtime, target), due, config.lease
+            )
             ledger.update(target_key(name, "spec"), Spec, change)
         if force:
+            here = target.run_on == runtime.site and not runtime.deployed
+            orders.address(ledger, config, name, published_here=here)
             orders.force(ledger, name, due)
     return leave_request(runtime, work, due, force, markers)
 
@@ -78,13 +83,13 @@ def _asked_after(asked: Asked, keep: float, old: Asked | None) -> Asked:
     return latest.model_copy(update={"forced": max(old.forced, asked.forced)})
 
 
-def _spec_after(target: Target, due: float, keep: float, old: Spec | None) -> Spec:
+def _spec_after(target: Target, origin: str, due: float, keep: float, old: Spec | None) -> Spec:
     """With the last of each recent slot: in a trickle, the very last is never discovered yet."""
     if old and due < old.asked < due + keep:
         return old  # accepted for a later slot, by a clock that is ahead
     specs = [*old.earlier, old.model_copy(update={"earlier": []})] if old and not old.folder else []
     earlier = [each for each in specs if due - keep <= each.asked < due]
-    return Spec(asked=due, target=target, earlier=earlier[-_MOST_EARLIER:])
+    return Spec(asked=due, target=target, origin=origin, earlier=earlier[-_MOST_EARLIER:])
 
 
 def result_of(runtime: Runtime, asked: Asked) -> Result:
@@ -108,7 +113,9 @@ def result_of(runtime: Runtime, asked: Asked) -> Result:
 
 def _target_result(runtime: Runtime, name: str, source: str, due: float) -> Result:
     ledger = runtime.ledger
-    state = ledger.state(name)
+    state, order = ledger.state(name), ledger.order(name)
+    if configured := runtime.config.targets.get(name):
+        state, order = own_records(state, order, runtime.config, configured)
     if state.covered < due:
         spec = ledger.read(target_key(name, "spec"), Spec)  # a later request may have won
         for each in dict.fromkeys((source, spec.target.source if spec else source)):
@@ -119,9 +126,8 @@ def _target_result(runtime: Runtime, name: str, source: str, due: float) -> Resu
         return Result(state.failure.kind, state.failure.message)
     if state.hold:
         return Result("held", state.hold)
-    if ledger.order(name).suspended:
+    if order.suspended:
         return Result("held", "the target is suspended until `fabricmap unpublish --release`")
-    configured = runtime.config.targets.get(name)
     writes = configured.destination if configured else not name.startswith(TEXT_TARGET)
     returned = None if writes else ledger.read(target_key(name, "output"), Returned)
     return Result("done", returned.text if returned else "OK\n")

@@ -14,6 +14,7 @@ from fabricmap.pipeline.discover import discover, read_requests
 from fabricmap.pipeline.lease import Busy
 from fabricmap.pipeline.ledger import target_key
 from fabricmap.pipeline.pending import Marker, waiting
+from fabricmap.pipeline.provenance import Foreign
 from fabricmap.pipeline.publish import Unfinished, publish
 from fabricmap.pipeline.records import Spec
 from fabricmap.pipeline.requests import record_request
@@ -118,6 +119,9 @@ class Pipeline(Runtime):
                 log.info("%s", error)
             except Transient as error:
                 log.log(logging.INFO if isinstance(error, Busy) else logging.WARNING, "%s", error)
+                # A publishing function may not send to the queues of discovery.
+                if isinstance(error, Foreign) and not (error.discovery_fails or self.deployed):
+                    self.refresh([error.source])
                 raise
             except FabricmapError as error:
                 log.error("%s", error)

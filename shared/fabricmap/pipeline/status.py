@@ -12,6 +12,7 @@ from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.join import unplaced_findings
 from fabricmap.inputs.durations import format_duration
 from fabricmap.pipeline.ledger import Ledger
+from fabricmap.pipeline.provenance import own_head, own_records
 from fabricmap.pipeline.records import Head, Order, TargetState
 
 # Each raises an alarm in every Terraform module. With `drift` they fail `status --check`.
@@ -214,11 +215,12 @@ def status_of(config: Config, ledger: Ledger, name: str, now: float) -> Status:
     """A record that cannot be read is this target's error, and hides no other target."""
     try:
         state, target = ledger.state(name), config.targets.get(name)
+        order = ledger.order(name)
         if target:
+            state, order = own_records(state, order, config, target)
             state = state.model_copy(update={"max_age": config.max_age})
         source = target.source if target else state.source
-        head = ledger.head(source) if source else Head()
-        order = ledger.order(name)
+        head = own_head(config, source, ledger.head(source)) if source else Head()
         return describe(name, state, head, order, now, target, config.sources.get(source))
     except Permanent as error:
         cause = "its records cannot be read, so its age is unknown"

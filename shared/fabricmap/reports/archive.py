@@ -12,6 +12,7 @@ from fabricmap.errors import BadInput, unknown
 from fabricmap.graph import Graph
 from fabricmap.inputs.durations import parse_duration
 from fabricmap.pipeline.ledger import Corrupt, Ledger, Published, target_key
+from fabricmap.pipeline.provenance import own_head
 from fabricmap.pipeline.records import Head, Publication, Spec, Version
 from fabricmap.pipeline.status import target_names, timestamp
 
@@ -77,7 +78,7 @@ class Archive:
         name = wanted or known[0]
         if name not in known:
             raise NotFound(unknown("source", name, known))
-        head = self.ledger.head(name)
+        head = own_head(self.config, name, self.ledger.head(name))
         if head.current is None:
             cause = f": {head.failure.message}" if head.failure else ""
             raise NotFound(f"source {name} has no graph yet{cause}")
@@ -143,7 +144,7 @@ class Archive:
             raise Corrupt(f"store record {published.key} is missing")
         return publication
 
-    def _readable(self, published: Published) -> Publication | None:
+    def readable(self, published: Published) -> Publication | None:
         try:
             return self.read(published)
         except Corrupt as error:
@@ -160,7 +161,7 @@ class Archive:
         latest = {e.seq: e for e in self.all_published if e.source == source}
         names: dict[str, str] = {}
         for version in dict.fromkeys(versions):
-            if version.seq in latest and (publication := self._readable(latest[version.seq])):
+            if version.seq in latest and (publication := self.readable(latest[version.seq])):
                 names |= {id_: node for node, id_ in publication.nodes.items()}
         return names
 
@@ -172,31 +173,8 @@ class Archive:
             everyone = self.all_published
             fed = {each.target for each in everyone if each.source == source}
             others = [e for e in everyone if e.target in fed and e.source != source and e.seq]
-            last = self._readable(max(others, key=lambda each: each.at)) if others else None
+            last = self.readable(max(others, key=lambda each: each.at)) if others else None
             if last and last.version:
                 return last.source, last.version
         earlier = self.readable_before(source, head, head.history[-1])
         return source, earlier[0] if earlier else head.history[-1]
-
-    def before_the_published(self, target: str) -> tuple[str, Version]:
-        """What a rollback goes to: the graph that this target had before its present one."""
-        state, published = self.ledger.state(target), self.ledger.publications(target)
-        placed = [each for each in published if each.seq]
-        for each in reversed(placed[: self._where_it_was_followed(placed)]):
-            is_earlier = each.source != placed[-1].source or each.seq < placed[-1].seq
-            version = self.read(each).version if is_earlier else None
-            if version and version.digest != state.digest:
-                return each.source, version
-        source = self.source_of(target)
-        history = self.ledger.head(source).history if source else []
-        if earlier := [version for version in history if version.seq < state.seq]:
-            return source, earlier[-1]
-        raise NotFound(f"target {target} has no earlier graph to go back to")
-
-    def _where_it_was_followed(self, placed: list[Published]) -> int:
-        """The index at which the last one's graph was last published without a pin."""
-        for index, each in reversed(list(enumerate(placed))):
-            same = (each.source, each.seq) == (placed[-1].source, placed[-1].seq)
-            if same and not self.read(each).pinned:
-                return index
-        return len(placed)

@@ -1,0 +1,82 @@
+"""Finds the graph that a rollback goes to. It is never another destination's."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from fabricmap.pipeline.ledger import Published
+from fabricmap.pipeline.provenance import is_same_destination, origin_of
+from fabricmap.pipeline.records import Head, Publication, Version
+from fabricmap.pipeline.status import target_names
+from fabricmap.reports.archive import Archive, NotFound
+
+
+class Undo:
+    def __init__(self, archive: Archive, target: str, destination: str) -> None:
+        self.archive, self.target, self.destination = archive, target, destination
+        self._placed = [each for each in archive.ledger.publications(target) if each.seq]
+        self._read = cache(archive.readable)
+
+    def graph(self, reference: str | None) -> tuple[str, Version]:
+        """With its source. By default the one that this destination had before its present one."""
+        archive = self.archive
+        if reference is None:
+            return self._one_before()
+        source, head = archive.source(archive.source_of(self.target))
+        version = archive.version(head, reference)
+        if not self._is_own(source, head, version):
+            raise NotFound(
+                f"graph {version.seq} of source {source} was discovered with other settings, and "
+                f"{self.destination or self.target} never had one like it, so it may be of "
+                f"another cluster. Choose one that `fabricmap history` shows as published to "
+                f"{self.target}"
+            )
+        return source, version
+
+    def _one_before(self) -> tuple[str, Version]:
+        last, present = next(self._had(self._placed), (None, None))
+        if last and present and present.version:
+            same = [e for e in self._placed if (e.source, e.seq) == (last.source, last.seq)]
+            # Each rollback goes further back, from where the present graph was last followed.
+            followed = next((each for each, p in self._had(same) if not p.pinned), last)
+            earlier = [
+                each
+                for each in self._placed[: self._placed.index(followed)]
+                if each.source != last.source or each.seq < last.seq
+            ]
+            for each, publication in self._had(earlier):
+                if publication.version and publication.version.digest != present.version.digest:
+                    return each.source, publication.version
+        target = self.archive.target(self.target)
+        if target and (target.observe_only or not target.destination):  # these publish nothing
+            source, seq = target.source, self.archive.ledger.state(self.target).seq
+            head = self.archive.ledger.head(source)
+            for version in reversed(head.history):
+                if version.seq < seq and self._is_own(source, head, version):
+                    return source, version
+        raise NotFound(
+            f"target {self.target} has no earlier graph to go back to (`fabricmap rollback GRAPH` "
+            "takes one of its source's that it never had)"
+        )
+
+    def _had(self, among: list[Published]) -> Iterator[tuple[Published, Publication]]:
+        """Newest first, and read only as far as needed."""
+        for each in reversed(among):
+            publication = self._read(each)
+            if publication and is_same_destination(publication.destination, self.destination):
+                yield each, publication
+
+    def _is_own(self, source: str, head: Head, version: Version) -> bool:
+        """It was asked for as this configuration asks, or as a graph that the destination had."""
+        archive, origin = self.archive, head.origins.get(version.seq)
+        if origin and origin == origin_of(archive.config, source):
+            return True
+        if origin:
+            alike = {version.seq} | {seq for seq, each in head.origins.items() if each == origin}
+            return any(
+                self._had([e for e in self._placed if e.source == source and e.seq in alike])
+            )
+        # The first release noted no origin, so go by the targets that had it.
+        had = {
+            e.target for e in archive.all_published if (e.source, e.seq) == (source, version.seq)
+        }
+        return not had or not had.isdisjoint(target_names(archive.config, archive.ledger))
