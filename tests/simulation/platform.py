@@ -5,27 +5,25 @@ import json
 from collections import Counter
 
 from fabricmap.backends.store import Stored
-from fabricmap.errors import Transient
+from fabricmap.errors import Permanent, Transient
 from tests.simulation.world import Broken, Crash
-
-HEAD = "v1/sources/cloud/head.json"
-STATE = "v1/targets/labels/state.json"
-ORDER = "v1/targets/labels/order.json"
 
 
 class SimulatedStore:
     def __init__(self, world):
-        self.world, self.objects, self.head_seq = world, {}, 0
+        self.world, self.objects = world, {}
+        self.head_seqs = Counter()  # by key
+        self.on_write = lambda key: None
 
     def document(self, key):
         return json.loads(self.objects.get(key, "{}"))
 
     def get(self, key):
         def read():
-            if key == HEAD:
-                self.world.worker.seq = self.head_seq
-            elif key == ORDER:
-                self.world.worker.pinned = "pin" in self.document(ORDER)
+            if key.endswith("/head.json"):
+                self.world.worker.seq = self.head_seqs[key]
+            elif key.endswith("/order.json"):
+                self.world.worker.pinned = "pin" in self.document(key)
             return Stored(self.objects[key], self._version(key)) if key in self.objects else None
 
         return self.world.call(read, "get")
@@ -37,7 +35,7 @@ class SimulatedStore:
 
     def delete(self, key):
         self.world.call(lambda: self.objects.pop(key, None), "write")
-        self._check_head()
+        self._check_head(key)
 
     def create(self, key, data):
         return self.replace(key, data, None)
@@ -47,9 +45,10 @@ class SimulatedStore:
             if self._version(key) != version:
                 return None
             self.objects[key] = data
-            if key == STATE and (lease := self.document(STATE).get("lease")):
-                self.world.worker.lease_id = lease["id"]
-            self._check_head()
+            if key.endswith("/state.json") and (lease := self.document(key).get("lease")):
+                self.world.worker.lease = key, lease["id"]
+            self._check_head(key)
+            self.on_write(key)
             # An SDK's retry that lost to its own first try.
             return None if self.world.chance(2) else self._version(key)
 
@@ -58,14 +57,45 @@ class SimulatedStore:
     def _version(self, key):
         return hashlib.md5(self.objects[key]).hexdigest() if key in self.objects else None
 
-    def _check_head(self):
-        history = self.document(HEAD).get("history", [])
-        seq = history[-1]["seq"] if history else 0
-        if seq < self.head_seq:
-            raise Broken(f"never goes back: the head moved from {self.head_seq} to {seq}")
-        self.head_seq = seq
-        if seq and not any(history[-1]["digest"] in key for key in self.objects):
+    def _check_head(self, changed):
+        if not changed.startswith("v1/sources/"):
+            return
+        folder = f"v1/sources/{changed.split('/')[2]}/"
+        head = f"{folder}head.json"
+        history = self.document(head).get("history", [])
+        seq, before = history[-1]["seq"] if history else 0, self.head_seqs[head]
+        if seq < before:
+            raise Broken(f"never goes back: the head moved from {before} to {seq}")
+        self.head_seqs[head] = seq
+        graphs = (key for key in self.objects if key.startswith(folder))
+        if seq and not any(history[-1]["digest"] in key for key in graphs):
             raise Broken("never makes it worse: the head's graph is not in the store")
+
+
+class SiteView:
+    """The store with the rights that the Terraform modules give to a site."""
+
+    def __init__(self, store, own, readable):
+        self._store, self._own, self.list = store, own, store.list
+        self._readable = (*own, *readable, "v1/requests/")
+
+    def get(self, key):
+        return self._store.get(_permitted(key, self._readable))
+
+    def create(self, key, data):
+        return self._store.create(_permitted(key, self._own), data)
+
+    def replace(self, key, data, version):
+        return self._store.replace(_permitted(key, self._own), data, version)
+
+    def delete(self, key):
+        self._store.delete(_permitted(key, (*self._own, "v1/requests/pending/")))
+
+
+def _permitted(key, prefixes):
+    if not key.startswith(prefixes):
+        raise Permanent(f"access to {key} is denied")
+    return key
 
 
 class SimulatedQueue:
@@ -73,12 +103,16 @@ class SimulatedQueue:
 
     def __init__(self, world, handle, lease, retry_delay):
         self.world, self.handle, self.lease, self.retry_delay = world, handle, lease, retry_delay
-        self._handled, self._dropped = Counter(), Counter()  # the latest time asked for, by step
+        self._handled, self._dropped = Counter(), Counter()  # the latest time asked for, by subject
 
     @property
     def dropped_the_last_word(self):
         """An outage outlasted a message's retries, and no later message made up for it."""
         return any(self._dropped[step] > self._handled[step] for step in self._dropped)
+
+    @property
+    def has_dropped(self):
+        return bool(+self._dropped)
 
     def send(self, message, delay):
         def accept():
@@ -93,7 +127,7 @@ class SimulatedQueue:
 
     def _deliver(self, message, moment, give_up):
         def attempt():
-            step, asked = message.step, message.due or self.world.now
+            step, asked = (message.step, message.name), message.due or self.world.now
             try:
                 self.handle(message)
                 self._handled[step] = max(self._handled[step], asked)

@@ -40,7 +40,8 @@ RULES = [
         "publish.py",
         {
             "    with leased(": "    early = runtime.ledger.head('cloud')\n    with leased(",
-            "runtime.ledger.head(target.source)": "early",
+            "step.read_records()": "step.early = early; step.read_records()",
+            "runtime.ledger.head(target.source)": "self.early",
         },
         first_seed=286,
     ),
@@ -100,6 +101,18 @@ RULES = [
         "retention.py",
         {"seq < history[-1].seq and ": ""},
         first_seed=88,
+    ),
+    Rule(
+        "a publisher takes only its own configuration's graph",
+        "keeps apart",
+        "publish.py",
+        {"head_for(runtime, name, target, latest, self.lease.record)": "latest"},
+    ),
+    Rule(
+        "a request stays with its configuration",
+        "keeps apart",
+        "publish.py",
+        {" and not is_anothers_request(runtime, spec)": ""},
     ),
 ]
 

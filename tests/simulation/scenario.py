@@ -2,53 +2,82 @@
 
 import itertools
 from contextlib import suppress
+from functools import partial
 
 from fabricmap.config import Config
-from fabricmap.config.request import Work
-from fabricmap.errors import FabricmapError, Transient
+from fabricmap.config.request import Request, resolve
+from fabricmap.errors import FabricmapError
 from fabricmap.pipeline import orders
 from fabricmap.pipeline.ledger import request_key
 from fabricmap.pipeline.pending import pending
 from fabricmap.pipeline.records import Asked
 from fabricmap.pipeline.requests import result_of
-from fabricmap.pipeline.service import Pipeline
 from tests.simulation.cluster import Cluster, Machine
-from tests.simulation.platform import SimulatedQueue, SimulatedStore
-from tests.simulation.world import START, Broken, Crash, World
+from tests.simulation.installation import Installation
+from tests.simulation.platform import SimulatedStore, SiteView
+from tests.simulation.world import START, Broken, World
 
-SLOT, LAST_LOOK, NODES = 30, 600, 16
-CONFIG = {
-    "sources": {"cloud": {"provider": "simulated"}},
-    "targets": {"labels": {"source": "cloud", "engine": "simulated"}},
-    "requestAggregationDelay": f"{SLOT}s",
-    "retention": {"history": "1s", "most": 2},  # prunes all that it may
-}
+SLOT, LAST_LOOK, NODES, PLACELESS = 30, 600, 16, 56
+# Where the source and the target run, and what shares their store. A seed takes the next.
+LAYOUTS = (
+    "functions",
+    "target at a site",
+    "server",
+    "two configurations",
+    "functions",
+    "source at a site",
+    "server",
+    "two configurations with equal names",
+)
+SOURCE, TARGET = "v1/sources/cloud/", "v1/targets/labels/"
+
+
+def configuration(cluster, target="labels", source_on=None, target_on=None):
+    params = {"params": {"cluster": cluster}}
+    publishes = {"source": "cloud", "engine": "simulated", "runOn": target_on}
+    return Config.parse(
+        {
+            "sources": {"cloud": {"provider": "simulated", "runOn": source_on} | params},
+            "targets": {target: publishes | params},
+            "requestAggregationDelay": f"{SLOT}s",
+            "retention": {"history": "1s", "most": 2},  # prunes all that it may
+        }
+    )
 
 
 class Scenario:
     def __init__(self, seed):
         self.world = world = World(seed)
-        self.random, self.config = world.random, Config.parse(CONFIG)
+        self.random, self.layout = world.random, LAYOUTS[seed % len(LAYOUTS)]
         self.store = SimulatedStore(world)
-        self.cluster = Cluster(world, self.store)
-        self.queue = SimulatedQueue(
-            world, lambda m: self.process().handle(m), self.config.lease, SLOT
-        )
-        self.processes = [self._pipeline(self.random.uniform(-1, 1)) for _ in range(3)]
-        self.operator = self._pipeline(0)
-        self.ids, self.pinned, self.request = itertools.count(), None, None
+        self.cluster, self.neighbour = Cluster(world, self.store, "ours"), None
+        self.installations = self._install()
+        self.hub, self.ledger = self.installations[0], self.installations[0].operator.ledger
+        self.ids, self.pinned, self.requests = itertools.count(), None, {}
 
-    def _pipeline(self, skew):
-        return Pipeline(self.config, self.store, self.queue, lambda: self.world.now + skew)
+    def _install(self):
+        install, store = partial(Installation, self.world), self.store
+        if self.layout.endswith("at a site"):
+            pulls = self.layout.startswith("target")
+            config = configuration("ours", **{"target_on" if pulls else "source_on": "hall"})
+            view = SiteView(store, (TARGET if pulls else SOURCE,), (SOURCE,))
+            store.on_write = self._let_the_polls_find
+            return [install(config, store), install(config, view, site="hall")]
+        ours = install(configuration("ours"), store, deployed=self.layout == "functions")
+        if not self.layout.startswith("two"):
+            return [ours]
+        self.neighbour = Cluster(self.world, store, "theirs")
+        target = "labels" if self.layout.endswith("equal names") else "other"
+        return [ours, install(configuration("theirs", target), store)]
 
-    def process(self):
-        return self.random.choice(self.processes)
+    def _let_the_polls_find(self, key):
+        if key.endswith(("/head.json", "/order.json")) or "/pending/" in key:
+            for each in self.installations:
+                each.poll_soon()
 
     def run(self):
         world, cluster, random = self.world, self.cluster, self.random
-        for number in range(NODES):
-            machine = self._launch(f"n{number}")
-            cluster.nodes[machine.name] = machine
+        self._populate()
         self._tick()
         moments = sorted(world.now + random.uniform(0, 900) for _ in range(random.randint(1, 5)))
         for moment in moments:
@@ -56,24 +85,34 @@ class Scenario:
         self._add_trouble(moments[0], moments[-1])
         if random.random() < 0.4:  # the failures end with the last event, so there is a deadline
             world.calm_from = moments[-1]
-            world.run(until=moments[-1] + LAST_LOOK + 2 * SLOT + 15)
+            # A poll, or a discovery that the neighbour's has undone, takes a further slot.
+            world.run(until=moments[-1] + LAST_LOOK + (1 + len(self.installations)) * SLOT + 15)
             self._check_converged("by the last look")
         elif random.random() < 0.5:  # the last look has no later one to make up for it
             world.at(moments[-1] + LAST_LOOK, lambda: world.aim_at("send", "error"))
         world.run()
         world.calm_from = world.now
-        if (
-            cluster.stale_writes or self.queue.dropped_the_last_word
-        ):  # these two wait for the next tick
-            self._tick()
+        stale_writes = any(each.stale_writes for each in cluster.schedulers.values())
+        if stale_writes or any(each.queue.dropped_the_last_word for each in self.installations):
+            self._tick()  # these two wait for the next tick
         self._check_converged("once the queue is empty")
-        self._check_request()
         if self.pinned:
             self.pinned = None
-            orders.unpin(self.operator.ledger, "labels")
+            self._address_orders()
+            orders.unpin(self.ledger, "labels")
             self._tick()
             self._check_converged("after the release")
         self._check_idempotent()
+        self._check_requests()
+
+    def _populate(self):
+        for cluster in filter(None, (self.cluster, self.neighbour)):
+            for number in range(NODES):  # the neighbour's nodes have the same names
+                machine = self._launch(f"n{number}", cluster)
+                cluster.nodes[machine.name] = machine
+        if self.random.random() < 0.25:
+            for name in (f"c{number}" for number in range(PLACELESS)):
+                self.cluster.placeless[name] = Machine(f"i-{name}", name, "")
 
     def _add_trouble(self, first, last):
         world, cluster, random = self.world, self.cluster, self.random
@@ -94,90 +133,136 @@ class Scenario:
         if random.random() < 0.3:
             world.at(random.uniform(first, last), self._roll_back)
         if random.random() < 0.3:
-            self._until_it_succeeds(random.uniform(first, last), self._send_request)
+            world.until_it_succeeds(random.uniform(first, last), partial(self._send_request, {}))
+        if random.random() < 0.3 and self.layout != "functions":  # those have only their own
+            request = self._for_the_spare_scheduler()
+            for _ in range(random.randint(1, 2)):
+                send = partial(self._send_request, request)
+                world.until_it_succeeds(random.uniform(first, last), send)
+        if self.neighbour:
+            theirs = self.installations[1]
+            for _ in range(3):
+                moment = random.uniform(first, last + LAST_LOOK)
+                world.until_it_succeeds(moment, lambda: theirs.process().refresh())
 
-    def _launch(self, name):
+    def _for_the_spare_scheduler(self):
+        """No target is configured for it. The source is the configured one, or its own."""
+        own = {"name": "simulated", "params": {"cluster": "ours", "asker": "a client"}}
+        engine = {"name": "simulated", "params": {"cluster": "ours", "scheduler": "spare"}}
+        return {"engine": engine} | self.random.choice(({}, {"provider": own}))
+
+    def _launch(self, name, cluster):
         machine = Machine(f"i-{next(self.ids)}", name, f"leaf{self.random.randrange(4)}")
-        self.cluster.machines[machine.id] = machine
+        cluster.machines[machine.id] = machine
         return machine
 
     def _replace_a_machine(self):
         world, cluster = self.world, self.cluster
         name = self.random.choice(sorted(cluster.nodes))
         cluster.nodes.pop(name).alive = False
-        cluster.labels.pop(name, None)
-        machine = self._launch(name)
+        for scheduler in cluster.schedulers.values():
+            scheduler.labels.pop(name, None)
+        machine = self._launch(name, cluster)
         machine.listed_from = world.now + self.random.uniform(0, 200)
         joins = world.now + self.random.uniform(self.random.choice((0, 500)), LAST_LOOK - 10)
+        machine.moved_at = max(joins, machine.listed_from)
         world.at(joins, lambda: cluster.nodes.update({name: machine}))
         self._announce()
 
     def _move_machines(self):
         for name in self.random.sample(sorted(self.cluster.nodes), 5):
-            self.cluster.nodes[name].leaf = f"leaf{self.random.randrange(4)}"
+            machine = self.cluster.nodes[name]
+            machine.leaf = f"leaf{self.random.randrange(4)}"
+            machine.moved_at = max(machine.moved_at, self.world.now)
         self._announce()
 
     def _announce(self):
+        discoverer = self.installations[self.layout == "source at a site"]
         for _ in range(self.random.randint(1, 2)):
-            self._until_it_succeeds(self.world.now, lambda: self.process().on_event())
+            self.world.until_it_succeeds(self.world.now, lambda: discoverer.process().on_event())
 
-    def _until_it_succeeds(self, moment, call):
-        """As an event bus, or a client, tries again."""
-
-        def attempt():
-            try:
-                call()
-            except (Crash, Transient):
-                self._until_it_succeeds(self.world.now + 1, call)
-
-        self.world.spawn(moment, attempt)
-
-    def _send_request(self):
-        self.request = self.process().submit(Work.configured(self.config, ["labels"]))
+    def _send_request(self, request):
+        sent = self.world.now
+        key = self.hub.process().submit(resolve(self.hub.config, Request.parse(request)))
+        self.requests[key] = "spare" if request else "main", sent
 
     def _roll_back(self):
-        ledger = self.operator.ledger
-        if history := ledger.head("cloud").history:
-            version = self.random.choice(history)
-            orders.pin(ledger, "labels", "cloud", version)
-            self.pinned = ledger.graph("cloud", version)
-            stored = "v1/targets/labels/order.json"
-            self._until_it_succeeds(self.world.now, lambda: self.process().on_stored(stored))
+        graphs = {v: self.ledger.graph("cloud", v) for v in self.ledger.head("cloud").history}
+        if ours := [
+            v for v in graphs if not self.cluster.machines.keys().isdisjoint(graphs[v].by_id)
+        ]:
+            version = self.random.choice(ours)
+            self._address_orders()
+            orders.pin(self.ledger, "labels", "cloud", version)
+            self.pinned = graphs[version]
+            for each in self.installations:
+                stored = partial(each.process().on_stored, f"{TARGET}order.json")
+                self.world.until_it_succeeds(self.world.now, stored)
+
+    def _address_orders(self):
+        here = self.layout not in ("functions", "target at a site")
+        orders.address(self.ledger, self.hub.config, "labels", published_here=here)
 
     def _tick(self):
-        def tick():
+        def tick(installation):
             with suppress(FabricmapError):
-                self.process().on_schedule()
+                installation.process().on_schedule()
 
         calm_from, self.world.calm_from = self.world.calm_from, START
-        self.world.spawn(self.world.now + self.config.lease, tick)
+        for each in self.installations:
+            self.world.spawn(self.world.now + each.config.lease, partial(tick, each))
         self.world.run()
         self.world.calm_from = calm_from
 
     def _check_converged(self, when):
-        labels = self.cluster.labels
-        wanted = {name: (each.id, each.leaf) for name, each in self.cluster.nodes.items()}
+        if self.neighbour and (wrong := _misplaced(self.neighbour, _places(self.neighbour))):
+            raise Broken(f"keeps apart: {when}, the neighbour's {wrong} have the wrong place")
+        wanted = _places(self.cluster)
         if self.pinned:
-            if self.operator.ledger.state("labels").hold:
+            if self.hub.operator.statuses()[0].hold:
                 return
             then = self.pinned.by_id
             wanted = {n: (id_, then[id_].path[0]) for n, (id_, _) in wanted.items() if id_ in then}
-        if wrong := sorted(n for n in self.cluster.nodes if labels.get(n) != wanted.get(n)):
+        if wrong := _misplaced(self.cluster, wanted):
             promise = "follows its pin" if self.pinned else "converges"
-            raise Broken(f"{promise}: {when}, {', '.join(wrong)} have the wrong place")
+            raise Broken(f"{promise}: {when}, {wrong} have the wrong place")
 
-    def _check_request(self):
-        if self.request:
-            asked = self.operator.ledger.read(request_key(self.request), Asked)
-            ended = ("done", "held", "transient") if self.pinned else ("done", "held")
-            if result_of(self.operator, asked).kind not in ended:
-                raise Broken("converges: a request has no result")
+    def _check_requests(self):
+        cluster = self.cluster
+        for key, (scheduler, sent) in self.requests.items():
+            result = result_of(self.hub.operator, self.ledger.read(request_key(key), Asked))
+            given_up = scheduler == "spare" and self.hub.queue.has_dropped
+            if result.kind not in ("done", "held") and not given_up:
+                raise Broken(f"converges: a request ended as {result}")
+            if result.kind == "done" and not cluster.amnesia[1]:
+                labels = cluster.schedulers[scheduler].labels
+                for name, each in cluster.nodes.items():
+                    steady = each.moved_at < sent and not each.flicker[1]
+                    if steady and labels.get(name) != (each.id, each.leaf):
+                        raise Broken(f"converges: a request is done, but {name} is not in place")
 
     def _check_idempotent(self):
+        def written():
+            # Two sources of one name take turns in its history.
+            graphs = 0 if self.neighbour else self.store.head_seqs[f"{SOURCE}head.json"]
+            clusters = filter(None, (self.cluster, self.neighbour))
+            return graphs, [each.schedulers["main"].writes for each in clusters]
+
         self._tick()  # the grace period of the last machine to go may end only now
-        before = self.cluster.writes, self.store.head_seq
+        before = written()
         self._tick()
-        if (self.cluster.writes, self.store.head_seq) != before:
+        if written() != before:
             raise Broken("idempotent: the same answer again wrote to the scheduler or the history")
-        if pending(self.store):
+        # Nothing refreshes the spare scheduler, so the queue may have given its request up.
+        given_up = self.hub.queue.has_dropped
+        if any(each.target == "labels" or not given_up for each in pending(self.store)):
             raise Broken("converges: a finished request still counts as waiting")
+
+
+def _places(cluster):
+    return {name: (each.id, each.leaf) for name, each in cluster.nodes.items()}
+
+
+def _misplaced(cluster, wanted):
+    labels = cluster.schedulers["main"].labels
+    return ", ".join(sorted(n for n in cluster.nodes if labels.get(n) != wanted.get(n)))

@@ -26,7 +26,7 @@ class Worker:
 
     chaotic: bool = True
     crashed: bool = False
-    lease_id: str = ""
+    lease: tuple = ("", "")  # the key of the state that it took, and its id there
     seq: int = 0  # of the head that it read last
     pinned: bool = False
     writes_without_lease: int = 0
@@ -58,6 +58,17 @@ class World:
             task.switch()
 
         self.at(moment, start)
+
+    def until_it_succeeds(self, moment, call):
+        """As an event bus, or a client, tries again."""
+
+        def attempt():
+            try:
+                call()
+            except (Crash, Transient):
+                self.until_it_succeeds(self.now + 1, call)
+
+        self.spawn(moment, attempt)
 
     def run(self, until=float("inf")):
         while self._agenda and self._agenda[0][0] <= until:

@@ -1,0 +1,30 @@
+"""One configuration as it runs in one place: its processes, their queue, and its polling."""
+
+from fabricmap.pipeline.service import Pipeline
+from fabricmap.runner.poller import Poller
+from tests.simulation.platform import SimulatedQueue
+
+
+class Installation:
+    def __init__(self, world, config, store, *, site=None, deployed=False):
+        self.world, self.config = world, config
+        self._slot = config.request_aggregation_delay
+        self.queue = SimulatedQueue(
+            world, lambda message: self.process().handle(message), config.lease, self._slot
+        )
+
+        def pipeline(skew):
+            return Pipeline(config, store, self.queue, lambda: world.now + skew, site, deployed)
+
+        self._processes = [pipeline(world.random.uniform(-1, 1)) for _ in range(3)]
+        self.operator = pipeline(0)
+        self._poller, self._next_poll = Poller(self.process()), 0
+
+    def process(self):
+        return self.world.random.choice(self._processes)
+
+    def poll_soon(self):
+        """Of its endless polls, only those that can find something are played."""
+        if self._next_poll <= self.world.now:
+            self._next_poll = self.world.now + self.world.random.uniform(0, self._slot)
+            self.world.until_it_succeeds(self._next_poll, self._poller.poll)
