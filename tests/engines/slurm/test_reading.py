@@ -52,6 +52,7 @@ def test_the_reader_finds_what_slurm_loads(start_slurm):
         ("SwitchName=a \\\nNodes=n1\nSwitchName=b Node=n2", "line 3: 'Node=n2' is not a setting"),
         ("SwitchName=a\nNodes=n1", "line 2: SwitchName or BlockName is missing"),
         ("SwitchName=a Nodes=n[1-", "file, line 1: "),
+        ("SwitchName=a Nodes=", "line 1: 'Nodes=' has no value"),
         ("BlockSizes=two", "line 1: BlockSizes takes numbers"),
     ],
 )

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from fabricmap.engines.slurm.topology import (
     BLOCK,
+    COMMON_ROOT,
     NO_TOPOLOGY,
     TREE,
     Block,
@@ -42,10 +43,16 @@ def lacks_unit(file: Topologies, spec: str) -> bool:
     )
 
 
-def skeleton(topology: Topology) -> Topology:
+def skeleton(topology: Topology, in_use: Topology) -> Topology:
     """Top switches, or blocks, without their members: it changes far less often than they do."""
     children = {child for switch in topology.switches for child in switch.children}
     roots = [Switch(s.name, label=s.label) for s in topology.switches if s.name not in children]
+    # Nodes may still name a former root, and Slurm cannot start without it.
+    joined = next((s.children for s in topology.switches if s.name == COMMON_ROOT), ())
+    tops = frozenset() if in_use.places else in_use.units - {NO_TOPOLOGY}
+    former = sorted(tops.intersection(joined))
+    roots = [root._replace(children=former if root.name == COMMON_ROOT else ()) for root in roots]
+    roots += [Switch(s.name, label=s.label) for s in topology.switches if s.name in former]
     return replace(
         topology,
         switches=[root for root in roots if root.name != NO_TOPOLOGY] or roots,

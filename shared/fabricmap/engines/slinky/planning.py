@@ -12,7 +12,9 @@ from fabricmap.engines.slinky.rendering import SlinkyOutput
 from fabricmap.engines.slinky.state import SlinkyState
 from fabricmap.engines.slinky.workers import SPEC_ANNOTATION
 from fabricmap.engines.slurm.compare import differences, groupings, node_changes
-from fabricmap.engines.slurm.ownership import PLACEHOLDER, all_alike, all_flat
+from fabricmap.engines.slurm.conf_syntax import included_names
+from fabricmap.engines.slurm.handover import standing_in
+from fabricmap.engines.slurm.ownership import PLACEHOLDER, all_alike
 from fabricmap.engines.slurm.rules import RELAXED, flaw
 from fabricmap.engines.slurm.topology import CONF_NAME, Topologies
 from fabricmap.engines.slurm.writing import write_file
@@ -28,7 +30,9 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
         text = file_text(params, output.file, state)
         first.append(write_key(params, state, text, annotations(params, output.file)))
         hold = _why_not_write(params, output.file, state)
-        adopted = state.text if state.keeper in ("other", "topograph") else adopted
+        if state.keeper in ("other", "topograph"):
+            adopted = adopted or state.text
+            findings += [] if adopted == state.text else [_adopted_again(params)]
 
     specs = dict(output.specs)
     if params.config_update_mode == "none" and state.written:
@@ -41,6 +45,8 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
     node_lines, second = _annotate({**dict.fromkeys(ours, ""), **specs}, state)
     # While there is something to write, Slurm cannot have loaded it.
     unused = "" if changes or node_lines else _not_loaded(params, output, state)
+    if state.other and state.other.key == "topology.yaml":
+        unused = f"Slurm ignores {_key(params)} beside topology.yaml; {_drop_yaml(params)}"
     switches = (switch for each in output.topologies.values() for switch in each.switches)
     return WritePlan(
         changes=(*changes, *node_lines),
@@ -64,20 +70,48 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
 def plan_withdrawal(params: SlinkyParams, state: SlinkyState) -> WritePlan:
     ours = _annotated(params, state)
     changes, first = _annotate(dict.fromkeys(ours, ""), state)
-    second = []
+    second, findings, adopted = [], [], state.owned.get("adopted")
+    hidden = state.other if state.other and state.other.key == "topology.conf" else None
+    if hidden and not adopted and state.text is not None and state.keeper != "other":
+        message = f"{_key(params)} stays and hides topology.conf; {_drop_yaml(params)}"
+        findings.append(Finding("not-restored", message))
     if state.keeper == "fabricmap" and params.config_update_mode != "none":
         # The key stays: slurmctld would not start without the file.
         if params.topologies:
-            neutral = all_flat(state.written.keys() | params.topologies.keys())
+            conf = hidden.written if hidden else {}
+            unfit = flaw(conf, RELAXED, (), site_wrote=True)
+            neutral = standing_in({*state.written, *params.topologies}, {} if unfit else conf)
         else:
             neutral = all_alike(params.plugins()[CONF_NAME], state.workers)
-        adopted = state.owned.get("adopted")
         text = adopted or write_file(neutral, yaml=bool(params.topologies), banner=PLACEHOLDER)
         second.append(write_key(params, state, text, NO_ANNOTATIONS))
-        after = "as adopted" if adopted else "all nodes alike"
+        copied = params.topologies and any(each.units for each in neutral.values())
+        after = "as adopted" if adopted else "as topology.conf" if copied else "all nodes alike"
         changes.append(Change("change", "key", _key(params), "", after))
     owned = {**state.owned, "annotated": sorted(ours)}
-    return WritePlan(changes=tuple(changes), stages=(first, second), owned=owned)
+    if adopted and state.text == adopted:
+        owned["adopted"] = None  # it is back, and the site may change it
+    return WritePlan(
+        changes=tuple(changes), stages=(first, second), owned=owned, findings=tuple(findings)
+    )
+
+
+def _adopted_again(params: SlinkyParams) -> Finding:
+    message = (
+        f"`unpublish` puts back the value of {_key(params)} that was adopted first, and not the "
+        f"present one; to keep a copy, run `kubectl -n {params.namespace} get configmap "
+        f"{params.topology_configmap_name} -o yaml` before it is replaced"
+    )
+    return Finding("adopted-again", message)
+
+
+def _drop_yaml(params: SlinkyParams) -> str:
+    """We cannot see whether a partition names a topology, and then Slurm needs the key."""
+    patch = '{"data":{"topology.yaml":null}}'
+    return (
+        "once TopologyPlugin is set and no partition has `Topology=`, run `kubectl -n "
+        f"{params.namespace} patch configmap {params.topology_configmap_name} -p '{patch}'`"
+    )
 
 
 def _file_changes(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) -> list[Change]:
@@ -114,6 +148,18 @@ def _why_not_write(params: SlinkyParams, file: Topologies, state: SlinkyState) -
         return (
             f"{_key(params)} has a value that fabricmap did not write; take it out of whatever "
             "keeps it, such as Helm's values, or set `adopt: true`"
+        )
+    hidden = state.other if state.text is None and params.topologies else None
+    if hidden and hidden.keeper == "other" and not params.adopt:
+        return (
+            f"{_key(params)} would make Slurm ignore {hidden.key} there, which fabricmap did not "
+            "write, and all the places in it; set `adopt: true` if that is meant"
+        )
+    names = included_names(state.text or "")
+    if names and state.keeper == "other" and not state.written:
+        return (
+            f"{_key(params)} cannot be read with what it includes ({', '.join(names[:5])}), so "
+            "its names and places would be lost; put the included lines in place of each `Include`"
         )
     if params.topology_config_path == ("topology.conf" if params.topologies else "topology.yaml"):
         return (

@@ -10,13 +10,16 @@ from fabricmap.engines.slinky.dynamic import filled, places_in, skeleton, spec_o
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.state import SlinkyState
 from fabricmap.engines.slinky.workers import SPEC_ANNOTATION
+from fabricmap.engines.slurm.handover import carried_over, with_renamed
 from fabricmap.engines.slurm.layout import Layout, Site
+from fabricmap.engines.slurm.slots import as_padded_by_site
 from fabricmap.engines.slurm.topology import BLOCK, Topologies, Topology
 from fabricmap.errors import BadInput
 from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.join import Join, join
 
 NO_POD = "its slurmd pod is gone"
+_OUR_YAML = ("fabricmap", "topology.yaml")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +52,10 @@ def render(graph: Graph, params: SlinkyParams, state: SlinkyState) -> SlinkyOutp
         findings += layout.findings
         file = layout.topologies
         if params.config_update_mode == "skeleton-only":
-            file = {name: skeleton(topology) for name, topology in file.items()}
+            file = {
+                name: skeleton(each, state.written.get(name, Topology()))
+                for name, each in file.items()
+            }
         output = SlinkyOutput(
             text="",
             placed=layout.placed,
@@ -88,6 +94,7 @@ def _site(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topo
         absent=state.missing.keys(),
         partitions=state.partitions or {},  # there is a Slurm, even if none was asked for
         selected=selected,
+        nodes_name_roots=params.use_dynamic_nodes,
         fixed_roots=params.config_update_mode == "none",
         forbidden=forbidden,
     )
@@ -120,14 +127,36 @@ def _join(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topo
 
 
 def _previous(graph: Graph, params: SlinkyParams, state: SlinkyState) -> Topologies:
-    """The file in use. Where it lists no nodes, their annotations say where they are."""
+    """What is in use, under our names: from our key, or from the other file that it follows."""
+    keeper, file, other = state.keeper, state.written, state.other
+    if params.config_update_mode == "none":
+        return _filled(file, graph, params, state)
+    members = {
+        name: [node for node, pod in state.workers.items() if name in pod.topologies]
+        if spec.pod_selector.text
+        else (state.partitions or {}).get(spec.partition or "", ())
+        for name, spec in params.topologies.items()
+    }
+    follows = False
+    if other and other.written and (keeper == "nobody" or (other.keeper, other.key) == _OUR_YAML):
+        keeper, file, follows = other.keeper, other.written, True
+    file = _filled(file, graph, params, state)
+    file = as_padded_by_site(file) if keeper == "other" else file
+    return (carried_over if follows else with_renamed)(file, params, members)
+
+
+def _filled(
+    written: Topologies, graph: Graph, params: SlinkyParams, state: SlinkyState
+) -> Topologies:
+    """Where a file lists no nodes, their annotations say where they are."""
     if not params.use_dynamic_nodes:
-        return state.written
+        return written
     labels = {name: id_ for id_, name in graph.switch_names.items() if not params.topologies}
     labels |= state.owned.get("labels", {})
     specs = {name: places_in(state.hosts[host].spec) for name, host in state.host_of.items()}
-    previous = dict(state.written)
-    for name, plugin in params.plugins().items():
+    previous = dict(written)
+    plugins = {name: each.plugin for name, each in written.items()} | params.plugins()
+    for name, plugin in plugins.items():
         file = previous.get(name, Topology(name))
         places = {node: spec[name] for node, spec in specs.items() if name in spec}
         if places and not file.places:

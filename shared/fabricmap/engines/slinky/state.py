@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from fabricmap.backends.cluster.api import CONFIG_MAPS, Cluster, Object
 from fabricmap.backends.cluster.nodes import annotations_of
@@ -13,11 +13,21 @@ from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.scontrol import Scontrol
 from fabricmap.engines.slinky.workers import Host, Worker, read_hosts, read_workers
 from fabricmap.engines.slurm.ownership import Keeper, keeper_of
+from fabricmap.engines.slurm.params import OTHER_FILE
 from fabricmap.engines.slurm.reading import read_file
 from fabricmap.engines.slurm.topology import Topologies
 from fabricmap.graph.join import Node
+from fabricmap.inputs.text import Text
 
 _MANAGED_BY = ("topograph.run/topology-managed-by", "topograph.nvidia.com/topology-managed-by")
+
+
+class OtherFile(NamedTuple):
+    """The topology.yaml that hides our topology.conf, or the reverse."""
+
+    key: str
+    keeper: Keeper
+    written: Topologies
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +45,7 @@ class SlinkyState(State):
     text: str | None = None
     keeper: Keeper = "nobody"
     written: Topologies = field(default_factory=dict)
+    other: OtherFile | None = None
     partitions: Mapping[str, Sequence[str]] | None = None
     loaded: Topologies | None = None
     now: float = 0
@@ -47,12 +58,14 @@ def observe(
     config_map = cluster.get(CONFIG_MAPS, params.topology_configmap_name, params.namespace)
     text = (config_map or {}).get("data", {}).get(params.topology_config_path)
     keeper = _keeper(config_map, text or "")
-    written = {} if keeper == "nobody" else read_file(text or "", yaml=yaml)
+    written = _read_key(config_map, params.topology_config_path, yaml=yaml)
+    other = _other_file(config_map, params)
     hosts = read_hosts(cluster, params, context)
     bound, nameless = read_workers(cluster, params, hosts)
 
     last_host = owned.get("hosts", {})
-    published = {*last_host, *(node for each in written.values() for node in each.places)}
+    in_use = written or (other.written if other else {})
+    published = {*last_host, *(node for each in in_use.values() for node in each.places)}
     workers = {name: pod for name, pod in bound.items() if pod.ready or name in published}
     selected = {name for name, host in hosts.items() if host.selected}
     missing = {
@@ -81,6 +94,7 @@ def observe(
         text=text,
         keeper=keeper,
         written=written,
+        other=other,
         partitions=partitions,
         loaded=loaded,
         now=now,
@@ -90,6 +104,27 @@ def observe(
 def _slurm_node(name: str, host: Node) -> Node:
     """Its Kubernetes Node's machine, under Slurm's name."""
     return host._replace(name=name, hostnames=(host.name, *host.hostnames), running=True)
+
+
+def _other_file(config_map: Object | None, params: SlinkyParams) -> OtherFile | None:
+    key = OTHER_FILE.get(params.topology_config_path, "")
+    text = (config_map or {}).get("data", {}).get(key)
+    if text is None or params.config_update_mode == "none":
+        return None
+    written = _read_key(config_map, key, yaml=key == "topology.yaml")
+    return OtherFile(key, _keeper(config_map, text), written)
+
+
+def _read_key(config_map: Object | None, key: str, *, yaml: bool) -> Topologies:
+    """The other keys are mounted in the same folder, so they are what it can include."""
+    data = (config_map or {}).get("data", {})
+
+    def included(path: str) -> Text | None:
+        name = path.removeprefix("/etc/slurm/").removeprefix("./")
+        return Text(name, data[name]) if name in data else None
+
+    text = data.get(key, "")
+    return {} if keeper_of(text) == "nobody" else read_file(text, yaml=yaml, includes=included)
 
 
 def _keeper(config_map: Object | None, text: str) -> Keeper:

@@ -65,6 +65,8 @@ def _settings(code: str, text: Text, number: int) -> dict[str, str]:
     keys, end = {}, 0
     while end < len(code):
         setting = _SETTING.match(code, end)
+        if not setting and code.endswith("="):
+            raise text.fault(f"{code.split()[-1][:60]!r} has no value", number)
         if not setting or setting[1].lower() not in _KEYS:
             raise text.fault(
                 f"{code[end:].split()[0][:60]!r} is not a setting of topology.conf; a line has "

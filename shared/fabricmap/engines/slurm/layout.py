@@ -50,6 +50,7 @@ class Site:
     selected: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by topology name
     full_blocks: bool = False
     whole_row: bool = False  # text that is only returned keeps Topograph's block sizes
+    nodes_name_roots: bool = False  # in their `Topology=`, so Slurm cannot start if one goes
     fixed_roots: bool = False  # somebody else writes the file, so we can add no root to it
     forbidden: str = ""  # characters, in the names of switches and blocks
 
@@ -158,7 +159,8 @@ class Layout:
             return tree
         else:
             roots = roots_to_keep_together(tree, previous)
-        tree = replace(tree, switches=under_common_root(tree.switches, roots))
+        named = site.nodes_name_roots and COMMON_ROOT in previous.units
+        tree = replace(tree, switches=under_common_root(tree.switches, roots, even_one=named))
         if not wish:
             self.findings += common_root_findings(tree, site.absent, held=wish is False)
         return tree

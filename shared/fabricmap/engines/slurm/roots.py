@@ -30,9 +30,13 @@ def roots_to_keep_together(tree: Topology, previous: Topology) -> set[str]:
     return together
 
 
-def under_common_root(switches: Sequence[Switch], roots: Collection[str]) -> Sequence[Switch]:
+def under_common_root(
+    switches: Sequence[Switch], roots: Collection[str], *, even_one: bool
+) -> Sequence[Switch]:
     children = [switch.name for switch in switches if switch.name in roots]
-    if len(children) < 2 or any(switch.name == COMMON_ROOT for switch in switches):
+    if len(children) < (1 if even_one else 2) or any(
+        switch.name == COMMON_ROOT for switch in switches
+    ):
         return switches
     return [Switch(COMMON_ROOT, children), *switches]
 
