@@ -160,3 +160,14 @@ def test_deleting_the_head_keeps_the_graphs_that_publications_name(site):
     site.config["retention"] = {"most": 2}
     site.apply(5, 6, 7)
     assert not set(published) & set(site.records("graphs"))  # they go with their publications
+
+
+@pytest.mark.fault("D26")
+def test_a_rollback_reaches_a_graph_that_was_replaced(site):
+    site.apply(1, 2, 3)
+    DAMAGE["garbled"](site.records("graphs")[-1])
+    site.apply(3, 4)
+    done = site.run("rollback", "--force")
+    assert done.status == 0, done.err
+    instances = json.loads(site.out.read_text())["instances"]
+    assert [each["id"] for each in instances if each["network_layers"]] == ["i-n1", "i-n2", "i-n3"]

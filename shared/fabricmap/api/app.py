@@ -129,7 +129,7 @@ class _Routes:
 
     def graph(self) -> Response:
         archive, name, head, version = self._graph()
-        document = codec.encode(archive.graph(name, version))
+        document = codec.encode(archive.ledger.graph_or_equal(name, version))
         if version == head.current:
             document["findings"] = [finding._asdict() for finding in head.findings]
         observed_at = timestamp(head.observed_at if version == head.current else version.at)

@@ -30,7 +30,10 @@ def run(args: Namespace) -> int:
         origin, before = archive.before_the_last(source, head)
     else:
         origin, before = source, archive.version(head, args.before)
-    old, new = archive.graph(origin, before), archive.graph(source, after)
+    old, new = (
+        archive.ledger.graph_or_equal(origin, before),
+        archive.ledger.graph_or_equal(source, after),
+    )
     names = archive.node_names(origin, before) | archive.node_names(source, after)
     differences = diff(old, new, names)
     if args.json:

@@ -34,7 +34,7 @@ def run(args: Namespace) -> int:
             entry |= {"changes": None, "published_to": targets}
             entries.append(entry)
             try:
-                graph = archive.graph(source, version)
+                graph = archive.ledger.graph_or_equal(source, version)
             except Corrupt as error:
                 entry["error"] = str(error)
                 continue

@@ -70,7 +70,7 @@ def find(args: Namespace, archive: Archive) -> tuple[Workload, Map]:
     publication = archive.publication(target, moment)
     if publication.version is None:
         raise NotFound(f"target {target} was unpublished at {timestamp(publication.at)}")
-    graph = archive.graph(publication.source, publication.version)
+    graph = archive.ledger.graph_or_equal(publication.source, publication.version)
     places = {n: graph.by_id[id_] for n, id_ in publication.nodes.items() if id_ in graph.by_id}
     found = Map(graph, places, target, publication, moment)
     unplaced = set(archive.ledger.state(target).unplaced)

@@ -4,6 +4,7 @@ import gzip
 import json
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -133,6 +134,17 @@ class Ledger:
         if stored is None:
             raise Corrupt(f"store record {key} is missing")
         return checked_graph(key, stored.graph, version)
+
+    def graph_or_equal(self, source: str, version: Version) -> Graph:
+        """Where its record is bad, an equal graph serves, such as the one that replaced it."""
+        try:
+            return self.graph(source, version)
+        except Corrupt:
+            for twin in reversed(self.head(source).history):
+                if twin.digest == version.digest and twin.seq != version.seq:
+                    with suppress(Corrupt):
+                        return self.graph(source, twin)
+            raise
 
     def current_graph(self, source: str, head: Head) -> Graph | None:
         """With what only the head knows: the latest findings, and who is missing."""

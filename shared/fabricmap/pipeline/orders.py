@@ -36,7 +36,8 @@ def force(ledger: Ledger, target: str, due: float) -> None:
 
 def pin(ledger: Ledger, target: str, source: str, version: Version, force: float = 0) -> None:
     """A `force` here, as in `unpin`, is used up by the next publication."""
-    copy = Pin(source=source, version=version, graph=codec.encode(ledger.graph(source, version)))
+    graph = ledger.graph_or_equal(source, version)
+    copy = Pin(source=source, version=version, graph=codec.encode(graph))
     _change(ledger, target, pin=copy, force=force, awaits=0)
 
 

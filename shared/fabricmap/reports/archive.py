@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 
@@ -103,24 +102,13 @@ class Archive:
         )
         raise NotFound(f"no graph is kept for {str(reference)[:60]!r}. Kept: {kept or 'none'}")
 
-    def graph(self, source: str, version: Version) -> Graph:
-        """Where its record is bad, an equal graph serves, such as the one that replaced it."""
-        try:
-            return self.ledger.graph(source, version)
-        except Corrupt:
-            for twin in reversed(self.ledger.head(source).history):
-                if twin.digest == version.digest and twin.seq != version.seq:
-                    with suppress(Corrupt):
-                        return self.ledger.graph(source, twin)
-            raise
-
     def readable_before(
         self, source: str, head: Head, version: Version
     ) -> tuple[Version, Graph] | None:
         """The nearest earlier graph that can be read."""
         for earlier in reversed([each for each in head.history if each.seq < version.seq]):
             try:
-                return earlier, self.graph(source, earlier)
+                return earlier, self.ledger.graph_or_equal(source, earlier)
             except Corrupt as error:
                 log.warning("graph %d is passed over: %s", earlier.seq, error)
         return None

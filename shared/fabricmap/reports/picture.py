@@ -49,7 +49,7 @@ def stored_picture(archive: Archive, source: str, head: Head, version: Version) 
     latest = archive.ledger.current_graph(source, head) if version == head.current else None
     earlier = archive.readable_before(source, head, version)
     observed = timestamp(head.observed_at if latest else version.at)
-    graph = latest or archive.graph(source, version)
+    graph = latest or archive.ledger.graph_or_equal(source, version)
     names = archive.node_names(source, earlier[0] if earlier else version, version)
     return Picture(
         title=source,
