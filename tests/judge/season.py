@@ -56,8 +56,9 @@ class Season:
             # Forcing excuses only what there was to hold back.
             if self.operator.in_memory:
                 self.judge.note_partitions()
-            if lie:
+            if lie or self.order == "rollback":  # the pinned graph may be one of a wrong scan
                 self.judge.note_jobs()
+            if lie:
                 lie.believed = True
 
     def verdict(self):
