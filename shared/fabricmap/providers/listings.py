@@ -96,7 +96,9 @@ def _without_placeholders(listed: list[Instance], placeholders: Placeholders) ->
         domain, subdomain = domain_of(each.domain), each.subdomain
         if subdomain and (not domain or subdomain.removeprefix(f"{domain}.") in placeholders):
             subdomain = ""
-        yield each._replace(path=path_of(tuple(each.path)), domain=domain, subdomain=subdomain)
+        path = path_of(tuple(each.path))
+        same = (path, domain, subdomain) == (each.path, each.domain, each.subdomain)
+        yield each if same else each._replace(path=path, domain=domain, subdomain=subdomain)
 
 
 def _merge_repeats(listed: Iterable[Instance]) -> tuple[list[Instance], list[Finding]]:

@@ -49,7 +49,7 @@ def complete_paths(instances: list[Instance]) -> tuple[list[Instance], list[Find
     nodes_with = defaultdict(list)
     for instance, start in zip(instances, starts, strict=True):
         path = whole.get(start, ())
-        completed.append(instance._replace(path=path))
+        completed.append(instance if path == instance.path else instance._replace(path=path))
         name = instance.names[0] if instance.names else instance.id
         if path != dense.get(instance.path, ()):
             nodes_with[_INFERRED if told.issuperset(path) else _ALONE].append(name)
