@@ -14,6 +14,7 @@ from tests.simulation.world import Broken
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("seeds", type=int, nargs="?", default=10_000)
 parser.add_argument("--first", type=int, default=0)
+parser.add_argument("--aim", nargs=2, metavar=("CALL", "FAULT"), help="the likeliest fault")
 parser.add_argument("--without-rules", action="store_true")
 args = parser.parse_args()
 
@@ -28,7 +29,10 @@ logging.disable(logging.WARNING)
 cluster.register()
 for seed in range(args.first, args.first + args.seeds):
     try:
-        Scenario(seed).run()
+        scenario = Scenario(seed)
+        if args.aim:
+            scenario.world.aim_at(*args.aim)
+        scenario.run()
     except Broken as broken:
         print(f"seed {seed}: {broken}")
         sys.exit(1)

@@ -17,6 +17,7 @@ class Rule(NamedTuple):
     file: str
     edits: dict
     first_seed: int = 0  # one that breaks, to save the search; any later one will do
+    aim: tuple = ()  # the call and the fault that it guards against, so that many seeds break
 
 
 RULES = [
@@ -31,52 +32,56 @@ RULES = [
         "covered is set last",
         "converges",
         "discover.py",
-        {"observed_at=began,": "observed_at=began, covered=began,"},
-        first_seed=55,
+        {"source, seen, began)\n": "source, seen, began); lease.update(covered=began)\n"},
+        aim=("send", "error"),
     ),
     Rule(
         "the head is read after the lease",
         "never goes back",
         "publish.py",
         {
-            "    with leased(": "    early = runtime.ledger.head('cloud')\n    with leased(",
+            "    markers = [": "    early = runtime.ledger.head('cloud')\n    markers = [",
             "step.read_records()": "step.early = early; step.read_records()",
-            "runtime.ledger.head(target.source)": "self.early",
+            "latest = runtime.ledger": "latest = self.early if target.source == 'cloud' "
+            "else runtime.ledger",
         },
-        first_seed=286,
+        first_seed=12,
+        aim=("list", "pause"),
     ),
     Rule(
         "the deadline is checked before each write",
         "never goes back",
         "../backends/clock.py",
         {"        self.remaining()\n": ""},
-        first_seed=246,
+        aim=("scheduler", "pause"),
     ),
     Rule(
         "a lease keeps other workers out",
         "never goes back",
         "lease.py",
         {"other.until > now": "False"},
+        aim=("scheduler", "pause"),
     ),
     Rule(
         "writes to the head are conditional",
         "never goes back",
         "lease.py",
         {"data, self._version)": "data, self._store.get(self._key).version)"},
+        aim=("write", "pause"),
     ),
     Rule(
         "a busy lease leaves the message unacknowledged",
         "converges",
         "service.py",
         {"except Unfinished as error": "except (Unfinished, Busy) as error"},
-        first_seed=32,
+        aim=("scheduler", "crash"),
     ),
     Rule(
         "the guard",
         "never makes it worse",
         "guard.py",
         {"if bounds is None or": "if True or"},
-        first_seed=32,
+        first_seed=46,
     ),
     Rule(
         "an unchanged graph is not written",
@@ -93,33 +98,38 @@ RULES = [
             "            self.runtime.ledger.graph(pin.source, pin.version)\n"
             "        graph = graph_for("
         },
-        first_seed=42,
+        first_seed=8,
+        aim=("scheduler", "pause"),
     ),
     Rule(
         "pruning stays below the head",
         "never makes it worse",
         "retention.py",
         {"seq < history[-1].seq and ": ""},
-        first_seed=88,
+        first_seed=8,
+        aim=("list", "pause"),
     ),
     Rule(
         "a publisher takes only its own configuration's graph",
         "keeps apart",
         "publish.py",
         {"head_for(runtime, name, target, latest, self.lease.record)": "latest"},
+        first_seed=15,
     ),
     Rule(
         "a request stays with its configuration",
         "keeps apart",
         "publish.py",
         {" and not is_anothers_request(runtime, spec)": ""},
+        first_seed=67,
     ),
 ]
 
 
-def simulate(seeds, source=None, first=0):
+def simulate(seeds, source=None, first=0, aim=()):
     env = os.environ | ({"PYTHONPATH": str(source)} if source else {})
     command = [sys.executable, "-m", "tests.simulation", str(seeds), f"--first={first}"]
+    command += ["--aim", *aim] if aim else []
     done = subprocess.run(command, cwd=PROJECT, env=env, text=True, capture_output=True)
     return (done.stdout or done.stderr).strip()
 
@@ -133,4 +143,4 @@ def run_without(rule, seeds):
             assert text.count(old) == 1, f"{rule.file} no longer has exactly one {old!r}"
             text = text.replace(old, new)
         file.write_text(text)
-        return simulate(seeds, folder, rule.first_seed)
+        return simulate(seeds, folder, rule.first_seed, rule.aim)

@@ -216,7 +216,7 @@ class Scenario:
 
     def _check_converged(self, when):
         if self.neighbour and (wrong := _misplaced(self.neighbour, _places(self.neighbour))):
-            raise Broken(f"keeps apart: {when}, the neighbour's {wrong} have the wrong place")
+            raise Broken(f"converges: {when}, the neighbour's {wrong} have the wrong place")
         wanted = _places(self.cluster)
         if self.pinned:
             if self.hub.operator.statuses()[0].hold:

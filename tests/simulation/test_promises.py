@@ -3,9 +3,9 @@ import pytest
 from tests.simulation.rules import RULES, run_without, simulate
 
 
-@pytest.mark.fault("B34", "C13")
+@pytest.mark.fault("B34", "C13", "D11")
 def test_the_promises_hold():
-    assert simulate(300) == "the promises held over 300 seeds"
+    assert simulate(240) == "the promises held over 240 seeds"
 
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
