@@ -41,32 +41,16 @@ output "caller_policy" {
   })
 }
 
-locals {
-  site_keys = {
-    for site, own in module.packaging.sites : site => {
-      own  = concat(formatlist("v1/sources/%s/*", own.sources), formatlist("v1/targets/%s/*", own.targets))
-      used = [for name in own.targets : "v1/sources/${module.packaging.targets[name].source}/*"]
-      requests = concat(
-        formatlist("v1/requests/pending/%s/*", own.sources),
-        [for name in own.targets : "v1/requests/pending/${module.packaging.targets[name].source}/${name}/*"],
-      )
-    }
-  }
-}
-
 output "site_policies" {
   description = "Each `runOn` name => the IAM policy that its `fabricmap serve --site NAME` needs for the bucket."
   value = {
-    for site, keys in local.site_keys : site => jsonencode({
+    for site, actions in local.object_actions.sites : site => jsonencode({
       Version = "2012-10-17"
       Statement = concat(
         [{ Effect = "Allow", Action = "s3:ListBucket", Resource = [local.bucket] }],
         [
-          for action, patterns in {
-            "s3:GetObject"    = concat(["config/*", "v1/requests/*/request.json"], keys.own, keys.used)
-            "s3:PutObject"    = keys.own
-            "s3:DeleteObject" = concat(keys.own, keys.requests)
-          } : { Effect = "Allow", Action = action, Resource = formatlist("${local.bucket}/%s", distinct(patterns)) }
+          for action, patterns in actions :
+          { Effect = "Allow", Action = action, Resource = formatlist("${local.bucket}/%s", distinct(patterns)) }
         ],
       )
     })

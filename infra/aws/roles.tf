@@ -1,16 +1,23 @@
 locals {
   bucket = aws_s3_bucket.store.arn
 
-  # By step: what it writes and deletes in the bucket, and which steps' queues it sends to.
-  access = {
-    api = {
-      put    = ["v1/requests/*", "v1/targets/*/spec.json", "v1/targets/*/order.json", "answers/*"]
-      delete = []
-      send   = ["discover"]
+  # Holder => S3 action => patterns of keys.
+  object_actions = {
+    for group, holders in module.packaging.store_access : group => {
+      for name, keys in holders : name => {
+        "s3:GetObject"    = keys.read
+        "s3:PutObject"    = concat(keys.own, keys.write)
+        "s3:DeleteObject" = concat(keys.own, keys.delete)
+      }
     }
-    trigger  = { put = [], delete = [], send = ["discover", "publish"] }
-    discover = { put = ["v1/sources/*", "v1/requests/*"], delete = ["v1/sources/*", "v1/requests/*"], send = ["publish"] }
-    publish  = { put = ["v1/targets/*", "v1/requests/*"], delete = ["v1/targets/*", "v1/requests/*"], send = ["publish"] }
+  }
+
+  # Step => the steps whose queues it sends to.
+  next_steps = {
+    api      = ["discover"]
+    trigger  = ["discover", "publish"]
+    discover = ["publish"]
+    publish  = ["publish"]
   }
 
   # Each of these has its own statement, which names resources. The other needs take none.
@@ -25,19 +32,15 @@ locals {
         },
         # With no prefix: S3 answers "no such key" only to those who may list.
         { Action = ["s3:ListBucket"], Resource = [local.bucket] },
-        {
-          Action   = ["s3:GetObject"]
-          Resource = formatlist("${local.bucket}/%s", concat(["config/*", "v1/*"], name == "api" ? ["answers/*"] : []))
-        },
-        { Action = ["s3:PutObject"], Resource = formatlist("${local.bucket}/%s", local.access[f.step].put) },
-        { Action = ["s3:DeleteObject"], Resource = formatlist("${local.bucket}/%s", local.access[f.step].delete) },
+        # Answers that are too large for Lambda.
+        { Action = ["s3:GetObject", "s3:PutObject"], Resource = name == "api" ? ["${local.bucket}/answers/*"] : [] },
         {
           Action = ["sqs:SendMessage"]
           Resource = concat(
             # A publisher sends only to itself, to go on where its time ran out.
             [
               for other, worker in local.workers : aws_sqs_queue.work[other].arn
-              if contains(local.access[f.step].send, worker.step) && (f.step != "publish" || other == name)
+              if contains(local.next_steps[f.step], worker.step) && (f.step != "publish" || other == name)
             ],
             name == "trigger" ? [aws_sqs_queue.dead_letters.arn] : [],
           )
@@ -56,6 +59,10 @@ locals {
           Action   = ["eks:DescribeCluster"]
           Resource = [for cluster in f.needs.clusters : startswith(cluster, "arn:") ? cluster : "arn:${local.partition}:eks:${local.here}:cluster/${cluster}"]
         },
+      ],
+      [
+        for action, patterns in local.object_actions.functions[name] :
+        { Action = [action], Resource = formatlist("${local.bucket}/%s", patterns) }
       ],
       [for statement in local.ssm_statements : statement if contains(f.needs.aws, "ssm:SendCommand")],
       [for statement in local.vpc_statements : statement if var.vpc != null && f.kind != ""],

@@ -35,45 +35,23 @@ resource "google_storage_bucket_object" "config" {
 }
 
 locals {
-  # A pattern is a prefix, or PREFIX*SUFFIX. Replacing an object takes `create` and `delete`.
-  written_by = {
-    trigger  = []
-    api      = ["v1/requests/", "v1/targets/*/spec.json", "v1/targets/*/order.json"]
-    discover = ["v1/requests/", "v1/sources/"]
-    publish  = ["v1/requests/", "v1/targets/"]
-  }
-  function_keys = {
-    for name, function in local.functions : name => {
-      get    = ["config/", "v1/"]
-      create = local.written_by[function.step]
-      delete = local.written_by[function.step]
-    }
-  }
-
-  owned_by_site = {
-    for name, site in module.packaging.sites :
-    name => concat(formatlist("v1/sources/%s/", site.sources), formatlist("v1/targets/%s/", site.targets))
-  }
-  site_keys = {
-    for name, site in module.packaging.sites : name => {
-      get = concat(
-        ["config/", "v1/requests/*/request.json"],
-        local.owned_by_site[name],
-        [for target in site.targets : "v1/sources/${module.packaging.targets[target].source}/"],
-      )
-      create = local.owned_by_site[name]
-      delete = concat(
-        local.owned_by_site[name],
-        formatlist("v1/requests/pending/%s/", site.sources),
-        [for target in site.targets : "v1/requests/pending/${module.packaging.targets[target].source}/${target}/"],
-      )
+  store_access = merge(
+    module.packaging.store_access.functions,
+    { for name, keys in module.packaging.store_access.sites : "site-${name}" => keys },
+  )
+  # Holder => verb => patterns of keys. Replacing an object takes `create` and `delete`.
+  object_verbs = {
+    for holder, keys in local.store_access : holder => {
+      get    = keys.read
+      create = concat(keys.own, keys.write)
+      delete = concat(keys.own, keys.write, keys.delete)
     }
   }
 
   # Holder => its bindings. A condition may have 12 operators, and no condition can narrow a list.
   objects = "projects/_/buckets/${google_storage_bucket.store.name}/objects"
   bucket_bindings = {
-    for holder, keys in merge(local.function_keys, { for name, keys in local.site_keys : "site-${name}" => keys }) :
+    for holder, keys in local.object_verbs :
     holder => merge({ list = { role = google_project_iam_custom_role.objects["list"].name, condition = [] } }, [
       for verb, patterns in keys : {
         for number, chunk in chunklist(patterns, 6) : "${verb}-${number}" => {
@@ -81,7 +59,7 @@ locals {
           condition = [join(" || ", [
             for pattern in chunk : format("(%s)", join(" && ", concat(
               ["resource.name.startsWith('${local.objects}/${split("*", pattern)[0]}')"],
-              strcontains(pattern, "*") ? ["resource.name.endsWith('${split("*", pattern)[1]}')"] : [],
+              endswith(pattern, "*") ? [] : ["resource.name.endsWith('${split("*", pattern)[1]}')"],
             )))
           ])]
         }

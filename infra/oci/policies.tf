@@ -4,36 +4,27 @@
 locals {
   here = "compartment id ${var.compartment_id}"
 
-  # Object names that each function, and each `runOn` site, may read, write and delete.
-  objects_of_step = {
-    trigger  = { read = ["config/*", "v1/*"], write = [], delete = [] }
-    api      = { read = ["config/*", "v1/*"], write = ["v1/requests/*"], delete = [] }
-    discover = { read = ["config/*", "v1/*"], write = ["v1/sources/*", "v1/requests/*"], delete = ["v1/sources/*", "v1/requests/*"] }
-    publish  = { read = ["config/*", "v1/*"], write = ["v1/targets/*", "v1/requests/*"], delete = ["v1/targets/*", "v1/requests/*"] }
-  }
-  owned_by_site = {
-    for name, site in module.packaging.sites :
-    name => concat(formatlist("v1/sources/%s/*", site.sources), formatlist("v1/targets/%s/*", site.targets))
-  }
-  objects = merge(
-    { for name, function in module.packaging.functions : name => local.objects_of_step[function.step] },
-    { wait = { read = [oci_objectstorage_object.directory.object, "queue/*"], write = ["queue/*"], delete = ["queue/*"] } },
-    {
-      for name, site in module.packaging.sites : "site ${name}" => {
-        read = distinct(concat(
-          ["config/*"],
-          local.owned_by_site[name],
-          [for target in site.targets : "v1/sources/${module.packaging.targets[target].source}/*"],
-        ))
-        write = local.owned_by_site[name]
-        delete = concat(
-          local.owned_by_site[name],
-          formatlist("v1/requests/pending/%s/*", site.sources),
-          [for target in site.targets : "v1/requests/pending/${module.packaging.targets[target].source}/${target}/*"],
-        )
-      }
-    },
+  store_access = merge(
+    module.packaging.store_access.functions,
+    { for name, keys in module.packaging.store_access.sites : "site ${name}" => keys },
+    { wait = { read = [oci_objectstorage_object.directory.object, "queue/*"], own = ["queue/*"], write = [], delete = [] } },
   )
+  # A pattern on OCI has its wildcard at one end. So PREFIX*SUFFIX becomes a statement for each
+  # PREFIX, with a test of either end. The other patterns share one statement.
+  name_tests = {
+    for who, keys in local.store_access : who => {
+      for kind, patterns in { read = keys.read, write = concat(keys.own, keys.write), delete = concat(keys.own, keys.delete) } : kind => [
+        for prefix, names in {
+          for pattern in distinct(patterns) :
+          try(regex("^(.*\\*).", pattern)[0], "") => try(regex("\\*.+$", pattern), pattern)...
+        } :
+        concat(
+          formatlist("target.object.name = '%s'", compact([prefix])),
+          ["any {${join(", ", formatlist("target.object.name = '%s'", names))}}"],
+        )
+      ]
+    }
+  }
 
   in_bucket = "target.bucket.name = '${local.bucket}'"
   writing   = "any {request.permission = 'OBJECT_CREATE', request.permission = 'OBJECT_OVERWRITE'}"
@@ -43,34 +34,13 @@ locals {
     delete = { to = "manage objects", where = [local.in_bucket, "request.permission = 'OBJECT_DELETE'"] }
   }
   store_grants = {
-    for who, names in local.objects : who => concat(
-      [
-        for kind, access in local.access : {
-          to    = access.to
-          in    = local.here
-          where = concat(access.where, ["any {${join(", ", formatlist("target.object.name = '%s'", names[kind]))}}"])
-        } if length(names[kind]) > 0
-      ],
+    for who, tests in local.name_tests : who => concat(
+      flatten([
+        for kind, access in local.access :
+        [for names in tests[kind] : { to = access.to, in = local.here, where = concat(access.where, names) }]
+      ]),
       # A list names no object, so it cannot be limited to a prefix.
       [for _ in(who == "wait" ? [] : [1]) : { to = "inspect objects", in = local.here, where = [local.in_bucket] }],
-      # A pattern has its wildcard at one end.
-      [
-        for _ in(who == "api" ? [1] : []) : {
-          to = "manage objects"
-          in = local.here
-          where = concat(local.access.write.where, [
-            "target.object.name = 'v1/targets/*'",
-            "any {target.object.name = '*/spec.json', target.object.name = '*/order.json'}",
-          ])
-        }
-      ],
-      [
-        for _ in(startswith(who, "site ") ? [1] : []) : {
-          to    = "read objects"
-          in    = local.here
-          where = [local.in_bucket, "target.object.name = 'v1/requests/*'", "target.object.name = '*/request.json'"]
-        }
-      ],
     )
   }
 

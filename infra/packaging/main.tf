@@ -44,7 +44,12 @@ locals {
       name => { step = work[0].step, kind = work[0].kind, params = [for each in work : each.params] }
     },
   )
-  sites = toset(compact([for each in concat(values(local.sources), values(local.targets)) : each.runOn]))
+  sites = {
+    for site in toset(compact([for each in concat(values(local.sources), values(local.targets)) : each.runOn])) : site => {
+      sources = [for name, source in local.sources : name if source.runOn == site]
+      targets = [for name, target in local.targets : name if target.runOn == site]
+    }
+  }
 
   described = jsondecode(data.external.describe.result.json)
   document  = jsonencode(merge(var.config, { store = var.store }))

@@ -57,11 +57,14 @@ output "targets" {
 
 output "sites" {
   description = "Each `runOn` name => the sources and targets that it runs."
+  value       = local.sites
+}
+
+output "store_access" {
+  description = "For `functions` and for `sites`: name => the patterns of keys to read, own, write and delete. See store.tf."
   value = {
-    for site in local.sites : site => {
-      sources = [for name, source in local.sources : name if source.runOn == site]
-      targets = [for name, target in local.targets : name if target.runOn == site]
-    }
+    functions = { for name, function in local.functions : name => merge(local.function_access, local.step_access[function.step]) }
+    sites     = local.site_access
   }
 }
 
