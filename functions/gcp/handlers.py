@@ -8,16 +8,17 @@ from typing import Any
 
 from flask import Request, Response
 
-from fabricmap.backends.queue import Message
 from fabricmap.backends.queue.cloud_tasks import CloudTasks, Route
-from fabricmap.errors import BadInput, FabricmapError, Transient
+from fabricmap.errors import FabricmapError, Transient
 from fabricmap.pipeline.deployed import load_pipeline
 from fabricmap.pipeline.service import Pipeline
+from functions.delivery import deliver
 from functions.gcp.events import Event, decode_push
 
 log = logging.getLogger("fabricmap.gcp")
 
 _MAX_RETRIES = 30  # below the queue's own limit, at which Cloud Tasks would drop a task unseen
+_TRY_AGAIN = 409  # not 429 or 503, for which Cloud Tasks slows down the whole queue
 
 
 def api(request: Request) -> Any:
@@ -50,22 +51,15 @@ def worker(request: Request) -> Response:
     """Takes a task of Cloud Tasks. Any status but 2xx brings it back."""
     try:
         pipeline = _pipeline()
-        try:
-            message = Message.decode(request.get_data())
-        except BadInput:
-            log.warning("dropped a malformed message")
-            return Response(status=204)
-        if request.headers.get("X-CloudTasks-TaskRetryCount", 0, int) >= _MAX_RETRIES:
-            log.error("dead letter: gave up on %s %s", message.step, message.name)
-        else:
-            pipeline.handle(message)  # the function's timeout is a lease, so the deadline fits
     except Transient as error:
         log.info("the task will be tried again: %s", error)
-        # Not 429 or 503, for which Cloud Tasks slows down the whole queue.
-        return Response(status=409)
+        return Response(status=_TRY_AGAIN)
     except FabricmapError as error:
         return _unavailable(error)
-    return Response(status=204)
+    tries = request.headers.get("X-CloudTasks-TaskRetryCount", 0, int)
+    # The function's timeout is a lease, so the step's deadline fits.
+    retry = deliver(pipeline, request.get_data(), give_up=tries >= _MAX_RETRIES)
+    return Response(status=_TRY_AGAIN if retry else 204)
 
 
 @cache

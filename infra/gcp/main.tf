@@ -39,6 +39,7 @@ module "packaging" {
     files = {
       "main.py"               = "functions/gcp/main.py"
       "functions/__init__.py" = "functions/__init__.py"
+      "functions/delivery.py" = "functions/delivery.py"
       "functions/gcp"         = "functions/gcp"
       "constraints.txt"       = "requirements/all.txt"
     }

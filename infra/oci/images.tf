@@ -34,7 +34,7 @@ module "packaging" {
     format   = "folder"
     extras   = ["oci"]
     groups   = ["oci-runtime"]
-    files    = { for path in ["functions/__init__.py", "functions/oci"] : path => path }
+    files    = { for path in ["functions/__init__.py", "functions/delivery.py", "functions/oci"] : path => path }
     prune    = concat(["oci/*", "kubernetes/aio"], local.fdk_tools)
     keep     = [for part in local.sdk_parts : "oci/${part}"]
   }
