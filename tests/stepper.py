@@ -16,7 +16,7 @@ class Stepper:
         self._waiting, self._order = [], itertools.count()
         config = load_config(config_file)
         self.pipeline = Pipeline(config, open_store(str(store)), self, lambda: self.now, **options)
-        self.ledger = self.pipeline.ledger
+        self.records = self.pipeline.records
         self.client = create_app(self.pipeline, token).test_client()
 
     def send(self, message, delay):

@@ -14,11 +14,11 @@ LOCK = PROJECT / "requirements/all.txt"
 
 # What each extra must make importable, alone.
 ADAPTERS = {
-    "aws": "backends.store.s3 backends.queue.sqs backends.controller.ssm backends.cluster.eks",
-    "gcp": "backends.store.gcs backends.secrets.gcp backends.cluster.gke backends.remote.gcp",
-    "oci": "backends.store.oci backends.secrets.oci backends.cluster.oke backends.remote.oci",
+    "aws": "backends.store.s3 backends.queue.sqs backends.controller.ssm backends.kubernetes.eks",
+    "gcp": "backends.store.gcs backends.secrets.gcp backends.kubernetes.gke backends.remote.gcp",
+    "oci": "backends.store.oci backends.secrets.oci backends.kubernetes.oke backends.remote.oci",
     "nebius": "providers.nebius.sdk",
-    "k8s": "backends.cluster.kubernetes",
+    "k8s": "backends.kubernetes.client",
     "ssh": "backends.shell.paramiko",
 }
 EVERY_PARAMS = """

@@ -5,8 +5,7 @@ import os
 from functools import cache
 
 from fabricmap.backends.queue.sqs import SqsQueue
-from fabricmap.pipeline.deployed import load_pipeline
-from fabricmap.pipeline.service import Pipeline
+from fabricmap.pipeline.service import Pipeline, load_pipeline
 
 
 @cache

@@ -8,8 +8,7 @@ from flask import Flask
 from werkzeug import Request, Response
 
 from fabricmap.api import create_app
-from fabricmap.backends.oci.envelope import Answer, Call
-from fabricmap.backends.oci.functions import MAX_BODY_BYTES
+from fabricmap.backends.oci.functions import MAX_BODY_BYTES, Answer, Call
 from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.inputs.documents import parse_json
 from fabricmap.inputs.text import decode_text

@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fabricmap.backends.cluster.params import ClusterParams
-from fabricmap.backends.controller.ssm_params import Ssm
+from fabricmap.backends.controller.params import Ssm
+from fabricmap.backends.kubernetes.params import ClusterParams
 from fabricmap.backends.secrets import platform_of
 from fabricmap.backends.shell import SshLogin
 from fabricmap.config import Config, load_config

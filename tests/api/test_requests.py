@@ -98,7 +98,7 @@ def test_the_last_request_for_a_destination_wins(stepper, tmp_path):
     steps.advance()
     assert steps.result(first).text == steps.result(second).text == "OK\n"
     assert len(json.loads(file.read_text())["instances"]) == 72
-    assert len(steps.ledger.publications()) == 1
+    assert len(steps.records.publications()) == 1
 
 
 def test_a_request_uses_a_configured_target_and_cannot_overwrite_it(stepper, write, tmp_path):
@@ -110,7 +110,7 @@ def test_a_request_uses_a_configured_target_and_cannot_overwrite_it(stepper, wri
     other = steps.generate(engine | {"provider": {"name": "test", "params": {"trimTiers": 1}}})
     assert other.status_code == 409 and "configured target out" in other.text
     assert steps.run({"engine": {"name": "slurm"}}).text.endswith("SwitchName=a Nodes=n1\n")
-    assert steps.ledger.names("sources") == ["fabric"]
+    assert steps.records.names("sources") == ["fabric"]
 
 
 def test_functions_refuse_what_is_not_deployed(stepper):

@@ -72,7 +72,7 @@ def figures(folder):
             "nothing to change, pages", (_calls(kube, "LIST") - lists) / 3, "calls", NODES / 500
         )
         listing = min(_timed(lambda: _list_all(kube)) for _ in range(3))
-        imports = "import fabricmap.cli.apply, fabricmap.backends.cluster.kubernetes"
+        imports = "import fabricmap.cli.apply, fabricmap.backends.kubernetes.client"
         start_up = measure([sys.executable, "-c", imports]).wall
         yield Figure("nothing to change", again.wall, "s")
         ratio = again.wall / (listing + start_up)

@@ -10,9 +10,9 @@ import time
 from fabricmap.backends.context import Context
 from fabricmap.engines.slurm import SlurmEngine
 from fabricmap.engines.slurm.controller import Report
+from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.ownership import BANNER
 from fabricmap.engines.slurm.reading import read_file
-from fabricmap.engines.slurm.situation import Situation
 from fabricmap.graph import Graph, Instance
 from fabricmap.graph.join import Node
 from tests.bench.harness import Figure, yardstick
@@ -60,7 +60,7 @@ def _costs(plugin, count):
             partitions={},
             loaded={"": read_file(text, yaml=False)["default"]},
         )
-        state = SlurmEngine.State(nodes=nodes, situation=Situation(report, yaml=False))
+        state = SlurmEngine.State(nodes=nodes, controller=ControllerState(report, yaml=False))
         assert not engine.plan(engine.render(graph, state), state).changes
 
     return _cost(lambda: engine.render(graph, SlurmEngine.State())), _cost(check)

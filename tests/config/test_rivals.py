@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fabricmap.config.loading import parse_config
-from fabricmap.config.request import Conflict, Work, refuse_conflicts, target_name
+from fabricmap.config.request import SharedDestination, Work, refuse_conflicts, target_name
 from fabricmap.config.specs import Target
 from fabricmap.errors import BadInput
 from fabricmap.inputs.text import Text
@@ -35,7 +35,7 @@ def test_no_target_or_request_may_write_the_other_file(engine, folder, names):
     with pytest.raises(BadInput, match="reads only one of the two"):
         config(a=first, b=second)
     requested = Target.parse(second)
-    with pytest.raises(Conflict, match="the configured target a"):
+    with pytest.raises(SharedDestination, match="the configured target a"):
         refuse_conflicts(config(a=first), Work({}, {target_name(requested): requested}))
     for apart in {"observeOnly": True}, {"runOn": "elsewhere"}:
         assert len(config(a=first | apart, b=second).targets) == 2

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from fabricmap.config import load_config
-from tests.engines.cluster.support import Target, graph_of
+from tests.engines.kubernetes.support import Target, graph_of
 from tests.rigs import PROJECT
 from tests.rigs.crds import install_crds
 

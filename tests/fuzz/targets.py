@@ -4,21 +4,20 @@ import base64
 from contextlib import suppress
 
 from fabricmap.backends.context import Context
-from fabricmap.engines.slurm import SlurmEngine
+from fabricmap.engines.slurm import SlurmEngine, SlurmState
 from fabricmap.engines.slurm.controller import read_job, read_report
-from fabricmap.engines.slurm.engine import SlurmState
+from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.reading import read_file
-from fabricmap.engines.slurm.situation import Situation
 from fabricmap.errors import FabricmapError
 from fabricmap.graph import Graph, Instance
 from fabricmap.graph.hostlist import compress, expand
 from fabricmap.inputs.documents import line_of, parse_yaml
 from fabricmap.inputs.durations import parse_duration
 from fabricmap.inputs.text import Text
-from fabricmap.providers.accelerator.cliques import clique_of, outputs_by_host
+from fabricmap.providers.accelerator.domains import clique_of, outputs_by_host
 from fabricmap.providers.infiniband import InfinibandProvider
 from fabricmap.providers.infiniband.names import parse_name_map
-from fabricmap.providers.model.parser import parse_model
+from fabricmap.providers.model import parse_model
 from tests.rigs import PROJECT
 
 GRAPH = Graph.of(Instance(f"n{n}", path=(f"s{n % 2}", "top"), domain=f"d{n % 2}") for n in range(4))
@@ -69,7 +68,7 @@ def scontrol(text):
     for plugin in ("topology/tree", "topology/block"):
         settings = {"topologyConfigPath": "/t/topology.conf", "plugin": plugin, "adopt": True}
         engine = SlurmEngine(SlurmEngine.Params.parse(settings), Context())
-        state = SlurmState(nodes=report.nodes, situation=Situation(report, yaml=False))
+        state = SlurmState(nodes=report.nodes, controller=ControllerState(report, yaml=False))
         with suppress(FabricmapError):
             engine.plan(engine.render(GRAPH, state), state)
         engine.withdraw(state)

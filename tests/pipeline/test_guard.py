@@ -9,9 +9,9 @@ import pytest
 from fabricmap import plugin, registry
 from fabricmap.engines.slurm.reading import read_file
 from fabricmap.graph.hostlist import expand
-from fabricmap.pipeline import orders
+from fabricmap.pipeline import overrides
 from fabricmap.pipeline.guard import DAY
-from tests.engines.cluster.support import TIER0
+from tests.engines.kubernetes.support import TIER0
 from tests.rigs.slurm import running_slurm
 
 BLOCK = "topology/block"
@@ -54,7 +54,7 @@ def target(stepper, monkeypatch):
         def refresh(instances, force=False):
             monkeypatch.setattr(Cloud, "listed", instances)
             if force:
-                orders.force(steps.ledger, "t", steps.now)
+                overrides.force(steps.records, "t", steps.now)
             steps.tick()
             (status,) = steps.pipeline.statuses()
             assert not status.error

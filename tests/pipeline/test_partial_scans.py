@@ -6,7 +6,7 @@ import time
 import pytest
 
 from fabricmap import registry
-from fabricmap.pipeline.ledger import head_key
+from fabricmap.pipeline.records import head_key
 from fabricmap.plugin import Graph, Instance, Provider
 from tests.rigs.genfabric import Fabric, add_unit, two_tiers
 from tests.standins.netq import topology
@@ -60,7 +60,7 @@ def scan(stepper, config, write):
         steps.now = run.now + later
         steps.run(query=query)
         run.now = steps.now
-        failure = steps.ledger.head("ib").failure
+        failure = steps.records.head("ib").failure
         return failure.message if failure else ""
 
     run.now = 1_800_000_000.0
@@ -141,7 +141,7 @@ def test_a_head_of_the_first_release_is_weighed_by_its_graph(scan, tmp_path, hos
         for rail in (0, 1):
             fabric.cut(fabric.named[f"n{number} mlx5_{rail}"])
     assert not scan(fabric.capture())
-    assert scan.steps.ledger.head("ib").current.seq == 1
+    assert scan.steps.records.head("ib").current.seq == 1
 
 
 def test_netq_goes_by_names_since_its_ids_shift(scan, config):
@@ -206,7 +206,7 @@ def test_force_reaches_a_source_at_another_site(stepper, config, write, fabricma
     for text in (units(8), lone_leaf()):
         write("scan", text)
         site.tick()
-    assert site.ledger.head("ib").failure
+    assert site.records.head("ib").failure
 
     def follow():
         site.pipeline.follow_requests()
@@ -225,4 +225,4 @@ def test_force_reaches_a_source_at_another_site(stepper, config, write, fabricma
         with serving(app) as url:
             assert fabricmap("apply", "--force", "--remote", url).status == 0
     follow()
-    assert not site.ledger.head("ib").failure
+    assert not site.records.head("ib").failure

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmap.pipeline import orders
+from fabricmap.pipeline import overrides
 from tests.samples import model
 from tests.simulation.platform import SiteView
 
@@ -84,7 +84,7 @@ def test_functions_on_the_old_name_and_the_new_agree_on_the_pin(site, stepper):
     for leaf in ("first", "second"):
         site.wire(**{leaf: "n1"})
         old.tick()
-    orders.pin(old.ledger, "old", "gpu", old.ledger.head("gpu").history[0])
+    overrides.pin(old.records, "old", "gpu", old.records.head("gpu").history[0])
     site.target = "new"
     new = stepper(site.config, deployed=True)
     for functions in (new, old, new):
@@ -141,7 +141,7 @@ def test_a_site_that_may_not_read_its_former_names_says_so(site, stepper, tmp_pa
     site.source, site.target = "ib", "new"
     steps = stepper(site.config, site="lab")
     own = ("v1/sources/ib/", "v1/targets/new/")
-    steps.pipeline.store = steps.ledger.store = SiteView(steps.ledger.store, own, ())
+    steps.pipeline.store = steps.records.store = SiteView(steps.records.store, own, ())
     steps.tick()
     findings = "\n".join(steps.pipeline.statuses()[0].findings)
     assert "copy v1/sources/gpu/ over v1/sources/ib/" in findings

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from fabricmap.pipeline import orders
-from fabricmap.pipeline.ledger import request_key, target_key
+from fabricmap.pipeline import overrides
 from fabricmap.pipeline.pending import PATIENCE
-from fabricmap.runner.poller import Poller
+from fabricmap.pipeline.records import request_key, target_key
+from fabricmap.runner.workers import Poller
 from tests.samples import model, one_target
 
 AS_TEXT = {"engine": {"name": "slurm"}}
@@ -153,8 +153,8 @@ def test_serve_carries_out_an_order_for_a_requests_target(stepper, open_config, 
     poller = Poller(steps.pipeline)
     steps.run()
     assert leaf() == "leaf1"
-    (name,) = steps.ledger.names("targets")
-    orders.suspend(steps.ledger, name, steps.now)
+    (name,) = steps.records.names("targets")
+    overrides.suspend(steps.records, name, steps.now)
     poller.poll()
     steps.advance()
     assert not leaf()
@@ -167,4 +167,4 @@ def test_a_provider_without_parameters_is_its_configured_source_with_its_nodes(s
     standing["sources"]["fabric"]["nodes"] = [{"instances": {"i-n1": "n1"}}]
     steps = stepper(standing)
     assert steps.run(AS_TEXT).status_code == 200
-    assert steps.ledger.names("sources") == ["fabric"]
+    assert steps.records.names("sources") == ["fabric"]

@@ -120,7 +120,7 @@ def test_a_publisher_never_takes_the_graph_that_came_last(stepper, write, tmp_pa
     b.tick()
     b_publisher.tick()
     assert not (tmp_path / "b.json").exists()
-    assert "a `store` of its own" in b.ledger.state("b").failure.message
+    assert "a `store` of its own" in b.records.state("b").failure.message
     (tmp_path / "away").rename(tmp_path / "b")
     b.advance(20)
     b.tick()
@@ -189,7 +189,7 @@ def test_a_publisher_on_the_configuration_before_goes_on(stepper, write, tmp_pat
         functions.pipeline.handle(Message(**message))
         publisher.pipeline.enqueue_publish("out", "graph")
         publisher.advance()
-        assert leaves(out) == {leaf} and publisher.ledger.state("out").failure is None
+        assert leaves(out) == {leaf} and publisher.records.state("out").failure is None
 
 
 def test_a_site_with_a_copy_of_its_own_follows_edits_that_it_never_hears_of(

@@ -10,11 +10,10 @@ from werkzeug import Response
 
 from fabricmap.config import Target
 from fabricmap.errors import Permanent, Transient
-from fabricmap.pipeline import orders
-from fabricmap.pipeline.ledger import head_key, target_key
-from fabricmap.pipeline.records import Failure, Order, TargetState
+from fabricmap.pipeline import overrides
+from fabricmap.pipeline.records import Failure, Override, TargetState, head_key, target_key
 from fabricmap.pipeline.status import ALARMING
-from fabricmap.runner.poller import Poller
+from fabricmap.runner.workers import Poller
 from tests.rigs import wait_for
 from tests.samples import model, one_target
 from tests.standins.server import serving
@@ -64,8 +63,8 @@ def test_one_passing_failure_is_not_failing_but_two_are(stepper, config):
     failure = None
     for expected in ([], ["failing"], ["failing"]):
         failure = Failure.of(Transient("no answer"), steps.now, failure)
-        head = steps.ledger.head("fabric").model_copy(update={"failure": failure})
-        steps.ledger.put(head_key("fabric"), head)
+        head = steps.records.head("fabric").model_copy(update={"failure": failure})
+        steps.records.put(head_key("fabric"), head)
         assert (states(steps), steps.pipeline.statuses()[0].error) == (expected, "no answer")
     steps.tick()
     assert states(steps) == []
@@ -75,7 +74,7 @@ def test_one_passing_failure_is_not_failing_but_two_are(stepper, config):
 def test_a_suspended_target_does_not_fail_with_its_source(stepper, config, write):
     steps = stepper(config)
     steps.tick()
-    orders.suspend(steps.ledger, "out", steps.now)
+    overrides.suspend(steps.records, "out", steps.now)
     write("model.yaml", "blocks: [")
     steps.tick()
     assert states(steps) == ["suspended"]
@@ -116,9 +115,9 @@ def test_ignore_is_no_edit_and_must_be_a_host_list(fabricmap, check, write, conf
 def test_a_state_without_the_later_fields_is_current(stepper, config):
     steps = stepper(config)
     steps.tick()
-    state = steps.ledger.state("out")
+    state = steps.records.state("out")
     assert state.verified_for
-    steps.ledger.put(target_key("out", "state"), state.model_copy(update={"verified_for": ""}))
+    steps.records.put(target_key("out", "state"), state.model_copy(update={"verified_for": ""}))
     assert states(steps) == []
 
 
@@ -151,8 +150,8 @@ def test_requests_and_force_work_after_the_clock_was_set_back(stepper, config):
     steps.now -= 3600
     assert steps.run().status_code == 200
     used = TargetState(forced=steps.now + 3600)
-    assert orders.is_forced(Order(force=steps.now), used, steps.now)
-    assert not orders.is_forced(Order(force=steps.now + 3600), TargetState(), steps.now)
+    assert overrides.is_forced(Override(force=steps.now), used, steps.now)
+    assert not overrides.is_forced(Override(force=steps.now + 3600), TargetState(), steps.now)
 
 
 @pytest.mark.fault("D16")

@@ -2,10 +2,9 @@ import json
 
 import pytest
 
-from fabricmap.pipeline import orders
+from fabricmap.pipeline import overrides
 from fabricmap.pipeline.lease import Busy, leased
-from fabricmap.pipeline.ledger import graph_key, head_key, target_key
-from fabricmap.pipeline.records import Head
+from fabricmap.pipeline.records import Head, graph_key, head_key, target_key
 from tests.samples import model, one_target
 
 
@@ -79,7 +78,7 @@ def test_a_vanished_instance_stays_for_the_grace_period(stepper, config, write, 
     steps.tick(100)
     assert published()["n8"] == "b"
     assert "kept in place for up to 2m: n[5-8]" in steps.pipeline.statuses()[0].findings[0]
-    assert len(steps.ledger.head("fabric").history) == 1
+    assert len(steps.records.head("fabric").history) == 1
     steps.advance(30)
     steps.tick()
     assert len(published()) == 4
@@ -94,7 +93,7 @@ def test_an_instance_that_goes_blank_keeps_its_place_for_a_while(stepper, config
     write("model.yaml", blank | {"blocks": [*blank["blocks"], {"nodes": ["n8"]}]})
     for expected in (("b", "spine"), ()):
         steps.tick(130)
-        graph = steps.ledger.current_graph("fabric", steps.ledger.head("fabric"))
+        graph = steps.records.current_graph("fabric", steps.records.head("fabric"))
         assert graph.by_id["i-n8"].path == expected
 
 
@@ -125,11 +124,11 @@ def test_a_busy_lease_is_waited_out(stepper, config):
     steps = stepper(config)
     with leased(steps.pipeline, head_key("fabric"), Head) as paused:
         steps.tick(290)
-        assert steps.ledger.head("fabric").current is None
+        assert steps.records.head("fabric").current is None
         steps.advance(30)
         with pytest.raises(Busy):
             paused.update(covered=1)
-    assert steps.ledger.head("fabric").current.seq == 1
+    assert steps.records.head("fabric").current.seq == 1
 
 
 @pytest.mark.parametrize("damage", [b"", b"[]", b'{"format":1,"history":7}', b"\xff\x00"])
@@ -155,7 +154,7 @@ def test_a_corrupt_graph_is_never_published_and_the_next_discovery_mends_it(
     steps.tick()
     write("model.yaml", model(c="n[1-8]"))
     steps.tick()
-    old, new = (store / graph_key("fabric", each) for each in steps.ledger.head("fabric").history)
+    old, new = (store / graph_key("fabric", each) for each in steps.records.head("fabric").history)
     new.write_bytes(old.read_bytes())
     steps.pipeline.enqueue_publish("out", "graph")
     steps.advance(1)
@@ -182,10 +181,10 @@ def test_pruning_keeps_the_retention_and_what_publications_name(stepper, config,
     def change(number):
         write("model.yaml", model(a=f"n[1-{number}]"))
         steps.tick()
-        return [each.seq for each in steps.ledger.head("fabric").history]
+        return [each.seq for each in steps.records.head("fabric").history]
 
     assert [change(number) for number in range(1, 8)][-1] == [4, 5, 6, 7]
-    assert [each.seq for each in steps.ledger.publications()] == [5, 6, 7]
+    assert [each.seq for each in steps.records.publications()] == [5, 6, 7]
     steps.advance(4000)
     assert [change(number) for number in (8, 9)][-1] == [7, 8, 9]
     assert len(steps.pipeline.store.list("v1/sources/fabric/graphs/")) == 3
@@ -197,7 +196,9 @@ def test_old_requests_go_with_their_sources_and_output(stepper):
     steps.advance(8 * 86400)
     steps.run({"provider": {"name": "test", "params": {"modelFileName": "medium"}}})
     assert steps.result(old).status_code == 404
-    assert [len(steps.ledger.names(each)) for each in ("requests", "sources", "targets")] == [1] * 3
+    assert [len(steps.records.names(each)) for each in ("requests", "sources", "targets")] == [
+        1
+    ] * 3
 
 
 def test_publications_stay_in_order_after_the_state_is_deleted(stepper, config, write):
@@ -207,7 +208,7 @@ def test_publications_stay_in_order_after_the_state_is_deleted(stepper, config, 
             steps.pipeline.store.delete(target_key("out", "state"))
         write("model.yaml", model(**{leaf: "n1"}))
         steps.tick()
-    assert [(each.number, each.seq) for each in steps.ledger.publications()] == [
+    assert [(each.number, each.seq) for each in steps.records.publications()] == [
         (1, 1),
         (2, 2),
         (3, 3),
@@ -216,7 +217,7 @@ def test_publications_stay_in_order_after_the_state_is_deleted(stepper, config, 
 
 @pytest.mark.parametrize(
     ("give", "outlasts"),
-    [(orders.force, True), (orders.unpin, False)],
+    [(overrides.force, True), (overrides.unpin, False)],
     ids=["apply awaits its discovery", "a rollback awaits none"],
 )
 def test_a_force_is_used_up_by_the_publication_that_it_was_given_for(
@@ -226,9 +227,11 @@ def test_a_force_is_used_up_by_the_publication_that_it_was_given_for(
     steps.tick()
 
     def is_forced():
-        return orders.is_forced(steps.ledger.order("out"), steps.ledger.state("out"), steps.now)
+        return overrides.is_forced(
+            steps.records.override("out"), steps.records.state("out"), steps.now
+        )
 
-    give(steps.ledger, "out", steps.now)
+    give(steps.records, "out", steps.now)
     assert is_forced()
     steps.pipeline.on_stored(target_key("out", "order"))
     steps.advance(1)

@@ -7,7 +7,7 @@ import pytest
 from fabricmap.engines.slurm.reading import read_loaded
 from fabricmap.errors import Permanent
 from fabricmap.graph import Finding, Graph, Instance
-from fabricmap.pipeline.survey import refuse_lost_topology
+from fabricmap.pipeline.sources import refuse_lost_topology
 from tests.engines.slurm.support import BLOCK, Target, graph_of, slurm_engine
 from tests.providers.test_listings import saved
 
@@ -37,7 +37,7 @@ def test_a_head_node_alone_is_a_success_until_topology_is_lost(aws, stepper, tmp
     def head_after_a_tick():
         steps.advance(200)  # past the grace period
         steps.tick()
-        return steps.ledger.head("cloud")
+        return steps.records.head("cloud")
 
     aws.ec2.launch(None, kind="m5.large")
     head = head_after_a_tick()

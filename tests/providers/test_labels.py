@@ -5,8 +5,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fabricmap.backends.cluster.params import NodeMetadata
 from fabricmap.backends.context import Context
+from fabricmap.backends.kubernetes.params import NodeMetadata
 from fabricmap.errors import BadInput, Permanent
 from fabricmap.graph.names import is_label_value
 from fabricmap.inputs.params import Need

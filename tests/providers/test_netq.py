@@ -9,8 +9,8 @@ from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.inputs.text import Text
 from fabricmap.providers.base import Scope
-from fabricmap.providers.netq.nvlink import COMPUTE_NODES
-from fabricmap.providers.netq.provider import LOGIN, TOPOLOGY, NetqProvider
+from fabricmap.providers.netq import LOGIN, TOPOLOGY, NetqProvider
+from fabricmap.providers.netq.records import COMPUTE_NODES
 from tests.graph.shapes import domains, found, tiers
 from tests.rigs.tls import make_certificate
 from tests.standins.netq import PASSWORD, USERNAME, Netq, topology
@@ -181,7 +181,7 @@ def test_when_nvlink_fails_the_tree_is_published_and_known_domains_stay(
     for _ in range(2):
         assert steps.run().status_code == 200
         steps.advance(86400)
-    graph = steps.ledger.current_graph("netq", steps.ledger.head("netq"))
+    graph = steps.records.current_graph("netq", steps.records.head("netq"))
     assert domains(graph) == DOMAINS and '"n9"' in (tmp_path / "out.json").read_text()
     (finding,) = graph.findings
     assert cause in finding.message and "accelerator: {source: none}" in finding.message

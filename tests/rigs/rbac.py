@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from fabricmap.backends.cluster.api import Object
+from fabricmap.backends.kubernetes.api import Object
 from fabricmap.inputs.params import Need
 
 _GROUP = "rbac.authorization.k8s.io"

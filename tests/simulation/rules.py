@@ -40,10 +40,10 @@ RULES = [
         "never goes back",
         "publish.py",
         {
-            "    markers = [": "    early = runtime.ledger.head('cloud')\n    markers = [",
+            "    markers = [": "    early = runtime.records.head('cloud')\n    markers = [",
             "step.read_records()": "step.early = early; step.read_records()",
-            "latest = runtime.ledger": "latest = self.early if target.source == 'cloud' "
-            "else runtime.ledger",
+            "latest = runtime.records": "latest = self.early if target.source == 'cloud' "
+            "else runtime.records",
         },
         first_seed=12,
         aim=("list", "pause"),
@@ -95,7 +95,7 @@ RULES = [
         "publish.py",
         {
             "        graph = graph_for(": "        if pin := self.order.pin:\n"
-            "            self.runtime.ledger.graph(pin.source, pin.version)\n"
+            "            self.runtime.records.graph(pin.source, pin.version)\n"
             "        graph = graph_for("
         },
         first_seed=8,

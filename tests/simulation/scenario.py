@@ -7,10 +7,9 @@ from functools import partial
 from fabricmap.config import Config
 from fabricmap.config.request import Request, resolve
 from fabricmap.errors import FabricmapError
-from fabricmap.pipeline import orders
-from fabricmap.pipeline.ledger import request_key
+from fabricmap.pipeline import overrides
 from fabricmap.pipeline.pending import pending
-from fabricmap.pipeline.records import Asked
+from fabricmap.pipeline.records import Asked, request_key
 from fabricmap.pipeline.requests import result_of
 from tests.simulation.cluster import Cluster, Machine
 from tests.simulation.installation import Installation
@@ -52,7 +51,7 @@ class Scenario:
         self.store = SimulatedStore(world)
         self.cluster, self.neighbour = Cluster(world, self.store, "ours"), None
         self.installations = self._install()
-        self.hub, self.ledger = self.installations[0], self.installations[0].operator.ledger
+        self.hub, self.records = self.installations[0], self.installations[0].operator.records
         self.ids, self.pinned, self.requests = itertools.count(), None, {}
 
     def _install(self):
@@ -99,7 +98,7 @@ class Scenario:
         if self.pinned:
             self.pinned = None
             self._address_orders()
-            orders.unpin(self.ledger, "labels")
+            overrides.unpin(self.records, "labels")
             self._tick()
             self._check_converged("after the release")
         self._check_idempotent()
@@ -187,13 +186,13 @@ class Scenario:
         self.requests[key] = "spare" if request else "main", sent
 
     def _roll_back(self):
-        graphs = {v: self.ledger.graph("cloud", v) for v in self.ledger.head("cloud").history}
+        graphs = {v: self.records.graph("cloud", v) for v in self.records.head("cloud").history}
         if ours := [
             v for v in graphs if not self.cluster.machines.keys().isdisjoint(graphs[v].by_id)
         ]:
             version = self.random.choice(ours)
             self._address_orders()
-            orders.pin(self.ledger, "labels", "cloud", version)
+            overrides.pin(self.records, "labels", "cloud", version)
             self.pinned = graphs[version]
             for each in self.installations:
                 stored = partial(each.process().on_stored, f"{TARGET}order.json")
@@ -201,7 +200,7 @@ class Scenario:
 
     def _address_orders(self):
         here = self.layout not in ("functions", "target at a site")
-        orders.address(self.ledger, self.hub.config, "labels", published_here=here)
+        overrides.address(self.records, self.hub.config, "labels", published_here=here)
 
     def _tick(self):
         def tick(installation):
@@ -230,7 +229,7 @@ class Scenario:
     def _check_requests(self):
         cluster = self.cluster
         for key, (scheduler, sent) in self.requests.items():
-            result = result_of(self.hub.operator, self.ledger.read(request_key(key), Asked))
+            result = result_of(self.hub.operator, self.records.read(request_key(key), Asked))
             given_up = scheduler == "spare" and self.hub.queue.has_dropped
             if result.kind not in ("done", "held") and not given_up:
                 raise Broken(f"converges: a request ended as {result}")

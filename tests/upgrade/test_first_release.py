@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from fabricmap.backends.store import open_store
-from fabricmap.pipeline.ledger import Ledger
+from fabricmap.pipeline.records import RecordStore
 from tests.rigs import wait_for
 from tests.samples import model
 from tests.serving import running_serve
@@ -119,23 +119,23 @@ def test_its_site_reads_and_writes_the_same_store(tmp_path, write, fabricmap):
     settings = {"requestAggregationDelay": "100ms", "schedule": "1s", "maxAge": "5m"}
     settings |= {"store": str(store), "http": {"port": 0}}
     config = write("config.yaml", {"sources": sources, "targets": targets, **settings})
-    ledger = Ledger(open_store(str(store)))
+    records = RecordStore(open_store(str(store)))
 
     with running_serve("serve", "-c", config, "--site=lab", env=release.env) as old:
         for seq in (1, 2):
             wire(str(seq))
-            wait_for(lambda n=seq: len(ledger.head("hall").history) == n, "its discovery")
+            wait_for(lambda n=seq: len(records.head("hall").history) == n, "its discovery")
             today("apply")
             assert has("fed", f"hall{seq}")
-            wait_for(lambda n=seq: ledger.state("pulled").seq == n, "its publication")
+            wait_for(lambda n=seq: records.state("pulled").seq == n, "its publication")
             assert has("pulled", f"cloud{seq}")
         today("status", "--check")
         today("rollback")
         assert has("fed", "hall1")
-        wait_for(lambda: ledger.state("pulled").seq == 1, "it to follow today's pin")
+        wait_for(lambda: records.state("pulled").seq == 1, "it to follow today's pin")
         assert has("pulled", "cloud1")
         today("unpublish", "--target=pulled")
-        wait_for(lambda: ledger.state("pulled").withdrawn, "it to unpublish")
+        wait_for(lambda: records.state("pulled").withdrawn, "it to unpublish")
         assert not (tmp_path / "pulled.json").exists()
         assert "corrupt" not in old.log_text()
 
@@ -146,6 +146,6 @@ def test_its_site_reads_and_writes_the_same_store(tmp_path, write, fabricmap):
     release.run("unpublish", "--release", "-c", config)
     # The site is upgraded, and finds nothing to change.
     release.run("apply", "--site=lab", "-c", config)
-    published = ledger.publications()
+    published = records.publications()
     assert "No changes" in today("apply", "--site=lab") and "No changes" in today("apply")
-    assert has("fed", "hall2") and has("pulled", "cloud2") and ledger.publications() == published
+    assert has("fed", "hall2") and has("pulled", "cloud2") and records.publications() == published

@@ -9,24 +9,53 @@ from importlib.resources import files
 from flask import Flask, Response, abort, g, request
 from werkzeug.exceptions import HTTPException
 
-from fabricmap.api import access, answers
+from fabricmap.api import access
 from fabricmap.api.metrics import Metrics
 from fabricmap.config import Source
-from fabricmap.config.request import Work, parse_request, resolve
-from fabricmap.errors import BadInput, FabricmapError
+from fabricmap.config.allow import NotAllowed
+from fabricmap.config.request import SharedDestination, Work, parse_request, resolve
+from fabricmap.errors import BadInput, FabricmapError, Transient
 from fabricmap.graph import codec
 from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.text import decode_text
 from fabricmap.limits import MAX_REQUEST_BYTES
-from fabricmap.pipeline.ledger import request_key
-from fabricmap.pipeline.records import Asked, Head, Version
-from fabricmap.pipeline.requests import result_of
+from fabricmap.pipeline.records import Asked, Head, Version, request_key
+from fabricmap.pipeline.requests import Result, TooMany, result_of
 from fabricmap.pipeline.service import Pipeline
 from fabricmap.pipeline.status import timestamp
 from fabricmap.providers.model import ModelParams
-from fabricmap.reports.archive import Archive
+from fabricmap.reports.archive import Archive, NotFound
 from fabricmap.reports.page import render_page
 from fabricmap.reports.picture import stored_picture
+
+_OF_RESULT = {"pending": 202, "done": 200, "held": 409, "input": 400, "transient": 502}
+_OF_ERROR = (
+    (NotFound, 404),
+    (NotAllowed, 403),
+    (SharedDestination, 409),
+    (BadInput, 400),
+    (TooMany, 429),
+    (Transient, 503),
+)
+
+
+def plain(text: str, status: int = 200) -> Response:
+    return Response(text.encode(errors="backslashreplace"), status, mimetype="text/plain")
+
+
+def answer_for_result(result: Result) -> Response:
+    if result.kind == "done":
+        return plain(result.text)
+    return plain(f"{result.text or 'pending'}\n", _OF_RESULT.get(result.kind, 500))
+
+
+def answer_for_error(error: FabricmapError) -> Response:
+    status = next((status for kind, status in _OF_ERROR if isinstance(error, kind)), 500)
+    answer = plain(f"{error}\n", status)
+    if isinstance(error, Transient):
+        answer.headers["Retry-After"] = "15"
+    return answer
+
 
 _OPEN_PATHS = ("/healthz", "/metrics")
 
@@ -49,7 +78,7 @@ def create_app(
             if not (pipeline.deployed or (token and access.is_bearer(authorization))):
                 _refuse_other_sites()
             return None
-        refusal = answers.plain("send the API token as `Authorization: Bearer TOKEN`\n", 401)
+        refusal = plain("send the API token as `Authorization: Bearer TOKEN`\n", 401)
         refusal.headers.add("WWW-Authenticate", "Bearer")
         refusal.headers.add("WWW-Authenticate", 'Basic realm="fabricmap"')
         return refusal
@@ -66,11 +95,11 @@ def create_app(
     def refuse(error: FabricmapError) -> Response:
         if isinstance(error, BadInput):
             routes.metrics.refused(type(error).__name__)
-        return answers.for_error(error)
+        return answer_for_error(error)
 
     @app.errorhandler(HTTPException)
     def as_text(error: HTTPException) -> Response:
-        answer = answers.plain(f"{error.description}\n", error.code or 500)
+        answer = plain(f"{error.description}\n", error.code or 500)
         answer.headers.extend(header for header in error.get_headers() if header[0] == "Allow")
         return answer
 
@@ -81,7 +110,7 @@ def create_app(
     app.get("/v1/graph")(routes.graph)
     app.get("/v1/page")(routes.page)
     app.get("/v1/openapi.yaml")(routes.openapi)
-    app.get("/healthz", endpoint="healthz")(lambda: answers.plain("OK\n"))
+    app.get("/healthz", endpoint="healthz")(lambda: plain("OK\n"))
     app.get("/metrics")(routes.metrics.expose)
     return app
 
@@ -106,10 +135,8 @@ class _Routes:
         work = self._work()
         faked = _faked(work.sources)
         if faked and faked.generate_response_code != 202:
-            return answers.plain(f"{faked.error_message}\n", faked.generate_response_code)
-        return answers.plain(
-            self.pipeline.submit(work, force=request.args.get("force") == "true"), 202
-        )
+            return plain(f"{faked.error_message}\n", faked.generate_response_code)
+        return plain(self.pipeline.submit(work, force=request.args.get("force") == "true"), 202)
 
     def lookup(self) -> Response:
         return self._result(self._work().key)
@@ -129,7 +156,7 @@ class _Routes:
 
     def graph(self) -> Response:
         archive, name, head, version = self._graph()
-        document = codec.encode(archive.ledger.graph_or_equal(name, version))
+        document = codec.encode(archive.records.graph_or_equal(name, version))
         if version == head.current:
             document["findings"] = [finding._asdict() for finding in head.findings]
         observed_at = timestamp(head.observed_at if version == head.current else version.at)
@@ -149,7 +176,7 @@ class _Routes:
 
     def _result(self, key: str) -> Response:
         well_formed = re.fullmatch("[0-9a-f]{32}", key)
-        asked = self.pipeline.ledger.read(request_key(key), Asked) if well_formed else None
+        asked = self.pipeline.records.read(request_key(key), Asked) if well_formed else None
         if asked is None:
             abort(404, "no such request")
         configured = self.pipeline.config.sources
@@ -157,11 +184,11 @@ class _Routes:
             asked.sources or {n: s for n, s in configured.items() if n in asked.providers}
         )
         if faked and faked.topology_response_code != 200:
-            return answers.plain(f"{faked.error_message}\n", faked.topology_response_code)
-        return answers.for_result(result_of(self.pipeline, asked))
+            return plain(f"{faked.error_message}\n", faked.topology_response_code)
+        return answer_for_result(result_of(self.pipeline, asked))
 
     def _graph(self) -> tuple[Archive, str, Head, Version]:
-        archive = Archive(self.pipeline.config, self.pipeline.ledger, self.pipeline.clock())
+        archive = Archive(self.pipeline.config, self.pipeline.records, self.pipeline.clock())
         name, head = archive.source(request.args.get("source"))
         return archive, name, head, archive.version(head, request.args.get("at"))
 

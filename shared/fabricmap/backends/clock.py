@@ -1,9 +1,29 @@
-"""Time, passed in so that a simulation can own it."""
+"""Time: a clock that a simulation can own, deadlines, and a limit for calls that have none."""
 
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
 
 from fabricmap.errors import OutOfTime
+
+T = TypeVar("T")
+
+
+def within(seconds: float, work: Callable[[], T]) -> T:
+    """Raises TimeoutError, and leaves the work to end by itself."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result(seconds)
+
 
 Clock = Callable[[], float]
 WORST_SKEW = 60  # seconds; a stored time further ahead came from a wrong clock, and proves nothing

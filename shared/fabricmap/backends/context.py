@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from fabricmap.backends.clock import Deadline
-from fabricmap.backends.cluster.params import NodeMetadata
+from fabricmap.backends.kubernetes.params import NodeMetadata
 
 
 @dataclass(frozen=True)

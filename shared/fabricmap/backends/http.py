@@ -12,8 +12,7 @@ import urllib3
 from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError, NewConnectionError, SSLError
 
 from fabricmap import __version__
-from fabricmap.backends.bounded import within
-from fabricmap.backends.clock import Deadline
+from fabricmap.backends.clock import Deadline, within
 from fabricmap.backends.urls import check_url
 from fabricmap.errors import BadInput, OutOfTime, Permanent, Transient
 from fabricmap.limits import MAX_INPUT_BYTES

@@ -7,11 +7,10 @@ from fabricmap.cli import options, remote, terminal
 from fabricmap.cli.outcomes import Report
 from fabricmap.config.request import refuse_conflicts
 from fabricmap.errors import Permanent
-from fabricmap.pipeline import orders
-from fabricmap.pipeline.direct import discover_now, force_elsewhere, runtime_for
-from fabricmap.pipeline.ledger import target_key
+from fabricmap.pipeline import overrides
+from fabricmap.pipeline.foreground import discover_now, force_elsewhere, runtime_for
 from fabricmap.pipeline.provenance import request_origin
-from fabricmap.pipeline.records import Spec
+from fabricmap.pipeline.records import Spec, target_key
 from fabricmap.pipeline.runtime import Runtime
 
 
@@ -42,7 +41,7 @@ def run(args: Namespace) -> int:
                 discover_now(runtime, source, args.force)
             if args.force:
                 _force_scan_elsewhere(runtime, source, list(targets))
-            terminal.tell_findings(runtime.ledger.head(source).findings)
+            terminal.tell_findings(runtime.records.head(source).findings)
             for name, target in targets.items():
                 with report.attempt([name]):
                     if name not in config.targets:  # so that `rollback` and the rest can find it
@@ -52,11 +51,13 @@ def run(args: Namespace) -> int:
                             folder=str(Path.cwd()),
                             origin=request_origin(runtime, target),
                         )
-                        runtime.ledger.put(target_key(name, "spec"), spec)
+                        runtime.records.put(target_key(name, "spec"), spec)
                     if args.force:
                         here = target.run_on == runtime.site
-                        orders.address(runtime.ledger, runtime.config, name, published_here=here)
-                        orders.force(runtime.ledger, name, asked)
+                        overrides.address(
+                            runtime.records, runtime.config, name, published_here=here
+                        )
+                        overrides.force(runtime.records, name, asked)
                     if target.run_on == runtime.site:
                         report.publish(runtime, name)
                     else:

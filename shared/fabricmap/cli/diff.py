@@ -31,8 +31,8 @@ def run(args: Namespace) -> int:
     else:
         origin, before = source, archive.version(head, args.before)
     old, new = (
-        archive.ledger.graph_or_equal(origin, before),
-        archive.ledger.graph_or_equal(source, after),
+        archive.records.graph_or_equal(origin, before),
+        archive.records.graph_or_equal(source, after),
     )
     names = archive.node_names(origin, before) | archive.node_names(source, after)
     differences = diff(old, new, names)

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from fabricmap.cli import options, stored, subject
-from fabricmap.cli.changes import count
+from fabricmap.cli.outcomes import count
 from fabricmap.cli.terminal import say, say_json
 from fabricmap.engines.base import Workload
 from fabricmap.errors import BadInput
@@ -77,7 +77,7 @@ def _graph(archive: Archive, found: subject.Map) -> dict[str, Any]:
     if not (publication and publication.version and moment):
         return {"digest": codec.digest(found.graph), "age": 0}
     # Only the last observation of a graph is kept, beside the one that was published.
-    state = archive.ledger.state(found.target)
+    state = archive.records.state(found.target)
     latest = state.observed_at if state.digest == publication.version.digest else None
     observed = latest if latest and latest <= moment else publication.observed_at or publication.at
     return {

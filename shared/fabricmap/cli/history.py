@@ -5,10 +5,10 @@ from collections import Counter
 from typing import Any
 
 from fabricmap.cli import options, stored
-from fabricmap.cli.changes import count
+from fabricmap.cli.outcomes import count
 from fabricmap.cli.terminal import progress, say, say_json
 from fabricmap.graph.diff import diff
-from fabricmap.pipeline.ledger import Corrupt
+from fabricmap.pipeline.records import Corrupt
 from fabricmap.pipeline.status import timestamp
 
 
@@ -34,7 +34,7 @@ def run(args: Namespace) -> int:
             entry |= {"changes": None, "published_to": targets}
             entries.append(entry)
             try:
-                graph = archive.ledger.graph_or_equal(source, version)
+                graph = archive.records.graph_or_equal(source, version)
             except Corrupt as error:
                 entry["error"] = str(error)
                 continue

@@ -5,16 +5,19 @@ import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from fabricmap.backends.cluster.api import Object
-from fabricmap.backends.cluster.nodes import HOSTNAME_LABEL, INSTANCE_ANNOTATION, REGION_ANNOTATION
 from fabricmap.backends.context import Context
+from fabricmap.backends.kubernetes.api import Object
+from fabricmap.backends.kubernetes.nodes import (
+    HOSTNAME_LABEL,
+    INSTANCE_ANNOTATION,
+    REGION_ANNOTATION,
+)
 from fabricmap.cli import terminal
 from fabricmap.errors import BadInput
 from fabricmap.graph import Instance
 from fabricmap.graph.names import is_label_key, is_label_value, is_object_name
 from fabricmap.providers.base import Scope
-from fabricmap.providers.model import ModelParams, ModelProvider
-from fabricmap.providers.model.parser import DOMAIN, SUBDOMAIN
+from fabricmap.providers.model import DOMAIN, SUBDOMAIN, ModelParams, ModelProvider
 
 _FAKE = {"kwok.x-k8s.io/node": "fake"}
 _CAPACITY = {"cpu": "96", "memory": "1024Gi", "pods": "110", "ephemeral-storage": "10Gi"}

@@ -1,23 +1,54 @@
 """Runs a step for each target and reports it. One target's failure stops no other."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from fabricmap.cli import terminal
-from fabricmap.cli.changes import count, say_changes, tally
+from fabricmap.cli.terminal import say
 from fabricmap.engines.base import Change
 from fabricmap.errors import BadInput, FabricmapError
-from fabricmap.pipeline.direct import publish_now
+from fabricmap.graph.hostlist import abbreviate
+from fabricmap.pipeline.foreground import publish_now
 from fabricmap.pipeline.reconcile import Assessment
-from fabricmap.pipeline.records import Order
+from fabricmap.pipeline.records import Override
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.takeover import starting_point
 
+_MARKS = {"add": ("+", "green"), "change": ("~", "yellow"), "remove": ("-", "red")}
+_MOST_GROUPS = 12  # for each action and kind
 
-def _order(runtime: Runtime, name: str) -> Order:
+
+def say_changes(changes: Sequence[Change]) -> None:
+    groups: dict[tuple[str, str], dict[tuple[str, str], list[str]]] = defaultdict(dict)
+    for change in changes:
+        alike = groups[change.action, change.kind]
+        alike.setdefault((change.before, change.after), []).append(change.name)
+    for (action, kind), alike in sorted(groups.items()):
+        mark, colour = _MARKS[action]
+        for (before, after), names in list(alike.items())[:_MOST_GROUPS]:
+            what = kind if len(names) == 1 else count(len(names), kind)
+            detail = f"{before} -> {after}" if before and after else before or after
+            say(f"  {mark} {what} {abbreviate(names, 100)}{': ' if detail else ''}{detail}", colour)
+        if rest := sum(map(len, list(alike.values())[_MOST_GROUPS:])):
+            say(f"  {mark} and {count(rest, f'more {kind}')} (--json lists all)", colour)
+
+
+def tally(changes: Sequence[Change], words: tuple[str, str, str]) -> str:
+    """`2 to add, 0 to change, 1 to remove`"""
+    counts: Counter[str] = Counter(change.action for change in changes)
+    return ", ".join(f"{counts[a]:,} {word}" for a, word in zip(_MARKS, words, strict=True))
+
+
+def count(number: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def _order(runtime: Runtime, name: str) -> Override:
     target = runtime.config.targets[name]
-    return starting_point(runtime, name, target, runtime.ledger.state(name)).order
+    return starting_point(runtime, name, target, runtime.records.state(name)).order
 
 
 def tell_pin(runtime: Runtime, name: str) -> None:

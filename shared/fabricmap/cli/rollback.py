@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from fabricmap.cli import orders, stored, terminal
+from fabricmap.cli import overriding, stored, terminal
 from fabricmap.errors import BadInput
-from fabricmap.pipeline import orders as order
+from fabricmap.pipeline import overrides
 from fabricmap.pipeline.records import Version
 from fabricmap.reports.archive import Archive, NotFound
 from fabricmap.reports.undo import Undo
@@ -12,15 +12,15 @@ from fabricmap.reports.undo import Undo
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("graph", nargs="?", help=f"{stored.GRAPH_HELP} (the one before)")
-    orders.add_arguments(parser)
+    overriding.add_arguments(parser)
 
 
 def run(args: Namespace) -> int:
     if args.release and args.graph:
         raise BadInput("--release takes no graph")
     archive = stored.archive_of(args)
-    ledger = archive.ledger
-    destinations = orders.prepare(args, archive, archive.targets(args.target))
+    records = archive.records
+    destinations = overriding.prepare(args, archive, archive.targets(args.target))
     # Every graph is found before any order is written.
     pins = {} if args.release else _pins(archive, destinations, args)
     names = list(pins or destinations)
@@ -29,10 +29,10 @@ def run(args: Namespace) -> int:
     force = archive.now if args.force else 0
     for name in names:
         if args.release:
-            order.unpin(ledger, name, force)
+            overrides.unpin(records, name, force)
         else:
-            order.pin(ledger, name, *pins[name], force)
-    return orders.carry_out(args, archive, names)
+            overrides.pin(records, name, *pins[name], force)
+    return overriding.carry_out(args, archive, names)
 
 
 def _pins(

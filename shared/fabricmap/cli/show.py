@@ -9,8 +9,7 @@ from fabricmap.errors import BadInput
 from fabricmap.graph import codec
 from fabricmap.limits import MAX_TIERS
 from fabricmap.reports.page import render_page
-from fabricmap.reports.picture import Picture, stored_picture
-from fabricmap.reports.tree import tree_lines
+from fabricmap.reports.picture import Picture, stored_picture, tree_lines
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -51,7 +50,7 @@ def _picture(args: Namespace) -> Picture:
     workload, found = subject.find(args, archive)
     if found.publication and found.publication.version:
         source, version = found.publication.source, found.publication.version
-        picture = stored_picture(archive, source, archive.ledger.head(source), version)
+        picture = stored_picture(archive, source, archive.records.head(source), version)
     else:
         picture = Picture(args.provider, found.graph, f"graph {codec.digest(found.graph)[:12]}")
     names = {**picture.node_names, **{each.id: node for node, each in found.places.items()}}

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 
 from fabricmap.cli import options, remote, stored
-from fabricmap.cli.changes import count
+from fabricmap.cli.outcomes import count
 from fabricmap.cli.terminal import say, say_json
 from fabricmap.errors import BadInput, Permanent, unknown
 from fabricmap.graph.join import unplaced_findings
@@ -40,7 +40,7 @@ def run(args: Namespace) -> int:
 def _from_store(args: Namespace) -> list[Status]:
     archive = stored.archive_of(args)
     names = archive.targets(args.target)
-    return [status_of(archive.config, archive.ledger, name, archive.now) for name in names]
+    return [status_of(archive.config, archive.records, name, archive.now) for name in names]
 
 
 def _from_remote(args: Namespace) -> list[Status]:

@@ -11,8 +11,8 @@ from fabricmap.graph import Graph, Instance
 from fabricmap.graph.hostlist import abbreviate, expand
 from fabricmap.graph.join import join
 from fabricmap.pipeline.records import Publication
+from fabricmap.pipeline.sources import read_source
 from fabricmap.pipeline.status import timestamp
-from fabricmap.pipeline.survey import survey
 from fabricmap.reports.archive import Archive, NotFound, parse_moment
 
 _CLOCK_SKEW = 60
@@ -47,7 +47,7 @@ def _surveyed_map(args: Namespace, archive: Archive) -> Map:
     request = Request.parse({"provider": {"name": args.provider, "params": params}})
     name, source, _ = resolve_source(archive.config, request)
     with terminal.progress("discovering"):
-        graph = survey(source, archive.config.context(name), archive.config.page_size)
+        graph = read_source(source, archive.config.context(name), archive.config.page_size)
     return Map(graph, join(graph, None).matched)
 
 
@@ -70,10 +70,10 @@ def find(args: Namespace, archive: Archive) -> tuple[Workload, Map]:
     publication = archive.publication(target, moment)
     if publication.version is None:
         raise NotFound(f"target {target} was unpublished at {timestamp(publication.at)}")
-    graph = archive.ledger.graph_or_equal(publication.source, publication.version)
+    graph = archive.records.graph_or_equal(publication.source, publication.version)
     places = {n: graph.by_id[id_] for n, id_ in publication.nodes.items() if id_ in graph.by_id}
     found = Map(graph, places, target, publication, moment)
-    unplaced = set(archive.ledger.state(target).unplaced)
+    unplaced = set(archive.records.state(target).unplaced)
     return workload or Workload(_known(args.nodes, found, unplaced)), found
 
 
@@ -99,7 +99,7 @@ def _target(args: Namespace, archive: Archive) -> str:
             f"--{kind} needs the configuration (-c) of a target whose scheduler has those. "
             f"Targets: {', '.join(names)}"
         )
-    fitting = [name for name in fitting if archive.ledger.publications(name)] or fitting
+    fitting = [name for name in fitting if archive.records.publications(name)] or fitting
     if len(fitting) > 1:
         raise BadInput(f"choose one with --target: {', '.join(fitting)}")
     return fitting[0]

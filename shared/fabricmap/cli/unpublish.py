@@ -2,22 +2,22 @@
 
 from argparse import ArgumentParser, Namespace
 
-from fabricmap.cli import orders, stored, terminal
-from fabricmap.pipeline.orders import resume, suspend
+from fabricmap.cli import overriding, stored, terminal
+from fabricmap.pipeline.overrides import resume, suspend
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    orders.add_arguments(parser)
+    overriding.add_arguments(parser)
 
 
 def run(args: Namespace) -> int:
     archive = stored.archive_of(args)
-    names = list(orders.prepare(args, archive, archive.targets(args.target)))
+    names = list(overriding.prepare(args, archive, archive.targets(args.target)))
     force = archive.now if args.force else 0
     for name in names:
         if args.release:
-            resume(archive.ledger, name, force)
+            resume(archive.records, name, force)
         else:
-            suspend(archive.ledger, name, archive.now, force)
+            suspend(archive.records, name, archive.now, force)
             terminal.tell(f"{name} is suspended until `fabricmap unpublish --release`")
-    return orders.carry_out(args, archive, names)
+    return overriding.carry_out(args, archive, names)

@@ -22,7 +22,7 @@ _REACHES = (Need.READ, Need.WRITE, Need.HOST, Need.CLUSTER, Need.SECRET)
 _SLURM_FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/opt/slurm/etc", "/usr/local/etc")
 
 
-class Forbidden(BadInput):
+class NotAllowed(BadInput):
     """A request names a file, host, cluster or secret that the configuration does not allow."""
 
 
@@ -30,7 +30,7 @@ def check_allowed(config: Config, work: Work) -> None:
     for name, source in work.sources.items():
         if name not in config.sources:
             if source.credentials not in (None, stored_credentials(config, source)):
-                raise Forbidden("the configuration keeps no such credentials for this provider")
+                raise NotAllowed("the configuration keeps no such credentials for this provider")
             same = [s for s in config.sources.values() if s.provider == source.provider]
             applies = config.provider in (None, source.provider)
             _check(config, source, same, config.provider_params if applies else {})
@@ -83,7 +83,7 @@ def _check(
             continue
         if value not in own_text and (need, value) in inherited():
             continue
-        raise Forbidden(
+        raise NotAllowed(
             f"the configuration does not allow requests to name {value[:300]!r}. To allow it, add:"
             f"\nallow: {{{need.value}: [{json.dumps(value[:300])}]}}"
         )

@@ -2,16 +2,55 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from fabricmap.backends.clock import Deadline
-from fabricmap.backends.cluster.params import NodeMetadata
 from fabricmap.backends.context import Context
+from fabricmap.backends.kubernetes.params import (
+    ClusterParams,
+    Namespace,
+    NodeMetadata,
+    NodeSelector,
+    PodSelector,
+)
 from fabricmap.config.specs import Name, Source, Target
-from fabricmap.config.watch import Watch
 from fabricmap.inputs.params import Duration, Need, Params
+
+
+class Watch(Params):
+    """Which changes in a Kubernetes cluster start a refresh. `false` watches nothing."""
+
+    implied: bool = Field(
+        True, description="Watch the nodes and pods that the sources and targets depend on."
+    )
+    node_selector: NodeSelector | None = Field(
+        None, description="Also refresh everything when such a node comes or goes; `{}` is any."
+    )
+    pod_selector: PodSelector | None = Field(
+        None, description="Also refresh everything when such a pod becomes ready, or ceases to be."
+    )
+    namespace: Namespace | None = Field(None, description="Of those pods; by default any.")
+    cluster: ClusterParams = Field(
+        default_factory=ClusterParams, description="Of those nodes and pods."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _on_or_off(cls, data: Any) -> Any:
+        if not isinstance(data, bool | dict | cls):
+            raise ValueError("should be true, false, or a mapping such as {nodeSelector: {...}}")
+        return {"implied": data} if isinstance(data, bool) else data
+
+    @model_validator(mode="after")
+    def _selects_some(self) -> Self:
+        if self.pod_selector and not self.pod_selector.text:
+            raise ValueError("podSelector is empty, so every pod would start a refresh")
+        if self.namespace and not self.pod_selector:
+            raise ValueError("namespace needs podSelector")
+        return self
+
 
 _LEASE_MARGIN = 60
 _LONGEST_SLOT = 600
@@ -143,7 +182,7 @@ class Config(Params):
 
     def functions(self) -> dict[tuple[str, str], set[tuple[Need, str]]]:
         """The functions that a cloud deploys, by step and provider or engine, with their needs."""
-        from fabricmap.engines.levels.params import LevelsParams
+        from fabricmap.engines.kubernetes.levels import LevelsParams
 
         needs: dict[tuple[str, str], set[tuple[Need, str]]] = {}
         for source in (*self.sources.values(), self.default_source()):

@@ -19,7 +19,7 @@ TEXT_TARGET = "text-"  # starts the name of a request's target that writes nowhe
 REQUEST_SOURCE = "request-"
 
 
-class Conflict(BadInput):
+class SharedDestination(BadInput):
     """A request would overwrite a configured target's destination with something else."""
 
 
@@ -109,13 +109,13 @@ def refuse_conflicts(config: Config, work: Work) -> None:
             continue
         for other, configured in config.targets.items():
             if configured.destination == target.destination:
-                raise Conflict(
+                raise SharedDestination(
                     f"the configured target {other} writes to {target.destination} with other "
                     "parameters or another source; send an empty request to refresh it"
                 )
             writes = None if configured.observe_only else configured.destination
             if writes and writes == target.rival_destination:
-                raise Conflict(
+                raise SharedDestination(
                     f"the configured target {other} writes to {writes}, and the scheduler reads "
                     f"only one of that and {target.destination}; change that target, or send an "
                     "empty request to refresh it"

@@ -13,8 +13,7 @@ from fabricmap.engines.base import Engine, EngineParams
 from fabricmap.errors import BadInput
 from fabricmap.graph.codec import canonical_json
 from fabricmap.graph.hostlist import expand
-from fabricmap.inputs.hosts import HostList
-from fabricmap.inputs.params import Duration, Need, Needs, Params, Place, fault_at
+from fabricmap.inputs.params import Duration, HostList, Need, Needs, Params, Place, fault_at
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_NAME_LENGTH
 from fabricmap.providers.base import Provider, ProviderParams

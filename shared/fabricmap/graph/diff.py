@@ -5,7 +5,16 @@ from typing import Literal, NamedTuple
 
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.model import Graph, Instance
-from fabricmap.graph.places import describe_place
+
+
+def describe_place(switches: list[str], domain: str | None, subdomain: str | None) -> str:
+    """`leaf1 < spine1, domain nvl1`"""
+    parts = (
+        " < ".join(switches),
+        domain and f"domain {domain}",
+        subdomain and f"sub-domain {subdomain}",
+    )
+    return ", ".join(filter(None, parts))
 
 
 class Difference(NamedTuple):

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     GetCoreSchemaHandler,
@@ -17,9 +18,23 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from fabricmap.errors import BadInput, unknown
+from fabricmap.graph.hostlist import count_hosts
 from fabricmap.inputs.documents import line_of
 from fabricmap.inputs.durations import parse_duration
 from fabricmap.inputs.text import Text, printable
+
+
+def check_host_list(hosts: str) -> str:
+    """Raises ValueError, for pydantic to place."""
+    try:
+        count_hosts(hosts)
+    except BadInput as error:
+        raise ValueError(str(error)) from None
+    return hosts
+
+
+HostList = Annotated[str, AfterValidator(check_host_list)]
+
 
 Place = Sequence[str | int]
 

@@ -15,12 +15,11 @@ from fabricmap.graph import Graph, codec
 from fabricmap.pipeline import logs, provenance, renames, retention
 from fabricmap.pipeline.grace import Settled, settle
 from fabricmap.pipeline.lease import Lease, leased
-from fabricmap.pipeline.ledger import Corrupt, head_key, request_key
-from fabricmap.pipeline.partial import LastScan, Switches, predecessor
+from fabricmap.pipeline.partial_scans import LastScan, Switches, predecessor
 from fabricmap.pipeline.pending import Marker, finish, waiting
-from fabricmap.pipeline.records import Asked, Failure, Head, Version
+from fabricmap.pipeline.records import Asked, Corrupt, Failure, Head, Version, head_key, request_key
 from fabricmap.pipeline.runtime import Runtime
-from fabricmap.pipeline.survey import refuse_lost_topology, survey
+from fabricmap.pipeline.sources import read_source, refuse_lost_topology
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +44,7 @@ def discover(
         return
     fed = {each: t.engine for each, t in runtime.config.targets.items() if t.source == name}
     requested = _requested(runtime, markers, requests)
-    head = _own(runtime, name, runtime.ledger.head(name))
+    head = _own(runtime, name, runtime.records.head(name))
     if not force and _is_done(runtime, head, due, markers):
         _wake(runtime, requested)  # a request may have just missed it
         return
@@ -59,7 +58,7 @@ def discover(
         try:
             if source.provider_class.cabled and not force:
                 force = _is_forced(runtime, markers, lease.record)
-            seen = look(runtime, name, source, lease.record, deadline, fed | requested, force)
+            seen = next_graph(runtime, name, source, lease.record, deadline, fed | requested, force)
         except Exception as caught:
             error = logs.expected(caught)
             lease.update(failure=Failure.of(error, began, lease.record.failure))
@@ -81,13 +80,13 @@ def read_requests(runtime: Runtime, markers: list[Marker]) -> list[Asked]:
     own = (m for m in markers if m.source not in config.sources or m.target not in config.targets)
     for key in sorted({marker.request for marker in own}):
         try:
-            requests.append(runtime.ledger.read(request_key(key), Asked))
+            requests.append(runtime.records.read(request_key(key), Asked))
         except Permanent as error:
             log.error("%s", error)
     return list(filter(None, requests))
 
 
-def look(
+def next_graph(
     runtime: Runtime,
     name: str,
     source: Source,
@@ -120,10 +119,10 @@ def look(
             scanned, graph = latest, newest  # as after an edit that was taken back
         if not provenance.is_own_discovery(config, name, scanned):
             scanned = scanned.model_copy(update={"identity": ""})  # it may be of another fabric
-        past = (scanned, graph) if scanned.current else predecessor(runtime.ledger, targets)
+        past = (scanned, graph) if scanned.current else predecessor(runtime.records, targets)
         last = LastScan(source, *past, began)
     context = config.context(name, deadline)
-    found = survey(source, context, config.page_size, inline, last.known if last else None)
+    found = read_source(source, context, config.page_size, inline, last.known if last else None)
     if previous is not None:
         refuse_lost_topology(found, previous)
     switches = last.weigh(found, began, force) if last else Switches([], {})
@@ -138,7 +137,7 @@ def look(
 
 def _stored_graph(runtime: Runtime, name: str, version: Version | None) -> Graph | None:
     try:
-        return runtime.ledger.graph(name, version) if version else None
+        return runtime.records.graph(name, version) if version else None
     except Corrupt as error:
         log.warning("%s; a new graph takes its place", error)
         return None
@@ -161,7 +160,7 @@ def _is_forced(runtime: Runtime, markers: list[Marker], head: Head) -> bool:
     for marker in markers:
         if marker.due > head.covered:
             with suppress(Permanent):  # an unreadable request holds up nothing else
-                asked = runtime.ledger.read(request_key(marker.request), Asked)
+                asked = runtime.records.read(request_key(marker.request), Asked)
                 if asked and asked.forced == marker.due:
                     return True
     return False
@@ -192,7 +191,7 @@ def _move_head(
         # With a deleted head, numbering goes on from the graphs that are left.
         last = head.current.seq if head.current else retention.last_seq(runtime, name)
         version = Version(seq=last + 1, digest=digest, at=began, instances=len(graph.instances))
-        runtime.ledger.add_graph(name, version, graph)
+        runtime.records.add_graph(name, version, graph)
         history = retention.kept_history(runtime, name, [*history, version])
         others = provenance.heads_aside(runtime, name, head).values()
         latest = {v for each in others for v in each.history if v in head.history}

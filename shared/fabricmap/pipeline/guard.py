@@ -13,8 +13,15 @@ from fabricmap.engines.base import Grouping, Output, Plan, State
 from fabricmap.graph import Graph
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.join import Node
-from fabricmap.pipeline.ledger import Corrupt, Ledger
-from fabricmap.pipeline.records import GuardMemory, Loss, Order, Publication, TargetState
+from fabricmap.pipeline.records import (
+    Corrupt,
+    GuardMemory,
+    Loss,
+    Override,
+    Publication,
+    RecordStore,
+    TargetState,
+)
 
 DAY = 86400
 _REMEDY = "If that is right, run `fabricmap apply --force`"
@@ -82,16 +89,16 @@ class Past:
 
 
 def recall(
-    ledger: Ledger, name: str, identity: str, state: TargetState, order: Order, now: float
+    records: RecordStore, name: str, identity: str, state: TargetState, order: Override, now: float
 ) -> Past:
     """A change of the target's parameters starts the day afresh."""
     if state.guard is None or state.guard.target != identity:
         return Past(GuardMemory(target=identity), now, rolled_back=bool(order.pin))
 
     def read_published() -> Mapping[str, str] | None:
-        keys = [each.key for each in ledger.publications(name) if each.number == state.publication]
+        keys = [each.key for each in records.publications(name) if each.number == state.publication]
         with suppress(Corrupt):
-            last = ledger.read(keys[-1], Publication) if keys else None
+            last = records.read(keys[-1], Publication) if keys else None
             return last.nodes if last and last.version else None
         return None
 

@@ -8,8 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from fabricmap.backends.store import KnowsProcesses
 from fabricmap.errors import FabricmapError, Transient
-from fabricmap.pipeline.ledger import decode, encode
-from fabricmap.pipeline.records import Holder, Leased
+from fabricmap.pipeline.records import Holder, Leased, decode, encode
 from fabricmap.pipeline.runtime import Runtime
 
 log = logging.getLogger(__name__)

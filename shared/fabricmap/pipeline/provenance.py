@@ -15,10 +15,10 @@ from fabricmap.config.specs import CABLED_GRACE, fingerprint
 from fabricmap.errors import BadInput, Transient
 from fabricmap.graph import Graph
 from fabricmap.inputs.params import Need
-from fabricmap.pipeline.records import Head, Order, Spec, TargetState, Version
+from fabricmap.pipeline.records import Head, Override, Spec, TargetState, Version
 from fabricmap.pipeline.runtime import Runtime
 
-Signed = TypeVar("Signed", Order, TargetState)
+Signed = TypeVar("Signed", Override, TargetState)
 _LOCAL_FILE = "file localhost:"
 _MOST_ASIDE = 8
 
@@ -88,13 +88,13 @@ def own_record(record: Signed, config: Config, target: Target) -> Signed:
 
 
 def own_records(
-    state: TargetState, order: Order, config: Config, target: Target
-) -> tuple[TargetState, Order]:
+    state: TargetState, order: Override, config: Config, target: Target
+) -> tuple[TargetState, Override]:
     """For a reader, which may be on another machine and so see another destination."""
     if state.aside and destination_of(config, target) in state.aside:
         state = own_record(state, config, target)
     if state.aside and order.destination not in ("", state.destination):
-        order = order.aside.get(state.destination, Order())
+        order = order.aside.get(state.destination, Override())
     return state, order
 
 
@@ -122,16 +122,18 @@ def is_same_cluster(previous: Graph, found: Graph) -> bool:
 
 def is_anothers_request(runtime: Runtime, spec: Spec) -> bool:
     """Whether it was sent to a configuration whose source of that name is another cluster."""
-    config, ledger, name = runtime.config, runtime.ledger, spec.target.source
+    config, records, name = runtime.config, runtime.records, spec.target.source
     if not spec.origin or spec.origin == origin_of(config, name):
         return False
-    head = ledger.head(name)
+    head = records.head(name)
     ours, theirs = own_head(config, name, head), _as_left_by(spec.origin, head)
     if theirs.origin != spec.origin or not is_own_discovery(config, name, ours):
         return True  # nothing shows that the two are one
     if ours.current is None or theirs.current is None or ours is theirs:
         return False
-    return not is_same_cluster(ledger.graph(name, theirs.current), ledger.graph(name, ours.current))
+    return not is_same_cluster(
+        records.graph(name, theirs.current), records.graph(name, ours.current)
+    )
 
 
 def request_origin(runtime: Runtime, target: Target) -> str:

@@ -15,11 +15,9 @@ from fabricmap.engines.base import Change, Plan
 from fabricmap.errors import FabricmapError, OutOfTime, Transient
 from fabricmap.graph import Finding, Graph
 from fabricmap.pipeline import logs, retention
-from fabricmap.pipeline.coverage import find_gaps
 from fabricmap.pipeline.guard import DAY, Past, recall
 from fabricmap.pipeline.lease import Busy, Lease, leased
-from fabricmap.pipeline.ledger import Corrupt, TooNew, target_key
-from fabricmap.pipeline.orders import is_forced, pinned_graph
+from fabricmap.pipeline.overrides import is_forced, pinned_graph
 from fabricmap.pipeline.pending import finish, pending
 from fabricmap.pipeline.provenance import (
     Foreign,
@@ -30,16 +28,19 @@ from fabricmap.pipeline.provenance import (
 )
 from fabricmap.pipeline.reconcile import Assessment, Owned, assess, assess_withdrawal, converge
 from fabricmap.pipeline.records import (
+    Corrupt,
     Failure,
     Head,
-    Order,
+    Override,
     Publication,
     Returned,
     Spec,
     TargetState,
+    TooNew,
+    target_key,
 )
 from fabricmap.pipeline.runtime import Runtime
-from fabricmap.pipeline.status import describe
+from fabricmap.pipeline.status import describe, find_gaps
 from fabricmap.pipeline.takeover import take_over
 
 log = logging.getLogger(__name__)
@@ -98,7 +99,7 @@ def publish(runtime: Runtime, name: str, seconds: float | None = None) -> Outcom
     return outcome
 
 
-def graph_for(name: str, order: Order, current: Graph | None) -> Graph | None:
+def graph_for(name: str, order: Override, current: Graph | None) -> Graph | None:
     """The pin's graph, or else the source's."""
     if order.pin:
         return pinned_graph(target_key(name, "order"), order.pin, current)
@@ -109,7 +110,7 @@ def _spec(runtime: Runtime, name: str) -> Spec | None:
     if target := runtime.config.targets.get(name):
         spec: Spec | None = Spec.model_construct(asked=0, target=target)
     else:
-        spec = runtime.ledger.read(target_key(name, "spec"), Spec)
+        spec = runtime.records.read(target_key(name, "spec"), Spec)
     is_here = spec and spec.target.run_on == runtime.site
     return spec if spec and is_here and not is_anothers_request(runtime, spec) else None
 
@@ -118,7 +119,7 @@ def _last_discovered(runtime: Runtime, last: Spec) -> Spec:
     """The latest request whose discovery has come, or else the last of all."""
     for spec in (last, *reversed(last.earlier)) if last.earlier else ():
         with suppress(Corrupt, TooNew):  # that request's own result tells it
-            if runtime.ledger.head(spec.target.source).observed_at >= spec.asked:
+            if runtime.records.head(spec.target.source).observed_at >= spec.asked:
                 return spec
     return last
 
@@ -130,7 +131,7 @@ class _Step:
         """It answers no request that is due after `until`."""
         self.runtime, self.name, self.lease = runtime, name, lease
         self.target, self.asked, self.until = spec.target, spec.asked, until
-        self.order, self.head = Order(), Head()
+        self.order, self.head = Override(), Head()
         self.engine: AnyEngine | None = None
         self.changes: dict[str, Any] = {}  # to the state, written with the release
         self.findings: tuple[Finding, ...] = ()
@@ -145,7 +146,7 @@ class _Step:
             self.findings = tuple(before.warnings)
         elif before.warnings:
             self.changes |= {"warnings": [], "warned_at": 0}
-        latest = runtime.ledger.head(target.source)
+        latest = runtime.records.head(target.source)
         head = head_for(runtime, name, target, latest, self.lease.record)
         if head is None and not (self.order.pin or self.order.suspended):
             raise Foreign(target.source, name, latest)
@@ -158,7 +159,7 @@ class _Step:
         head, state = self.head, self.lease.record
         if head.observed_at < self.asked and not self.order.pin:
             return None  # what an earlier request left of this source may be long out of date
-        current = self.runtime.ledger.current_graph(self.target.source, head)
+        current = self.runtime.records.current_graph(self.target.source, head)
         graph = graph_for(self.name, self.order, current)
         if graph is None:
             return None
@@ -168,10 +169,10 @@ class _Step:
             for_a_later_request = self.order.awaits > self.until
             forced = is_forced(self.order, state, self.runtime.clock()) and not for_a_later_request
             guard = None if forced else self.runtime.config.guard
-            ledger, now = self.runtime.ledger, self.runtime.clock()
-            past = recall(ledger, self.name, self.target.identity, state, self.order, now)
-            look = partial(assess, engine, graph, guard=guard, past=past)
-            outcome = self._converge(engine, look, past)
+            records, now = self.runtime.records, self.runtime.clock()
+            past = recall(records, self.name, self.target.identity, state, self.order, now)
+            assess_again = partial(assess, engine, graph, guard=guard, past=past)
+            outcome = self._converge(engine, assess_again, past)
         if min(head.observed_at, self.until) >= self.order.awaits:  # its discovery has come
             self.changes["forced"] = self.order.force
         outcome = replace(outcome, assessment=outcome.assessment.with_findings(self.findings))
@@ -205,15 +206,15 @@ class _Step:
                 log.warning("the status of %s was not posted: %s", self.name, error)
 
     def _converge(
-        self, engine: AnyEngine, look: "partial[Assessment]", past: Past | None = None
+        self, engine: AnyEngine, assess_again: "partial[Assessment]", past: Past | None = None
     ) -> Outcome:
         def remember(owned: Owned) -> None:
             if owned != self.lease.record.owned:
                 self.lease.update(owned=dict(owned))
 
         if self.target.observe_only:
-            return Outcome(look(self.lease.record.owned))
-        outcome = Outcome(*converge(engine, look, self.lease.record.owned, remember))
+            return Outcome(assess_again(self.lease.record.owned))
+        outcome = Outcome(*converge(engine, assess_again, self.lease.record.owned, remember))
         if not outcome.assessment.plan.hold:
             self.changes["owned"] = dict(outcome.assessment.plan.owned)
             self.changes["guard"] = past and past.memory
@@ -221,7 +222,7 @@ class _Step:
 
     def _return_text(self, engine: AnyEngine, graph: Graph) -> Outcome:
         output = engine.render(graph, engine.observe({}))
-        self.runtime.ledger.put(target_key(self.name, "output"), Returned(text=output.text))
+        self.runtime.records.put(target_key(self.name, "output"), Returned(text=output.text))
         return Outcome(Assessment(output, Plan()))
 
     def _withdraw(self, engine: AnyEngine) -> Outcome | None:
@@ -291,6 +292,6 @@ class _Step:
             # With a deleted state, numbering goes on from the publications that are left.
             last = max(each.publication for each in (state, *state.aside.values()))
             number = (last or retention.last_number(self.runtime, self.name)) + 1
-            self.runtime.ledger.add_publication(self.name, number, publication)
+            self.runtime.records.add_publication(self.name, number, publication)
             self.changes |= {"publication": number, "published": published, "published_at": now}
             retention.prune_publications(self.runtime, self.name)

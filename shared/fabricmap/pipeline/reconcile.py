@@ -68,14 +68,14 @@ def assess_withdrawal(engine: AnyEngine, owned: Owned, *, forced: bool = False) 
 
 def converge(
     engine: AnyEngine,
-    look: Callable[[Owned], Assessment],
+    assess_again: Callable[[Owned], Assessment],
     owned: Owned,
     remember: Callable[[Owned], None],
 ) -> tuple[Assessment, tuple[Change, ...]]:
-    """Applies until a fresh look finds nothing to do. Returns that look, and what was changed."""
+    """Applies until a fresh plan is empty. Returns that assessment, and what was changed."""
     applied: dict[Change, None] = {}
     for round_ in range(_ROUNDS + 1):
-        assessment = look(owned)
+        assessment = assess_again(owned)
         plan = assessment.plan
         if plan.hold or not plan.changes:
             return assessment, tuple(applied)

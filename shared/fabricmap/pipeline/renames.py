@@ -7,14 +7,13 @@ from fabricmap.config import Target
 from fabricmap.config.request import REQUEST_SOURCE
 from fabricmap.errors import Permanent
 from fabricmap.graph import Finding
-from fabricmap.pipeline.ledger import target_key
 from fabricmap.pipeline.provenance import (
     destination_of,
     is_own_discovery,
     origin_of,
     own_record,
 )
-from fabricmap.pipeline.records import Head, Order, TargetState
+from fabricmap.pipeline.records import Head, Override, TargetState, target_key
 from fabricmap.pipeline.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -27,11 +26,11 @@ def former_source(runtime: Runtime, name: str, head: Head) -> tuple[str, Head, l
     if name.startswith(REQUEST_SOURCE) or runtime.clock() - head.observed_at < config.max_age:
         return name, head, []
     latest, first = (name, head), head.current is None
-    for other in runtime.ledger.names("sources"):
+    for other in runtime.records.names("sources"):
         if other in config.sources or other.startswith(REQUEST_SOURCE):
             continue
         try:
-            theirs = runtime.ledger.head(other)
+            theirs = runtime.records.head(other)
         except Permanent:  # a site may read only what its configuration names
             if first:
                 findings.append(_unreadable("source", other, name, "its grace period has ended"))
@@ -49,7 +48,7 @@ def former_target(runtime: Runtime, name: str, state: TargetState) -> str:
     candidates = {}
     for other in _unconfigured_targets(runtime):
         with suppress(Permanent):  # `left_behind` tells it
-            theirs = runtime.ledger.state(other)
+            theirs = runtime.records.state(other)
             if theirs.renamed in ("", name) and _is_alike(runtime, target, theirs):
                 candidates[other] = theirs.verified_at or 0
     return max(candidates, key=candidates.__getitem__, default="")
@@ -57,11 +56,11 @@ def former_target(runtime: Runtime, name: str, state: TargetState) -> str:
 
 def hand_on(runtime: Runtime, former: str, name: str) -> None:
     """Copies, so that a function or a site on the configuration before keeps its pin too."""
-    for each in runtime.ledger.publications(former)[-_PUBLICATIONS_COPIED:]:
+    for each in runtime.records.publications(former)[-_PUBLICATIONS_COPIED:]:
         if stored := runtime.store.get(each.key):
             runtime.store.create(f"v1/targets/{name}/{each.key.split('/', 3)[3]}", stored.data)
     with suppress(Permanent):  # it only serves a return to the former name
-        runtime.ledger.update(
+        runtime.records.update(
             target_key(former, "state"),
             TargetState,
             lambda old: (old or TargetState()).model_copy(update={"renamed": name}),
@@ -74,7 +73,7 @@ def left_behind(runtime: Runtime, name: str) -> list[Finding]:
     config, target, findings = runtime.config, runtime.config.targets[name], []
     for other in _unconfigured_targets(runtime):
         try:
-            theirs, order = runtime.ledger.state(other), runtime.ledger.order(other)
+            theirs, order = runtime.records.state(other), runtime.records.override(other)
         except Permanent:
             lost = "its pin, its suspension and its record of what is ours do not apply"
             findings.append(_unreadable("target", other, name, lost))
@@ -88,7 +87,7 @@ def left_behind(runtime: Runtime, name: str) -> list[Finding]:
     return findings
 
 
-def losses(name: str, former: str, state: TargetState, order: Order) -> str:
+def losses(name: str, former: str, state: TargetState, order: Override) -> str:
     lost = []
     if order.pin:
         command = f"fabricmap rollback {order.pin.version.seq} --target {name}"

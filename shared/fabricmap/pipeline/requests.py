@@ -9,11 +9,10 @@ from fabricmap.config.allow import check_allowed, check_deployed
 from fabricmap.config.request import TEXT_TARGET, Work, refuse_conflicts
 from fabricmap.errors import Transient
 from fabricmap.limits import MAX_PENDING_REQUESTS
-from fabricmap.pipeline import orders
-from fabricmap.pipeline.ledger import request_key, target_key
+from fabricmap.pipeline import overrides
 from fabricmap.pipeline.pending import PATIENCE, Marker, waiting
 from fabricmap.pipeline.provenance import own_records, request_origin
-from fabricmap.pipeline.records import Asked, Returned, Spec
+from fabricmap.pipeline.records import Asked, Returned, Spec, request_key, target_key
 from fabricmap.pipeline.runtime import Runtime
 
 _MARKER = b'{"format":1}'
@@ -31,7 +30,7 @@ class Result(NamedTuple):
 
 def record_request(runtime: Runtime, work: Work, force: bool) -> Asked:
     """Once this returns, the request survives a crash."""
-    config, ledger, key = runtime.config, runtime.ledger, work.key
+    config, records, key = runtime.config, runtime.records, work.key
     if runtime.deployed:
         check_deployed(config, work)
     check_allowed(config, work)
@@ -48,11 +47,11 @@ def record_request(runtime: Runtime, work: Work, force: bool) -> Asked:
             change = partial(
                 _spec_after, target, request_origin(runtime, target), due, config.lease
             )
-            ledger.update(target_key(name, "spec"), Spec, change)
+            records.update(target_key(name, "spec"), Spec, change)
         if force:
             here = target.run_on == runtime.site and not runtime.deployed
-            orders.address(ledger, config, name, published_here=here)
-            orders.force(ledger, name, due)
+            overrides.address(records, config, name, published_here=here)
+            overrides.force(records, name, due)
     return leave_request(runtime, work, due, force, markers)
 
 
@@ -68,7 +67,7 @@ def leave_request(
         targets={name: (target.source, target.engine) for name, target in work.targets.items()},
         forced=due if force else 0,
     )
-    runtime.ledger.update(request_key(key), Asked, partial(_asked_after, asked, config.lease))
+    runtime.records.update(request_key(key), Asked, partial(_asked_after, asked, config.lease))
     for name, target in work.targets.items():
         if (marker := Marker(target.source, name, key, due)) not in markers:
             runtime.store.create(marker.key, _MARKER)
@@ -112,14 +111,14 @@ def result_of(runtime: Runtime, asked: Asked) -> Result:
 
 
 def _target_result(runtime: Runtime, name: str, source: str, due: float) -> Result:
-    ledger = runtime.ledger
-    state, order = ledger.state(name), ledger.order(name)
+    records = runtime.records
+    state, order = records.state(name), records.override(name)
     if configured := runtime.config.targets.get(name):
         state, order = own_records(state, order, runtime.config, configured)
     if state.covered < due:
-        spec = ledger.read(target_key(name, "spec"), Spec)  # a later request may have won
+        spec = records.read(target_key(name, "spec"), Spec)  # a later request may have won
         for each in dict.fromkeys((source, spec.target.source if spec else source)):
-            if (failure := ledger.head(each).failure) and failure.at >= due:
+            if (failure := records.head(each).failure) and failure.at >= due:
                 return Result(failure.kind, failure.message)
         return Result("pending")
     if state.failure and (state.observed_at or 0) < due:  # else a later run failed, not this one
@@ -129,5 +128,5 @@ def _target_result(runtime: Runtime, name: str, source: str, due: float) -> Resu
     if order.suspended:
         return Result("held", "the target is suspended until `fabricmap unpublish --release`")
     writes = configured.destination if configured else not name.startswith(TEXT_TARGET)
-    returned = None if writes else ledger.read(target_key(name, "output"), Returned)
+    returned = None if writes else records.read(target_key(name, "output"), Returned)
     return Result("done", returned.text if returned else "OK\n")

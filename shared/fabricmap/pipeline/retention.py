@@ -8,9 +8,8 @@ from itertools import pairwise
 from fabricmap.backends.store import CanFill
 from fabricmap.config.request import REQUEST_SOURCE, TEXT_TARGET
 from fabricmap.errors import FabricmapError
-from fabricmap.pipeline.ledger import graph_key, request_key, target_key
 from fabricmap.pipeline.pending import PATIENCE, finish, pending, waiting
-from fabricmap.pipeline.records import Asked, Spec, Version
+from fabricmap.pipeline.records import Asked, Spec, Version, graph_key, request_key, target_key
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import target_names
 
@@ -23,23 +22,23 @@ def last_seq(runtime: Runtime, source: str) -> int:
 
 
 def last_number(runtime: Runtime, target: str) -> int:
-    return max((each.number for each in runtime.ledger.publications(target)), default=0)
+    return max((each.number for each in runtime.records.publications(target)), default=0)
 
 
 def make_room(runtime: Runtime) -> None:
     """For a full store: deletes now what the next graph and publication would have let go."""
-    config, ledger = runtime.config, runtime.ledger
+    config, records = runtime.config, runtime.records
     sources = [name for name, each in config.sources.items() if each.run_on == runtime.site]
     targets = [name for name, each in config.targets.items() if each.run_on == runtime.site]
     with _best_effort():
         if not runtime.site:
-            sources += [n for n in ledger.names("sources") if n.startswith(REQUEST_SOURCE)]
-            targets += [n for n in target_names(config, ledger) if n not in config.targets]
+            sources += [n for n in records.names("sources") if n.startswith(REQUEST_SOURCE)]
+            targets += [n for n in target_names(config, records) if n not in config.targets]
         for name in targets:
             prune_publications(runtime, name, coming=1)
         for name in sources:
             with _best_effort():
-                if history := ledger.head(name).history:
+                if history := records.head(name).history:
                     prune_graphs(runtime, name, kept_history(runtime, name, history, coming=1))
     runtime.tidied.clear()
     prune_requests(runtime)
@@ -82,7 +81,7 @@ def prune_graphs(runtime: Runtime, source: str, history: list[Version]) -> None:
 
 def prune_publications(runtime: Runtime, target: str, coming: int = 0) -> None:
     with _best_effort():
-        publications = runtime.ledger.publications(target)
+        publications = runtime.records.publications(target)
         for each in publications[: _expired(runtime, [each.at for each in publications], coming)]:
             runtime.store.delete(each.key)
 
@@ -91,17 +90,17 @@ def prune_requests(runtime: Runtime) -> None:
     """Old requests, and their targets that write nowhere."""
     if not _sweep_is_due(runtime, "requests"):
         return
-    ledger, cutoff = runtime.ledger, runtime.clock() - runtime.config.retention.requests
+    records, cutoff = runtime.records, runtime.clock() - runtime.config.retention.requests
     with _best_effort():
         finish(runtime.store, pending(runtime.store), runtime.clock() - PATIENCE)
-        for key in map(request_key, ledger.names("requests")):
+        for key in map(request_key, records.names("requests")):
             with _best_effort():
-                if (asked := ledger.read(key, Asked)) and asked.due < cutoff:
+                if (asked := records.read(key, Asked)) and asked.due < cutoff:
                     runtime.store.delete(key)
-        for name in ledger.names("targets"):
+        for name in records.names("targets"):
             with _best_effort():
-                spec = name.startswith(TEXT_TARGET) and ledger.read(target_key(name, "spec"), Spec)
-                if spec and spec.asked < cutoff and ledger.state(name).lease is None:
+                spec = name.startswith(TEXT_TARGET) and records.read(target_key(name, "spec"), Spec)
+                if spec and spec.asked < cutoff and records.state(name).lease is None:
                     _delete_all(runtime, f"v1/targets/{name}/", last=target_key(name, "spec"))
 
 
@@ -109,14 +108,14 @@ def prune_request_sources(runtime: Runtime) -> None:
     """Sources that only old requests asked for, and that no publication names."""
     if not _sweep_is_due(runtime, "sources"):
         return
-    ledger, cutoff = runtime.ledger, runtime.clock() - runtime.config.retention.requests
+    records, cutoff = runtime.records, runtime.clock() - runtime.config.retention.requests
     with _best_effort():
-        used = {each.source for each in ledger.publications()} | set(runtime.config.sources)
+        used = {each.source for each in records.publications()} | set(runtime.config.sources)
         used |= {marker.source for marker in waiting(runtime.store, runtime.clock())}
-        for name in ledger.names("sources"):
+        for name in records.names("sources"):
             with _best_effort():
                 if name.startswith(REQUEST_SOURCE) and name not in used:
-                    head = ledger.head(name)
+                    head = records.head(name)
                     active = max(head.observed_at, head.failure.at if head.failure else 0)
                     if active < cutoff and head.lease is None:
                         _delete_all(runtime, f"v1/sources/{name}/")
@@ -131,7 +130,7 @@ def _expired(runtime: Runtime, times: list[float], coming: int) -> int:
 
 
 def _published_seqs(runtime: Runtime, source: str) -> set[int]:
-    return {each.seq for each in runtime.ledger.publications() if each.source == source}
+    return {each.seq for each in runtime.records.publications() if each.source == source}
 
 
 def _graph_keys(runtime: Runtime, source: str) -> dict[str, int]:

@@ -10,7 +10,7 @@ from fabricmap.backends.queue import Message, Queue
 from fabricmap.backends.store import CanFill, Store
 from fabricmap.config import Config
 from fabricmap.inputs.params import Params
-from fabricmap.pipeline.ledger import Ledger
+from fabricmap.pipeline.records import RecordStore
 
 _TIME_TO_RELEASE = 10
 
@@ -34,8 +34,8 @@ class Runtime:
             self.store.when_full(partial(make_room, self))
 
     @cached_property
-    def ledger(self) -> Ledger:
-        return Ledger(self.store)
+    def records(self) -> RecordStore:
+        return RecordStore(self.store)
 
     @property
     def retry_delay(self) -> float:

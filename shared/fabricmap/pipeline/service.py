@@ -6,17 +6,19 @@ import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Message, Queue
+from fabricmap.backends.store import open_store
+from fabricmap.config import load_config
 from fabricmap.config.request import Work
 from fabricmap.errors import FabricmapError, Permanent, Transient
 from fabricmap.pipeline import logs
 from fabricmap.pipeline.discover import discover, read_requests
 from fabricmap.pipeline.lease import Busy
-from fabricmap.pipeline.ledger import target_key
+from fabricmap.pipeline.logs import log_as_json
 from fabricmap.pipeline.pending import Marker, waiting
 from fabricmap.pipeline.provenance import Foreign
 from fabricmap.pipeline.publish import Unfinished, publish
-from fabricmap.pipeline.records import Spec
+from fabricmap.pipeline.records import Spec, target_key
 from fabricmap.pipeline.requests import record_request
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import Status, status_of, target_names
@@ -47,7 +49,7 @@ class Pipeline(Runtime):
         self.resume_requests(older_than=self.config.lease)
         for name in self.config.targets:
             if self.site in (None, self.config.targets[name].run_on):
-                status = status_of(self.config, self.ledger, name, self.clock())
+                status = status_of(self.config, self.records, name, self.clock())
                 causes = [f"{state}: {cause}" for state, cause in status.causes.items()]
                 health = {"age": status.age or 0, **status.alarms, "causes": causes}
                 logs.note(log, "target health", target=name, **health)
@@ -129,8 +131,8 @@ class Pipeline(Runtime):
         return True
 
     def statuses(self) -> list[Status]:
-        names = target_names(self.config, self.ledger)
-        return [status_of(self.config, self.ledger, name, self.clock()) for name in names]
+        names = target_names(self.config, self.records)
+        return [status_of(self.config, self.records, name, self.clock()) for name in names]
 
     def _runs_elsewhere(self, source: str) -> bool:
         return source in self.config.sources and self.config.sources[source].run_on != self.site
@@ -143,7 +145,7 @@ class Pipeline(Runtime):
 
     def _wake_request_target(self, name: str) -> None:
         try:
-            spec = self.ledger.read(target_key(name, "spec"), Spec)
+            spec = self.records.read(target_key(name, "spec"), Spec)
         except Permanent as error:  # a site may not read what is another's
             log.log(logging.DEBUG if self.site else logging.ERROR, "%s", error)
             return
@@ -165,3 +167,11 @@ class Pipeline(Runtime):
         self.queue.send(Message(step="discover", name=source, kind=provider, due=due), delay)
         with self._enqueuing:
             self._enqueued.add((source, due))
+
+
+def load_pipeline(config_url: str, queue: Queue) -> Pipeline:
+    """`config_url` is `STORE/config/<digest>.json`."""
+    log_as_json()
+    config = load_config(config_url)
+    config.export_environment()
+    return Pipeline(config, open_store(config.store_url), queue, deployed=True)

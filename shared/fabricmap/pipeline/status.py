@@ -1,19 +1,60 @@
 """Each target's state, with its cause: for the command, the API, the metrics and the alarms."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from fabricmap.backends.clock import WORST_SKEW
 from fabricmap.config import Config, Source, Target
 from fabricmap.config.request import TEXT_TARGET
 from fabricmap.errors import Permanent
+from fabricmap.graph import Finding, Graph
 from fabricmap.graph.hostlist import abbreviate
-from fabricmap.graph.join import unplaced_findings
+from fabricmap.graph.join import join, unplaced_findings
 from fabricmap.inputs.durations import format_duration
-from fabricmap.pipeline.ledger import Ledger
 from fabricmap.pipeline.provenance import own_head, own_records
-from fabricmap.pipeline.records import Head, Order, TargetState
+from fabricmap.pipeline.reconcile import Assessment
+from fabricmap.pipeline.records import Head, Override, RecordStore, TargetState
+
+
+class Gaps(NamedTuple):
+    nodes: list[str]  # those that the source should know, since it knows others like them
+    findings: list[Finding]  # about the rest
+
+
+def find_gaps(graph: Graph, assessment: Assessment, ignored: Collection[str]) -> Gaps:
+    """A source may rightly know nothing of a whole type, such as GPU nodes on Ethernet."""
+    output, nodes = assessment.output, assessment.nodes
+    unplaced = output.unplaced.keys() - ignored
+    if graph.requested:
+        unplaced &= set(graph.requested.values())
+    up = (node for node in nodes if node.running and not node.down)
+    suspects = [node for node in up if node.gpu_type and node.name in unplaced]
+    if not suspects:
+        return Gaps([], [])
+    # The engine may have a reason of its own, such as blocks and a node without NVLink.
+    known = {name for name, each in join(graph, nodes).matched.items() if each.path or each.domain}
+    placed_types = {node.gpu_type for node in nodes if node.name in output.placed} - {""}
+    expected, others = [], dict[str, list[str]]()
+    for node in suspects:
+        if node.name in known:
+            continue
+        if node.gpu_type in placed_types or not placed_types:
+            expected.append(node.name)
+        else:
+            others.setdefault(node.gpu_type, []).append(node.name)
+    findings = [
+        Finding.about(
+            "unknown-type",
+            f"the source places no GPU node of type {gpu_type}; if that is intended, add these to "
+            "the target's `ignore`",
+            names,
+        )
+        for gpu_type, names in sorted(others.items())
+    ]
+    return Gaps(expected, findings)
+
 
 # Each raises an alarm in every Terraform module. With `drift` they fail `status --check`.
 ALARMING = ("stale", "held", "failing", "unused", "incomplete")
@@ -102,7 +143,7 @@ def describe(
     name: str,
     state: TargetState,
     head: Head,
-    order: Order,
+    order: Override,
     now: float,
     target: Target | None = None,
     source: Source | None = None,
@@ -155,7 +196,9 @@ def _edited(state: TargetState, head: Head, target: Target | None, source: Sourc
     return "its source" if source and head.identity not in ("", source.identity) else ""
 
 
-def _why_stale(state: TargetState, head: Head, order: Order, age: float | None, edited: str) -> str:
+def _why_stale(
+    state: TargetState, head: Head, order: Override, age: float | None, edited: str
+) -> str:
     if state.observed_at is None:
         problem = "nothing has been published yet"
     elif edited:
@@ -181,7 +224,7 @@ def _why_stale(state: TargetState, head: Head, order: Order, age: float | None, 
     return f"{problem}; run `fabricmap apply`, and check that the schedule runs"
 
 
-def _why_incomplete(state: TargetState, order: Order, now: float, target: Target | None) -> str:
+def _why_incomplete(state: TargetState, order: Override, now: float, target: Target | None) -> str:
     overdue = {n for n, since in state.unknown_since.items() if now - since >= _TIME_TO_APPEAR}
     if target:
         overdue -= target.ignored
@@ -200,27 +243,27 @@ def _why_incomplete(state: TargetState, order: Order, now: float, target: Target
     )
 
 
-def target_names(config: Config, ledger: Ledger) -> list[str]:
+def target_names(config: Config, records: RecordStore) -> list[str]:
     """The configured targets, and those that requests wrote to.
 
     With no configured target, every one in the store. Otherwise one that has left the
     configuration is no longer anybody's.
     """
-    keys = ledger.store.list("v1/targets/")
+    keys = records.store.list("v1/targets/")
     names = {key.split("/")[2] for key in keys if key.endswith("/spec.json") or not config.targets}
     return sorted({*config.targets, *(name for name in names if not name.startswith(TEXT_TARGET))})
 
 
-def status_of(config: Config, ledger: Ledger, name: str, now: float) -> Status:
+def status_of(config: Config, records: RecordStore, name: str, now: float) -> Status:
     """A record that cannot be read is this target's error, and hides no other target."""
     try:
-        state, target = ledger.state(name), config.targets.get(name)
-        order = ledger.order(name)
+        state, target = records.state(name), config.targets.get(name)
+        order = records.override(name)
         if target:
             state, order = own_records(state, order, config, target)
             state = state.model_copy(update={"max_age": config.max_age})
         source = target.source if target else state.source
-        head = own_head(config, source, ledger.head(source)) if source else Head()
+        head = own_head(config, source, records.head(source)) if source else Head()
         return describe(name, state, head, order, now, target, config.sources.get(source))
     except Permanent as error:
         cause = "its records cannot be read, so its age is unknown"

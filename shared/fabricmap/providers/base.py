@@ -10,8 +10,8 @@ from pydantic import Field
 from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput
 from fabricmap.graph import Finding, Graph, Instance
-from fabricmap.graph.coverage import KnownFabric
 from fabricmap.graph.join import Node, join
+from fabricmap.graph.reach import KnownFabric
 from fabricmap.inputs.params import Need, Params
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_TIERS

@@ -10,9 +10,17 @@ from fabricmap.config import Config, Target
 from fabricmap.errors import BadInput, unknown
 from fabricmap.graph import Graph
 from fabricmap.inputs.durations import parse_duration
-from fabricmap.pipeline.ledger import Corrupt, Ledger, Published, target_key
 from fabricmap.pipeline.provenance import own_head
-from fabricmap.pipeline.records import Head, Publication, Spec, Version
+from fabricmap.pipeline.records import (
+    Corrupt,
+    Head,
+    Publication,
+    Published,
+    RecordStore,
+    Spec,
+    Version,
+    target_key,
+)
 from fabricmap.pipeline.status import target_names, timestamp
 
 log = logging.getLogger(__name__)
@@ -38,12 +46,12 @@ def parse_moment(text: str, now: float) -> float:
 
 
 class Archive:
-    def __init__(self, config: Config, ledger: Ledger, now: float) -> None:
-        self.config, self.ledger, self.now = config, ledger, now
+    def __init__(self, config: Config, records: RecordStore, now: float) -> None:
+        self.config, self.records, self.now = config, records, now
 
     def targets(self, wanted: Iterable[str]) -> list[str]:
         """By default all."""
-        known = target_names(self.config, self.ledger)
+        known = target_names(self.config, self.records)
         for name in wanted:
             if name not in known:
                 raise NotFound(unknown("target", name, known))
@@ -55,21 +63,21 @@ class Archive:
         """As it is configured, or was last asked for."""
         if name in self.config.targets:
             return self.config.targets[name]
-        spec = self.ledger.read(target_key(name, "spec"), Spec)
+        spec = self.records.read(target_key(name, "spec"), Spec)
         return spec.target if spec else None
 
     def source_of(self, target: str) -> str:
         configured = self.config.targets.get(target)
-        return configured.source if configured else self.ledger.state(target).source
+        return configured.source if configured else self.records.state(target).source
 
     def source(self, wanted: str | None) -> tuple[str, Head]:
         """The one that is named, or else the only one in use."""
         known = list(self.config.sources)
         if not known and not wanted:
-            fed = (self.source_of(each) for each in target_names(self.config, self.ledger))
+            fed = (self.source_of(each) for each in target_names(self.config, self.records))
             known = sorted(set(filter(None, fed)))
         if not known or (wanted and wanted not in known):
-            known = sorted({*known, *self.ledger.names("sources")})
+            known = sorted({*known, *self.records.names("sources")})
         if not known:
             raise NotFound(f"store {self.config.store_url} holds no graph yet")
         if not wanted and len(known) > 1:
@@ -77,7 +85,7 @@ class Archive:
         name = wanted or known[0]
         if name not in known:
             raise NotFound(unknown("source", name, known))
-        head = own_head(self.config, name, self.ledger.head(name))
+        head = own_head(self.config, name, self.records.head(name))
         if head.current is None:
             cause = f": {head.failure.message}" if head.failure else ""
             raise NotFound(f"source {name} has no graph yet{cause}")
@@ -108,14 +116,14 @@ class Archive:
         """The nearest earlier graph that can be read."""
         for earlier in reversed([each for each in head.history if each.seq < version.seq]):
             try:
-                return earlier, self.ledger.graph_or_equal(source, earlier)
+                return earlier, self.records.graph_or_equal(source, earlier)
             except Corrupt as error:
                 log.warning("graph %d is passed over: %s", earlier.seq, error)
         return None
 
     def publication(self, target: str, moment: float) -> Publication:
         """The one that was in force."""
-        published = self.ledger.publications(target)
+        published = self.records.publications(target)
         earlier = [each for each in published if each.at <= moment]
         if not published:
             raise NotFound(f"target {target} has published nothing yet")
@@ -127,7 +135,7 @@ class Archive:
         return self.read(earlier[-1])
 
     def read(self, published: Published) -> Publication:
-        publication = self.ledger.read(published.key, Publication)
+        publication = self.records.read(published.key, Publication)
         if publication is None:
             raise Corrupt(f"store record {published.key} is missing")
         return publication
@@ -142,7 +150,7 @@ class Archive:
     @cached_property
     def all_published(self) -> list[Published]:
         """Listed once: an Archive serves one command or request."""
-        return self.ledger.publications()
+        return self.records.publications()
 
     def node_names(self, source: str, *versions: Version) -> dict[str, str]:
         """Instance id -> what a scheduler called it when one of these graphs was published."""

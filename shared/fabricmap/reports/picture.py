@@ -1,11 +1,12 @@
-"""A graph as nested switches with their nodes: what the tree and the page both draw."""
+"""A graph as nested switches with their nodes, for the page and as lines for a terminal."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from fabricmap.graph import Graph, Instance
 from fabricmap.graph.diff import Difference, diff
-from fabricmap.graph.hostlist import natural_key
+from fabricmap.graph.hostlist import abbreviate, natural_key
 from fabricmap.pipeline.records import Head, Version
 from fabricmap.pipeline.status import timestamp
 from fabricmap.reports.archive import Archive
@@ -46,10 +47,10 @@ class Picture:
 
 
 def stored_picture(archive: Archive, source: str, head: Head, version: Version) -> Picture:
-    latest = archive.ledger.current_graph(source, head) if version == head.current else None
+    latest = archive.records.current_graph(source, head) if version == head.current else None
     earlier = archive.readable_before(source, head, version)
     observed = timestamp(head.observed_at if latest else version.at)
-    graph = latest or archive.ledger.graph_or_equal(source, version)
+    graph = latest or archive.records.graph_or_equal(source, version)
     names = archive.node_names(source, earlier[0] if earlier else version, version)
     return Picture(
         title=source,
@@ -58,3 +59,39 @@ def stored_picture(archive: Archive, source: str, head: Head, version: Version) 
         node_names=names,
         changes=diff(earlier[1], graph, names) if earlier else (),
     )
+
+
+def tree_lines(picture: Picture, depth: int) -> Iterator[tuple[str, str | None]]:
+    """Each line, and its colour."""
+    changed = {each.node: each.kind for each in picture.changes if each.after}
+    flagged = {node for finding in picture.graph.findings for node in finding.nodes}
+
+    def runs(branch: Branch) -> Iterator[tuple[str, str | None]]:
+        alike = defaultdict(list)
+        for name, each in branch.nodes:
+            marks = (
+                "selected" if name in picture.highlighted else "",
+                changed.get(name, ""),
+                "finding" if not flagged.isdisjoint((name, each.id, *each.names)) else "",
+            )
+            alike[each.domain, marks].append(name)
+        for (domain, marks), names in alike.items():
+            notes = ", ".join(filter(None, (domain and f"domain {domain}", *marks)))
+            colour = "cyan" if marks[0] else "yellow" if any(marks) else None
+            yield abbreviate(names, 200) + (f"  [{notes}]" if notes else ""), colour
+
+    def below(branch: Branch, indent: str, level: int) -> Iterator[tuple[str, str | None]]:
+        if level >= depth:
+            return
+        entries: list[Branch | tuple[str, str | None]] = [*runs(branch), *branch.branches]
+        for index, entry in enumerate(entries, 1):
+            fork, stem = ("└─ ", "   ") if index == len(entries) else ("├─ ", "│  ")
+            if isinstance(entry, Branch):
+                yield f"{indent}{fork}{entry.name} ({entry.size:,})", None
+                yield from below(entry, indent + stem, level + 1)
+            else:
+                yield indent + fork + entry[0], entry[1]
+
+    for root in picture.roots():
+        yield f"{root.name} ({root.size:,})", "bold"
+        yield from below(root, "", 1)

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from functools import cache
 
-from fabricmap.pipeline.ledger import Published
 from fabricmap.pipeline.provenance import is_same_destination, origin_of
-from fabricmap.pipeline.records import Head, Publication, Version
+from fabricmap.pipeline.records import Head, Publication, Published, Version
 from fabricmap.pipeline.status import target_names
 from fabricmap.reports.archive import Archive, NotFound
 
@@ -13,7 +12,7 @@ from fabricmap.reports.archive import Archive, NotFound
 class Undo:
     def __init__(self, archive: Archive, target: str, destination: str) -> None:
         self.archive, self.target, self.destination = archive, target, destination
-        self._placed = [each for each in archive.ledger.publications(target) if each.seq]
+        self._placed = [each for each in archive.records.publications(target) if each.seq]
         self._read = cache(archive.readable)
 
     def graph(self, reference: str | None) -> tuple[str, Version]:
@@ -48,8 +47,8 @@ class Undo:
                     return each.source, publication.version
         target = self.archive.target(self.target)
         if target and (target.observe_only or not target.destination):  # these publish nothing
-            source, seq = target.source, self.archive.ledger.state(self.target).seq
-            head = self.archive.ledger.head(source)
+            source, seq = target.source, self.archive.records.state(self.target).seq
+            head = self.archive.records.head(source)
             for version in reversed(head.history):
                 if version.seq < seq and self._is_own(source, head, version):
                     return source, version
@@ -79,4 +78,4 @@ class Undo:
         had = {
             e.target for e in archive.all_published if (e.source, e.seq) == (source, version.seq)
         }
-        return not had or not had.isdisjoint(target_names(archive.config, archive.ledger))
+        return not had or not had.isdisjoint(target_names(archive.config, archive.records))

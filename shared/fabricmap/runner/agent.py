@@ -9,8 +9,10 @@ from typing import Annotated, Any, Literal, NoReturn, Self
 from pydantic import Field, model_validator
 
 from fabricmap.backends.clock import Deadline
-from fabricmap.backends.cluster import connect
-from fabricmap.backends.cluster.api import (
+from fabricmap.backends.context import Context
+from fabricmap.backends.http import JsonApi
+from fabricmap.backends.kubernetes import connect
+from fabricmap.backends.kubernetes.api import (
     DAEMON_SETS,
     EXEC_VERBS,
     NODES,
@@ -19,7 +21,7 @@ from fabricmap.backends.cluster.api import (
     Cluster,
     Object,
 )
-from fabricmap.backends.cluster.nodes import (
+from fabricmap.backends.kubernetes.nodes import (
     INSTANCE_ANNOTATION,
     REGION_ANNOTATION,
     annotations_of,
@@ -27,16 +29,19 @@ from fabricmap.backends.cluster.nodes import (
     node_of,
     region_of,
 )
-from fabricmap.backends.cluster.params import ClusterParams, NodeMetadata
-from fabricmap.backends.cluster.selectors import ObjectName, has_labels, selector_text
-from fabricmap.backends.context import Context
-from fabricmap.backends.http import JsonApi
-from fabricmap.backends.shell.local import LocalShell
+from fabricmap.backends.kubernetes.params import (
+    ClusterParams,
+    NodeMetadata,
+    ObjectName,
+    has_labels,
+    selector_text,
+)
+from fabricmap.backends.shell.process import LocalShell
 from fabricmap.backends.urls import Url
 from fabricmap.errors import FabricmapError, Permanent, Transient
 from fabricmap.inputs.params import Need, Needs
 from fabricmap.limits import MAX_NAME_LENGTH
-from fabricmap.providers.accelerator import cliques
+from fabricmap.providers.accelerator import domains
 from fabricmap.providers.accelerator.params import NvidiaSmi
 
 Annotations = dict[str, str]
@@ -141,24 +146,24 @@ class NodeAgent:
         if self._params.nvidia_smi == "none":
             return {}
         if self._params.nvidia_smi == "local":
-            status, stdout, err = LocalShell().run(cliques.QUERY, timeout=_SOURCE_SECONDS)
+            status, stdout, err = LocalShell().run(domains.QUERY, timeout=_SOURCE_SECONDS)
             out = stdout.decode(errors="replace")
         elif pod := self._pod(cluster, node):
             self._plugin_pod = None
             status, out, err = cluster.exec(
                 self._params.gpu_operator_namespace,
                 pod["metadata"]["name"],
-                cliques.QUERY,
+                domains.QUERY,
                 container=pod["spec"]["containers"][0]["name"],
                 seconds=_SOURCE_SECONDS,
             )
             self._plugin_pod = pod
         else:  # a node with no GPU; or the operator has paused its plugin, and the clique stands
-            return {cliques.ANNOTATION: annotations_of(node).get(cliques.ANNOTATION, "")}
+            return {domains.ANNOTATION: annotations_of(node).get(domains.ANNOTATION, "")}
         if status:
             words = " ".join((err or out).split())[:300]
             raise Transient(f"nvidia-smi ended with status {status}: {words}")
-        return {cliques.ANNOTATION: cliques.clique_of(out)}
+        return {domains.ANNOTATION: domains.clique_of(out)}
 
     def _pod(self, cluster: Cluster, node: Object) -> Object | None:
         """The device plugin's pod here. None on a node that is not meant to have one."""

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fabricmap.backends.cluster.api import NODES, PODS, Object, Resource
-from fabricmap.backends.cluster.nodes import (
+from fabricmap.backends.kubernetes.api import NODES, PODS, Object, Resource
+from fabricmap.backends.kubernetes.nodes import (
     HOSTNAME_LABEL,
     annotations_of,
     is_ready,
@@ -14,15 +14,14 @@ from fabricmap.backends.cluster.nodes import (
     node_of,
     region_of,
 )
-from fabricmap.backends.cluster.params import ClusterParams
-from fabricmap.backends.cluster.selectors import has_labels, selector_text
+from fabricmap.backends.kubernetes.params import ClusterParams, has_labels, selector_text
 from fabricmap.config import Config
-from fabricmap.engines.kubernetes import ClusterEngineParams
-from fabricmap.engines.labels.keys import SUBDOMAIN_KEY, PlaceParams
-from fabricmap.engines.levels.params import LevelsParams
+from fabricmap.engines.kubernetes.base import ClusterEngineParams
+from fabricmap.engines.kubernetes.levels import LevelsParams
+from fabricmap.engines.kubernetes.nodes import SUBDOMAIN_KEY, PlaceParams
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.inputs.params import Needs
-from fabricmap.providers.accelerator.cliques import ANNOTATION
+from fabricmap.providers.accelerator.domains import ANNOTATION
 from fabricmap.providers.base import ProviderParams
 from fabricmap.providers.infiniband.params import InfinibandKubernetesParams
 from fabricmap.providers.labels.base import LabelParams

@@ -21,9 +21,8 @@ from fabricmap.pipeline import logs
 from fabricmap.pipeline.pending import pending
 from fabricmap.pipeline.service import Pipeline
 from fabricmap.runner.listener import Listener
-from fabricmap.runner.poller import Poller
 from fabricmap.runner.watches import start_watches
-from fabricmap.runner.workers import Workers
+from fabricmap.runner.workers import Poller, Workers
 
 log = logging.getLogger(__name__)
 _ANSWER_PATIENCE, _STOP_PATIENCE = 5, 20  # together within Kubernetes' default of 30 s

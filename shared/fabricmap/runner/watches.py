@@ -6,8 +6,8 @@ import threading
 import time
 
 from fabricmap.backends.clock import Deadline
-from fabricmap.backends.cluster import connect
-from fabricmap.backends.cluster.api import Cluster, Event
+from fabricmap.backends.kubernetes import connect
+from fabricmap.backends.kubernetes.api import Cluster, Event
 from fabricmap.backends.queue import Message
 from fabricmap.errors import Transient
 from fabricmap.pipeline import logs

@@ -5,9 +5,9 @@ import subprocess
 from pathlib import Path
 
 from fabricmap.backends.controller.shell import SCRIPT
+from fabricmap.engines.slurm import SlurmState
 from fabricmap.engines.slurm.controller import read_report
-from fabricmap.engines.slurm.engine import SlurmState
-from fabricmap.engines.slurm.situation import Situation
+from fabricmap.engines.slurm.controller_state import ControllerState
 from tests.backends.controller.test_script import over_ssh
 from tests.engines.slurm.support import graph_of, slurm_engine
 from tests.rigs.sshd import running_sshd
@@ -39,7 +39,7 @@ def test_publishing_goes_on_under_the_released_script_with_one_finding(start_slu
         topologyConfigPath=str(slurm.topology_file), controller={"ssm": "i-0123456789abcdef0"}
     )
     report = read_report(observe(RELEASED, slurm))
-    state = SlurmState(nodes=report.nodes, situation=Situation(report, yaml=False))
+    state = SlurmState(nodes=report.nodes, controller=ControllerState(report, yaml=False))
     findings = engine.plan(engine.render(GRAPH, state), state).findings
     assert [
         "terraform apply" in each.message for each in findings if each.kind == "old-script"

@@ -11,8 +11,8 @@ from werkzeug import Response
 
 from fabricmap.backends.clock import Deadline
 from fabricmap.backends.context import Context
+from fabricmap.backends.controller.params import Ssm
 from fabricmap.backends.controller.ssm import SsmController
-from fabricmap.backends.controller.ssm_params import Ssm
 from fabricmap.errors import BadInput, OutOfTime, Permanent, Transient
 from tests.rigs import PROJECT, require
 

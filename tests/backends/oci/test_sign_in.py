@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmap.backends.cluster.oke import sign_in
+from fabricmap.backends.kubernetes.oke import sign_in
 from fabricmap.backends.oci.identity import default_identity
 from fabricmap.backends.secrets import read_secret
 from fabricmap.errors import BadInput, Permanent

@@ -143,9 +143,9 @@ def test_a_slurm_conf_that_cannot_be_read_whole_gives_a_finding_and_no_hold(star
     engine = target(slurm).engine
     state = engine.observe({})
     # Root reads any file, so the script's line for one that it cannot read is added here.
-    lines = state.situation.report.slurm_conf + "Unreadable=/etc/slurm/parts.conf\n"
-    report = replace(state.situation.report, slurm_conf=lines)
-    state = replace(state, situation=replace(state.situation, report=report))
+    lines = state.controller.report.slurm_conf + "Unreadable=/etc/slurm/parts.conf\n"
+    report = replace(state.controller.report, slurm_conf=lines)
+    state = replace(state, controller=replace(state.controller, report=report))
     plan = engine.plan(engine.render(GRAPH, state), state)
     assert not plan.hold and "parts.conf" in messages(plan, "slurm-conf-unreadable")[0]
 
@@ -233,8 +233,8 @@ def test_block_sizes_are_not_given_to_a_slurm_that_dies_of_them(start_slurm):
     engine, state = cluster.engine, cluster.engine.observe({})
 
     def on(*version):
-        report = replace(state.situation.report, version=version)
-        return replace(state, situation=replace(state.situation, report=report))
+        report = replace(state.controller.report, version=version)
+        return replace(state, controller=replace(state.controller, report=report))
 
     old = on(23, 11)
     hold = engine.plan(engine.render(GRAPH, old), old).hold

@@ -81,7 +81,7 @@ def site(sim, tmp_path, monkeypatch, stepper):
 
 def unchanged(steps):
     """The findings, once it is clear that no new graph was made."""
-    head = steps.ledger.head("ib")
+    head = steps.records.head("ib")
     assert head.current.seq == 1
     return found(head)
 
@@ -93,7 +93,7 @@ def test_with_no_other_port_the_discovery_fails_until_it_is_forced(site):
     assert "lacks 7 of the 8 known switches" in answer.text and "n[3-6]" in answer.text
     assert unchanged(steps) == []
     assert steps.run(query="?force=true").status_code == 200
-    assert found(steps.ledger.head("ib")) == [("missing", "n[3-6]")]
+    assert found(steps.records.head("ib")) == [("missing", "n[3-6]")]
 
 
 @pytest.mark.parametrize("ports", [(0, 9, 1), (9, 1)], ids=["cut off", "first port is storage"])

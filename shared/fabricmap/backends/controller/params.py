@@ -1,12 +1,41 @@
 """Where the Slurm controller is."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from fabricmap.backends.controller.ssm_params import Ssm
 from fabricmap.backends.shell import Ssh
-from fabricmap.inputs.params import Params
+from fabricmap.inputs.params import Need, Needs, Params
+
+
+class Ssm(Params):
+    """An instance by id or by tags; the id alone for short."""
+
+    instance: str | None = Field(None, pattern=r"^m?i-[0-9a-f]+$", description="Instance id.")
+    tags: dict[str, str] = Field({}, description="Tags of exactly one running instance.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, data: Any) -> Any:
+        return {"instance": data} if isinstance(data, str) else data
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.instance) == bool(self.tags):
+            raise ValueError("give instance or tags")
+        if any(sign in value for value in self.tags.values() for sign in "*?"):
+            raise ValueError("a tag's value is matched exactly, so it takes no * or ?")
+        return self
+
+    @property
+    def identity(self) -> str:
+        return self.instance or ",".join(f"{k}={v}" for k, v in sorted(self.tags.items()))
+
+    def needs(self) -> Needs:
+        yield from ((Need.HOST, self.identity), (Need.EXTRA, "aws"))
+        yield from ((Need.AWS, "ssm:SendCommand"), (Need.AWS, "ssm:GetCommandInvocation"))
+        if self.tags:
+            yield Need.AWS, "ec2:DescribeInstances"
 
 
 class ControllerParams(Params):

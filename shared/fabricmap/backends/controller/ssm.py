@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from fabricmap.backends.aws import Refused, calling, client
 from fabricmap.backends.context import Context
-from fabricmap.backends.controller.ssm_params import Ssm
+from fabricmap.backends.controller.params import Ssm
 from fabricmap.backends.shell import Completed
 from fabricmap.backends.store.s3 import S3Store
 from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent, Transient

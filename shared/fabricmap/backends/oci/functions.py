@@ -1,12 +1,31 @@
-"""Invokes an OCI function by its URL."""
+"""Invokes an OCI function. An invocation has no routes, so an HTTP exchange travels inside it."""
 
 import re
+from typing import Any
 
 from oci.functions import FunctionsInvokeClient
+from pydantic import Field
 
 from fabricmap.backends.oci.identity import Identity
 from fabricmap.backends.oci.service import Service
 from fabricmap.errors import BadInput
+from fabricmap.inputs.params import Params
+
+
+class Call(Params):
+    method: str = Field("GET", pattern=r"^[A-Za-z]{1,16}$", description="HTTP method.")
+    path: str = Field(pattern=r"^/[^?#\s]{0,1000}$", description="Route, without its query.")
+    query: dict[str, str] = Field({}, description="Query parameters.")
+    body: str | dict[str, Any] = Field("", description="Text, or a JSON object.")
+    offset: int = Field(0, ge=0, description="The `next` of the previous part of a long answer.")
+
+
+class Answer(Params):
+    status: int = Field(description="HTTP status.")
+    body: str = Field(description="The text, or this part of it.")
+    next: int | None = Field(None, description="Where the next part starts, if there is one.")
+    digest: str | None = Field(None, description="Of the whole text, if it comes in parts.")
+
 
 MAX_BODY_BYTES = 6_000_000  # of a request, and of an answer
 SYNC_SECONDS = 330.0  # the longest synchronous run, and a cold start

@@ -2,8 +2,7 @@
 
 from pydantic import ValidationError
 
-from fabricmap.backends.oci.envelope import Answer, Call
-from fabricmap.backends.oci.functions import MAX_BODY_BYTES, Function
+from fabricmap.backends.oci.functions import MAX_BODY_BYTES, Answer, Call, Function
 from fabricmap.backends.oci.identity import default_identity
 from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.inputs.text import decode_text

@@ -1,9 +1,8 @@
 """Runs one program, here or over ssh. Arguments stay arguments."""
 
 from fabricmap.backends.adapters import load_adapter
-from fabricmap.backends.shell.local import Completed, LocalShell, Shell
-from fabricmap.backends.shell.openssh import OpenSsh
 from fabricmap.backends.shell.params import Ssh, SshLogin
+from fabricmap.backends.shell.process import Completed, LocalShell, OpenSsh, Shell
 
 __all__ = ["Completed", "Shell", "Ssh", "SshLogin", "open_shell"]
 

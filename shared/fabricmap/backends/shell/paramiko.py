@@ -15,8 +15,8 @@ import paramiko
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
 from fabricmap.backends.secrets import read_secret
-from fabricmap.backends.shell.local import Completed
 from fabricmap.backends.shell.params import Ssh
+from fabricmap.backends.shell.process import Completed
 from fabricmap.errors import BadInput, Permanent, Transient
 
 _SSH_PORT = 22

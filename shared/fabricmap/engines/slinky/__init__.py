@@ -1,5 +1,40 @@
 """Slurm on Kubernetes: the `slurm` engine's layout, in a ConfigMap and in Node annotations."""
 
-from fabricmap.engines.slinky.engine import SlinkyEngine
+from collections.abc import Mapping
+from typing import Any
 
-__all__ = ["SlinkyEngine"]
+from fabricmap.engines.base import Workload
+from fabricmap.engines.kubernetes.base import WritePlan, WritingEngine
+from fabricmap.engines.slinky.params import SlinkyParams
+from fabricmap.engines.slinky.planning import plan_publication, plan_withdrawal
+from fabricmap.engines.slinky.rendering import SlinkyOutput, render
+from fabricmap.engines.slinky.state import SlinkyState, observe
+from fabricmap.engines.slinky.workers import read_hosts, read_workers
+from fabricmap.graph import Graph
+
+
+class SlinkyEngine(WritingEngine[SlinkyParams, SlinkyState, SlinkyOutput]):
+    """Keeps Slurm's topology file in a ConfigMap, and on request each Node's place on the Node."""
+
+    Params = SlinkyParams
+    State = SlinkyState
+
+    def observe(self, owned: Mapping[str, Any]) -> SlinkyState:
+        return observe(self.cluster, self.params, self.context, owned)
+
+    def render(self, graph: Graph, state: SlinkyState) -> SlinkyOutput:
+        return render(graph, self.params, state)
+
+    def plan(self, output: SlinkyOutput, state: SlinkyState) -> WritePlan:
+        return plan_publication(self.params, output, state)
+
+    def withdraw(self, state: SlinkyState) -> WritePlan:
+        return plan_withdrawal(self.params, state)
+
+    def find_workload(self, query: str) -> Workload:
+        """With the pods' Nodes under their Slurm names, as everywhere else in this engine."""
+        workload = super().find_workload(query)
+        hosts = read_hosts(self.cluster, self.params, self.context)
+        workers, _ = read_workers(self.cluster, self.params, hosts)
+        name_on = {worker.host: name for name, worker in workers.items()}
+        return workload._replace(nodes=tuple(name_on.get(host, host) for host in workload.nodes))

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import yaml
 
-from fabricmap.backends.cluster.api import CONFIG_MAPS, Write
+from fabricmap.backends.kubernetes.api import CONFIG_MAPS, Write
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.state import SlinkyState
 from fabricmap.engines.slurm.ownership import BANNER

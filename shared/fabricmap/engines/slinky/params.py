@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from fabricmap.backends.cluster.api import CONFIG_MAPS, EXEC_VERBS, NODES, POD_EXEC, PODS
-from fabricmap.backends.cluster.selectors import Namespace, ObjectName, PodSelector
-from fabricmap.engines.labels.keys import PlaceParams
+from fabricmap.backends.kubernetes.api import CONFIG_MAPS, EXEC_VERBS, NODES, POD_EXEC, PODS
+from fabricmap.backends.kubernetes.params import Namespace, ObjectName, PodSelector
+from fabricmap.engines.kubernetes.nodes import PlaceParams
 from fabricmap.engines.slurm.params import OTHER_FILE, LayoutParams, TopologyParams
 from fabricmap.inputs.params import Duration, Needs
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 
-from fabricmap.backends.cluster.api import NODES, Write
+from fabricmap.backends.kubernetes.api import NODES, Write
 from fabricmap.engines.base import Change
-from fabricmap.engines.labels.writes import WritePlan, change_of
+from fabricmap.engines.kubernetes.base import WritePlan, change_of
 from fabricmap.engines.slinky.configmap import NO_ANNOTATIONS, annotations, file_text, write_key
-from fabricmap.engines.slinky.dynamic import lacks_unit
 from fabricmap.engines.slinky.params import SlinkyParams
-from fabricmap.engines.slinky.rendering import SlinkyOutput
+from fabricmap.engines.slinky.rendering import SlinkyOutput, lacks_unit
 from fabricmap.engines.slinky.state import SlinkyState
 from fabricmap.engines.slinky.workers import SPEC_ANNOTATION
 from fabricmap.engines.slurm.compare import differences, groupings, node_changes

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from fabricmap.backends.cluster.api import CONFIG_MAPS, Cluster, Object
-from fabricmap.backends.cluster.nodes import annotations_of
 from fabricmap.backends.context import Context
+from fabricmap.backends.kubernetes.api import CONFIG_MAPS, Cluster, Object
+from fabricmap.backends.kubernetes.nodes import annotations_of
 from fabricmap.engines.base import State
 from fabricmap.engines.slinky.params import SlinkyParams
-from fabricmap.engines.slinky.scontrol import Scontrol
-from fabricmap.engines.slinky.workers import Host, Worker, read_hosts, read_workers
+from fabricmap.engines.slinky.workers import Host, Scontrol, Worker, read_hosts, read_workers
 from fabricmap.engines.slurm.ownership import Keeper, keeper_of
 from fabricmap.engines.slurm.params import OTHER_FILE
 from fabricmap.engines.slurm.reading import read_file

@@ -1,5 +1,109 @@
-"""Slurm's topology.conf and topology.yaml. `layout` and what it imports are pure."""
+"""The `slurm` engine: topology.conf or topology.yaml. `layout` and what it imports are pure."""
 
-from fabricmap.engines.slurm.engine import SlurmEngine
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
-__all__ = ["SlurmEngine"]
+from fabricmap.engines.base import Engine, Output, State, Workload
+from fabricmap.engines.slurm.controller import Script
+from fabricmap.engines.slurm.controller_state import ControllerState
+from fabricmap.engines.slurm.layout import Layout, Site
+from fabricmap.engines.slurm.node_topology import keep_named_units
+from fabricmap.engines.slurm.params import SlurmParams
+from fabricmap.engines.slurm.planning import (
+    SlurmPlan,
+    check_publication,
+    check_withdrawal,
+    plan_publication,
+)
+from fabricmap.engines.slurm.reading import host_names
+from fabricmap.engines.slurm.rules import RELAXED
+from fabricmap.engines.slurm.topology import Topologies
+from fabricmap.engines.slurm.withdrawal import plan_withdrawal
+from fabricmap.engines.slurm.writing import write_file
+from fabricmap.graph import Graph
+from fabricmap.graph.join import join
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlurmState(State):
+    controller: ControllerState | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlurmOutput(Output):
+    topologies: Topologies
+
+
+class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
+    """Writes topology.conf or topology.yaml on a Slurm controller, and has Slurm load it."""
+
+    Params = SlurmParams
+    State = SlurmState
+    workloads = "job"
+
+    def observe(self, owned: Mapping[str, Any]) -> SlurmState:
+        if not (self.params.path() or self.params.partitions_to_ask()):
+            return SlurmState()
+        report = self._script().observe()
+        controller = ControllerState(
+            report, bool(self.params.topologies), self.params if self.params.path() else None
+        )
+        return SlurmState(nodes=report.nodes, controller=controller)
+
+    def render(self, graph: Graph, state: SlurmState) -> SlurmOutput:
+        layout = Layout(graph, self.params, self._site(graph, state))
+        topologies = layout.topologies
+        if now := state.controller:
+            topologies = keep_named_units(topologies, now.previous, now.overrides)
+        return SlurmOutput(
+            text=write_file(topologies, yaml=bool(self.params.topologies)),
+            placed=layout.placed,
+            unplaced=layout.unplaced,
+            findings=tuple(layout.findings),
+            topologies=topologies,
+        )
+
+    def plan(self, output: SlurmOutput, state: SlurmState) -> SlurmPlan:
+        if not (self.params.path() and state.controller):
+            return SlurmPlan()
+        wanted, now = output.topologies, state.controller
+        plan = plan_publication(self.params, wanted, now)
+        return check_publication(plan, self.params, wanted, now, forced=state.forced)
+
+    def withdraw(self, state: SlurmState) -> SlurmPlan:
+        if not (self.params.path() and state.controller):
+            return SlurmPlan()
+        plan = plan_withdrawal(self.params, state.controller)
+        return check_withdrawal(plan, self.params, state.controller, forced=state.forced)
+
+    def apply(self, plan: SlurmPlan) -> None:
+        if plan.changes:
+            self.context.deadline.before_write()
+            self._script().change(plan.action, plan.old, plan.new, plan.load)
+
+    def post_status(self, status: str | None) -> None:
+        if self.params.status_file:
+            self._script().post_status(None if status is None else status.encode())
+
+    def find_workload(self, query: str) -> Workload:
+        return self._script().job(query.strip())
+
+    def _script(self) -> Script:
+        return Script(self.params, self.context)
+
+    def _site(self, graph: Graph, state: SlurmState) -> Site:
+        nodes, now = join(graph, state.nodes), state.controller
+        if now is None:
+            return Site(nodes)
+        partitions = now.report.partitions
+        return Site(
+            nodes,
+            previous=now.previous,
+            held=state.held,
+            absent={node.name for node in now.report.nodes if node.down or not node.running},
+            powered_down=now.known != now.running,
+            partitions={name: host_names(keys.get("Nodes")) for name, keys in partitions.items()},
+            full_blocks=now.report.version < RELAXED,
+            whole_row=bool(self.params.path()),
+        )

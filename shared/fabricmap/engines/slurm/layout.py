@@ -9,12 +9,6 @@ from fabricmap.engines.slurm.blocks import Positions, Style, build_blocks, fabri
 from fabricmap.engines.slurm.names import is_plain, name_after_nodes, name_switches
 from fabricmap.engines.slurm.ownership import all_alike
 from fabricmap.engines.slurm.params import LayoutParams, Shape, TopologyParams
-from fabricmap.engines.slurm.roots import (
-    common_root_findings,
-    roots_of,
-    roots_to_keep_together,
-    under_common_root,
-)
 from fabricmap.engines.slurm.topology import (
     BLOCK,
     COMMON_ROOT,
@@ -25,7 +19,13 @@ from fabricmap.engines.slurm.topology import (
     Topologies,
     Topology,
 )
-from fabricmap.engines.slurm.tree import build_tree
+from fabricmap.engines.slurm.tree import (
+    build_tree,
+    common_root_findings,
+    roots_of,
+    roots_to_keep_together,
+    under_common_root,
+)
 from fabricmap.errors import BadInput, unknown
 from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.hostlist import expand

@@ -11,8 +11,7 @@ from fabricmap.backends.controller.params import ControllerParams
 from fabricmap.engines.base import EngineParams, file_destination
 from fabricmap.engines.slurm.topology import BLOCK, CONF_NAME, FLAT, TREE, doubles
 from fabricmap.graph.hostlist import count_hosts
-from fabricmap.inputs.hosts import check_host_list
-from fabricmap.inputs.params import Need, Params
+from fabricmap.inputs.params import Need, Params, check_host_list
 from fabricmap.inputs.patterns import compile_pattern
 from fabricmap.limits import MAX_LISTED_NODES
 

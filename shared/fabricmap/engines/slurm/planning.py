@@ -1,15 +1,18 @@
 """Decides whether to write the file, whether to reconfigure, and when to do neither."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fabricmap.engines.base import Change, Grouping, Plan
 from fabricmap.engines.slurm.compare import differences, groupings, node_changes, same_order
 from fabricmap.engines.slurm.controller import Action
+from fabricmap.engines.slurm.controller_state import ControllerState
+from fabricmap.engines.slurm.node_topology import broken_overrides
 from fabricmap.engines.slurm.ownership import BANNER
 from fabricmap.engines.slurm.params import SlurmParams
-from fabricmap.engines.slurm.reading import host_names
-from fabricmap.engines.slurm.situation import Situation
+from fabricmap.engines.slurm.reading import host_names, read_file
+from fabricmap.engines.slurm.reconfigure import describe, losses
 from fabricmap.engines.slurm.topology import TREE, Topologies, Topology
+from fabricmap.engines.slurm.usage import usage
 from fabricmap.engines.slurm.writing import write_file
 from fabricmap.graph import Finding
 
@@ -22,7 +25,7 @@ class SlurmPlan(Plan):
     load: bool = False
 
 
-def plan_publication(params: SlurmParams, wanted: Topologies, now: Situation) -> SlurmPlan:
+def plan_publication(params: SlurmParams, wanted: Topologies, now: ControllerState) -> SlurmPlan:
     path, old = params.path() or "", now.report.content
     ours = now.keeper == "fabricmap"
     # Topograph lists blocks by name, and nodes that Slurm lacks. Neither is worth a reconfigure.
@@ -76,7 +79,7 @@ def plan_publication(params: SlurmParams, wanted: Topologies, now: Situation) ->
     )
 
 
-def _adopted_again(path: str, now: Situation) -> Finding:
+def _adopted_again(path: str, now: ControllerState) -> Finding:
     kept = (
         f"is set aside as {path}.fabricmap-adopted-CHECKSUM"
         if now.report.revision > 1
@@ -90,7 +93,9 @@ def _adopted_again(path: str, now: Situation) -> Finding:
     return Finding("adopted-again", message)
 
 
-def _groupings(params: SlurmParams, wanted: Topologies, now: Situation) -> dict[str, Grouping]:
+def _groupings(
+    params: SlurmParams, wanted: Topologies, now: ControllerState
+) -> dict[str, Grouping]:
     def members(name: str) -> frozenset[str]:
         """A node that the operator took out of a topology's partition loses nothing by us."""
         spec = params.topologies.get(name)
@@ -104,7 +109,7 @@ def _groupings(params: SlurmParams, wanted: Topologies, now: Situation) -> dict[
     return groupings(old, wanted, params.plugins(), members)
 
 
-def _why_not_write(path: str, adopt: bool, wanted: Topologies, now: Situation) -> str:
+def _why_not_write(path: str, adopt: bool, wanted: Topologies, now: ControllerState) -> str:
     if now.keeper == "other" and not adopt:
         what = "a symlink" if now.report.is_link else "a file that fabricmap did not write"
         return f"{path} is {what}; stop whatever keeps it, then set `adopt: true`"
@@ -124,7 +129,7 @@ def _why_not_write(path: str, adopt: bool, wanted: Topologies, now: Situation) -
     return refusal and f"{path} is left as it is, because Slurm would refuse the new one: {refusal}"
 
 
-def _not_loaded(wanted: Topologies, now: Situation) -> list[Change]:
+def _not_loaded(wanted: Topologies, now: ControllerState) -> list[Change]:
     """Where what Slurm has loaded is wrong for a running node."""
     nodes = now.running - now.report.overridden
     changes: list[Change] = []
@@ -144,7 +149,7 @@ def _not_loaded(wanted: Topologies, now: Situation) -> list[Change]:
     return changes
 
 
-def _overridden(wanted: Topologies, now: Situation) -> list[Finding]:
+def _overridden(wanted: Topologies, now: ControllerState) -> list[Finding]:
     """A node's own `Topology=` beats the file, so reconfiguring for it could go on for ever."""
     nodes = now.running & now.report.overridden
     wrong = {
@@ -155,3 +160,76 @@ def _overridden(wanted: Topologies, now: Situation) -> list[Finding]:
     }
     problem = "their own Topology= setting overrides the file"
     return [Finding.about("overridden", problem, wrong)] if wrong else []
+
+
+_UNCHECKED = "whether a reconfigure would reopen or change a partition"
+_SCRIPT_PATH = (
+    "$(python -c 'from fabricmap.backends.controller.shell import SCRIPT; print(SCRIPT)')"
+)
+
+
+def check_publication(
+    plan: SlurmPlan, params: SlurmParams, wanted: Topologies, now: ControllerState, *, forced: bool
+) -> SlurmPlan:
+    # Whoever is told to reconfigure by hand needs the warning too.
+    may_reconfigure = params.reconfigure or bool(plan.unused)
+    if not (plan.hold or now.unread):
+        unused, findings = usage(params, wanted, now)
+        plan = replace(plan, unused=plan.unused or unused, findings=(*plan.findings, *findings))
+    if may_reconfigure:
+        plan = _check_reconfigure(plan, now, forced=forced)
+    return replace(plan, findings=(*plan.findings, *_unchecked(params, now)))
+
+
+def check_withdrawal(
+    plan: SlurmPlan, params: SlurmParams, now: ControllerState, *, forced: bool
+) -> SlurmPlan:
+    if plan.hold or not plan.changes:
+        return plan
+    left = now.report.adopted if plan.action == "restore" else plan.new
+    if left and now.overrides and not now.unread:
+        topologies = read_file(left.decode(errors="replace"), yaml=now.yaml)
+        if topologies and (problem := broken_overrides(topologies, now.overrides)):
+            hold = f"{params.path()} stays, because Slurm would refuse what replaces it: {problem}"
+            return replace(plan, hold=hold)
+    return _check_reconfigure(plan, now, forced=forced) if plan.load else plan
+
+
+def _check_reconfigure(plan: SlurmPlan, now: ControllerState, *, forced: bool) -> SlurmPlan:
+    found = losses(now)
+    grave = [loss for loss in found if loss.grave]
+    if grave and plan.load and not (forced or plan.hold):
+        hold = (
+            f"the change needs a reconfigure, which would {describe(grave, now)}. "
+            "To accept the loss, run the command again with `--force`"
+        )
+        plan, found = replace(plan, hold=hold), found[len(grave) :]
+    if not found:
+        return plan
+    finding = Finding("partition-differs", f"the next reconfigure would {describe(found, now)}")
+    return replace(plan, findings=(*plan.findings, finding))
+
+
+def _unchecked(params: SlurmParams, now: ControllerState) -> list[Finding]:
+    """One finding for all that the controller could not tell us."""
+    if now.slurm_conf is None:
+        remedy = (
+            "run `terraform apply` with this release's module, which updates the SSM document"
+            if params.controller.ssm
+            else f"copy `{_SCRIPT_PATH}` over the script that `command=` names in the "
+            "controller's authorized_keys, usually /usr/local/bin/fabricmap-slurm"
+        )
+        message = (
+            "the controller has an older fabricmap-slurm script, so publishing goes on without "
+            f"checking {_UNCHECKED}, whether Slurm's settings make jobs ignore the topology, "
+            "whether a GPU node lacks a place, or what `unpublish` needs: whether topology.yaml "
+            f"hides a topology.conf, and whether included files still exist. To update it, {remedy}"
+        )
+        return [Finding("old-script", message)]
+    if now.slurm_conf.unreadable and params.reconfigure:
+        message = (
+            f"{', '.join(now.slurm_conf.unreadable)} cannot be read on the controller, so "
+            f"publishing goes on without checking {_UNCHECKED}; let fabricmap's user read it"
+        )
+        return [Finding("slurm-conf-unreadable", message)]
+    return []

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from fabricmap.engines.slurm.conf_syntax import Settings
+from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.reading import host_names
-from fabricmap.engines.slurm.situation import Situation
-from fabricmap.engines.slurm.slurm_conf import Settings
 from fabricmap.errors import BadInput
 from fabricmap.graph.hostlist import abbreviate
 
@@ -24,7 +24,7 @@ class Loss(NamedTuple):
     grave: bool = False  # enough to hold the reconfigure
 
 
-def losses(now: Situation) -> list[Loss]:
+def losses(now: ControllerState) -> list[Loss]:
     """The grave ones first. None if slurm.conf could not be read whole."""
     conf = now.slurm_conf
     if conf is None or conf.unreadable:
@@ -47,7 +47,7 @@ def losses(now: Situation) -> list[Loss]:
     return sorted(found, key=lambda loss: not loss.grave)
 
 
-def describe(found: list[Loss], now: Situation) -> str:
+def describe(found: list[Loss], now: ControllerState) -> str:
     """Ends the sentence "A reconfigure would ...", and gives the line that prevents it."""
     what = ", and ".join(loss.what for loss in found[:_SHOWN])
     if len(found) > _SHOWN:
@@ -90,7 +90,7 @@ def _minutes(time: str) -> int | None:
 class _Members:
     """The nodes that slurm.conf gives a partition, by name or through node sets."""
 
-    def __init__(self, now: Situation) -> None:
+    def __init__(self, now: ControllerState) -> None:
         self._now = now
         self._node_sets = now.slurm_conf.node_sets if now.slurm_conf else {}
 

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from itertools import product
 
+from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.params import SlurmParams
-from fabricmap.engines.slurm.situation import Situation
 from fabricmap.engines.slurm.topology import CONF_NAME, TREE, Topologies, Topology
 from fabricmap.graph import Finding
 from fabricmap.graph.hostlist import abbreviate, compress
@@ -13,7 +13,9 @@ from fabricmap.graph.hostlist import abbreviate, compress
 _RECONFIGURE = "and run `scontrol reconfigure`"
 
 
-def usage(params: SlurmParams, wanted: Topologies, now: Situation) -> tuple[str, list[Finding]]:
+def usage(
+    params: SlurmParams, wanted: Topologies, now: ControllerState
+) -> tuple[str, list[Finding]]:
     """Why the map is unused, or ""; and each setting that makes some jobs ignore it."""
     placed = {
         name: nodes
@@ -51,7 +53,7 @@ def usage(params: SlurmParams, wanted: Topologies, now: Situation) -> tuple[str,
 
 
 def _users(
-    wanted: Topologies, placed: Mapping[str, Collection[str]], now: Situation
+    wanted: Topologies, placed: Mapping[str, Collection[str]], now: ControllerState
 ) -> Mapping[str, list[str]]:
     """By topology: the partitions that select it, and have a node that is placed in it."""
     default = max(wanted.values(), key=lambda topology: topology.default).name  # or the first
@@ -64,7 +66,7 @@ def _users(
 
 
 def _no_partition(
-    params: SlurmParams, topology: Topology, nodes: Collection[str], now: Situation
+    params: SlurmParams, topology: Topology, nodes: Collection[str], now: ControllerState
 ) -> Finding:
     name = topology.name
     setting = f'Topology="{name}"' if " " in name else f"Topology={name}"
@@ -87,13 +89,13 @@ def _no_partition(
     return Finding("topology-unused", message)
 
 
-def _least_loaded(partition: str, now: Situation) -> bool:
+def _least_loaded(partition: str, now: ControllerState) -> bool:
     everywhere = _has(now, "SelectTypeParameters", "CR_LLN")
     return everywhere or now.report.partitions[partition].get("LLN") == "YES"
 
 
 def _tree_settings(
-    tree: Topology, users: list[str], heeding: list[str], now: Situation
+    tree: Topology, users: list[str], heeding: list[str], now: ControllerState
 ) -> Iterator[Finding]:
     """None of these affects blocks."""
     if _has(now, "SelectTypeParameters", "CR_LLN"):
@@ -119,7 +121,7 @@ def _tree_settings(
         )._replace(nodes=tuple(sorted(nodes)))
 
 
-def _outweighed(tree: Topology, partitions: list[str], now: Situation) -> set[str]:
+def _outweighed(tree: Topology, partitions: list[str], now: ControllerState) -> set[str]:
     """Weights that only set kinds of node apart, such as CPU and GPU nodes, split no job."""
     weights = {node: each.weight for node, each in now.report.node_settings.items()}
     found: set[str] = set()
@@ -137,7 +139,7 @@ def _outweighed(tree: Topology, partitions: list[str], now: Situation) -> set[st
     return found
 
 
-def _has(now: Situation, key: str, word: str) -> bool:
+def _has(now: ControllerState, key: str, word: str) -> bool:
     return word.lower() in now.report.settings.get(key, "").lower().split(",")
 
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from fabricmap.engines.base import Change
 from fabricmap.engines.slurm.controller import Action
+from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.handover import standing_in
-from fabricmap.engines.slurm.overrides import broken_overrides
+from fabricmap.engines.slurm.node_topology import broken_overrides
 from fabricmap.engines.slurm.ownership import PLACEHOLDER, all_alike
 from fabricmap.engines.slurm.params import SlurmParams
 from fabricmap.engines.slurm.planning import SlurmPlan
 from fabricmap.engines.slurm.reading import parse_file
 from fabricmap.engines.slurm.rules import SIZED, flaw
-from fabricmap.engines.slurm.situation import Situation
 from fabricmap.engines.slurm.topology import CONF_NAME, Topologies, Topology
 from fabricmap.engines.slurm.writing import write_file
 from fabricmap.errors import BadInput
@@ -19,7 +19,7 @@ from fabricmap.graph import Finding
 from fabricmap.inputs.text import Text
 
 
-def plan_withdrawal(params: SlurmParams, now: Situation) -> SlurmPlan:
+def plan_withdrawal(params: SlurmParams, now: ControllerState) -> SlurmPlan:
     path, load = params.path() or "", params.reconfigure and not now.unread
     if now.keeper != "fabricmap":
         left = now.text.startswith(PLACEHOLDER)
@@ -47,7 +47,7 @@ def plan_withdrawal(params: SlurmParams, now: Situation) -> SlurmPlan:
     )
 
 
-def _what_is_not_back(path: str, now: Situation, load: bool) -> tuple[Finding, ...]:
+def _what_is_not_back(path: str, now: ControllerState, load: bool) -> tuple[Finding, ...]:
     conf = now.without_yaml
     if now.report.adopted is not None and (problem := _why_not_restore(now, load)):
         message = (
@@ -67,12 +67,12 @@ def _what_is_not_back(path: str, now: Situation, load: bool) -> tuple[Finding, .
     return (Finding("not-restored", message),)
 
 
-def _why_not_restore(now: Situation, load: bool) -> str:
+def _why_not_restore(now: ControllerState, load: bool) -> str:
     """Slurm may have changed since the file was adopted."""
     return "" if now.unread else _why_not_load("adopted", now.report.adopted or b"", now, load)
 
 
-def _why_not_uncover(conf: Situation, load: bool) -> str:
+def _why_not_uncover(conf: ControllerState, load: bool) -> str:
     """`conf` is how things would be without topology.yaml."""
     if named := {p: name for p, name in conf.topology_of_partition if name != CONF_NAME}:
         return "; ".join(
@@ -86,7 +86,7 @@ def _why_not_uncover(conf: Situation, load: bool) -> str:
     return _why_not_load("conf", conf.report.content, conf, load)
 
 
-def _why_not_load(which: str, content: bytes, now: Situation, load: bool) -> str:
+def _why_not_load(which: str, content: bytes, now: ControllerState, load: bool) -> str:
     if missing := now.report.missing_includes.get(which):
         return f"it includes {missing}, which is missing"
     included = []
@@ -104,7 +104,7 @@ def _why_not_load(which: str, content: bytes, now: Situation, load: bool) -> str
     return "" if included else now.refusal(topologies, site_wrote=True)
 
 
-def _neutral(now: Situation) -> Topologies:
+def _neutral(now: ControllerState) -> Topologies:
     if now.yaml:
         names = {*now.written, *(name for _, name in now.topology_of_partition)}
         conf = now.without_yaml.written if now.without_yaml else {}

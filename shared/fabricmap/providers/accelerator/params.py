@@ -4,9 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fabricmap.backends.cluster.api import NODES
-from fabricmap.backends.cluster.params import ClusterParams
-from fabricmap.backends.cluster.selectors import LabelKey, Namespace, ObjectName
+from fabricmap.backends.kubernetes.api import NODES
+from fabricmap.backends.kubernetes.params import ClusterParams, LabelKey, Namespace, ObjectName
 from fabricmap.backends.shell.sweep import SweepParams
 from fabricmap.inputs.params import Need, Needs, Params
 

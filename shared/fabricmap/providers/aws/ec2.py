@@ -13,8 +13,8 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.backends.paging import pages
 from fabricmap.errors import BadInput, OutOfTime, Transient
 from fabricmap.graph import Instance
-from fabricmap.providers.aws.listing import trim_listing
 from fabricmap.providers.aws.records import INSTANCE_ID, REGION, Record
+from fabricmap.providers.aws.trimming import trim_listing
 from fabricmap.providers.base import Scope
 
 # The most that DescribeInstanceTopology takes. DescribeInstances would give 1,000, but an
@@ -37,13 +37,13 @@ def list_instances(
         wanted = _requested(scope, list(wanted))
     page_size = min(max(scope.page_size or _PAGE, 5), _PAGE)
 
-    def survey(region: str) -> list[tuple[Instance, Record]]:
+    def read_source(region: str) -> list[tuple[Instance, Record]]:
         ec2 = client("ec2", region or None, deadline=deadline, attempts=_ATTEMPTS, keys=keys)
-        return _Region(ec2, page_size).survey(filters, wanted[region])
+        return _Region(ec2, page_size).read_source(filters, wanted[region])
 
     listed: list[tuple[Instance, Record]] = []
     with ThreadPoolExecutor(4) as pool:
-        for found in pool.map(survey, wanted):
+        for found in pool.map(read_source, wanted):
             # A request may name the SDK's own region too. That is no repeat of EC2's.
             known = {instance.id for instance, _ in listed}
             listed += [pair for pair in found if pair[0].id not in known]
@@ -73,7 +73,7 @@ class _Region:
         self._name: str = ec2.meta.region_name
         self._page_size = page_size
 
-    def survey(self, filters: Filters, ids: list[str] | None) -> list[tuple[Instance, Record]]:
+    def read_source(self, filters: Filters, ids: list[str] | None) -> list[tuple[Instance, Record]]:
         pool = ThreadPoolExecutor(1)
         try:
             asked = [(page, pool.submit(self._topology, page)) for page in self._list(filters, ids)]

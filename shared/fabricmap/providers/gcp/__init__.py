@@ -1,14 +1,178 @@
 """Google Compute Engine: subblock, block and cluster, from each instance's physical host."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Annotated, Any
+
+from pydantic import (
+    AliasChoices,
+    AliasPath,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
 
 from fabricmap.backends.adapters import load_adapter
 from fabricmap.errors import BadInput, Transient
+from fabricmap.graph import Finding, Instance
+from fabricmap.inputs.documents import parse_json
+from fabricmap.inputs.params import Need, Needs
 from fabricmap.inputs.text import Text
-from fabricmap.providers.base import Scope
-from fabricmap.providers.gcp.instances import COMMAND, page_of, saved_records
-from fabricmap.providers.gcp.params import GcpParams
+from fabricmap.limits import MAX_NAME_LENGTH, MAX_NODES
+from fabricmap.providers.base import ProviderParams, Scope
 from fabricmap.providers.listings import ListingProvider, Page
+from fabricmap.providers.placeholders import Placeholders
+
+REGION = r"[a-z]+(-[a-z]+)+[0-9]+"
+ZONE = rf"{REGION}-[a-z0-9]+"
+ANY_VALUE = "*"
+
+# Compute Engine's own rules for labels, which also keep them from changing a filter's meaning.
+LabelKey = Annotated[str, Field(pattern=r"^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}$")]
+LabelValue = Annotated[str, Field(pattern=r"^(\*|[\p{Ll}\p{Lo}\p{N}_-]{0,63})$")]
+
+
+class GcpParams(ProviderParams):
+    project_id: str | None = Field(
+        None,
+        alias="project_id",
+        pattern=r"^[a-z0-9][a-z0-9.:-]{0,99}$",
+        description="The instances' project; by default that of the credentials.",
+    )
+    zones: list[Annotated[str, Field(pattern=f"^{ZONE}$")]] = Field(
+        [], description="Zones to list. Without these or `regions`: a request's, or else all."
+    )
+    regions: list[Annotated[str, Field(pattern=f"^{REGION}$")]] = Field(
+        [], description="List every zone of these regions too."
+    )
+    labels: dict[LabelKey, LabelValue] = Field(
+        {}, description="Keep only instances that have all these labels; `*` is any value."
+    )
+    domain_machine_types: list[str] | None = Field(
+        None,
+        description="Patterns such as `a4x-*`. Only on these machine types is a subblock an "
+        "accelerator domain; by default it is on all.",
+    )
+
+    def needs(self) -> Needs:
+        yield from super().needs()
+        if not self.input:
+            yield from ((Need.EXTRA, "gcp"), (Need.GCP, "compute.instances.list"))
+            if self.regions or not self.zones:
+                yield Need.GCP, "compute.zones.list"
+
+
+COMMAND = "`gcloud compute instances list --format=json`"
+
+Name = Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(defer_build=True, str_strip_whitespace=True)
+
+
+class _Placement(_Part):
+    # The metadata server, and some of Google's examples, spell it the second way.
+    subblock: Name | None = Field(None, validation_alias=AliasChoices("subblock", "subBlock"))
+    block: Name | None = None
+    cluster: Name | None = None
+
+
+class _Interface(_Part):
+    address: str | None = Field(None, alias="networkIP")
+    ipv6_address: str | None = Field(None, alias="ipv6Address")
+
+
+class _Record(_Part):
+    name: Name = Field(min_length=1)
+    id: Name | int | None = None
+    hostname: Name | None = None
+    zone: str | None = None
+    status: str | None = None
+    machine_type: str | None = Field(None, alias="machineType")
+    labels: dict[str, str] | None = None
+    interfaces: list[_Interface] | None = Field(None, alias="networkInterfaces")
+    placement: _Placement | None = Field(
+        None, validation_alias=AliasPath("resourceStatus", "physicalHostTopology")
+    )
+
+
+def saved_records(text: Text) -> tuple[list[Any], str]:
+    """Of gcloud's `list` or `describe`, or of one API page with the key that says more exist."""
+    records, more = parse_json(text), ""
+    if isinstance(records, dict):
+        more = "nextPageToken" if records.get("nextPageToken") else ""
+        records = [records] if "name" in records else records.get("items")
+    if not isinstance(records, list):
+        raise text.fault(f"is not the output of {COMMAND}")
+    if len(records) > MAX_NODES:
+        raise text.fault(f"{len(records):,} instances are over the limit of {MAX_NODES:,}")
+    return records, more
+
+
+def page_of(records: Iterable[Any], params: GcpParams, placeholders: Placeholders) -> Page:
+    @cache
+    def spans_hosts(machine_type: str) -> bool:
+        patterns = params.domain_machine_types
+        return patterns is None or any(fnmatchcase(machine_type, each.lower()) for each in patterns)
+
+    instances = []
+    for number, raw in enumerate(records, 1):
+        record = _checked(raw, number)
+        if _in_scope(record, params):
+            instances.append(_instance(record, spans_hosts(last_part(record.machine_type))))
+    findings = []
+    blank = {path for path in {e.path for e in instances} if all(s in placeholders for s in path)}
+    if unplaced := {each.names[0] for each in instances if each.path in blank}:
+        problem = "Compute Engine tells no topology (machine type or placement policy) for"
+        findings.append(Finding.about("no-topology", problem, unplaced))
+    return Page(instances, findings)
+
+
+def last_part(path: str | None) -> str:
+    """A zone or machine type comes as a URL, a path or a bare name."""
+    return (path or "").strip().rpartition("/")[2].lower()
+
+
+def _checked(raw: Any, number: int) -> _Record:
+    try:
+        return _Record.model_validate(raw)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = "".join(f", {step}" for step in fault["loc"])
+        problem = "should be an object" if fault["type"] == "model_type" else fault["msg"]
+        raise BadInput(f"instance {number}{place}: {problem}") from None
+
+
+def _in_scope(record: _Record, params: GcpParams) -> bool:
+    """A status or zone that `--format=json(name,...)` left out excludes nothing."""
+    zone, labels = last_part(record.zone), record.labels or {}
+    listed = zone in params.zones or zone.rpartition("-")[0] in params.regions
+    return (
+        (record.status or "RUNNING").upper() == "RUNNING"
+        and (listed or not zone or not (params.zones or params.regions))
+        and all(
+            key in labels and value in (ANY_VALUE, labels[key])
+            for key, value in params.labels.items()
+        )
+    )
+
+
+def _instance(record: _Record, spans_hosts: bool) -> Instance:
+    place = record.placement or _Placement()
+    addresses = (each.address or each.ipv6_address for each in record.interfaces or ())
+    return Instance(
+        id=str(record.id or record.name),
+        region=last_part(record.zone),
+        path=(place.subblock or "", place.block or "", place.cluster or ""),
+        domain=place.subblock if place.subblock and spans_hosts else "",
+        names=tuple(filter(None, (record.name, record.hostname))),
+        # Only the first interface: GPU networks may repeat the ranges of other VPCs.
+        addresses=tuple(filter(None, [next(addresses, None)])),
+    )
 
 
 class GcpProvider(ListingProvider[GcpParams]):

@@ -18,8 +18,7 @@ from fabricmap.backends.gcp import call, default_credentials, endpoint_override
 from fabricmap.backends.paging import pages
 from fabricmap.errors import Permanent, Transient, unknown
 from fabricmap.providers.base import Scope
-from fabricmap.providers.gcp.instances import last_part
-from fabricmap.providers.gcp.params import ANY_VALUE, REGION, ZONE, GcpParams
+from fabricmap.providers.gcp import ANY_VALUE, REGION, ZONE, GcpParams, last_part
 
 _MAX_PAGE = 500
 _ZONES_AT_ONCE = 8

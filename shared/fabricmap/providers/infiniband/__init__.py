@@ -1,5 +1,128 @@
 """InfiniBand fabrics, from `ibnetdiscover`."""
 
-from fabricmap.providers.infiniband.provider import InfinibandKubernetesProvider, InfinibandProvider
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TypeVar
 
-__all__ = ["InfinibandKubernetesProvider", "InfinibandProvider"]
+from fabricmap.backends.kubernetes import connect
+from fabricmap.backends.kubernetes.api import NODES, PODS, Cluster, Object
+from fabricmap.backends.kubernetes.nodes import is_ready, node_of
+from fabricmap.backends.kubernetes.params import selector_text
+from fabricmap.backends.shell import Ssh, open_shell
+from fabricmap.errors import BadInput, Permanent, Transient
+from fabricmap.graph import Finding, Graph
+from fabricmap.graph.join import join
+from fabricmap.inputs.text import Text, read_text
+from fabricmap.providers.base import Provider, Scope
+from fabricmap.providers.infiniband.capture import Capture, parse_capture
+from fabricmap.providers.infiniband.names import NameMap, name_cabling, parse_name_map
+from fabricmap.providers.infiniband.params import (
+    InfinibandKubernetesParams,
+    InfinibandParams,
+    ScanParams,
+)
+from fabricmap.providers.infiniband.scan import Entry, Scan
+from fabricmap.providers.records import Fault
+
+P = TypeVar("P", bound=ScanParams)
+
+# Users' PATH lacks the sbin folders, and ibnetdiscover fails with the status that ssh keeps.
+_WRAPPER = ("sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin; "$@"; exit $(($? == 255 ? 1 : $?))', "sh")
+
+
+class _Infiniband(Provider[P]):
+    cabled = True
+
+    def parse(self, text: Text) -> Graph:
+        return self._fold(parse_capture(text), self._names, [], text.fault)
+
+    @cached_property
+    def _names(self) -> NameMap:
+        file = self.params.node_name_map
+        return parse_name_map(read_text(file)) if file else {}
+
+    def _scan(self, entries: Sequence[Entry], scope: Scope) -> Scan:
+        scan = Scan(self.params, self._names, self.context.deadline, scope.known)
+        scan.run(entries)
+        return scan
+
+    def _fold(
+        self, capture: Capture, names: NameMap, findings: list[Finding], fault: Fault
+    ) -> Graph:
+        cabling, unnamed = name_cabling(capture, names)
+        capture.clear()  # most of the memory
+        if not any(switch.hosts for switch in cabling.values()):
+            cause = unnamed[0].message if unnamed else "no adapter is cabled to a switch"
+            raise fault(f"no host is named on the fabric: {cause}")
+        return self.params.fold(cabling, [*findings, *unnamed])
+
+
+class InfinibandProvider(_Infiniband[InfinibandParams]):
+    Params = InfinibandParams
+
+    def discover(self, scope: Scope) -> Graph:
+        entries = [Entry(ssh.host, partial(self._run, ssh)) for ssh in self.params.ssh]
+        scan = self._scan(entries or [Entry("this machine", partial(self._run, None))], scope)
+        return self._fold(scan.capture, self._names, scan.findings, Permanent)
+
+    def _run(self, ssh: Ssh | None, argv: Sequence[str], seconds: float) -> tuple[int, str, str]:
+        sudo = ("sudo", "-n") if self.params.sudo and argv[0] == "ibnetdiscover" else ()
+        try:
+            done = open_shell(ssh).run([*_WRAPPER, *sudo, *argv], timeout=seconds)
+        except Transient as error:
+            raise Transient(f"{argv[0]}: {' '.join(str(error).split())}") from error
+        return done.status, done.stdout.decode(errors="replace"), done.stderr
+
+
+class InfinibandKubernetesProvider(_Infiniband[InfinibandKubernetesParams]):
+    Params = InfinibandKubernetesParams
+
+    def discover(self, scope: Scope) -> Graph:
+        namespace = self.params.agent_namespace
+        if not namespace:
+            raise BadInput("infiniband-k8s needs `namespace`, that of the node agent's pods")
+        cluster = connect(self.params.cluster, self.context)
+        selector = selector_text(self.params.node_selector)
+        pages = cluster.pages(NODES, selector=selector) if selector else ()
+        nodes = [node_of(item, self.context.node_metadata) for page in pages for item in page]
+        entries = self._agents(cluster, {node.name for node in nodes} if selector else None)
+        scan = self._scan(entries, scope)
+        # An agent's own ports name the adapters of a node that does not describe them.
+        graph = self._fold(scan.capture, {**scan.host_of, **self._names}, scan.findings, Permanent)
+        if not selector:
+            return graph
+        selected = {instance.id for instance in join(graph, nodes).matched.values()}
+        if not selected:
+            raise Permanent("no node that nodeSelector selects is named on the fabric")
+        instances = tuple(instance for instance in graph.instances if instance.id in selected)
+        return replace(graph, instances=instances)
+
+    def _agents(self, cluster: Cluster, nodes: set[str] | None) -> list[Entry]:
+        """One running pod for each node, ready ones first."""
+        namespace, selector = self.params.agent_namespace, self.params.pod_selector.text
+        running = sorted(
+            (not is_ready(pod), pod["spec"]["nodeName"], pod["metadata"]["name"], _container(pod))
+            for page in cluster.pages(PODS, namespace, selector=selector)
+            for pod in page
+            if pod.get("status", {}).get("phase") == "Running"
+            and not pod["metadata"].get("deletionTimestamp")
+            and "nodeName" in pod["spec"]
+        )
+
+        def run(pod: str, first: str, argv: Sequence[str], seconds: float) -> tuple[int, str, str]:
+            container = self.params.container or first
+            return cluster.exec(namespace, pod, argv, container=container, seconds=seconds)
+
+        entries: dict[str, Entry] = {}
+        for _, node, pod, container in running:
+            if nodes is None or node in nodes:
+                entries.setdefault(node, Entry(node, partial(run, pod, container)))
+        if not entries:
+            where = "" if nodes is None else f" on the {len(nodes):,} nodes of nodeSelector"
+            raise Transient(f"no pod with {selector} runs in namespace {namespace!r}{where}")
+        return list(entries.values())
+
+
+def _container(pod: Object) -> str:
+    return str(pod["spec"]["containers"][0]["name"])

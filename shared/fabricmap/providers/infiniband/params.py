@@ -5,9 +5,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fabricmap.backends.cluster.api import EXEC_VERBS, NODES, POD_EXEC, PODS
-from fabricmap.backends.cluster.params import ClusterParams
-from fabricmap.backends.cluster.selectors import Namespace, NodeSelector, ObjectName, PodSelector
+from fabricmap.backends.kubernetes.api import EXEC_VERBS, NODES, POD_EXEC, PODS
+from fabricmap.backends.kubernetes.params import (
+    ClusterParams,
+    Namespace,
+    NodeSelector,
+    ObjectName,
+    PodSelector,
+)
 from fabricmap.backends.shell import Ssh
 from fabricmap.inputs.params import Duration, Need, Needs
 from fabricmap.providers.accelerator.params import inherit_cluster

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from fabricmap.backends.clock import Deadline
 from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent, Transient
 from fabricmap.graph import Finding
-from fabricmap.graph.coverage import KnownFabric
+from fabricmap.graph.reach import KnownFabric
 from fabricmap.inputs.text import Text
 from fabricmap.providers.infiniband.capture import Capture, add_switch, parse_capture
 from fabricmap.providers.infiniband.names import NameMap, name_cabling

@@ -1,10 +1,107 @@
-"""Topology that a cluster's nodes already carry as labels."""
+"""Topology that nodes already carry: the labels of each kind of cluster, and their meaning."""
 
-from fabricmap.providers.labels.presets import (
-    CoreWeaveProvider,
-    CrusoeProvider,
-    DraProvider,
-    KubernetesProvider,
+from collections.abc import Mapping, Sequence
+
+from pydantic import Field, field_validator
+
+from fabricmap.backends.kubernetes.params import LabelKey
+from fabricmap.limits import MAX_TIERS
+from fabricmap.providers.labels.base import LabelParams, LabelProvider, Place
+
+CLIQUE = "nvidia.com/gpu.clique"
+_CRUSOE = ("crusoe.ai/pod.id", "crusoe.ai/ib.partition.id")
+_COREWEAVE = tuple(
+    tuple(f"{prefix}.coreweave.cloud/{tier}" for tier in ("leafgroup", "superpod", "fabric"))
+    for prefix in ("ib", "backend")
 )
+_DATA_HALL = "node.coreweave.cloud/datahall"
+_NVLINK_DOMAIN = "ds.coreweave.com/nvlink.domain"
 
-__all__ = ["CoreWeaveProvider", "CrusoeProvider", "DraProvider", "KubernetesProvider"]
+
+class KubernetesParams(LabelParams):
+    topology_labels: list[LabelKey] = Field(
+        min_length=1, max_length=MAX_TIERS, description="Label keys of the tiers, closest first."
+    )
+
+    @field_validator("topology_labels")
+    @classmethod
+    def _distinct(cls, keys: list[str]) -> list[str]:
+        if len(set(keys)) < len(keys):
+            raise ValueError("names a label twice")
+        return keys
+
+    def read_labels(self) -> Sequence[str]:
+        return self.topology_labels
+
+
+class KubernetesProvider(LabelProvider[KubernetesParams]):
+    Params = KubernetesParams
+
+    def place(self, labels: Mapping[str, str]) -> Place:
+        keys = self.params.topology_labels
+        # A node without the label is not on this fabric. One with a placeholder is, at a gap.
+        if absent := [key for key in keys if key not in labels]:
+            return Place(lacks=absent[0])
+        return Place(_values(labels, keys), lacks=_first_unknown(labels, keys))
+
+
+class CrusoeParams(LabelParams):
+    def read_labels(self) -> Sequence[str]:
+        return (*_CRUSOE, CLIQUE)
+
+
+class CrusoeProvider(LabelProvider[CrusoeParams]):
+    Params = CrusoeParams
+    bare_ids = True
+
+    def place(self, labels: Mapping[str, str]) -> Place:
+        # Nodes without InfiniBand have a pod too, so only a partition without one is a fault.
+        pod, partition = _values(labels, _CRUSOE)
+        on_fabric = partition and _CRUSOE[0] in labels
+        tiers = (pod, partition) if on_fabric else ("cpu-pod", "cpu-partition")
+        lacks = _CRUSOE[0] if partition and not pod else ""
+        return Place((*tiers, "crusoe"), labels.get(CLIQUE, ""), lacks)
+
+
+class CoreWeaveParams(LabelParams):
+    def read_labels(self) -> Sequence[str]:
+        return (*_COREWEAVE[0], *_COREWEAVE[1], _DATA_HALL, _NVLINK_DOMAIN, CLIQUE)
+
+
+class CoreWeaveProvider(LabelProvider[CoreWeaveParams]):
+    Params = CoreWeaveParams
+
+    def place(self, labels: Mapping[str, str]) -> Place:
+        keys = max(_COREWEAVE, key=lambda keys: (bool(labels.get(keys[0])), keys[0] in labels))
+        leaf_group, superpod, fabric = _values(labels, keys)
+        domain = labels.get(_NVLINK_DOMAIN) or labels.get(CLIQUE, "")
+        needed = (keys[0], keys[2])
+        if absent := [key for key in needed if key not in labels]:
+            return Place((), domain, absent[0])
+        if leaf_group and (hall := labels.get(_DATA_HALL)):  # each hall numbers its groups afresh
+            leaf_group = f"{leaf_group}..{hall}"
+        return Place((leaf_group, superpod, fabric), domain, _first_unknown(labels, needed))
+
+
+class DraParams(LabelParams):
+    def read_labels(self) -> Sequence[str]:
+        named = self.accelerator and self.accelerator.kubernetes_label
+        return (named.key if named else CLIQUE,)
+
+
+class DraProvider(LabelProvider[DraParams]):
+    Params = DraParams
+
+    def place(self, labels: Mapping[str, str]) -> Place:
+        (key,) = self.params.read_labels()
+        domain = labels.get(key, "")
+        told_elsewhere = self.params.accelerator and self.params.accelerator.source == "nvidia-smi"
+        return Place((), domain, "" if domain or told_elsewhere else key)
+
+
+def _values(labels: Mapping[str, str], keys: Sequence[str]) -> tuple[str, ...]:
+    return tuple(labels.get(key, "") for key in keys)
+
+
+def _first_unknown(labels: Mapping[str, str], keys: Sequence[str]) -> str:
+    return next((key for key in keys if not labels[key]), "")

@@ -4,17 +4,144 @@ import os
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
+
+from pydantic import ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_camel
 
 from fabricmap.backends.adapters import load_adapter
 from fabricmap.backends.http import JsonApi
 from fabricmap.backends.paging import pages
+from fabricmap.backends.urls import Url
 from fabricmap.errors import BadInput
+from fabricmap.graph import Instance
+from fabricmap.inputs.params import Need, Needs
 from fabricmap.inputs.text import Text, read_text
-from fabricmap.providers.base import Scope
-from fabricmap.providers.listings import ListingProvider, Page
-from fabricmap.providers.nebius.params import API, NebiusCredentials, NebiusParams
-from fabricmap.providers.nebius.records import InstanceList
+from fabricmap.providers.base import Credentials, ProviderParams, Scope
+from fabricmap.providers.listings import JsonPage, ListingProvider, Page
+from fabricmap.providers.records import Id, Name, Record, Secret, distinct
+
+_RUNNING = ("RUNNING", "UPDATING", "")
+_GONE = ("STOPPED", "DELETING")
+
+
+class _Message(Record):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True)
+
+
+class _Metadata(_Message):
+    id: Id
+    name: Name | None = None
+
+
+class _Spec(_Message):
+    hostname: Name | None = None
+    nvl_instance_group_id: Name | None = None
+
+
+class _Address(_Message):
+    address: Name = ""
+
+
+class _Interface(_Message):
+    ip_address: _Address | None = None
+    fqdn: Name | None = None
+
+
+class _Path(_Message):
+    path: list[Name] | None = None  # root first
+
+
+class _Status(_Message):
+    state: Name | None = None
+    network_interfaces: list[_Interface] | None = None
+    infiniband_topology_path: _Path | None = None
+
+
+class _Instance(_Message):
+    metadata: _Metadata
+    spec: _Spec | None = None
+    status: _Status | None = None
+
+
+class InstanceList(JsonPage, _Message):
+    listed_under = "items"
+    token_key = "next_page_token"
+    items: list[_Instance] | None = None  # protobuf leaves out an empty list
+    next_page_token: str | None = None
+
+    def next_token(self) -> str:
+        return self.next_page_token or ""
+
+    def instances(self, region: str = "") -> Iterator[Instance]:
+        for each in self.items or ():
+            spec, status = each.spec or _Spec(), each.status or _Status()
+            state = (status.state or "").upper()
+            fabric = status.infiniband_topology_path
+            path = tuple(reversed((fabric and fabric.path) or []))
+            if state in _GONE or not (any(path) or state in _RUNNING):
+                continue
+            interfaces = status.network_interfaces or ()
+            cidrs = (
+                interface.ip_address.address for interface in interfaces if interface.ip_address
+            )
+            fqdns = (interface.fqdn for interface in interfaces)
+            yield Instance(
+                each.metadata.id,
+                region,
+                path,
+                spec.nvl_instance_group_id or "",
+                names=distinct(spec.hostname, each.metadata.name, *fqdns),
+                addresses=distinct(*(cidr.partition("/")[0] for cidr in cidrs)),
+            )
+
+
+API = "the Nebius API"
+
+
+class NebiusParams(ProviderParams):
+    endpoint: Annotated[Url | None, Need.HOST] = Field(
+        None, description="One gRPC address for sign-in and compute, in place of Nebius's own."
+    )
+    ca_file: Annotated[str | None, Need.READ] = Field(
+        None, description="Trust only this file's certificate authorities."
+    )
+    imds_url: Annotated[Url | None, Need.HOST] = Field(
+        None,
+        description="Ask this metadata service for a project and a token that the credentials "
+        "lack: `http://metadata.nebius.internal/v1`.",
+    )
+
+    @model_validator(mode="after")
+    def _encrypted(self) -> Self:
+        if self.endpoint and not self.endpoint.lower().startswith("https:"):
+            raise ValueError("endpoint should start with https://")
+        return self
+
+    def needs(self) -> Needs:
+        yield from super().needs()
+        if not self.input:
+            yield Need.EXTRA, "nebius"
+
+
+class NebiusCredentials(Credentials):
+    project_id: Id | None = Field(None, description="The project whose instances are read.")
+    service_account_id: Id | None = Field(None, description="The service account.")
+    public_key_id: Id | None = Field(None, description="The id of its authorized key.")
+    private_key: Secret | None = Field(None, description="That key's private half, as PEM.")
+
+    @model_validator(mode="after")
+    def _whole_key(self) -> Self:
+        parts = {
+            "serviceAccountId": self.service_account_id,
+            "publicKeyId": self.public_key_id,
+            "privateKey": self.private_key,
+        }
+        missing = [name for name, value in parts.items() if value is None]
+        if 0 < len(missing) < len(parts):
+            raise ValueError(f"a service account's key also needs {' and '.join(missing)}")
+        return self
+
 
 __all__ = ["NebiusProvider"]
 

@@ -26,7 +26,7 @@ from fabricmap.backends.http import ATTEMPT_SECONDS
 from fabricmap.errors import BadInput, OutOfTime, Permanent, Transient
 from fabricmap.inputs.text import read_text
 from fabricmap.limits import MAX_INPUT_BYTES
-from fabricmap.providers.nebius.params import API, NebiusCredentials, NebiusParams
+from fabricmap.providers.nebius import API, NebiusCredentials, NebiusParams
 
 # The SDK tries again at once, which never outlasts a throttle; so it gets one try at a time.
 _PAUSES = (0.25, 1.0, 2.0, 4.0)

@@ -1,5 +1,186 @@
-"""NVIDIA NetQ."""
+"""NVIDIA NetQ: the topology graph of every premises, and NVLink domains."""
 
-from fabricmap.providers.netq.provider import NetqProvider
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, Self
 
-__all__ = ["NetqProvider"]
+from pydantic import Field, SecretStr, model_validator
+
+from fabricmap.backends.clock import Deadline
+from fabricmap.backends.http import JsonApi, Refused
+from fabricmap.backends.urls import Url
+from fabricmap.errors import BadInput, Permanent, Transient
+from fabricmap.graph import Finding, Graph
+from fabricmap.graph.fold import Switch
+from fabricmap.inputs.documents import parse_json
+from fabricmap.inputs.params import Need
+from fabricmap.inputs.text import Text, read_text
+from fabricmap.providers.base import Credentials, Provider, Scope
+from fabricmap.providers.cabled import CabledParams
+from fabricmap.providers.netq.records import (
+    COMPUTE_NODES,
+    ComputeNodes,
+    Topology,
+    add_cables,
+    list_compute_nodes,
+    read_topology,
+    with_domains,
+)
+from fabricmap.providers.records import Fault, Id, Name, Record, Secret, unexpected
+
+LOGIN = "/api/netq/auth/v1/login"
+SELECT = "/api/netq/auth/v1/select/opid"
+TOPOLOGY = "/api/netq/telemetry/v1/object/topologygraph/fetch-topology"
+
+
+class NetqParams(CabledParams):
+    api_url: Annotated[Url | None, Need.HOST] = Field(None, description="The NetQ server.")
+    ca_file: Annotated[str | None, Need.READ] = Field(
+        None, description="Trust only this file's certificates, such as the server's own."
+    )
+    nvlink_input: Annotated[str | None, Need.READ] = Field(
+        None, description=f"Take NVLink domains from this saved answer to `GET {COMPUTE_NODES}`."
+    )
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if not (self.api_url or self.input):
+            raise ValueError("give apiUrl, such as https://netq.example.com")
+        return self
+
+
+class NetqCredentials(Credentials):
+    username: Id = Field(description="A NetQ account; reading is enough.")
+    password: SecretStr = Field(description="Its password.")
+
+
+class _Premises(Record):
+    opid: int
+    name: Name | None = None
+    config_key_viewed: bool | None = None  # it has been set up
+
+
+class _Session(Record):
+    access_token: Secret
+    premises: list[_Premises] | None = None
+
+
+class NetqProvider(Provider[NetqParams]):
+    Params = NetqParams
+    Credentials = NetqCredentials
+    cabled = True
+
+    def parse(self, text: Text) -> Graph:
+        def fault(problem: str) -> BadInput:
+            return text.fault(f"not NetQ's answer to fetch-topology: {problem}")
+
+        graph = self._fold({"": read_topology(parse_json(text), fault)}, text.fault)
+        return self._with_saved_domains(graph)
+
+    def discover(self, scope: Scope) -> Graph:
+        if self.credentials is None:
+            raise BadInput("netq needs credentials: username and password")
+        graph = self._fold(self._fetch_topologies(), lambda why: Transient(f"NetQ: {why}"))
+        if self.params.accelerator or self.params.nvlink_input:
+            return self._with_saved_domains(graph)
+        return self._with_live_domains(graph, scope.known.has_domains)
+
+    def _api(self, denied: str, deadline: Deadline) -> JsonApi:
+        url = self.params.api_url or ""
+        return JsonApi("the NetQ API", url, deadline, ca_file=self.params.ca_file, denied=denied)
+
+    def _fetch_topologies(self) -> dict[str, Topology]:
+        """By what goes before the ids of each premises, all of which count from `node0`."""
+        denied = "check the username and password, and that they may see every premises"
+        api = self._api(denied, self.context.deadline)
+        fault = unexpected(api.name)
+        password = self.credentials.password.get_secret_value()
+        login = {"username": self.credentials.username, "password": password}
+        session = _Session.read(api.post(LOGIN, login), fault)
+        opids = sorted({each.opid for each in session.premises or () if each.config_key_viewed})
+        if not opids:
+            raise Permanent(f"{api.name} shows this account no premises that is set up")
+        topologies = {}
+        for opid in opids:
+            api.headers = _bearer(session)
+            api.headers = _bearer(_Session.read(api.get(f"{SELECT}/{opid}"), fault))
+            answer = api.post(
+                TOPOLOGY, {"filters": [], "subgroupNestingDepth": 2}, {"timestamp": 0}
+            )
+            topologies["" if opid == opids[0] else f"p{opid}-"] = read_topology(answer, fault)
+        return topologies
+
+    def _fold(self, topologies: Mapping[str, Topology], fault: Fault) -> Graph:
+        cabling: dict[str, Switch] = {}
+        hosts: set[str] = set()
+        findings: list[Finding] = []
+        premises_of: dict[str, str] = {}
+        for prefix, topology in topologies.items():
+            listed, odd = add_cables(cabling, topology, prefix, fault)
+            hosts.update(listed)
+            findings += odd
+            premises_of |= dict.fromkeys(cabling.keys() - premises_of.keys(), prefix)
+        cabled = {host for switch in cabling.values() for host in switch.hosts}
+        if not cabled:
+            raise fault("the topology has no host that is linked to a switch; is LLDP on?")
+        if loose := hosts - cabled:
+            findings.append(Finding.about("uncabled", "linked to no switch", loose))
+        graph = self.params.fold(cabling, findings, named=True)
+        uses = Counter(graph.switch_names.values())
+        names = {id_: name for id_, name in graph.switch_names.items() if uses[name] == 1}
+        # NetQ numbers its nodes anew as they come and go, and lists switches that it has lost.
+        switches = {
+            premises_of[id_] + switch.name: graph.switches[id_]
+            for id_, switch in cabling.items()
+            if switch.hosts or switch.peers
+        }
+        return replace(graph, switch_names=names, switches=switches)
+
+    def _with_saved_domains(self, graph: Graph) -> Graph:
+        if not self.params.nvlink_input:
+            return graph
+        text = read_text(self.params.nvlink_input)
+        listed = ComputeNodes.read(
+            {"nodes": parse_json(text)},
+            lambda problem: text.fault(f"not NetQ's answer to {COMPUTE_NODES}: {problem}"),
+        )
+        if not listed.nodes:
+            raise text.fault("lists no compute node")
+        return with_domains(graph, listed.nodes)
+
+    def _with_live_domains(self, graph: Graph, had_domains: bool) -> Graph:
+        """The call is optional, so nothing that it answers costs the tree or a known domain."""
+        budget = Deadline(self.context.deadline.remaining() / 2)
+        api = self._api("the account needs the NVLink API too", budget)
+        password = self.credentials.password.get_secret_value()
+        pair = f"{self.credentials.username}:{password}"
+        api.headers["Authorization"] = f"Basic {b64encode(pair.encode()).decode()}"
+        try:
+            listed = list_compute_nodes(api, unexpected(api.name))
+        except (Permanent, Transient) as error:
+            if isinstance(error, Refused) and error.status == 404 and not had_domains:
+                absent = f"{api.name} has no NVLink service, so there are no domains"
+                return replace(graph, findings=(*graph.findings, Finding("no-clique", absent)))
+            # A server may repeat what it was sent, and only errors are cleaned later.
+            cause = str(error).replace(password, "[secret]") if password else str(error)
+            return _unanswered(graph, cause)
+        if had_domains and not listed:
+            return _unanswered(graph, f"{api.name} lists no compute node")
+        return with_domains(graph, listed)
+
+
+def _unanswered(graph: Graph, cause: str) -> Graph:
+    """The hosts of such a finding keep their stored domains."""
+    message = (
+        f"NVLink domains cannot be read ({cause}). Known domains stay for the grace period, and "
+        "new hosts get none. Repair NetQ's NVLink service, or set `accelerator: {source: none}` "
+        "to do without it"
+    )
+    finding = Finding("unanswered", message, tuple(graph.by_id))
+    return replace(graph, findings=(*graph.findings, finding))
+
+
+def _bearer(session: _Session) -> dict[str, str]:
+    return {"Authorization": f"Bearer {session.access_token.get_secret_value()}"}

@@ -17,9 +17,9 @@ from fabricmap.errors import Permanent, Transient
 from fabricmap.graph import Finding, Instance
 from fabricmap.providers.base import Scope
 from fabricmap.providers.listings import Page, regions_of
-from fabricmap.providers.oci import params as policy
+from fabricmap.providers.oci import api as policy
+from fabricmap.providers.oci.api import OciCredentials, OciParams
 from fabricmap.providers.oci.hosts import ID_PATTERN, in_rack, instance_on, rack_of
-from fabricmap.providers.oci.params import OciCredentials, OciParams
 
 MAX_PAGE_SIZE = 1000
 HOSTS_PAGE_SIZE = 100  # what Oracle's own tools ask for

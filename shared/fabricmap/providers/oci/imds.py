@@ -8,15 +8,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fabricmap.backends.shell.local import LocalShell
+from fabricmap.backends.shell.process import LocalShell
 from fabricmap.backends.shell.sweep import Answers, SweepParams, sweep
 from fabricmap.backends.urls import Url
 from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.graph import Graph, Instance
 from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.documents import parse_json
-from fabricmap.inputs.hosts import HostList
-from fabricmap.inputs.params import Need, Needs
+from fabricmap.inputs.params import HostList, Need, Needs
 from fabricmap.inputs.text import Text
 from fabricmap.providers.base import ProviderParams, Scope
 from fabricmap.providers.listings import ListingProvider, Page

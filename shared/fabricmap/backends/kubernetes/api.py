@@ -1,0 +1,163 @@
+"""What fabricmap asks of a cluster. Objects are plain dicts, as the API server sends them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Protocol
+
+from fabricmap.errors import Permanent, Transient
+from fabricmap.inputs.params import Need, Needs
+
+
+class Access(NamedTuple):
+    server: str
+    ca_pem: str | None  # None: the certificate is publicly trusted
+    token: Callable[[], str]  # called every second, so it caches and renews by itself
+
+
+Object = dict[str, Any]
+
+
+class Resource(NamedTuple):
+    group: str  # empty for the core group
+    version: str
+    plural: str
+    kind: str
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def full_name(self) -> str:
+        """As kubectl and a CRD spell it."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    def manifest(self, metadata: Object, spec: Object) -> Object:
+        return {
+            "apiVersion": self.api_version,
+            "kind": self.kind,
+            "metadata": metadata,
+            "spec": spec,
+        }
+
+    def needs(self, *verbs: str, namespace: str = "") -> Needs:
+        """The RBAC rules for these verbs; across the cluster unless a namespace is given."""
+        scope = f"{namespace}:" if namespace else ""
+        for verb in verbs:
+            yield Need.RBAC, f"{scope}{self.group}/{self.plural}:{verb}"
+
+
+NODES = Resource("", "v1", "nodes", "Node")
+PODS = Resource("", "v1", "pods", "Pod")
+CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap")
+DAEMON_SETS = Resource("apps", "v1", "daemonsets", "DaemonSet")
+POD_EXEC = Resource("", "v1", "pods/exec", "PodExecOptions")
+EXEC_VERBS = ("get", "create")  # a WebSocket opens with GET; newer servers ask for both
+
+
+class Listing(list[Object]):
+    """Objects without their `managedFields`, and the resourceVersion to watch from."""
+
+    version: str = ""
+
+
+class Write(NamedTuple):
+    """A patch is a JSON merge patch, in which null removes a key.
+
+    A patch or delete with a `uid` passes over another object that has taken the name since.
+    """
+
+    verb: Literal["create", "patch", "delete"]
+    resource: Resource
+    name: str
+    body: Object | None = None
+    namespace: str = ""
+    uid: str = ""
+
+
+class Event(NamedTuple):
+    type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK"]
+    object: Object  # its `metadata.resourceVersion` is where the next watch resumes
+
+
+class Completed(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+class Conflict(Transient):
+    """The object was made or changed by somebody else meanwhile."""
+
+
+class Forbidden(Permanent):
+    """An RBAC permission is missing."""
+
+
+class NotServed(Permanent):
+    """The cluster lacks the CRD, or this version of it."""
+
+
+class WatchBroken(Transient):
+    """Events may have been missed: list again."""
+
+
+class Cluster(Protocol):
+    """Safe to share between threads. An empty namespace means all, or a cluster-scoped kind.
+
+    A missing permission, CRD or namespace is Permanent, and is named. Each write first calls
+    `deadline.before_write()`.
+    """
+
+    def pages(
+        self, resource: Resource, namespace: str = "", *, selector: str = ""
+    ) -> Iterator[Listing]:
+        """One consistent list, a page at a time, for callers that keep little of each object."""
+
+    def list(self, resource: Resource, namespace: str = "", *, selector: str = "") -> Listing:
+        """All the pages."""
+
+    def get(self, resource: Resource, name: str, namespace: str = "") -> Object | None:
+        """None if there is no such object."""
+
+    def create(self, resource: Resource, body: Object) -> Object:
+        """In the namespace that the body names. Raises Conflict if the name is taken."""
+
+    def patch(
+        self, resource: Resource, name: str, patch: Object, namespace: str = ""
+    ) -> Object | None:
+        """A merge patch. None if the object is gone: it is never made again."""
+
+    def delete(self, resource: Resource, name: str, namespace: str = "") -> None:
+        """An object that is gone already is no failure."""
+
+    def rehearse(self, writes: Sequence[Write]) -> None:
+        """Raises what the first write of each kind would raise, and changes nothing."""
+
+    def write_all(self, *stages: Sequence[Write]) -> None:
+        """The writes of a stage run concurrently, and the stages in order.
+
+        Writes of several kinds are rehearsed first, so that a missing permission writes nothing.
+        A write that the server rejects, as a webhook may, does not stop the rest of its stage.
+        """
+
+    def watch(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        since: str,
+        selector: str = "",
+        seconds: float = 300,
+    ) -> Iterator[Event]:
+        """Events after resourceVersion `since`. Ends after `seconds`, or raises WatchBroken."""
+
+    def exec(
+        self,
+        namespace: str,
+        pod: str,
+        command: Sequence[str],
+        *,
+        container: str = "",
+        seconds: float = 60,
+    ) -> Completed:
+        """Runs a program, with no shell. Transient if the pod is gone or does not answer."""

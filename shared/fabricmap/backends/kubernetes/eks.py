@@ -1,0 +1,43 @@
+"""Signs in to EKS with the caller's own role: the token is a signed request to STS."""
+
+import base64
+import time
+from functools import lru_cache
+from typing import Any
+
+from fabricmap.backends.aws import calling, client, region_of
+from fabricmap.backends.kubernetes.api import Access
+from fabricmap.errors import Transient
+
+# A token lasts 15 minutes, but no longer than the temporary credentials that signed it.
+_RENEW_SECONDS = 60
+
+
+def sign_in(name: str) -> Access:
+    """`name` is a cluster's name in the default region, or its ARN."""
+    region = region_of(name) if name.startswith("arn:") else None
+    short_name = name.rpartition("/")[2]
+    missing = "there is no such cluster in this account and region"
+    with calling("eks:DescribeCluster", name, ResourceNotFoundException=missing):
+        cluster = client("eks", region).describe_cluster(name=short_name)["cluster"]
+    authority = cluster.get("certificateAuthority", {}).get("data")
+    if not (cluster.get("endpoint") and authority):
+        raise Transient(f"EKS cluster {name} has no endpoint yet: it is {cluster.get('status')}")
+
+    def name_cluster(request: Any, **_: Any) -> None:
+        request.headers["x-k8s-aws-id"] = short_name
+
+    sts = client("sts", region)
+    sts.meta.events.register("before-sign", name_cluster)
+
+    @lru_cache(maxsize=1)
+    def token(_period: float) -> str:
+        with calling("sts:GetCallerIdentity"):
+            url = sts.generate_presigned_url("get_caller_identity", ExpiresIn=60, HttpMethod="GET")
+        return "k8s-aws-v1." + base64.urlsafe_b64encode(url.encode()).decode().rstrip("=")
+
+    return Access(
+        cluster["endpoint"],
+        base64.b64decode(authority).decode(),
+        lambda: token(time.time() // _RENEW_SECONDS),
+    )

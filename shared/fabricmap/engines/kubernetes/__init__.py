@@ -1,0 +1,1 @@
+"""The engines that write to a Kubernetes cluster: node labels, and objects built on them."""

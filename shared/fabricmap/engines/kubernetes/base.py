@@ -1,0 +1,143 @@
+"""What every engine that writes to a Kubernetes cluster shares."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any, TypeVar
+
+from pydantic import Field, field_validator
+
+from fabricmap.backends.kubernetes import connect
+from fabricmap.backends.kubernetes.api import CONFIG_MAPS, PODS, Cluster, Object, Write
+from fabricmap.backends.kubernetes.nodes import labels_of
+from fabricmap.backends.kubernetes.params import ClusterParams, NodeSelector, is_namespace
+from fabricmap.engines.base import Change, Engine, EngineParams, L, O, Plan, S, Workload
+from fabricmap.errors import BadInput
+from fabricmap.graph.names import is_object_name, label_value
+from fabricmap.inputs.params import Needs
+
+MANAGED_BY = "app.kubernetes.io/managed-by"
+
+
+class ClusterEngineParams(EngineParams):
+    cluster: ClusterParams = Field(default_factory=ClusterParams, description="Which cluster.")
+    node_selector: NodeSelector = Field(
+        default_factory=dict, description="Only the nodes that have all of these labels."
+    )
+    status_config_map: str | None = Field(
+        None,
+        description="`NAMESPACE/NAME` of a ConfigMap in which to keep this target's status, "
+        "under the key `TARGET.json`.",
+    )
+
+    @field_validator("status_config_map")
+    @classmethod
+    def _names_a_config_map(cls, text: str) -> str:
+        namespace, _, name = text.partition("/")
+        if not (is_namespace(namespace) and is_object_name(name)):
+            raise ValueError("should be NAMESPACE/NAME, in lower case")
+        return text
+
+    def needs(self) -> Needs:
+        yield from super().needs()
+        if self.status_config_map:
+            namespace = self.status_config_map.partition("/")[0]
+            yield from CONFIG_MAPS.needs("get", "create", "patch", "delete", namespace=namespace)
+
+
+C = TypeVar("C", bound=ClusterEngineParams)
+
+
+class ClusterEngine(Engine[C, S, O, L]):
+    workloads = "pods"
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return connect(self.params.cluster, self.context)
+
+    def post_status(self, status: str | None) -> None:
+        if not self.params.status_config_map:
+            return
+        namespace, _, name = self.params.status_config_map.partition("/")
+        key = f"{label_value(self.context.name or 'status')}.json"
+        current = self.cluster.get(CONFIG_MAPS, name, namespace) or {}
+        data = current.get("data") or {}
+        if data.get(key) == status:
+            return
+        if not current:
+            metadata = {"name": name, "namespace": namespace, "labels": {MANAGED_BY: "fabricmap"}}
+            self.cluster.create(CONFIG_MAPS, {"metadata": metadata, "data": {key: status}})
+        elif status is None and _holds_only(current, key):
+            self.cluster.delete(CONFIG_MAPS, name, namespace)
+        else:
+            self.cluster.patch(CONFIG_MAPS, name, {"data": {key: status}}, namespace)
+
+    def find_workload(self, query: str) -> Workload:
+        namespace, _, selector = (part.strip() for part in query.rpartition(":"))
+        if not selector or (namespace and not is_namespace(namespace)):
+            raise BadInput("pods are chosen by [NAMESPACE:]SELECTOR, such as train:app=llm")
+        pods = self.cluster.list(PODS, namespace, selector=selector)
+        bound = [pod for pod in pods if pod["spec"].get("nodeName")]
+        if not bound:
+            state = "is on a node yet" if pods else "exists"
+            raise BadInput(f"no pod that matches {query[:200]!r} {state}")
+        # Pods of an earlier attempt stay listed; they count only when nothing runs now.
+        live = [pod for pod in bound if pod["status"].get("phase") not in ("Succeeded", "Failed")]
+        chosen = live or bound
+        ends = [
+            container["state"].get("terminated", {}).get("finishedAt")
+            for pod in chosen
+            for container in pod["status"].get("containerStatuses", ())
+        ]
+        return Workload(
+            tuple(sorted({pod["spec"]["nodeName"] for pod in chosen})),
+            min(_times([pod["metadata"]["creationTimestamp"] for pod in chosen]), default=None),
+            min(_times([pod["status"].get("startTime") for pod in chosen]), default=None),
+            None if live else max(_times(ends), default=None),
+        )
+
+
+def is_ours(item: Object) -> bool:
+    return labels_of(item).get(MANAGED_BY) == "fabricmap"
+
+
+def _holds_only(config_map: Object, key: str) -> bool:
+    return (
+        is_ours(config_map)
+        and config_map["data"].keys() == {key}
+        and not config_map.get("binaryData")
+    )
+
+
+def _times(stamps: list[str | None]) -> list[float]:
+    return [datetime.fromisoformat(stamp).timestamp() for stamp in stamps if stamp]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WritePlan(Plan):
+    stages: Sequence[Sequence[Write]] = ()
+
+
+class WritingEngine(ClusterEngine[C, S, O, WritePlan]):
+    def apply(self, plan: WritePlan) -> None:
+        self.cluster.write_all(*plan.stages)
+
+
+def change_of(kind: str, name: str, before: str, after: str) -> Change:
+    return Change(
+        "add" if not before else "change" if after else "remove", kind, name, before, after
+    )
+
+
+def merge_patch(current: Mapping[str, Any], wanted: Mapping[str, Any]) -> Object:
+    """The least patch after which `current` has all of `wanted`, where None means absent."""
+    patch: Object = {}
+    for key, value in wanted.items():
+        present = current.get(key)
+        if isinstance(value, dict) and isinstance(present, dict):
+            if inner := merge_patch(present, value):
+                patch[key] = inner
+        elif value != present:
+            patch[key] = value
+    return patch

@@ -1,0 +1,77 @@
+"""The `grove` engine: a ClusterTopologyBinding for Grove."""
+
+from itertools import count
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from fabricmap.backends.kubernetes.api import Object, Resource
+from fabricmap.backends.kubernetes.nodes import HOSTNAME_LABEL
+from fabricmap.backends.kubernetes.params import ObjectName
+from fabricmap.engines.kubernetes.levels import (
+    LevelsEngine,
+    LevelsParams,
+    LevelsState,
+    Referrer,
+    some_of,
+)
+from fabricmap.engines.kubernetes.nodes import SUBDOMAIN_KEY
+from fabricmap.inputs.params import Params
+
+BINDINGS = Resource("grove.io", "v1alpha1", "clustertopologybindings", "ClusterTopologyBinding")
+POD_CLIQUE_SETS = Resource("grove.io", "v1alpha1", "podcliquesets", "PodCliqueSet")
+
+_LONGEST_KEY = 63
+_TIER_DOMAINS = ("leaf", "spine", "core")
+
+
+class SchedulerBinding(Params):
+    scheduler_name: ObjectName = Field(description="Such as `kai-scheduler`.")
+    topology_reference: ObjectName = Field(description="Name of that scheduler's topology.")
+
+
+class GroveParams(LevelsParams):
+    resource = BINDINGS
+    referrers = (Referrer(POD_CLIQUE_SETS, "topologyName"),)
+
+    # Grove makes a KAI Topology of the same name, which must not meet the `kai` engine's.
+    name: ObjectName = Field("fabricmap-grove", description="Name of the binding.")
+    scheduler_topology_bindings: list[SchedulerBinding] = Field(
+        default_factory=list,
+        description="Schedulers' topologies that exist already. Without any, Grove makes its own.",
+    )
+
+    @model_validator(mode="after")
+    def _keys_fit(self) -> Self:
+        for key in (*self.tier_keys, self.domain_key, self.accelerator_domain_source_label or ""):
+            if len(key) > _LONGEST_KEY and key not in self.omit_levels:
+                raise ValueError(f"{key} is over Grove's limit of {_LONGEST_KEY} characters")
+        return self
+
+
+class GroveEngine(LevelsEngine[GroveParams]):
+    Params = GroveParams
+    key_field = "key"
+
+    def spec(self, keys: list[str], current: Object | None) -> Object:
+        levels = super().spec(keys, current)["levels"]  # workloads know the names in use
+        taken = {level.get("domain") for level in levels}
+        for level in levels:
+            if "domain" not in level:
+                usual = self._domain_name(level["key"])
+                names = (f"{usual}-{number}" if number > 1 else usual for number in count(1))
+                level["domain"] = next(name for name in names if name not in taken)
+                taken.add(level["domain"])
+        bindings = [each.model_dump() for each in self.params.scheduler_topology_bindings]
+        return {"levels": levels} | ({"schedulerTopologyBindings": bindings} if bindings else {})
+
+    def why_frozen(self, state: LevelsState) -> str:
+        if users := state.users.get(self.params.name):
+            return f"the scheduler's topology would have to be made anew under {some_of(users)}"
+        return ""
+
+    def _domain_name(self, key: str) -> str:
+        if key in self.params.tier_keys:
+            tier = self.params.tier_keys.index(key)
+            return _TIER_DOMAINS[tier] if tier < len(_TIER_DOMAINS) else f"tier-{tier}"
+        return {HOSTNAME_LABEL: "host", SUBDOMAIN_KEY: "nvlink-sub"}.get(key, "nvlink")

@@ -1,0 +1,221 @@
+"""The `k8s` engine: each node's place as labels."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from fabricmap.backends.kubernetes.api import NODES, Cluster, Forbidden, NotServed, Write
+from fabricmap.backends.kubernetes.params import LabelKey, selector_text
+from fabricmap.engines.base import DOMAINS, SWITCHES, Grouping, Output
+from fabricmap.engines.kubernetes.base import WritePlan, WritingEngine, change_of, merge_patch
+from fabricmap.engines.kubernetes.grove import GroveEngine, GroveParams
+from fabricmap.engines.kubernetes.kai import KaiEngine, KaiParams
+from fabricmap.engines.kubernetes.kueue import KueueEngine, KueueParams
+from fabricmap.engines.kubernetes.levels import LevelsEngine, LevelsParams, find_users, some_of
+from fabricmap.engines.kubernetes.nodes import (
+    DOMAIN_KEY,
+    SUBDOMAIN_KEY,
+    TIER_KEYS,
+    ClusterNode,
+    LabelParams,
+    Labels,
+    NodeState,
+    place,
+    read_nodes,
+)
+from fabricmap.graph import Graph
+from fabricmap.graph.diff import describe_place
+from fabricmap.graph.names import is_object_name
+from fabricmap.inputs.params import Needs
+
+_KINDS: dict[type[LevelsEngine[Any]], type[LevelsParams]] = {
+    KueueEngine: KueueParams,
+    KaiEngine: KaiParams,
+    GroveEngine: GroveParams,
+}
+
+
+def find_dependents(cluster: Cluster, keys: Collection[str]) -> Iterator[str]:
+    """Ours or not. It reads with the permissions of that kind's own engine, where they exist."""
+    for engine, params in _KINDS.items():
+        for version in (params.resource.version, *engine.older_versions):
+            resource = params.resource._replace(version=version)
+            with suppress(NotServed, Forbidden):
+                users = find_users(cluster, params.referrers, resource)
+                for name in sorted(filter(is_object_name, users)):
+                    if any(key in keys for key in engine.keys_of(cluster.get(resource, name))):
+                        yield f"{resource.kind} {name} (used by {some_of(users[name])})"
+
+
+# Topograph's keys before v1.0. Other programs use the same prefix, so it is not ours as a whole.
+_OLD = "network.topology.nvidia.com/"
+_OLD_TIERS = ("leaf", "block", "spine", "core", "datacenter", *(f"tier-{n}" for n in range(32)))
+_TOPOGRAPH_ROLES = {
+    **dict.fromkeys((*TIER_KEYS, *(_OLD + name for name in _OLD_TIERS)), "switch"),
+    **dict.fromkeys((DOMAIN_KEY, _OLD + "accelerator"), "domain"),
+    **dict.fromkeys((SUBDOMAIN_KEY, _OLD + "sub-domain"), "sub-domain"),
+}
+
+
+class KubernetesParams(LabelParams):
+    keep_labels: list[LabelKey] = Field(
+        default_factory=list,
+        description="Former topology labels, Topograph's or ours, to leave as they are "
+        "while workloads still use them.",
+    )
+
+    @model_validator(mode="after")
+    def _reads_nothing_it_writes(self) -> Self:
+        if both := sorted(self.written.keys() & {*self.keep_labels, *self.node_selector}):
+            raise ValueError(f"{both[0]} is written, so it cannot be in nodeSelector or keepLabels")
+        return self
+
+    @property
+    def written(self) -> dict[str, str]:
+        """Each key that is written now, and its role."""
+        accelerator = {self.domain_key: "domain", SUBDOMAIN_KEY: "sub-domain"}
+        return dict.fromkeys(self.tier_keys, "switch") | accelerator
+
+    def destination(self) -> str:
+        return f"node labels of cluster {self.cluster.identity}"
+
+    def needs(self) -> Needs:
+        yield from super().needs()
+        yield from NODES.needs("patch")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelState(NodeState):
+    roles: Mapping[str, str] = field(default_factory=dict)  # of every key that is ours
+    kept: Mapping[str, str] = field(default_factory=dict)  # ours again once `keepLabels` lets go
+    deselected: Mapping[str, ClusterNode] = field(default_factory=dict)  # that we once labelled
+    dependents: tuple[str, ...] = ()  # objects that need our labels; read only for a withdrawal
+
+    def ours(self, labels: Labels) -> dict[str, str]:
+        return {key: value for key, value in labels.items() if key in self.roles}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOutput(Output):
+    labels: Mapping[str, Labels]  # by node; one that is absent should have none of ours
+
+
+class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput]):
+    """`owned` is `{"keys": {KEY: ROLE}, "nodes": [NAME] | "all"}`."""
+
+    Params = KubernetesParams
+    State = LabelState
+
+    def observe(self, owned: Mapping[str, Any]) -> LabelState:
+        params = self.params
+        theirs = {
+            *params.keep_labels,
+            *params.node_selector,
+            params.accelerator_domain_source_label,
+        }
+        known = _TOPOGRAPH_ROLES | owned.get("keys", {}) | params.written
+        roles = {key: role for key, role in known.items() if key not in theirs}
+        wanted = {*roles, params.accelerator_domain_source_label}.__contains__
+        selector = selector_text(params.node_selector)
+        selected = read_nodes(self.cluster, self.context, selector, wanted)
+        deselected = {}
+        labelled = owned.get("nodes", ())
+        strays = None if labelled == "all" else set(labelled) - selected.keys()
+        if selector and (strays is None or strays):
+            deselected = {
+                name: node
+                for name, node in read_nodes(self.cluster, self.context, "", wanted).items()
+                if name not in selected and (strays is None or name in strays)
+            }
+        nodes = tuple(each.node for each in selected.values())
+        kept = {key: known[key] for key in params.keep_labels if key in owned.get("keys", {})}
+        return LabelState(
+            nodes=nodes, selected=selected, roles=roles, kept=kept, deselected=deselected
+        )
+
+    def observe_for_withdrawal(self, owned: Mapping[str, Any]) -> LabelState:
+        state = self.observe(owned)
+        nodes = (*state.selected.values(), *state.deselected.values())
+        keys = {key for node in nodes for key in state.ours(node.labels)}
+        found = find_dependents(self.cluster, keys) if keys else ()
+        return replace(state, dependents=tuple(dict.fromkeys(found)))
+
+    def render(self, graph: Graph, state: LabelState) -> LabelOutput:
+        placed, unplaced = place(graph, state)
+        labels = {
+            name: self.params.labels_for(instance, state.labels(name))
+            for name, instance in placed.items()
+        }
+        for name, node in (*state.selected.items(), *state.deselected.items()):
+            not_requested = graph.requested and name not in placed and name not in unplaced
+            if not_requested or name in state.held:
+                labels[name] = state.ours(node.labels)
+        labels = {name: labels[name] for name in sorted(labels) if labels[name]}
+        lines = (f"\n  {json.dumps(name)}: {json.dumps(pairs)}" for name, pairs in labels.items())
+        text = f"{{{','.join(lines)}\n}}\n"
+        return LabelOutput(text=text, placed=placed, unplaced=unplaced, labels=labels)
+
+    def plan(self, output: LabelOutput, state: LabelState) -> WritePlan:
+        changes, writes, labelled = [], [], []
+        keys = set(self.params.written)
+        for name, node in sorted((*state.selected.items(), *state.deselected.items())):
+            before, after = state.ours(node.labels), output.labels.get(name, {})
+            keys.update(before)
+            if before or after:
+                labelled.append(name)
+            if before == after:
+                continue
+            patch = merge_patch(before, {**dict.fromkeys(before), **after})
+            writes.append(
+                Write("patch", NODES, name, {"metadata": {"labels": patch}}, uid=node.uid)
+            )
+            changes.append(change_of("node", name, self._describe(before), self._describe(after)))
+        custom = {key: state.roles[key] for key in sorted(keys - _TOPOGRAPH_ROLES.keys())}
+        owned = {
+            "keys": {**state.kept, **custom},
+            "nodes": labelled if self.params.node_selector else "all",
+        }
+        groupings = self._groupings(output, state) if changes else {}
+        return WritePlan(changes=tuple(changes), groupings=groupings, owned=owned, stages=(writes,))
+
+    def withdraw(self, state: LabelState) -> WritePlan:
+        plan = self.plan(LabelOutput(text="", labels={}), state)
+        if not state.dependents:
+            return plan
+        hold = (
+            f"the labels stay, because without them no workload could be placed by "
+            f"{' or '.join(state.dependents)}; delete those users or move them to another "
+            "topology, then run `fabricmap unpublish` again"
+        )
+        return replace(plan, hold=hold)
+
+    def _groupings(self, output: LabelOutput, state: LabelState) -> dict[str, Grouping]:
+        def closest(labels: Labels, role: str) -> str:
+            """Under today's key, or else under a former one."""
+            key = self.params.tier_keys[0] if role == "switch" else self.params.domain_key
+            former = (labels[each] for each in sorted(labels) if state.roles.get(each) == role)
+            return labels.get(key) or next(former, "")
+
+        nodes = {**state.selected, **state.deselected}
+        running = {name: each.labels for name, each in nodes.items() if each.node.running}
+        groupings = {}
+        for topology, role in ((SWITCHES, "switch"), (DOMAINS, "domain")):
+            before, after = {}, {}
+            for name, labels in running.items():
+                if role == "switch" or not self.params.own_domain(labels):
+                    after[name] = closest(output.labels.get(name, {}), role)
+                    if group := closest(state.ours(labels), role):
+                        before[name] = group
+            groupings[topology] = Grouping(before, after)
+        return groupings
+
+    def _describe(self, labels: Labels) -> str:
+        rest = dict(labels)
+        switches = [rest.pop(key) for key in self.params.tier_keys if key in rest]
+        domains = rest.pop(self.params.domain_key, None), rest.pop(SUBDOMAIN_KEY, None)
+        others = (f"{key}={value}" for key, value in sorted(rest.items()))
+        return ", ".join(filter(None, (describe_place(switches, *domains), *others)))

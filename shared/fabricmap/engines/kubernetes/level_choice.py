@@ -1,0 +1,94 @@
+"""Chooses the labels that can serve as levels: on every node, and each inside the one before."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from fabricmap.engines.kubernetes.nodes import SUBDOMAIN_KEY, LabelParams, Labels
+from fabricmap.graph import Finding
+
+MAX_LEVELS = 15  # Kueue and KAI take 16, and the last is the host name
+
+
+class Choice(NamedTuple):
+    keys: list[str]  # widest first
+    findings: list[Finding]
+
+
+def choose_levels(
+    labels: Mapping[str, Labels], params: LabelParams, omit: Collection[str], in_use: Sequence[str]
+) -> Choice:
+    """`labels` are those of each placed node. `in_use` decides between equally good orders."""
+    chooser = _Chooser(labels, omit)
+    keys = [key for key in reversed(params.tier_keys) if chooser.is_complete(key)]
+    candidates = filter(None, (params.accelerator_domain_source_label, params.domain_key))
+    if domain := next(filter(chooser.is_complete, candidates), None):
+        chooser.domain = domain
+        keys = chooser.with_domain(keys)
+        if chooser.is_complete(SUBDOMAIN_KEY):
+            keys = chooser.with_subdomain(keys)
+    for key in keys[:-MAX_LEVELS]:
+        chooser.leave_out(key, f"a topology holds only {MAX_LEVELS} levels above the host")
+    keys = keys[-MAX_LEVELS:]
+    if sorted(in_use) == sorted(keys) and not any(
+        chooser.split(*pair) for pair in pairwise(in_use)
+    ):
+        keys = list(in_use)
+    return Choice(keys, chooser.findings)
+
+
+class _Chooser:
+    def __init__(self, labels: Mapping[str, Labels], omit: Collection[str]) -> None:
+        self._labels = labels
+        self._usable = {key for pairs in labels.values() for key in pairs} - set(omit)
+        self.domain = ""
+        self.findings: list[Finding] = []
+
+    def is_complete(self, key: str) -> bool:
+        if key not in self._usable:
+            return False
+        lacking = [node for node, pairs in self._labels.items() if key not in pairs]
+        if lacking:
+            self.leave_out(key, "it would exclude the nodes that lack it", lacking)
+        return not lacking
+
+    def split(self, outer: str, inner: str) -> list[str]:
+        """The nodes of every `inner` unit that lies in more than one `outer` unit."""
+        outers = defaultdict(set)
+        for pairs in self._labels.values():
+            outers[self._unit(pairs, inner)].add(self._unit(pairs, outer))
+        torn = {unit for unit, above in outers.items() if len(above) > 1}
+        return [node for node, pairs in self._labels.items() if self._unit(pairs, inner) in torn]
+
+    def with_domain(self, tiers: list[str]) -> list[str]:
+        """A tier that cuts across domains gives way: a job gains most from staying in one."""
+        above, below = [], []
+        for tier in tiers:
+            if not (torn := self.split(tier, self.domain)):
+                above.append(tier)
+            elif not self.split(self.domain, tier):
+                below.append(tier)
+            else:
+                remedy = f"add {self.domain} to omitLevels to have it instead"
+                self.leave_out(tier, f"it would split accelerator domains ({remedy})", torn)
+        return [*above, self.domain, *below]
+
+    def with_subdomain(self, keys: list[str]) -> list[str]:
+        for depth, key in enumerate(keys):
+            if torn := self.split(key, SUBDOMAIN_KEY):
+                if not self.split(SUBDOMAIN_KEY, key):
+                    return [*keys[:depth], SUBDOMAIN_KEY, *keys[depth:]]
+                self.leave_out(SUBDOMAIN_KEY, f"it cuts across {key}", torn)
+                return keys
+        return [*keys, SUBDOMAIN_KEY]
+
+    def leave_out(self, key: str, reason: str, nodes: Sequence[str] = ()) -> None:
+        problem = f"{key} is not a level, because {reason}"
+        self.findings.append(
+            Finding.about("level", problem, nodes) if nodes else Finding("level", problem)
+        )
+
+    def _unit(self, pairs: Labels, key: str) -> object:
+        # A sub-domain's name need be unique only within its domain.
+        return (pairs[self.domain], pairs[key]) if key == SUBDOMAIN_KEY else pairs[key]

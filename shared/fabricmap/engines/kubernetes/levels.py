@@ -1,0 +1,322 @@
+"""The base of Kueue, KAI and Grove: one object that lists node labels, kept while it is used."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import yaml
+from pydantic import Field, field_validator
+
+from fabricmap.backends.kubernetes.api import Cluster, NotServed, Object, Resource, Write
+from fabricmap.backends.kubernetes.nodes import HOSTNAME_LABEL
+from fabricmap.backends.kubernetes.params import LabelKey, ObjectName, selector_text
+from fabricmap.engines.base import Change, Output
+from fabricmap.engines.kubernetes.base import (
+    MANAGED_BY,
+    WritePlan,
+    WritingEngine,
+    change_of,
+    is_ours,
+    merge_patch,
+)
+from fabricmap.engines.kubernetes.level_choice import choose_levels
+from fabricmap.engines.kubernetes.nodes import (
+    SUBDOMAIN_KEY,
+    LabelParams,
+    Labels,
+    NodeState,
+    place,
+    read_nodes,
+)
+from fabricmap.errors import BadInput
+from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph.names import label_value
+from fabricmap.inputs.params import Needs
+
+
+class Referrer(NamedTuple):
+    """A kind of object that uses a topology, by naming it in `field` anywhere in its spec."""
+
+    resource: Resource
+    field: str
+
+
+class LevelsParams(LabelParams):
+    """The label keys must be those of the `k8s` target that labels the nodes."""
+
+    resource: ClassVar[Resource]
+    referrers: ClassVar[Sequence[Referrer]]
+
+    name: ObjectName = Field("fabricmap", description="Name of the topology object.")
+    omit_levels: list[LabelKey] = Field(
+        default_factory=list, description="Labels to leave out, though they could be levels."
+    )
+    adopt: bool = Field(False, description="Take over an object of this name that is not ours.")
+
+    @field_validator("omit_levels")
+    @classmethod
+    def _host_stays(cls, keys: list[str]) -> list[str]:
+        if HOSTNAME_LABEL in keys:
+            raise ValueError(f"{HOSTNAME_LABEL} is always the last level")
+        return keys
+
+    def destination(self) -> str:
+        return f"{self.resource.full_name} {self.name} of cluster {self.cluster.identity}"
+
+    def needs(self) -> Needs:
+        yield from super().needs()
+        yield from self.resource.needs("create", "patch", "delete")
+        yield from self.reading_needs()
+
+    def reading_needs(self) -> Needs:
+        """To see the object and its users, as `k8s` does before it takes its labels away."""
+        yield from self.resource.needs("get")
+        for referrer in self.referrers:
+            yield from referrer.resource.needs("list")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevelsState(NodeState):
+    resource: Resource | None = None  # at the version that the cluster serves
+    objects: Mapping[str, Object] = field(default_factory=dict)  # by today's and earlier names
+    users: Mapping[str, list[str]] = field(default_factory=dict)  # of each of those
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevelsOutput(Output):
+    manifest: Object | None  # None: no level is known
+
+
+def find_users(
+    cluster: Cluster, referrers: Sequence[Referrer], served: Resource
+) -> dict[str, list[str]]:
+    """For each topology's name, the objects that name it."""
+    users = defaultdict(list)
+    for resource, key in referrers:
+        if resource.group == served.group:
+            resource = resource._replace(version=served.version)
+        with suppress(NotServed):  # no CRD, so no such user
+            for item in (item for page in cluster.pages(resource) for item in page):
+                metadata = item["metadata"]
+                path = "/".join(filter(None, (metadata.get("namespace"), metadata["name"])))
+                for name in set(_texts_at(key, item.get("spec"))):
+                    users[name].append(f"{resource.kind} {path}")
+    return dict(users)
+
+
+def some_of(users: Sequence[str]) -> str:
+    return ", ".join(users[:5]) + (f" and {len(users) - 5} more" if users[5:] else "")
+
+
+def plan_removal(resource: Resource, state: LevelsState, keep: str = "") -> WritePlan:
+    """Its `hold` names the objects that must stay."""
+    names, writes, changes, in_use = [], [], [], []
+    for name, item in sorted(state.objects.items()):
+        if name == keep or not is_ours(item) or item["metadata"].get("deletionTimestamp"):
+            continue
+        names.append(name)
+        if users := state.users.get(name):
+            in_use.append(f"{resource.kind} {name} stays while it is used by {some_of(users)}")
+        else:
+            writes.append(Write("delete", resource, name, uid=item["metadata"]["uid"]))
+            changes.append(Change("remove", resource.kind, name))
+    hold = "; ".join([*in_use, "delete those, or move them to another topology"]) if in_use else ""
+    return WritePlan(changes=tuple(changes), owned={"names": names}, hold=hold, stages=(writes,))
+
+
+def _texts_at(field: str, value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        if isinstance(value.get(field), str):
+            yield value[field]
+        value = list(value.values())
+    for inner in value if isinstance(value, list) else ():
+        yield from _texts_at(field, inner)
+
+
+P = TypeVar("P", bound=LevelsParams)
+
+_NO_LEVEL = "no level is on every placed node; narrow nodeSelector to nodes of one kind"
+_NO_PLACE = (
+    "no selected node has a place to take its levels from; start one, or if some are running, "
+    "check nodeSelector and the source's scope"
+)
+NEW_NAME = (
+    "set another `name` and move workloads to it (the old object goes once nothing uses it), "
+    "or keep the present levels with omitLevels or nodeSelector"
+)
+
+
+class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
+    """`owned` is `{"names": [NAME]}`."""
+
+    State = LevelsState
+    older_versions: ClassVar[Sequence[str]] = ()
+    key_field: ClassVar[str] = "nodeLabel"
+
+    def spec(self, keys: list[str], current: Object | None) -> Object:
+        """The fields that are ours; any other stays as it is."""
+        known = {level[self.key_field]: level for level in _levels(current)}  # with any alias
+        return {"levels": [known.get(key, {self.key_field: key}) for key in keys]}
+
+    def why_frozen(self, state: LevelsState) -> str:
+        """Why the present object's levels must stay, if they must."""
+        return ""
+
+    def check(self, keys: list[str], labels: Mapping[str, Labels]) -> Iterator[Finding]:
+        """What this scheduler would misread."""
+        yield from ()
+
+    @classmethod
+    def keys_of(cls, item: Object | None) -> list[str]:
+        return [level[cls.key_field] for level in _levels(item)]
+
+    def observe(self, owned: Mapping[str, Any]) -> LevelsState:
+        params = self.params
+        resource, current = self._served()
+        found = {params.name: current}
+        for name in set(owned.get("names", ())) - {params.name}:
+            found[name] = self.cluster.get(resource, name)
+        objects = {name: item for name, item in found.items() if item}
+        wanted = {*params.tier_keys, params.domain_key, SUBDOMAIN_KEY, HOSTNAME_LABEL}
+        wanted.update(self.keys_of(current), [params.accelerator_domain_source_label or ""])
+        selector = selector_text(params.node_selector)
+        selected = read_nodes(self.cluster, self.context, selector, wanted.__contains__)
+        return LevelsState(
+            nodes=tuple(each.node for each in selected.values()),
+            selected=selected,
+            resource=resource,
+            objects=objects,
+            users=find_users(self.cluster, params.referrers, resource) if objects else {},
+        )
+
+    def render(self, graph: Graph, state: LevelsState) -> LevelsOutput:
+        params, current = self.params, state.objects.get(self.params.name)
+        placed, unplaced = place(graph, state)
+        labels = {name: self._labels(name, instance, state) for name, instance in placed.items()}
+        in_use = self.keys_of(current)
+        above_host = [key for key in in_use if key != HOSTNAME_LABEL]
+        keys, findings = choose_levels(labels, params, params.omit_levels, above_host)
+        findings += self.check(keys, labels)
+        if state.nodes is None:
+            if not keys:
+                raise BadInput("\n".join([_NO_LEVEL, *(each.message for each in findings)]))
+            if params.node_selector:
+                note = "no cluster was read, so the levels fit all nodes, not just nodeSelector's"
+                findings.append(Finding("level", note))
+        # A cluster that has scaled to nothing says nothing about its levels.
+        keys = in_use if state.held or not placed else keys and [*keys, HOSTNAME_LABEL]
+        manifest, text = None, ""
+        if keys:
+            metadata = {"name": params.name, "labels": {MANAGED_BY: "fabricmap"}}
+            manifest = (state.resource or params.resource).manifest(
+                metadata, self.spec(keys, current)
+            )
+            text = yaml.safe_dump(manifest, sort_keys=False)
+        return LevelsOutput(
+            text=text, placed=placed, unplaced=unplaced, findings=tuple(findings), manifest=manifest
+        )
+
+    def plan(self, output: LevelsOutput, state: LevelsState) -> WritePlan:
+        name, resource = self.params.name, state.resource or self.params.resource
+        current, wanted = state.objects.get(name), output.manifest
+        before, after = self.keys_of(current), self.keys_of(wanted)
+        hold = _NO_LEVEL if output.placed and not wanted else ""
+        writes, changes = [], []
+        if wanted and (write := self._write_for(resource, current, wanted)):
+            writes.append(write)
+            changes.append(change_of(resource.kind, name, " > ".join(before), " > ".join(after)))
+            hold = self._obstacle(before, after, output, state)
+        former = plan_removal(resource, state, keep=name)
+        findings = [Finding("in-use", former.hold)] if former.hold else []
+        findings += _excluded(before if hold else after, state)
+        unused = ""
+        if current is None and (hold or not wanted):
+            remedy = "its plan is held" if hold else _NO_PLACE
+            unused = f"{resource.kind} {name} does not exist yet, because {remedy}"
+        return WritePlan(
+            changes=(*changes, *former.changes),
+            losing=frozenset() if hold else self._losing(before, after, state),
+            owned={"names": sorted({name, *former.owned["names"]})},
+            hold=hold,
+            unused=unused,
+            findings=tuple(findings),
+            stages=(writes, *former.stages),
+        )
+
+    def withdraw(self, state: LevelsState) -> WritePlan:
+        return plan_removal(state.resource or self.params.resource, state)
+
+    def _served(self) -> tuple[Resource, Object | None]:
+        newest, faults = self.params.resource, []
+        for version in (newest.version, *self.older_versions):
+            resource = newest._replace(version=version)
+            try:
+                return resource, self.cluster.get(resource, self.params.name)
+            except NotServed as error:
+                faults.append(error)
+        raise faults[0]
+
+    def _labels(self, name: str, instance: Instance, state: LevelsState) -> Labels:
+        """What the node has once it is labelled."""
+        present = state.labels(name)
+        source = self.params.accelerator_domain_source_label
+        if source and state.nodes is None:  # with no node to ask, the graph stands in
+            present = {source: label_value(instance.domain), **dict(instance.labels)}
+        labels = self.params.labels_for(instance, present)
+        if source and present.get(source):
+            labels[source] = present[source]
+        return labels
+
+    def _write_for(
+        self, resource: Resource, current: Object | None, wanted: Object
+    ) -> Write | None:
+        name = self.params.name
+        if current is None:
+            return Write("create", resource, name, wanted)
+        parts = ("metadata", "spec") if self.params.adopt else ("spec",)
+        patch = merge_patch(current, {part: wanted[part] for part in parts})
+        return (
+            Write("patch", resource, name, patch, uid=current["metadata"]["uid"]) if patch else None
+        )
+
+    def _obstacle(
+        self, before: list[str], after: list[str], output: LevelsOutput, state: LevelsState
+    ) -> str:
+        what = f"{self.params.resource.kind} {self.params.name}"
+        if current := state.objects.get(self.params.name):
+            if not (is_ours(current) or self.params.adopt):
+                return f"{what} differs and is not ours; set another `name`, or `adopt: true`"
+            if before != after and (why := self.why_frozen(state)):
+                return f"{what} needs the levels {' > '.join(after)}, but {why}; {NEW_NAME}"
+        for key in after:
+            if key not in (*before, HOSTNAME_LABEL):
+                bare = [node for node in output.placed if key not in state.labels(node)]
+                if bare := list(filter(state.is_running, bare)):
+                    return (
+                        f"{what} waits for the label {key} on {abbreviate(bare)}; publish a "
+                        "`k8s` target with the same source and label keys first"
+                    )
+        return ""
+
+    def _losing(self, before: list[str], after: list[str], state: LevelsState) -> frozenset[str]:
+        """Jobs could no longer ask for these nodes' leaf or domain."""
+        params, dropped = self.params, set(before) - set(after) - set(self.params.omit_levels)
+        dropped &= {params.tier_keys[0], params.domain_key, params.accelerator_domain_source_label}
+        running = filter(state.is_running, state.selected)
+        return frozenset(name for name in running if dropped & state.labels(name).keys())
+
+
+def _levels(item: Object | None) -> list[Object]:
+    return list((item or {}).get("spec", {}).get("levels", ()))
+
+
+def _excluded(keys: list[str], state: LevelsState) -> Iterator[Finding]:
+    """The scheduler passes over a node that lacks any level, and says nothing."""
+    left = set(filter(state.is_running, state.selected))
+    for key in keys:
+        if lacking := {name for name in left if key not in state.labels(name)}:
+            left -= lacking
+            yield Finding.about("excluded", f"outside the topology, for lack of {key}", lacking)

@@ -1,0 +1,137 @@
+"""A cluster's nodes: their instances, and which label holds which part of their place."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from fabricmap.backends.context import Context
+from fabricmap.backends.kubernetes.api import NODES, Cluster
+from fabricmap.backends.kubernetes.nodes import HOSTNAME_LABEL, labels_of, node_of
+from fabricmap.backends.kubernetes.params import LabelKey
+from fabricmap.engines.base import State
+from fabricmap.engines.kubernetes.base import ClusterEngineParams
+from fabricmap.graph import Graph, Instance
+from fabricmap.graph.join import Node, join
+from fabricmap.graph.names import label_value
+from fabricmap.inputs.params import Needs
+from fabricmap.limits import MAX_TIERS
+
+TIER_PREFIX = "fabric.topograph.run/tier-"
+TIER_KEYS = tuple(f"{TIER_PREFIX}{tier}" for tier in range(MAX_TIERS))
+DOMAIN_KEY = "accelerator.topograph.run/domain"
+SUBDOMAIN_KEY = "accelerator.topograph.run/sub-domain"
+
+Labels = Mapping[str, str]
+
+
+class PlaceParams(ClusterEngineParams):
+    accelerator_domain_source_label: LabelKey | None = Field(
+        None,
+        description="A label that something else keeps, such as `nvidia.com/gpu.clique`. Where a "
+        "node has it, it replaces the source's accelerator domain and sub-domain.",
+    )
+
+    def own_domain(self, labels: Labels) -> str:
+        return labels.get(self.accelerator_domain_source_label or "", "")
+
+    def needs(self) -> Needs:
+        yield from super().needs()
+        yield from NODES.needs("list")
+
+
+class LabelParams(PlaceParams):
+    fabric_labels: list[LabelKey] = Field(
+        default_factory=list,
+        max_length=MAX_TIERS,
+        description="Keys for the switch tiers, leaf first, in place of "
+        "`fabric.topograph.run/tier-N`. Tiers past the end of the list get no label.",
+    )
+    accelerator_label: LabelKey | None = Field(
+        None, description="Key for the domain, in place of `accelerator.topograph.run/domain`."
+    )
+
+    @model_validator(mode="after")
+    def _keys_are_distinct(self) -> Self:
+        if self.accelerator_label and self.accelerator_domain_source_label:
+            raise ValueError("give acceleratorLabel or acceleratorDomainSourceLabel, not both")
+        seen = {HOSTNAME_LABEL}
+        source = filter(None, [self.accelerator_domain_source_label])
+        for key in (*self.tier_keys, self.domain_key, SUBDOMAIN_KEY, *source):
+            if key in seen:
+                raise ValueError(f"label {key} would have two meanings; choose another key")
+            seen.add(key)
+        return self
+
+    @property
+    def tier_keys(self) -> tuple[str, ...]:
+        return tuple(self.fabric_labels) or TIER_KEYS
+
+    @property
+    def domain_key(self) -> str:
+        return self.accelerator_label or DOMAIN_KEY
+
+    def labels_for(self, instance: Instance, present: Labels) -> dict[str, str]:
+        """Those that a node with the labels `present` should have from us."""
+        labels = dict(zip(self.tier_keys, map(label_value, instance.path), strict=False))
+        if instance.domain and not self.own_domain(present):
+            labels[self.domain_key] = label_value(instance.domain)
+            if instance.subdomain:
+                labels[SUBDOMAIN_KEY] = label_value(instance.subdomain)
+        return labels
+
+
+NO_TOPOLOGY = "the source knows no switch or accelerator domain for its instance"
+NO_SUCH_NODE = "the request names it, but no such node is selected"
+
+
+class ClusterNode(NamedTuple):
+    node: Node
+    uid: str
+    labels: Labels  # only those that the engine asked for
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeState(State):
+    selected: Mapping[str, ClusterNode] = field(default_factory=dict)  # by name
+
+    def labels(self, name: str) -> Labels:
+        return self.selected[name].labels if name in self.selected else {}
+
+    def is_running(self, name: str) -> bool:
+        return name in self.selected and self.selected[name].node.running
+
+
+def read_nodes(
+    cluster: Cluster, context: Context, selector: str, wanted: Callable[[str], object]
+) -> dict[str, ClusterNode]:
+    """Keeps little of each node, since a large cluster's list outgrows a function's memory."""
+    nodes = {}
+    for page in cluster.pages(NODES, selector=selector):
+        for item in page:
+            node = node_of(item, context.node_metadata)
+            labels = {key: value for key, value in labels_of(item).items() if wanted(key)}
+            nodes[node.name] = ClusterNode(node, item["metadata"]["uid"], labels)
+    return nodes
+
+
+class Placement(NamedTuple):
+    placed: dict[str, Instance]
+    unplaced: dict[str, str]
+
+
+def place(graph: Graph, state: NodeState) -> Placement:
+    """A node that a request's `nodes` leaves out is neither placed nor unplaced."""
+    joined = join(graph, state.nodes)
+    placed, unplaced = {}, joined.unmatched
+    for name, instance in joined.matched.items():
+        if instance.path or instance.domain:
+            placed[name] = instance
+        else:
+            unplaced[name] = NO_TOPOLOGY
+    if graph.requested:
+        names = set(graph.requested.values())
+        placed = {name: instance for name, instance in placed.items() if name in names}
+        unplaced = {name: unplaced.get(name, NO_SUCH_NODE) for name in names - placed.keys()}
+    return Placement(placed, unplaced)

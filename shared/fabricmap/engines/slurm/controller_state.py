@@ -1,0 +1,230 @@
+"""What a controller's report means: whose file it is, and whether Slurm reads it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from fabricmap.engines.slurm.conf_syntax import SlurmConf, included_names, read_slurm_conf
+from fabricmap.engines.slurm.controller import Report
+from fabricmap.engines.slurm.handover import carried_over, with_renamed
+from fabricmap.engines.slurm.node_topology import Overrides, broken_overrides, read_overrides
+from fabricmap.engines.slurm.ownership import PLACEHOLDER, Keeper, keeper_of
+from fabricmap.engines.slurm.padding import as_padded_by_site
+from fabricmap.engines.slurm.params import LayoutParams
+from fabricmap.engines.slurm.reading import host_names, read_file
+from fabricmap.engines.slurm.rules import RELAXED, flaw
+from fabricmap.engines.slurm.topology import (
+    BLOCK,
+    CONF_NAME,
+    NO_TOPOLOGY,
+    TREE,
+    Topologies,
+    Topology,
+)
+from fabricmap.graph.hostlist import compress
+
+
+@dataclass(frozen=True)
+class ControllerState:
+    report: Report
+    yaml: bool  # whether our file is a topology.yaml
+    params: LayoutParams | None = None  # of a target that writes the file
+
+    @cached_property
+    def text(self) -> str:
+        return (self.report.content or b"").decode(errors="replace")
+
+    @cached_property
+    def keeper(self) -> Keeper:
+        return "other" if self.report.is_link else keeper_of(self.text)
+
+    @cached_property
+    def written(self) -> Topologies:
+        if self.keeper == "nobody":
+            return {}
+        found = self._with_includes() if self.includes else read_file(self.text, yaml=self.yaml)
+        return as_padded_by_site(found) if self.keeper == "other" else found
+
+    @cached_property
+    def includes(self) -> list[str]:
+        """The files that a site's topology.conf names."""
+        return [] if self.yaml or self.keeper == "fabricmap" else included_names(self.text)
+
+    def _with_includes(self) -> Topologies:
+        """Slurm has followed them, so the controller need send no other file."""
+        loaded = self.loaded.get(CONF_NAME)
+        if self.unread or not loaded or self.report.missing_includes.get("file"):
+            return {}
+        # An old Slurm shows no block sizes.
+        return self.loaded if loaded.switches or loaded.sizes else {}
+
+    @cached_property
+    def previous(self) -> Topologies:
+        """The names and places in use: the file's, or if that is lost, what Slurm still has."""
+        if not self.params:
+            return self.written
+        specs = self.params.topologies.items()
+        members = {name: self.members.get(spec.partition or "", ()) for name, spec in specs}
+        if carried := carried_over(self._in_other_file(), self.params, members):
+            return carried
+        if self.written or self.yaml or self.unread or self.text.startswith(PLACEHOLDER):
+            return with_renamed(self.written, self.params, members)
+        return {name: _as_shown(each) for name, each in self.loaded.items()}
+
+    def _in_other_file(self) -> Topologies:
+        """What is in use from topology.conf or topology.yaml, when ours is to take its place."""
+        report, conf = self.report, self.without_yaml
+        if self.yaml and conf and self.keeper == "nobody" and conf.written and not conf.unread:
+            return conf.written
+        if self.yaml:
+            taking_over = report.role == "topology.yaml" and not report.has_yaml
+        else:
+            hidden = report.role == "topology.conf" and report.has_yaml
+            taking_over = hidden and (report.has_our_yaml or not self.written)
+        shown = report.loaded.get("", Topology())
+        return {CONF_NAME: _as_shown(shown)} if taking_over and shown.units - {NO_TOPOLOGY} else {}
+
+    @cached_property
+    def without_yaml(self) -> "ControllerState | None":
+        """How things would be if our topology.yaml were gone; None if that is not known."""
+        report = self.report
+        if report.role != "topology.yaml" or report.revision == 1:
+            return None
+        uncovered = replace(
+            report,
+            role="topology.conf",
+            has_yaml=False,
+            is_link=False,
+            content=report.conf,
+            adopted=None,
+            loaded={} if report.has_yaml else report.loaded,
+        )
+        return ControllerState(uncovered, yaml=False)
+
+    @property
+    def would_hide_sites_conf(self) -> bool:
+        """Whether a first topology.yaml would put a topology.conf out of use that is not ours."""
+        if self.report.role != "topology.yaml" or self.report.has_yaml:
+            return False
+        if (conf := self.without_yaml) and conf.report.content:
+            return conf.keeper == "other" and not conf.unread
+        # Of a file that we cannot see, we know only that Slurm has loaded it.
+        shown = self.report.loaded.get("", Topology())
+        return (not conf or conf.report.content is not None) and bool(shown.units - {NO_TOPOLOGY})
+
+    @cached_property
+    def topology_of_partition(self) -> list[tuple[str, str]]:
+        """Each partition that names one, in memory or in slurm.conf."""
+        on_disk = self.slurm_conf.partitions if self.slurm_conf else {}
+        return [
+            (partition, name)
+            for partition, keys in (*self.report.partitions.items(), *on_disk.items())
+            if (name := keys.get("Topology") or keys.get("topology"))
+        ]
+
+    @cached_property
+    def loaded(self) -> Topologies:
+        shown = self.report.loaded
+        if self.yaml:
+            return {name: topology for name, topology in shown.items() if name}
+        return {CONF_NAME: shown[""]} if "" in shown else {}
+
+    @cached_property
+    def known(self) -> frozenset[str]:
+        return frozenset(node.name for node in self.report.nodes)
+
+    @cached_property
+    def running(self) -> frozenset[str]:
+        return frozenset(node.name for node in self.report.nodes if node.running)
+
+    @cached_property
+    def members(self) -> Mapping[str, frozenset[str]]:
+        """The nodes of each partition."""
+        partitions = self.report.partitions.items()
+        return {name: frozenset(host_names(keys.get("Nodes"))) for name, keys in partitions}
+
+    @cached_property
+    def slurm_conf(self) -> SlurmConf | None:
+        """None from the first release's script, which does not report it."""
+        return read_slurm_conf(self.report.slurm_conf) if self.report.revision > 1 else None
+
+    @cached_property
+    def overrides(self) -> Overrides:
+        return read_overrides(self.report)
+
+    @property
+    def selects_linearly(self) -> bool:
+        return self.report.settings.get("SelectType") == "select/linear"
+
+    @cached_property
+    def unread(self) -> str:
+        """Why Slurm would not read our file, or ""."""
+        report = self.report
+        if not report.role:
+            return f"Slurm reads only topology.yaml or topology.conf in {report.folder}"
+        if report.role == "topology.yaml":
+            return "Slurm reads it only from 25.05 on" if report.version < RELAXED else ""
+        if report.has_yaml and report.version >= RELAXED:
+            return f"{report.folder}/topology.yaml exists, so Slurm ignores topology.conf"
+        if report.plugin not in (TREE, BLOCK):
+            return "slurm.conf sets TopologyPlugin to neither topology/tree nor topology/block"
+        return ""
+
+    def refusal(self, topologies: Topologies, *, site_wrote: bool = False) -> str:
+        """Why these must not be written, or ""."""
+        report = self.report
+        if report.role == "topology.conf" and self.yaml:
+            return "`topologies` go in topology.yaml; change topologyConfigPath"
+        if report.role == "topology.yaml" and not self.yaml:
+            return "topology.yaml needs `topologies`; give them, or change topologyConfigPath"
+        if self.yaml and report.version < RELAXED:
+            return "`topologies` need Slurm 25.05 or later"
+        if problem := flaw(topologies, report.version, self.known, site_wrote=site_wrote):
+            return problem
+        if self.unread:
+            return ""
+        if not self.yaml and (plugin := topologies[CONF_NAME].plugin) != report.plugin:
+            return f"it is for {plugin}, but slurm.conf has TopologyPlugin={report.plugin}"
+        for partition, name in self.topology_of_partition:
+            if name not in topologies:
+                return f"partition {partition} uses topology {name}, which is not in `topologies`"
+        return broken_overrides(topologies, self.overrides)
+
+    def how_to_be_read(self, plugin: str) -> str:
+        """What mends `unread`. `plugin` is the one that a topology.conf of ours needs."""
+        report = self.report
+        if not report.role:
+            name = "topology.yaml" if self.yaml else "topology.conf"
+            return f"set `topologyConfigPath: {report.folder}/{name}`"
+        if report.role == "topology.yaml":
+            return "upgrade Slurm, or publish a topology.conf"
+        if report.has_yaml and report.version >= RELAXED:
+            return f"publish `topologies` to it, or {self._how_to_leave_yaml(plugin)}"
+        select = " and `SelectType=select/cons_tres`" if self.selects_linearly else ""
+        return f"set `TopologyPlugin={plugin}`{select} there, and restart slurmctld"
+
+    def _how_to_leave_yaml(self, plugin: str) -> str:
+        """Without the steps before it, removing topology.yaml would stop slurmctld."""
+        named = {
+            f"`Topology={name}` off partition {each}"
+            for each, name in self.topology_of_partition
+            if name != CONF_NAME
+        }
+        steps = [f"take {' and '.join(sorted(named))} in slurm.conf"] if named else []
+        if self.report.plugin != plugin:
+            steps.append(f"set `TopologyPlugin={plugin}` in slurm.conf")
+        if nodes := {
+            n for key, each in self.overrides.items() if key.topology != CONF_NAME for n in each
+        }:
+            steps.append(f"run `scontrol update NodeName={compress(nodes)} Topology=`")
+        yaml = f"{self.report.folder}/topology.yaml"
+        steps.append(f"run `mv {yaml} {yaml}.old` and `fabricmap apply`")
+        return ", then ".join(steps)
+
+
+def _as_shown(topology: Topology) -> Topology:
+    """Slurm shows no comments, so only its name tells a site's padding from ours."""
+    if all(block.nodes or re.fullmatch("block[0-9]+", block.name) for block in topology.blocks):
+        return topology
+    return replace(topology, keeps_positions=True)

@@ -1,0 +1,104 @@
+"""The steps run in turn by the command, which waits where a queue would deliver again."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from fabricmap.backends.queue import Message
+from fabricmap.backends.store import open_store
+from fabricmap.config import Config
+from fabricmap.config.request import Work
+from fabricmap.errors import Permanent
+from fabricmap.graph import Graph
+from fabricmap.pipeline.discover import discover, next_graph
+from fabricmap.pipeline.guard import recall
+from fabricmap.pipeline.lease import Busy
+from fabricmap.pipeline.provenance import Foreign, head_for
+from fabricmap.pipeline.publish import Outcome, Unfinished, graph_for, publish
+from fabricmap.pipeline.reconcile import Assessment, assess, assess_withdrawal
+from fabricmap.pipeline.requests import leave_request
+from fabricmap.pipeline.runtime import Runtime
+from fabricmap.pipeline.takeover import starting_point
+
+T = TypeVar("T")
+
+
+class _NoQueue:
+    def send(self, message: Message, delay: float) -> None:
+        """The command itself runs the step that follows."""
+
+
+def runtime_for(config: Config, work: Work, site: str | None) -> Runtime:
+    """The user of the command may name anything, so the work counts as configured."""
+    merged = {"sources": config.sources | work.sources, "targets": config.targets | work.targets}
+    inline = dict.fromkeys(work.sources, work.inline) if work.inline else {}
+    store = open_store(config.store_url)
+    return Runtime(config.model_copy(update=merged), store, _NoQueue(), site=site, inline=inline)
+
+
+def discover_now(runtime: Runtime, source: str, force: bool = False) -> None:
+    due = runtime.clock()
+    _patiently(runtime, lambda: discover(runtime, source, due, force=force))
+    if (failure := runtime.records.head(source).failure) and failure.at >= due:
+        raise Permanent(failure.message)  # another worker's discovery stood in for ours
+
+
+def force_elsewhere(runtime: Runtime, source: str, targets: list[str]) -> None:
+    """Has the site that scans a source accept its next scan, as a request with force does."""
+    work = Work.configured(runtime.config, targets)
+    leave_request(runtime, work, runtime.slot_after(runtime.clock()), force=True)
+
+
+def publish_now(runtime: Runtime, target: str) -> Outcome | None:
+    try:
+        return _patiently(runtime, lambda: publish(runtime, target))
+    except Foreign as foreign:  # the source was edited since its last discovery
+        discover_now(runtime, foreign.source)
+    return _patiently(runtime, lambda: publish(runtime, target))
+
+
+def preview_graph(runtime: Runtime, name: str, force: bool = False) -> Graph:
+    """What a discovery would store. Another site's source is taken as it last stored it."""
+    source, head = runtime.config.sources[name], runtime.records.head(name)
+    if source.run_on == runtime.site:
+        fed = [each for each, target in runtime.config.targets.items() if target.source == name]
+        return next_graph(
+            runtime, name, source, head, runtime.deadline(None), fed, force
+        ).settled.graph
+    if graph := runtime.records.current_graph(name, head):
+        return graph
+    raise Permanent(f"source {name} runs elsewhere, and has stored no graph yet")
+
+
+def preview_plan(runtime: Runtime, name: str, graph: Graph, force: bool) -> Assessment | None:
+    """What a publication would do; None for a target that is unpublished already."""
+    target, records = runtime.config.targets[name], runtime.records
+    engine = target.engine_class(target.settings, runtime.config.context(name))
+    state, order, findings, former = starting_point(runtime, name, target, records.state(name))
+    if order.suspended:
+        done = state.withdrawn == order.suspended
+        return None if done else assess_withdrawal(engine, state.owned, forced=force)
+    guard = None if force else runtime.config.guard
+    if runtime.config.sources[target.source].run_on != runtime.site:
+        latest = records.head(target.source)
+        head = head_for(runtime, name, target, latest, state)
+        if head is None and not order.pin:
+            raise Foreign(target.source, name, latest)
+        if head and head is not latest:
+            graph = records.current_graph(target.source, head) or graph
+    past = recall(records, former or name, target.identity, state, order, runtime.clock())
+    graph = graph_for(name, order, graph) or graph
+    return assess(engine, graph, state.owned, guard, past).with_findings(findings)
+
+
+def _patiently(runtime: Runtime, step: Callable[[], T]) -> T:
+    give_up = time.monotonic() + runtime.config.lease + 1
+    while True:
+        try:
+            return step()
+        except Unfinished:
+            continue
+        except Busy:
+            if time.monotonic() > give_up:
+                raise
+            time.sleep(1)

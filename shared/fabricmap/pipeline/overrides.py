@@ -1,0 +1,90 @@
+"""Force, rollback, unpublish and release: written to the store, carried out by the publisher."""
+
+from dataclasses import replace
+
+from fabricmap.config import Config
+from fabricmap.graph import Graph, codec
+from fabricmap.pipeline.pending import PATIENCE
+from fabricmap.pipeline.provenance import own_record, signature
+from fabricmap.pipeline.records import (
+    Override,
+    Pin,
+    RecordStore,
+    TargetState,
+    Version,
+    checked_graph,
+    target_key,
+)
+
+
+def address(records: RecordStore, config: Config, name: str, *, published_here: bool) -> None:
+    """Makes the orders that follow this configuration's, and no other's with a target so named.
+
+    Only its publisher can tell a target's destination, so one that runs elsewhere does it later.
+    """
+    target = config.targets.get(name)
+    if target is None:
+        return
+
+    def change(stored: Override | None) -> Override:
+        order = stored or Override()
+        if published_here:
+            return own_record(order, config, target).model_copy(update=signature(config, target))
+        return order.model_copy(update={"destination": "", "origin": ""})
+
+    if published_here or records.override(name).destination:
+        records.update(target_key(name, "order"), Override, change)
+
+
+def force(records: RecordStore, target: str, due: float) -> None:
+    """Lifts the guard until a discovery that began after `due` has been published."""
+    _change(records, target, force=due, awaits=due)
+
+
+def pin(records: RecordStore, target: str, source: str, version: Version, force: float = 0) -> None:
+    """A `force` here, as in `unpin`, is used up by the next publication."""
+    graph = records.graph_or_equal(source, version)
+    copy = Pin(source=source, version=version, graph=codec.encode(graph))
+    _change(records, target, pin=copy, force=force, awaits=0)
+
+
+def unpin(records: RecordStore, target: str, force: float = 0) -> None:
+    _change(records, target, pin=None, force=force, awaits=0)
+
+
+def suspend(records: RecordStore, target: str, now: float, force: float = 0) -> None:
+    """Once it is carried out, a repeat orders nothing: what is there by now is not ours."""
+    suspended, state = records.override(target).suspended, records.state(target)
+    if not suspended or all(each.withdrawn != suspended for each in (state, *state.aside.values())):
+        _change(records, target, suspended=now, force=force, awaits=0)
+
+
+def resume(records: RecordStore, target: str, force: float = 0) -> None:
+    _change(records, target, suspended=0, force=force, awaits=0)
+
+
+def is_forced(order: Override, state: TargetState, now: float) -> bool:
+    """An order that waited long is void: it was given for another plan than today's."""
+    return order.force != state.forced and abs(now - order.force) < PATIENCE
+
+
+def pinned_graph(key: str, pin: Pin, current: Graph | None) -> Graph:
+    """Today's newcomers are added without a place, so they win their names from the dead."""
+    graph = checked_graph(key, pin.graph, pin.version)
+    if current is None:
+        return graph
+    present = {each.id: each for each in current.instances if each.id not in current.missing}
+    instances = {
+        id_: each._replace(path=(), domain="", subdomain="") for id_, each in present.items()
+    }
+    return replace(
+        graph,
+        instances=tuple(each for _, each in sorted((instances | dict(graph.by_id)).items())),
+        requested=current.requested,
+        missing=frozenset(graph.by_id.keys() - present.keys()),
+    )
+
+
+def _change(records: RecordStore, target: str, **changes: object) -> None:
+    key = target_key(target, "order")
+    records.update(key, Override, lambda order: (order or Override()).model_copy(update=changes))

@@ -1,0 +1,126 @@
+"""Asks a source for its graph. Touches no store."""
+
+from dataclasses import replace
+
+from pydantic import SecretStr
+
+from fabricmap.backends.context import Context
+from fabricmap.backends.secrets import read_secret
+from fabricmap.config import Source
+from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
+from fabricmap.graph import Finding, Graph
+from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph.reach import KnownFabric
+from fabricmap.inputs.documents import parse_yaml
+from fabricmap.inputs.params import Params
+from fabricmap.inputs.text import read_text
+from fabricmap.providers.base import Scope
+
+_BLANK = "no-topology-at-all"
+
+
+def read_source(
+    source: Source,
+    context: Context,
+    page_size: int | None = None,
+    inline: Params | None = None,
+    known: KnownFabric | None = None,
+) -> Graph:
+    credentials = inline or _stored_credentials(source)
+    scope = Scope(source.node_map, page_size, known or KnownFabric())
+    try:
+        return _read_source(source, context, scope, credentials)
+    except Exception as error:
+        if credentials is None:
+            raise
+        raise _without_secrets(error, credentials) from None
+
+
+def _read_source(
+    source: Source, context: Context, scope: Scope, credentials: Params | None
+) -> Graph:
+    params = source.settings
+    provider = source.provider_class(params, context, credentials)
+    graph = provider.parse(read_text(params.input)) if params.input else provider.discover(scope)
+    if params.accelerator:
+        from fabricmap.providers.accelerator import add_domains
+
+        graph = add_domains(graph, params.accelerator, context, params.ignore_values)
+    if scope.nodes:
+        graph = provider.narrow(graph, scope)
+    if not graph.has_topology:
+        graph = _judge_blank(graph, source)
+    return _trim(graph, params.trim_tiers) if params.trim_tiers else graph
+
+
+def _judge_blank(graph: Graph, source: Source) -> Graph:
+    """A cloud may run nothing, or only a head node. A blank file or fabric is a mistake."""
+    params = source.settings
+    origin = params.input or f"provider {source.provider}"
+    if not graph.instances:
+        if params.reads_a_file:
+            raise BadInput(f"{origin}: lists no instances")
+        return graph
+    names = abbreviate(map(graph.node_name, graph.instances))
+    problem = f"{origin}: no instance has any topology ({names})"
+    unknown = {node for each in graph.findings if each.kind == "unknown" for node in each.nodes}
+    knows_none = unknown.issuperset(map(graph.node_name, graph.instances))
+    if params.reads_a_file or source.provider_class.cabled or knows_none:
+        raise (BadInput if params.reads_a_file else Permanent)(problem + _causes(graph))
+    advice = "that is normal while no GPU instance runs; if one does, check the source's parameters"
+    return replace(graph, findings=(*graph.findings, Finding(_BLANK, f"{problem}; {advice}")))
+
+
+def refuse_lost_topology(found: Graph, previous: Graph) -> None:
+    """A blank answer is a failure if it is about instances that had a place."""
+    if found.has_topology or not found.instances:
+        return
+    silent = {node for each in found.findings if each.kind == "unanswered" for node in each.nodes}
+    lost = [
+        previous.node_name(each)
+        for each in previous.instances
+        if (each.path or each.domain) and (each.id in found.by_id or silent & set(each.names))
+    ]
+    if lost:
+        raise Permanent(
+            f"no instance has any topology, though these had it: {abbreviate(lost)}. The last "
+            f"good graph stays; check the source's parameters and permissions{_causes(found)}"
+        )
+
+
+def _causes(graph: Graph) -> str:
+    return "".join(f"\n{each.message}" for each in graph.findings[:5] if each.kind != _BLANK)
+
+
+def _trim(graph: Graph, tiers: int) -> Graph:
+    """Drops the switches that are among the top `tiers`, but never a node's own leaf."""
+    paths = {each.path: each.path[:-tiers] or each.path[:1] for each in graph.instances}
+    instances = tuple(each._replace(path=paths[each.path]) for each in graph.instances)
+    return replace(graph, instances=instances)
+
+
+def _stored_credentials(source: Source) -> Params | None:
+    model = source.provider_class.Credentials
+    if model is None or source.credentials is None or source.settings.input:
+        return None
+    text = read_secret(source.credentials)
+    # No message may quote this file: a secret typed in the wrong place looks like a key.
+    try:
+        document = parse_yaml(text, as_typed=True)
+    except BadInput:
+        raise text.fault("is not valid YAML") from None
+    keys = sorted(field.alias or name for name, field in model.model_fields.items())
+    if not isinstance(document, dict) or not document or document.keys() - keys:
+        raise text.fault(f"should be a YAML mapping with keys among: {', '.join(keys)}")
+    return model.parse(document, text=text)
+
+
+def _without_secrets(error: Exception, credentials: Params) -> FabricmapError:
+    """A server or an SDK may repeat what it was sent."""
+    ours = isinstance(error, FabricmapError)
+    message = str(error) if ours else f"unexpected {type(error).__name__}: {error}"
+    for _, value in credentials:
+        if isinstance(value, SecretStr) and value.get_secret_value():
+            message = message.replace(value.get_secret_value(), "[secret]")
+    kind = next((each for each in (BadInput, Transient) if isinstance(error, each)), Permanent)
+    return kind(message)

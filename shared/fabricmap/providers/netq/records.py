@@ -1,0 +1,145 @@
+"""NetQ's answers: the topology graph of one premises as cables, and NVLink domains."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pydantic import Field
+
+from fabricmap.backends.http import JsonApi, Refused
+from fabricmap.errors import BadInput, Permanent, Transient
+from fabricmap.graph import Finding, Graph
+from fabricmap.graph.fold import Switch
+from fabricmap.graph.join import Node, join
+from fabricmap.limits import MAX_NODES
+from fabricmap.providers.accelerator.domains import NO_CLUSTER
+from fabricmap.providers.records import Fault, Id, Name, Record
+
+COMPUTE_NODES = "/nmx/v1/compute-nodes"
+
+
+class _ComputeNode(Record):
+    name: Name | None = Field(None, alias="Name")
+    hostname: Name | None = Field(None, alias="Hostname")  # since NetQ 5.1
+    domain: Name | None = Field(alias="DomainUUID")
+
+
+class ComputeNodes(Record):
+    nodes: list[_ComputeNode] | None
+
+
+def list_compute_nodes(api: JsonApi, fault: Fault) -> list[_ComputeNode]:
+    """Asks again past the end of the list, in case the server has cut it into pages."""
+    nodes: list[_ComputeNode] = []
+    pages: list[Any] = []
+    while len(nodes) <= MAX_NODES:
+        try:
+            answer = api.get(COMPUTE_NODES, {"offset": len(nodes) or None})
+        except Refused as error:
+            if len(pages) == 1 and error.status == 400:  # it knows no offset
+                return nodes
+            raise Permanent(str(error)) if pages else error from None
+        page = ComputeNodes.read({"nodes": answer}, fault).nodes
+        if not page or pages == [page]:  # the latter ignores the offset
+            return nodes
+        if page in pages:
+            raise Transient(f"{api.name} gave the same page twice, so its list never ends")
+        pages.append(page)
+        nodes += page
+    raise Permanent(f"{api.name} lists more than the limit of {MAX_NODES:,} compute nodes")
+
+
+def with_domains(graph: Graph, listed: Iterable[_ComputeNode]) -> Graph:
+    domains_of: dict[str, set[str]] = {}
+    for each in listed:
+        if (name := each.hostname or each.name) and each.domain and each.domain != NO_CLUSTER:
+            domains_of.setdefault(name, set()).add(each.domain)
+    sure = {name: min(domains) for name, domains in domains_of.items() if len(domains) == 1}
+    matched = join(graph, list(map(Node, sure))).matched
+    domains = {instance.id: sure[name] for name, instance in matched.items()}
+    instances = tuple(each._replace(domain=domains.get(each.id, "")) for each in graph.instances)
+    findings = graph.findings
+    if unused := domains_of.keys() - matched.keys():
+        problem = "NVLink compute nodes that match no cabled host, or are in two domains"
+        findings += (Finding.about("unknown", problem, unused),)
+    return replace(graph, instances=instances, findings=findings)
+
+
+_HOST_TIER = -1
+
+R = TypeVar("R", bound=Record)
+
+
+class _Device(Record):
+    id: Id
+    name: Name | None = None
+    tier: int
+
+
+class _Tier(Record):
+    compounded_nodes: list[Any] | None = None  # read one by one, like the links
+
+
+class _Link(Record):
+    id: str
+    size: int | None = Field(None, ge=0, le=1024)  # cables
+
+
+class Topology(Record):
+    nodes: list[_Tier] | None
+    links: list[Any] | None
+
+
+def read_topology(answer: Any, fault: Fault) -> Topology:
+    graphs = answer if isinstance(answer, list) else [answer]
+    if len(graphs) > 1:
+        raise fault(f"should be a list of one graph, not of {len(graphs):,} items")
+    return Topology.read(graphs[0] if graphs else {"nodes": [], "links": []}, fault)
+
+
+def add_cables(
+    cabling: dict[str, Switch], topology: Topology, prefix: str, fault: Fault
+) -> tuple[Iterable[str], list[Finding]]:
+    """Returns the names of the hosts, and a finding for the nodes or links that were left out."""
+    listed = [each for tier in topology.nodes or () for each in tier.compounded_nodes or ()]
+    odd_nodes: list[str] = []
+    devices = list(_readable(_Device, listed, odd_nodes))
+    hosts = {each.id: each.name or each.id for each in devices if each.tier == _HOST_TIER}
+    switches = {each.id: Switch(each.name or each.id) for each in devices if each.id not in hosts}
+    links = topology.links or []
+    odd_links: list[str] = []
+    for link in _readable(_Link, links, odd_links):
+        ends = link.id.split("-*-")
+        if len(ends) != 2 or not all(end in hosts or end in switches for end in ends):
+            odd_links.append(f"{link.id[:100]!r} does not join two of the topology's nodes")
+            continue
+        for near, far in (ends, ends[::-1]):
+            if near in switches and far in hosts:
+                switches[near].hosts += [hosts[far]] * (link.size or 1)
+            elif near in switches:
+                switches[near].peers += [prefix + far] * (link.size or 1)
+    cabling.update((prefix + id_, switch) for id_, switch in switches.items())
+    return hosts.values(), [
+        *_left_out("nodes", odd_nodes, len(listed), fault),
+        *_left_out("links", odd_links, len(links), fault),
+    ]
+
+
+def _readable(model: type[R], items: list[Any], problems: list[str]) -> Iterator[R]:
+    for item in items:
+        try:
+            yield model.read(item, BadInput)
+        except BadInput as error:
+            name = item.get("id") if isinstance(item, dict) else None
+            problems.append(f"{name[:100]!r}: {error}" if isinstance(name, str) else str(error))
+
+
+def _left_out(what: str, problems: list[str], total: int, fault: Fault) -> Iterator[Finding]:
+    """A few odd records are left out. When most are odd, the answer is not what we expect."""
+    if not problems:
+        return
+    summary = f"{len(problems):,} of {total:,} {what} cannot be used (the first: {problems[0]})"
+    if 2 * len(problems) > total:
+        raise fault(summary)
+    remedy = "check the NetQ agent and LLDP on those devices with `netq show agents`"
+    yield Finding("incomplete", f"in NetQ's topology, {summary}, and are left out; {remedy}")
