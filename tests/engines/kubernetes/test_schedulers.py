@@ -159,7 +159,7 @@ def test_one_node_without_nvlink_does_not_take_the_level_from_all(kube):
     mixed = graph_of(**PLACES, e="l2 s")
     label(kube, mixed)
     result = target.apply(mixed)
-    assert "4 of 6" in result.hold and levels(kube, "kueue") == LEVELS
+    assert "4 of 5" in result.hold and levels(kube, "kueue") == LEVELS
     excluded = {each.message.split()[-2]: each.nodes for each in result.plan.findings}
     assert excluded == {f"{TIER1}:": ("cpu",), f"{DOMAIN}:": ("e",)}
     target.apply(mixed, force=True)
