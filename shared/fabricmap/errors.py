@@ -20,6 +20,20 @@ class Permanent(FabricmapError):
     """The call will fail until somebody changes something, such as a permission."""
 
 
+class Refused(Permanent):
+    """A service answered with an HTTP status, or an error code, that no retry will change."""
+
+    def __init__(self, message: str, status: int = 0, code: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+
+    @property
+    def denied(self) -> bool:
+        """Forbidden, or not found: some services hide what the caller may not see."""
+        return self.status in (403, 404)
+
+
 class OutOfTime(Transient):
     """The step's deadline has passed."""
 

@@ -8,9 +8,10 @@ from werkzeug import Request, Response
 
 from fabricmap.backends import http
 from fabricmap.backends.clock import Deadline
-from fabricmap.backends.http import JsonApi, Refused
+from fabricmap.backends.http import JsonApi
 from fabricmap.backends.paging import pages
-from fabricmap.errors import BadInput, OutOfTime, Permanent, Transient
+from fabricmap.backends.retry import LONGEST_PAUSE
+from fabricmap.errors import BadInput, OutOfTime, Permanent, Refused, Transient
 from tests.rigs import free_port
 from tests.rigs.tls import make_certificate
 from tests.standins.server import serving
@@ -56,7 +57,7 @@ def test_waits_as_told_up_to_a_cap_and_tries_again(waits):
     throttled = [Response(status=429, headers={"Retry-After": v}) for v in ("7", "9999", "soon")]
     with serving(Script(*throttled, Response(status=500), Response("[]"))) as url:
         assert api(url).get("/x") == []
-    assert waits[:2] == [7, http.MAX_RETRY_AFTER] and len(waits) == 4
+    assert waits[:2] == [7, LONGEST_PAUSE] and len(waits) == 4
 
 
 def test_gives_up_after_five_tries_or_when_the_wait_outlasts_the_deadline(waits):

@@ -14,6 +14,7 @@ from botocore.parsers import ResponseParserError
 from fabricmap import __version__
 from fabricmap.backends.clock import Deadline
 from fabricmap.errors import BadInput, Permanent, Transient
+from fabricmap.errors import Refused as Refused
 
 _READ_SECONDS = 20
 _DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
@@ -45,14 +46,6 @@ _NOT_REACHED = (
     exceptions.IncompleteReadError,
 )
 _creating = threading.Lock()  # clients are safe across threads; their session is not
-
-
-class Refused(Permanent):
-    """AWS answered with an error code that no retry will change."""
-
-    def __init__(self, message: str, code: str) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 @cache
@@ -92,7 +85,7 @@ def client(
 def region_of(arn: str) -> str | None:
     parts = arn.split(":", 5)
     if len(parts) < 6:
-        raise BadInput(f"{arn[:200]!r} is no ARN")
+        raise BadInput(f"{arn[:200]!r} is not an ARN (arn:aws:SERVICE:REGION:ACCOUNT:NAME)")
     return parts[3] or None
 
 
@@ -116,7 +109,8 @@ def calling(action: str, subject: str = "", **advice: str) -> Iterator[None]:
             problem = f"denied; grant the permission {action}"
         else:
             problem = "refused"
-        raise Refused(f"{what}: {advice.get(code, problem)} ({code or status})", code) from None
+        message = f"{what}: {advice.get(code, problem)} ({code or status})"
+        raise Refused(message, status, code) from None
     except _NOT_REACHED as error:
         raise Transient(
             f"{what}: no answer from AWS ({type(error).__name__}); "

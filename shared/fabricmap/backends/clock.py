@@ -44,6 +44,10 @@ class Deadline:
             raise OutOfTime("the step ran past its deadline")
         return min(left, most)
 
+    def allows(self, seconds: float) -> bool:
+        """Whether any time would be left after a pause this long."""
+        return self._clock() + seconds < self._end
+
     def before_write(self) -> None:
         """Engines call this before each write to a scheduler."""
         self.remaining()

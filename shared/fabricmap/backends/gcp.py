@@ -1,11 +1,8 @@
 """What the Google Cloud adapters share: credentials, endpoints, retries and errors."""
 
 import os
-import random
-import time
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import count
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -17,7 +14,8 @@ from google.auth.exceptions import GoogleAuthError, TransportError
 from google.auth.transport.requests import AuthorizedSession
 
 from fabricmap.backends.clock import Deadline
-from fabricmap.errors import FabricmapError, Permanent, Transient
+from fabricmap.backends.retry import TryAgain, doubling, retry_after, retrying
+from fabricmap.errors import FabricmapError, OutOfTime, Permanent, Transient
 
 T = TypeVar("T")
 
@@ -26,7 +24,7 @@ _SCOPES = (
     "https://www.googleapis.com/auth/cloud-platform",
     "https://www.googleapis.com/auth/userinfo.email",
 )
-_ATTEMPTS = 6
+_PAUSES = doubling(0.5, 5)
 _CALL_SECONDS = 30
 _TRANSIENT_STATUSES = frozenset((408, 429, 500, 502, 503, 504))
 _RATE_LIMITS = ("rateLimitExceeded", "userRateLimitExceeded")  # Compute Engine sends them as 403
@@ -55,16 +53,20 @@ def call(
     what: str, permission: str, attempt: Callable[[float], T], deadline: Deadline | None = None
 ) -> T:
     """Runs `attempt(timeout)`, again after a passing failure, for as long as `deadline` allows."""
-    deadline = deadline or Deadline(_CALL_SECONDS)
-    for tried in count(1):
+    limit = deadline or Deadline(_CALL_SECONDS)
+
+    def translated() -> T:
         try:
-            return attempt(deadline.remaining(_CALL_SECONDS))
+            return attempt(limit.remaining(_CALL_SECONDS))
         except (GoogleAPICallError, GoogleAuthError, *_NETWORK_ERRORS) as error:
-            failure, pause = _failure(what, permission, error), _pause(error, tried)
-        if isinstance(failure, Permanent) or tried == _ATTEMPTS or pause >= deadline.remaining():
-            break
-        time.sleep(pause)
-    raise failure
+            raise _failure(what, permission, error) from None
+
+    try:
+        return retrying(translated, _PAUSES, limit)
+    except OutOfTime as error:
+        if deadline:
+            raise
+        raise Transient(str(error)) from None  # only this call's time is up, not the step's
 
 
 class RestApi:
@@ -89,9 +91,9 @@ class RestApi:
 
 def _failure(what: str, permission: str, error: Any) -> FabricmapError:
     if isinstance(error, _NETWORK_ERRORS):
-        return Transient(f"cannot {what}: no complete answer from Google ({type(error).__name__})")
+        return TryAgain(f"cannot {what}: no complete answer from Google ({type(error).__name__})")
     if isinstance(error, GoogleAuthError):
-        kind = Transient if error.retryable else Permanent
+        kind = TryAgain if error.retryable else Permanent
         return kind(f"cannot {what}: the credentials were refused ({error.args[0]})")
     message, reasons = error.response.text[:500], []  # a download is refused in plain text
     with suppress(ValueError, LookupError, TypeError, AttributeError):
@@ -100,12 +102,9 @@ def _failure(what: str, permission: str, error: Any) -> FabricmapError:
         reasons = [each["reason"] for each in told.get("errors", ())]
     status = error.response.status_code
     if status in _TRANSIENT_STATUSES or any(reason in _RATE_LIMITS for reason in reasons):
-        return Transient(f"cannot {what}: HTTP {status}: {message}")
+        return TryAgain(
+            f"cannot {what}: HTTP {status}: {message}", retry_after(error.response.headers)
+        )
     if status == 403:
         return Permanent(f"cannot {what}: denied; it needs the permission {permission}: {message}")
     return Permanent(f"cannot {what}: HTTP {status}: {message}")
-
-
-def _pause(error: Exception, tried: int) -> float:
-    asked = getattr(getattr(error, "response", None), "headers", {}).get("Retry-After", "")
-    return min(float(asked), 20) if asked.isdecimal() else 2 ** (tried - 2) * random.uniform(1, 1.3)

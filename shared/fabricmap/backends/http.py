@@ -1,40 +1,91 @@
-"""JSON over HTTP, for the vendors that have no SDK. Every call ends by the deadline."""
+"""HTTP where no SDK does it: one exchange within a time limit, and a JSON API on top of that."""
 
 import json
 import time
 from collections.abc import Mapping
+from functools import partial
 from ssl import SSLCertVerificationError
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlencode, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
-from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError, NewConnectionError, SSLError
+from urllib3.exceptions import HTTPError, NewConnectionError, SSLError
 
 from fabricmap import __version__
 from fabricmap.backends.clock import Deadline, within
+from fabricmap.backends.retry import TryAgain, retry_after, retrying
 from fabricmap.backends.urls import check_url
 from fabricmap.errors import BadInput, OutOfTime, Permanent, Transient
+from fabricmap.errors import Refused as Refused
 from fabricmap.limits import MAX_INPUT_BYTES
 
 ATTEMPT_SECONDS = 60
-MAX_RETRY_AFTER = 30
 _PASSING = frozenset((408, 425, 429, 500, 502, 503, 504))
-_RETRY = urllib3.Retry(total=4, backoff_factor=0.25, backoff_jitter=0.1, allowed_methods=None)
+_PAUSES = (0, 0.5, 1, 2)
 
 
-class Refused(Permanent):
-    """The API answered with a status that no retry will change."""
-
-    def __init__(self, message: str, status: int = 0) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-class _Answer(NamedTuple):
+class Answer(NamedTuple):
     status: int
     headers: Mapping[str, str]
     data: bytes
+
+
+class HttpClient:
+    """Connections to the host of `url`, through the environment's proxy unless `direct`."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        ca_file: str | None = None,
+        direct: bool = False,
+        limit: int = MAX_INPUT_BYTES,
+    ) -> None:
+        self._pool = _pool_for(url, ca_file, direct)
+        self._limit = limit
+
+    def exchange(
+        self,
+        what: str,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        seconds: float,
+    ) -> Answer:
+        """The whole answer, whatever its status, or else TryAgain. `what` starts each error."""
+        headers = {"Accept-Encoding": "gzip", "User-Agent": f"fabricmap/{__version__}", **headers}
+        for name, value in headers.items():
+            if not (value.isascii() and value.isprintable()):
+                raise BadInput(f"{what}: the value for {name} holds a line break or is not ASCII")
+        end = time.monotonic() + seconds
+
+        def send() -> Answer:
+            with self._pool.request(
+                method,
+                url,
+                body=body,
+                headers=headers,
+                timeout=seconds,
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            ) as response:
+                data = bytearray()
+                while chunk := response.read1(2**18, decode_content=True):
+                    data += chunk
+                    if len(data) > self._limit:
+                        raise Permanent(f"{what}: the answer is over {self._limit:,} bytes")
+                    if time.monotonic() > end:
+                        raise TimeoutError
+                return Answer(response.status, response.headers, bytes(data))
+
+        try:
+            # A socket's timeout covers one read: not a slow resolver, nor headers that drip.
+            return within(seconds, send)
+        except (HTTPError, OSError) as error:
+            raise TryAgain(f"{what}: {_cause(what, error, seconds)}") from None
 
 
 class JsonApi:
@@ -66,8 +117,7 @@ class JsonApi:
         self.headers = dict(headers or {})
         self._deadline = deadline
         self._denied = denied
-        self._limit = limit
-        self._pool = _pool_for(self._url, ca_file, direct)
+        self._client = HttpClient(self._url, ca_file=ca_file, direct=direct, limit=limit)
 
     def get(self, path: str, query: Mapping[str, Any] | None = None) -> Any:
         return self.call("GET", path, query=query)
@@ -96,80 +146,34 @@ class JsonApi:
 
     def _fetch(
         self, what: str, method: str, path: str, query: Mapping[str, Any] | None, body: Any
-    ) -> _Answer:
+    ) -> Answer:
         given = {key: value for key, value in (query or {}).items() if value is not None}
         url = f"{self._url}/{path.lstrip('/')}" if path else self._url
         url += f"?{urlencode(given)}" if given else ""
         for _ in range(4):
-            answer = self._persist(what, method, url, body)
+            answer = retrying(
+                partial(self._attempt, what, method, url, body), _PAUSES, self._deadline
+            )
             if answer.status not in (301, 302, 307, 308) or "location" not in answer.headers:
                 return self._accepted(what, answer)
             url = _redirected(what, url, answer.headers["location"])
         raise Permanent(f"{what}: redirects again and again")
 
-    def _persist(self, what: str, method: str, url: str, body: Any) -> _Answer:
-        retry, cause = _RETRY, "the step's deadline has passed"
-        while True:
-            try:
-                seconds = self._deadline.remaining(ATTEMPT_SECONDS)
-            except OutOfTime:
-                raise OutOfTime(f"{what}: {cause}") from None
-            wait = 0.0
-            try:
-                answer = self._attempt(what, method, url, body, seconds)
-            except (HTTPError, OSError) as error:
-                cause = _cause(what, error, seconds)
-            else:
-                if answer.status not in _PASSING:
-                    return answer
-                cause, wait = f"answered {answer.status}", _retry_after(answer)
-            try:
-                retry = retry.increment(method, error=HTTPError(cause))
-                wait = max(wait, retry.get_backoff_time())
-                if self._deadline.remaining() <= wait:
-                    raise OutOfTime
-            except MaxRetryError:
-                raise Transient(f"{what}: {cause}, in {len(retry.history) + 1} tries") from None
-            except OutOfTime:
-                raise OutOfTime(f"{what}: {cause}, and no time is left to try again") from None
-            time.sleep(wait)
+    def _attempt(self, what: str, method: str, url: str, body: Any) -> Answer:
+        try:
+            seconds = self._deadline.remaining(ATTEMPT_SECONDS)
+        except OutOfTime:
+            raise OutOfTime(f"{what}: the step's deadline has passed") from None
+        headers, data = {"Accept": "application/json"}, None
+        if body is not None:
+            headers["Content-Type"] = "application/json"
+            data = json.dumps(body, separators=(",", ":"), ensure_ascii=False).encode()
+        answer = self._client.exchange(what, method, url, headers | self.headers, data, seconds)
+        if answer.status in _PASSING:
+            raise TryAgain(f"{what}: answered {answer.status}", retry_after(answer.headers) or None)
+        return answer
 
-    def _attempt(self, what: str, method: str, url: str, body: Any, seconds: float) -> _Answer:
-        headers = {
-            "Accept": "application/json",
-            "Accept-Encoding": "gzip",
-            "User-Agent": f"fabricmap/{__version__}",
-            **self.headers,
-        }
-        for name, value in headers.items():
-            if not (value.isascii() and value.isprintable()):
-                raise BadInput(f"{what}: the value for {name} holds a line break or is not ASCII")
-        end = time.monotonic() + seconds
-
-        def exchange() -> _Answer:
-            with self._pool.request(
-                method,
-                url,
-                json=body,
-                headers=headers,
-                timeout=seconds,
-                retries=False,
-                redirect=False,
-                preload_content=False,
-            ) as response:
-                data = bytearray()
-                while chunk := response.read1(2**18, decode_content=True):
-                    data += chunk
-                    if len(data) > self._limit:
-                        raise Permanent(f"{what}: the answer is over {self._limit:,} bytes")
-                    if time.monotonic() > end:
-                        raise TimeoutError
-                return _Answer(response.status, response.headers, bytes(data))
-
-        # A socket's timeout covers one read: not a slow resolver, nor headers that drip.
-        return within(seconds, exchange)
-
-    def _accepted(self, what: str, answer: _Answer) -> _Answer:
+    def _accepted(self, what: str, answer: Answer) -> Answer:
         if answer.status in (401, 403):
             raise Refused(f"{what}: refused with {answer.status}; {self._denied}", answer.status)
         if answer.status >= 300:
@@ -196,7 +200,7 @@ def _pool_for(url: str, ca_file: str | None, direct: bool) -> urllib3.PoolManage
         sign_in = urllib3.make_headers(proxy_basic_auth=unquote(address.auth or "") or None)
         return urllib3.ProxyManager(address.url, proxy_headers=sign_in, ssl_context=context)
     except ValueError:
-        raise BadInput(f"{parts.scheme.upper()}_PROXY is no http:// or https:// URL") from None
+        raise BadInput(f"{parts.scheme.upper()}_PROXY is not an http:// or https:// URL") from None
 
 
 def _redirected(what: str, url: str, location: str) -> str:
@@ -204,22 +208,13 @@ def _redirected(what: str, url: str, location: str) -> str:
         target = urljoin(url, location)
         here, there = urllib3.util.parse_url(url), urllib3.util.parse_url(target)
     except ValueError:
-        raise Permanent(f"{what}: redirects to something that is no URL") from None
+        raise Permanent(f"{what}: redirects to something that is not a URL") from None
     if (here.scheme, here.netloc) != (there.scheme, there.netloc):
         raise Permanent(
             f"{what}: redirects to {f'{there.scheme}://{there.netloc}'[:100]!r}, where "
             "credentials do not follow; if that is the API, configure that address"
         )
     return target
-
-
-def _retry_after(answer: _Answer) -> float:
-    try:
-        return min(
-            _RETRY.parse_retry_after(answer.headers.get("retry-after", "0")), MAX_RETRY_AFTER
-        )
-    except (InvalidHeader, ValueError, OverflowError):
-        return 0
 
 
 def _cause(what: str, error: Exception, seconds: float) -> str:

@@ -21,5 +21,5 @@ def test_failures_name_their_cause(aws):
     aws.policies["test"] = {"Statement": []}
     with pytest.raises(Permanent, match="permission secretsmanager:GetSecretValue"):
         read_secret(arn)
-    with pytest.raises(BadInput, match="no ARN"):
+    with pytest.raises(BadInput, match="not an ARN"):
         read_secret("arn:aws")

@@ -14,12 +14,12 @@ from functools import cached_property
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from fabricmap.backends.aws import Refused, calling, client
+from fabricmap.backends.aws import calling, client
 from fabricmap.backends.context import Context
 from fabricmap.backends.controller.params import Ssm
 from fabricmap.backends.shell import Completed
 from fabricmap.backends.store.s3 import S3Store
-from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent, Transient
+from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent, Refused, Transient
 
 _RECEIPT = re.compile(r"^fabricmap ([0-9]+) ([0-9a-f]{64})\b", re.MULTILINE)
 _UNDER_WAY = ("Pending", "InProgress", "Delayed", "Cancelling")

@@ -12,8 +12,8 @@ from kubernetes.client import Configuration
 from kubernetes.config import ConfigException, load_incluster_config
 from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader
 
-from fabricmap.backends.adapters import load_adapter
 from fabricmap.backends.clock import Deadline, within
+from fabricmap.backends.clouds import CLOUDS
 from fabricmap.backends.kubernetes.api import Access
 from fabricmap.backends.kubernetes.params import ClusterParams
 from fabricmap.errors import BadInput, Permanent, Transient, unknown
@@ -57,15 +57,14 @@ class Bearer:
         return value
 
 
-_EXTRAS = {"eks": "aws", "gke": "gcp", "oke": "oci"}
 _SECTIONS = ("clusters", "contexts", "users")
 
 
 def configure(params: ClusterParams) -> Any:
     settings = Configuration()
-    for service, extra in _EXTRAS.items():
-        if name := getattr(params, service):
-            _use_access(settings, load_adapter(f"{__package__}.{service}", extra).sign_in(name))
+    for cloud in CLOUDS:
+        if name := getattr(params, cloud.kubernetes):
+            _use_access(settings, cloud.load(f"kubernetes.{cloud.kubernetes}").sign_in(name))
             return settings
     listed = os.environ.get("KUBECONFIG")
     if params.kubeconfig:

@@ -22,9 +22,16 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.backends.kubernetes.api import Object
 from fabricmap.backends.kubernetes.refusals import Call, refusal
 from fabricmap.backends.kubernetes.signin import Bearer
-from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent, Transient
+from fabricmap.backends.retry import TryAgain, doubling, retry_after, retrying
+from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent
+
+CONNECTIONS = 16
 
 _DEFAULT_BURST = 10
+_METHODS = {"create": "POST", "patch": "PATCH", "delete": "DELETE"}
+_CALL_SECONDS = 65  # the server gives up after 60
+_PAUSES = doubling(0.2, 3)
+_THROTTLED_PAUSES = doubling(0.2, 19)
 
 
 class Throttle:
@@ -47,12 +54,11 @@ class Throttle:
             self._tokens, self._counted_at = min(self._burst, self._tokens + earned) - 1, now
             return max(0, -self._tokens / self._rate)
 
-
-def pause(seconds: float, deadline: Deadline, why: str) -> None:
-    if seconds >= deadline.remaining():
-        raise OutOfTime(f"the step ran out of time: {why}")
-    if seconds:
-        sleep(seconds)
+    def wait(self, deadline: Deadline) -> None:
+        if seconds := self.delay():
+            if not deadline.allows(seconds):
+                raise OutOfTime("the step ran out of time: KUBE_QPS allows no more calls")
+            sleep(seconds)
 
 
 def _setting(name: str) -> float:
@@ -65,15 +71,6 @@ def _setting(name: str) -> float:
     return value
 
 
-CONNECTIONS = 16
-
-_METHODS = {"create": "POST", "patch": "PATCH", "delete": "DELETE"}
-_CALL_SECONDS = 65  # the server gives up after 60
-_LONGEST_PAUSE = 30
-_MOST_FAILURES = 4
-_MOST_THROTTLED = 20
-
-
 class Transport:
     def __init__(self, settings: Any, deadline: Deadline) -> None:
         settings.connection_pool_maxsize = CONNECTIONS
@@ -82,7 +79,9 @@ class Transport:
         try:
             self._pool = RESTClientObject(settings).pool_manager
         except (HTTPError, ImportError, ValueError):  # their text may quote a password
-            raise BadInput("the cluster's proxy-url, or HTTPS_PROXY, is no usable proxy") from None
+            raise BadInput(
+                "the cluster's proxy-url, or HTTPS_PROXY, is not a usable proxy URL"
+            ) from None
         self.tls = _tls_context(settings)
         files = dict.fromkeys(("ca_certs", "ca_cert_data", "cert_file", "key_file"))
         self._pool.connection_pool_kw.update(files, ssl_context=self.tls)
@@ -113,32 +112,27 @@ class Transport:
         accept: str = "application/json",
     ) -> BaseHTTPResponse:
         """A successful answer. That of a watch is still unread."""
-        failures = throttled = 0
-        while True:
-            pause(self._throttle.delay(), self._deadline, "KUBE_QPS allows no more calls")
-            asked = ""
-            fault: FabricmapError
+
+        def attempt() -> BaseHTTPResponse:
+            self._throttle.wait(self._deadline)
             try:
-                answer = self._attempt(call, query, body, seconds, accept)
+                answer = self._exchange(call, query, body, seconds, accept)
                 if answer.status < 300:
                     return answer
                 fault = refusal(call, answer.status, answer.data)
             except HTTPError as error:
                 self._deadline.remaining()
-                fault = self._unreachable(call, error)
-                failures += 1
-            else:
-                if answer.status != 429 and answer.status < 500:
-                    raise fault
-                asked = answer.headers.get("Retry-After", "")
-                throttled += answer.status == 429
-                failures += answer.status != 429
-            if failures >= _MOST_FAILURES or throttled >= _MOST_THROTTLED:
+                raise self._unreachable(call, error) from None
+            if answer.status != 429 and answer.status < 500:
                 raise fault
-            wait = float(asked) if asked.isdecimal() else 0.1 * 2 ** (failures + throttled)
-            pause(min(wait, _LONGEST_PAUSE) * random.uniform(1, 1.25), self._deadline, str(fault))
+            asked = retry_after(answer.headers)
+            # Spread out, or all our connections would come back at the same moment.
+            after = asked and asked * random.uniform(1, 1.25)
+            raise TryAgain(str(fault), after, throttled=answer.status == 429)
 
-    def _attempt(
+        return retrying(attempt, _PAUSES, self._deadline, throttled_pauses=_THROTTLED_PAUSES)
+
+    def _exchange(
         self, call: Call, query: Mapping[str, Any], body: Object | None, seconds: float, accept: str
     ) -> BaseHTTPResponse:
         headers = self.headers()
@@ -164,12 +158,12 @@ class Transport:
         )
         return answer
 
-    def _unreachable(self, call: Call, error: HTTPError) -> Transient:
+    def _unreachable(self, call: Call, error: HTTPError) -> FabricmapError:
         cause = str(error).rpartition("): ")[2].rpartition(">: ")[2]
-        message = f"cannot {call} at {self.settings.host}: {cause}"
-        if isinstance(error, SSLError) and "CERTIFICATE" in cause:
-            raise Permanent(message) from None
-        return Transient(message)
+        untrusted = isinstance(error, SSLError) and "CERTIFICATE" in cause
+        return (Permanent if untrusted else TryAgain)(
+            f"cannot {call} at {self.settings.host}: {cause}"
+        )
 
 
 def _tls_context(settings: Any) -> ssl.SSLContext:

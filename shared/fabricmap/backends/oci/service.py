@@ -11,29 +11,17 @@ from oci._vendor.requests import RequestException
 
 from fabricmap.backends.oci import REGION_PATTERN
 from fabricmap.backends.oci.identity import Identity
-from fabricmap.errors import BadInput, Permanent, Transient
+from fabricmap.errors import BadInput, Transient
+from fabricmap.errors import Refused as Refused
 
 CALL_SECONDS = 60.0
 _CONFLICTS = ["IncorrectState", "LockConflict", "ConcurrentObjectUpdate"]
 
 
-class Refused(Permanent):
-    """OCI answered with a status that no retry will change."""
-
-    def __init__(self, message: str, status: int, code: str) -> None:
-        super().__init__(message)
-        self.status = status
-        self.code = code
-
-    @property
-    def denied(self) -> bool:
-        return self.status in (403, 404)
-
-
 def canonical_region(region: str) -> str:
     """`iad` and `US-ASHBURN-1` are `us-ashburn-1`."""
     if not re.fullmatch(REGION_PATTERN, region):
-        raise BadInput(f"{region[:100]!r} is no OCI region, such as us-ashburn-1")
+        raise BadInput(f"{region[:100]!r} is not an OCI region; give one such as us-ashburn-1")
     return str(oci.regions.REGIONS_SHORT_NAMES.get(region.lower(), region.lower()))
 
 

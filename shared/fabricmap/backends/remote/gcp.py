@@ -1,43 +1,45 @@
 """Calls a deployed API on Cloud Run with an ID token for the user's own credentials."""
 
+import os
 from functools import partial
 from typing import Any
 
-import requests
+import certifi
 from google.auth import external_account, impersonated_credentials
 from google.auth.transport.requests import Request
 from google.oauth2 import credentials as user_account
 from google.oauth2.id_token import fetch_id_token
 
 from fabricmap.backends.gcp import RestApi, call, default_credentials
-from fabricmap.errors import Permanent, Transient
+from fabricmap.backends.http import Answer
+from fabricmap.backends.remote.client import Signer, send_signed
+from fabricmap.errors import Permanent
 
 _PERMISSION = "iam.serviceAccounts.getOpenIdToken"
 
 
 def send(url: str, method: str, path: str, query: dict[str, str], body: bytes) -> tuple[int, bytes]:
-    url = url.rstrip("/")
-    bearer = f"Bearer {_id_token(url)}"
-    try:
-        answer = requests.request(
-            method,
-            url + path,
-            params=query,
-            data=body,
-            headers={"Authorization": bearer},
-            auth=lambda request: request,  # else an entry in ~/.netrc replaces the header
-            timeout=90,
-            allow_redirects=False,
+    return send_signed(_IdTokenSigner(url.rstrip("/")), url, method, path, query, body)
+
+
+class _IdTokenSigner(Signer):
+    def __init__(self, audience: str) -> None:
+        self._audience = audience
+        # The authorities that Google's SDK trusts.
+        named = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+        self.ca_file = named or certifi.where()
+
+    def headers(self, method: str, url: str, body: bytes) -> dict[str, str]:
+        return {"Authorization": f"Bearer {_id_token(self._audience)}"}
+
+    def denial(self, answer: Answer) -> str | None:
+        # Cloud Run refuses with a page; the API's own refusals are plain text.
+        if answer.status not in (401, 403) or "html" not in answer.headers.get("Content-Type", ""):
+            return None
+        return (
+            "it needs the permission run.routes.invoke (roles/run.invoker), "
+            "which the module's `api_invokers` grants"
         )
-    except requests.RequestException as error:
-        raise Transient(f"no answer from {url} ({type(error).__name__})") from None
-    # Cloud Run refuses with a page; the API's own refusals are plain text.
-    if answer.status_code in (401, 403) and "html" in answer.headers.get("Content-Type", ""):
-        raise Permanent(
-            f"{url} refused the call: it needs the permission run.routes.invoke "
-            "(roles/run.invoker), which the module's `api_invokers` grants"
-        )
-    return answer.status_code, answer.content
 
 
 def _id_token(audience: str) -> str:

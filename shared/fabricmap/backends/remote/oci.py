@@ -1,4 +1,4 @@
-"""Calls the API function on OCI with the user's own credentials."""
+"""Calls the API function on OCI. It has no routes, so the request travels in an invocation."""
 
 from pydantic import ValidationError
 

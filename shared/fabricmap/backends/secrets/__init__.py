@@ -1,14 +1,13 @@
 """Reads a secret by reference, so that configurations and the store hold only its name."""
 
 from fabricmap.backends.adapters import load_adapter
+from fabricmap.backends.clouds import CLOUDS
 from fabricmap.inputs.text import Text, decode_text, read_text
-
-_PLATFORMS = {"arn:": "aws", "projects/": "gcp", "ocid1.vaultsecret.": "oci"}
 
 
 def platform_of(reference: str) -> str | None:
     """Which cloud keeps the secret; None for a file."""
-    return next((cloud for start, cloud in _PLATFORMS.items() if reference.startswith(start)), None)
+    return next((cloud.name for cloud in CLOUDS if reference.startswith(cloud.secret_prefix)), None)
 
 
 def read_secret(reference: str) -> Text:

@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from fabricmap.backends.adapters import load_adapter
+from fabricmap.backends.clouds import CLOUDS
 from fabricmap.errors import BadInput, unknown
-
-_ADAPTERS = {"s3": ("s3", "aws"), "gs": ("gcs", "gcp"), "oci": ("oci", "oci")}
 
 
 class Stored(NamedTuple):
@@ -56,10 +54,10 @@ def open_store(url: str) -> Store:
         from fabricmap.backends.store.folder import FolderStore
 
         return FolderStore(rest if is_url else url)
-    if scheme not in _ADAPTERS:
-        raise BadInput(unknown("store scheme", scheme, _ADAPTERS))
-    module, extra = _ADAPTERS[scheme]
+    clouds = {cloud.store_scheme: cloud for cloud in CLOUDS}
+    if (cloud := clouds.get(scheme)) is None:
+        raise BadInput(unknown("store scheme", scheme, clouds))
     bucket, _, prefix = rest.partition("/")
     prefix = f"{prefix.strip('/')}/" if prefix.strip("/") else ""
-    store: Store = load_adapter(f"{__name__}.{module}", extra).open_bucket(bucket, prefix)
+    store: Store = cloud.load(f"store.{cloud.store_module}").open_bucket(bucket, prefix)
     return store

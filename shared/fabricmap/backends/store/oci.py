@@ -6,10 +6,10 @@ from typing import Any
 from oci.object_storage import ObjectStorageClient
 
 from fabricmap.backends.oci.identity import default_identity
-from fabricmap.backends.oci.service import Refused, Service
+from fabricmap.backends.oci.service import Service
 from fabricmap.backends.paging import pages
 from fabricmap.backends.store import Stored
-from fabricmap.errors import BadInput
+from fabricmap.errors import BadInput, Refused
 
 CALL_SECONDS = 30.0
 

@@ -1,13 +1,13 @@
 """A store in an S3 bucket."""
 
 import math
-import time
 from functools import cached_property
 from typing import Any, Literal
 
-from fabricmap.backends.aws import Refused, calling, client
+from fabricmap.backends.aws import calling, client
+from fabricmap.backends.retry import TryAgain, retrying
 from fabricmap.backends.store import Stored
-from fabricmap.errors import Transient
+from fabricmap.errors import Refused
 
 _ADVICE = {"NoSuchBucket": "there is no such bucket"}
 
@@ -64,19 +64,22 @@ class S3Store:
         return client("s3", signature_version="s3v4", s3=style)
 
     def _put(self, key: str, data: bytes, **condition: str) -> str | None:
-        # 409 says that another write was under way, not who won: only a new try tells.
-        for pause in (0.05, 0.2, 0.8, 0):
+        def attempt() -> str | None:
             try:
                 with calling("s3:PutObject", self._url(key), **_ADVICE):
                     answer = self._s3.put_object(Body=data, **self._place(key), **condition)
-                return str(answer["ETag"])
             except Refused as error:
                 if error.code in ("PreconditionFailed", "NoSuchKey"):
                     return None
                 if error.code != "ConditionalRequestConflict":
                     raise
-            time.sleep(pause)
-        raise Transient(f"s3:PutObject on {self._url(key)}: other writes keep getting in the way")
+                # Another write was under way. Only a new try tells who won.
+                raise TryAgain(
+                    f"s3:PutObject on {self._url(key)}: other writes keep getting in the way"
+                ) from None
+            return str(answer["ETag"])
+
+        return retrying(attempt, (0.05, 0.2, 0.8))
 
     def _place(self, key: str) -> dict[str, str]:
         return {"Bucket": self.bucket, "Key": self._prefix + key}
