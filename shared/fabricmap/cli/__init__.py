@@ -18,18 +18,18 @@ VERBS = {
     "plan": "show how the live scheduler differs; change nothing",
     "apply": "discover and publish once",
     "serve": "run the HTTP API, the schedule and the watches",
-    "status": "tell how fresh each target is",
+    "status": "show whether each target is current, and why not",
     "history": "list a source's past graphs",
-    "diff": "tell what changed between two graphs",
+    "diff": "show what changed between two graphs",
     "rollback": "pin targets to an earlier graph",
-    "unpublish": "take our output away, and suspend the targets",
-    "explain": "tell how far apart a job's nodes are",
+    "unpublish": "remove what fabricmap published, and suspend the targets",
+    "explain": "show how far apart a job's nodes are",
     "show": "draw the fabric as a tree or a page",
     "check": "validate a configuration",
     "agent": "keep this Kubernetes node's own annotations current",
     "kwok-nodes": "write fake Kubernetes Nodes from a model",
 }
-_EXIT_CODES = "Exit status: 0 done, 1 failed or held, 2 bad input, 3 drift or stale (--check)."
+_EXIT_CODES = "Exit status: 0 done, 1 failed or held, 2 bad input, 3 needs attention (--check)."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -74,7 +74,7 @@ def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:
     """Only the verbs in `loaded` get their arguments."""
     parser = argparse.ArgumentParser(
         prog="fabricmap",
-        description="Keeps a GPU cluster's scheduler told how its nodes are wired.",
+        description="Discovers how a GPU cluster is wired, and publishes that to its scheduler.",
         epilog=_EXIT_CODES,
     )
     parser.add_argument("--version", "-version", action="version", version=__version__)

@@ -15,7 +15,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add, plugin = parser.add_argument, NvidiaSmi()
     add("--node", help="this machine's Node (default: $NODE_NAME)")
     add("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, else the pod's service account")
-    add("--cloud", choices=["nebius", "nscale"], help="whose metadata service --imds-url is")
+    add(
+        "--cloud",
+        choices=["nebius", "nscale"],
+        help="the cloud whose metadata service --imds-url points to",
+    )
     add("--imds-url", metavar="URL", help="read the instance id and region from this document")
     add(
         "--nvidia-smi",
@@ -35,8 +39,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="NAME",
         help="its DaemonSet (default: %(default)s)",
     )
-    add("--interval", default="5m", help="time between looks (default: %(default)s)")
-    add("--once", action="store_true", help="look once; exit 1 if a source failed")
+    add("--interval", default="5m", help="time between checks (default: %(default)s)")
+    add("--once", action="store_true", help="check once, and exit 1 if anything could not be read")
 
 
 def run(args: Namespace) -> int:

@@ -15,8 +15,10 @@ _MOST_LINES = 200
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("before", nargs="?", help=f"{stored.GRAPH_HELP} (the last but one)")
-    parser.add_argument("after", nargs="?", help="likewise (the last)")
+    parser.add_argument(
+        "before", nargs="?", help=f"{stored.GRAPH_HELP} (default: the last but one)"
+    )
+    parser.add_argument("after", nargs="?", help="the graph to compare it with (default: the last)")
     options.add_config(parser)
     stored.add_source_choice(parser)
     options.add_json(parser)

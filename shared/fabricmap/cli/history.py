@@ -16,7 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_config(parser)
     stored.add_source_choice(parser)
     options.add_json(parser)
-    parser.add_argument("-n", "--limit", type=int, default=20, help="at most so many (20)")
+    parser.add_argument(
+        "-n", "--limit", type=int, default=20, help="list at most this many graphs (default: 20)"
+    )
 
 
 def run(args: Namespace) -> int:
@@ -49,7 +51,9 @@ def run(args: Namespace) -> int:
     say(f"{source} ({head.provider}), last observed {timestamp(head.observed_at)}", "bold")
     for entry in entries:
         words = ", ".join(f"{n:,} {kind}" for kind, n in (entry["changes"] or {}).items())
-        words = "first kept" if entry["changes"] is None else words or "no place changed"
+        words = (
+            "the oldest that is kept" if entry["changes"] is None else words or "no place changed"
+        )
         words = entry.get("error", words)
         where = (
             f"; published to {', '.join(entry['published_to'])}" if entry["published_to"] else ""

@@ -11,17 +11,17 @@ from fabricmap.reports.undo import Undo
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("graph", nargs="?", help=f"{stored.GRAPH_HELP} (the one before)")
+    parser.add_argument("graph", nargs="?", help=f"{stored.GRAPH_HELP} (default: the one before)")
     overriding.add_arguments(parser)
 
 
 def run(args: Namespace) -> int:
     if args.release and args.graph:
-        raise BadInput("--release takes no graph")
+        raise BadInput("--release ends a rollback, so it cannot be given a graph")
     archive = stored.archive_of(args)
     records = archive.records
     destinations = overriding.prepare(args, archive, archive.targets(args.target))
-    # Every graph is found before any order is written.
+    # Every graph is found before any override is written.
     pins = {} if args.release else _pins(archive, destinations, args)
     names = list(pins or destinations)
     if args.graph and args.graph.isdigit() and len({source for source, _ in pins.values()}) > 1:

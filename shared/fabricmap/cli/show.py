@@ -19,7 +19,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--html", nargs="?", const="-", metavar="FILE", help="write one self-contained page"
     )
-    parser.add_argument("--depth", type=int, default=MAX_TIERS + 1, help="levels of the tree")
+    parser.add_argument(
+        "--depth", type=int, default=MAX_TIERS + 1, help="draw only this many levels of the tree"
+    )
 
 
 def run(args: Namespace) -> int:
