@@ -11,19 +11,20 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from fabricmap.engines.base import (
+from fabricmap.plugin import (
     Change,
     Engine,
     EngineParams,
+    Graph,
     Grouping,
+    Instance,
+    Need,
     Output,
+    Permanent,
     Plan,
     State,
     file_destination,
 )
-from fabricmap.errors import Permanent
-from fabricmap.graph import Graph, Instance
-from fabricmap.inputs.params import Need
 
 _DOMAIN = "accelerator.topograph.run/domain"
 _SUBDOMAIN = "accelerator.topograph.run/sub-domain"

@@ -6,16 +6,31 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field, SecretStr, model_validator
 
-from fabricmap.backends.http import JsonApi, Refused
-from fabricmap.backends.paging import pages
-from fabricmap.backends.urls import Url
-from fabricmap.errors import BadInput
-from fabricmap.graph import Finding, Instance
-from fabricmap.inputs.params import Need
-from fabricmap.inputs.text import Text, read_text
-from fabricmap.providers.base import Credentials, ProviderParams, Scope
-from fabricmap.providers.listings import JsonPage, ListingProvider, Page, regions_of
-from fabricmap.providers.records import UUID, Id, Name, Record, Secret, distinct
+from fabricmap.plugin import (
+    BadInput,
+    Credentials,
+    Finding,
+    Instance,
+    Need,
+    ProviderParams,
+    Scope,
+    Text,
+    pages,
+    read_text,
+)
+from fabricmap.plugin.http import JsonApi, Refused, Url
+from fabricmap.plugin.listings import (
+    UUID,
+    Id,
+    JsonPage,
+    ListingProvider,
+    Name,
+    Page,
+    Record,
+    Secret,
+    distinct,
+    regions_of,
+)
 
 TOPOLOGY = "/api/v1/topology/instance"
 _TOKEN_FILE = "/var/run/secrets/lambda.ai/serviceaccount/token"

@@ -6,18 +6,33 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
-from fabricmap.backends.http import JsonApi
-from fabricmap.backends.shell.sweep import SweepParams, sweep
-from fabricmap.backends.urls import Url
-from fabricmap.errors import BadInput, Transient
-from fabricmap.graph import Finding, Instance
-from fabricmap.graph.hostlist import expand
-from fabricmap.inputs.documents import parse_json
-from fabricmap.inputs.params import HostList, Need, Needs
-from fabricmap.inputs.text import Text
-from fabricmap.providers.base import Credentials, ProviderParams, Scope
-from fabricmap.providers.listings import JsonPage, ListingProvider, Page, regions_of
-from fabricmap.providers.records import UUID, Id, Name, Record, Secret, distinct
+from fabricmap.plugin import (
+    BadInput,
+    Credentials,
+    Finding,
+    Instance,
+    Need,
+    Needs,
+    ProviderParams,
+    Scope,
+    Text,
+    Transient,
+    parse_json,
+)
+from fabricmap.plugin.hosts import HostList, SweepParams, expand, sweep
+from fabricmap.plugin.http import JsonApi, Url
+from fabricmap.plugin.listings import (
+    UUID,
+    Id,
+    JsonPage,
+    ListingProvider,
+    Name,
+    Page,
+    Record,
+    Secret,
+    distinct,
+    regions_of,
+)
 
 
 class NscaleParams(ProviderParams, SweepParams):

@@ -5,9 +5,6 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from fabricmap.backends.kubernetes.api import Object, Resource
-from fabricmap.backends.kubernetes.nodes import HOSTNAME_LABEL
-from fabricmap.backends.kubernetes.params import ObjectName
 from fabricmap.engines.kubernetes.levels import (
     LevelsEngine,
     LevelsParams,
@@ -16,7 +13,8 @@ from fabricmap.engines.kubernetes.levels import (
     some_of,
 )
 from fabricmap.engines.kubernetes.nodes import SUBDOMAIN_KEY
-from fabricmap.inputs.params import Params
+from fabricmap.plugin import Params
+from fabricmap.plugin.kubernetes import HOSTNAME_LABEL, Object, ObjectName, Resource
 
 BINDINGS = Resource("grove.io", "v1alpha1", "clustertopologybindings", "ClusterTopologyBinding")
 POD_CLIQUE_SETS = Resource("grove.io", "v1alpha1", "podcliquesets", "PodCliqueSet")

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from fabricmap.backends.kubernetes.api import Resource
 from fabricmap.engines.kubernetes.grove import BINDINGS
 from fabricmap.engines.kubernetes.levels import LevelsEngine, LevelsParams, LevelsState, Referrer
 from fabricmap.engines.kubernetes.nodes import Labels
-from fabricmap.graph import Finding
+from fabricmap.plugin import Finding
+from fabricmap.plugin.kubernetes import Resource
 
 TOPOLOGIES = Resource("kai.scheduler", "v1alpha1", "topologies", "Topology")
 POD_GROUPS = Resource("scheduling.run.ai", "v2alpha2", "podgroups", "PodGroup")

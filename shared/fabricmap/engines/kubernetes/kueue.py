@@ -2,9 +2,6 @@
 
 from dataclasses import replace
 
-from fabricmap.backends.kubernetes.api import Resource
-from fabricmap.backends.kubernetes.nodes import HOSTNAME_LABEL
-from fabricmap.engines.kubernetes.base import WritePlan
 from fabricmap.engines.kubernetes.levels import (
     NEW_NAME,
     LevelsEngine,
@@ -13,8 +10,8 @@ from fabricmap.engines.kubernetes.levels import (
     LevelsState,
     Referrer,
 )
-from fabricmap.errors import Permanent
-from fabricmap.graph import Finding
+from fabricmap.plugin import Finding, Permanent
+from fabricmap.plugin.kubernetes import HOSTNAME_LABEL, Resource, WritePlan
 
 TOPOLOGIES = Resource("kueue.x-k8s.io", "v1beta2", "topologies", "Topology")
 FLAVORS = Resource("kueue.x-k8s.io", "v1beta2", "resourceflavors", "ResourceFlavor")

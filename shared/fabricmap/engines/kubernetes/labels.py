@@ -8,10 +8,6 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from fabricmap.backends.kubernetes.api import NODES, Cluster, Forbidden, NotServed, Write
-from fabricmap.backends.kubernetes.params import LabelKey, selector_text
-from fabricmap.engines.base import DOMAINS, SWITCHES, Grouping, Output
-from fabricmap.engines.kubernetes.base import WritePlan, WritingEngine, change_of, merge_patch
 from fabricmap.engines.kubernetes.grove import GroveEngine, GroveParams
 from fabricmap.engines.kubernetes.kai import KaiEngine, KaiParams
 from fabricmap.engines.kubernetes.kueue import KueueEngine, KueueParams
@@ -23,14 +19,28 @@ from fabricmap.engines.kubernetes.nodes import (
     ClusterNode,
     LabelParams,
     Labels,
+)
+from fabricmap.plugin import Graph, Grouping, Needs, Output
+from fabricmap.plugin.kubernetes import (
+    DOMAINS,
+    NODES,
+    SWITCHES,
+    Cluster,
+    Forbidden,
+    LabelKey,
     NodeState,
+    NotServed,
+    Write,
+    WritePlan,
+    WritingEngine,
+    change_of,
+    describe_place,
+    is_object_name,
+    merge_patch,
     place,
     read_nodes,
+    selector_text,
 )
-from fabricmap.graph import Graph
-from fabricmap.graph.diff import describe_place
-from fabricmap.graph.names import is_object_name
-from fabricmap.inputs.params import Needs
 
 _KINDS: dict[type[LevelsEngine[Any]], type[LevelsParams]] = {
     KueueEngine: KueueParams,

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from fabricmap.engines.kubernetes.nodes import SUBDOMAIN_KEY, LabelParams, Labels
-from fabricmap.graph import Finding
+from fabricmap.plugin import Finding
 
 MAX_LEVELS = 15  # Kueue and KAI take 16, and the last is the host name
 

@@ -9,32 +9,31 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import yaml
 from pydantic import Field, field_validator
 
-from fabricmap.backends.kubernetes.api import Cluster, NotServed, Object, Resource, Write
-from fabricmap.backends.kubernetes.nodes import HOSTNAME_LABEL
-from fabricmap.backends.kubernetes.params import LabelKey, ObjectName, selector_text
-from fabricmap.engines.base import Change, Output
-from fabricmap.engines.kubernetes.base import (
+from fabricmap.engines.kubernetes.level_choice import choose_levels
+from fabricmap.engines.kubernetes.nodes import SUBDOMAIN_KEY, LabelParams, Labels
+from fabricmap.plugin import BadInput, Change, Finding, Graph, Instance, Needs, Output
+from fabricmap.plugin.hosts import abbreviate
+from fabricmap.plugin.kubernetes import (
+    HOSTNAME_LABEL,
     MANAGED_BY,
+    Cluster,
+    LabelKey,
+    NodeState,
+    NotServed,
+    Object,
+    ObjectName,
+    Resource,
+    Write,
     WritePlan,
     WritingEngine,
     change_of,
     is_ours,
+    label_value,
     merge_patch,
-)
-from fabricmap.engines.kubernetes.level_choice import choose_levels
-from fabricmap.engines.kubernetes.nodes import (
-    SUBDOMAIN_KEY,
-    LabelParams,
-    Labels,
-    NodeState,
     place,
     read_nodes,
+    selector_text,
 )
-from fabricmap.errors import BadInput
-from fabricmap.graph import Finding, Graph, Instance
-from fabricmap.graph.hostlist import abbreviate
-from fabricmap.graph.names import label_value
-from fabricmap.inputs.params import Needs
 
 
 class Referrer(NamedTuple):

@@ -9,31 +9,33 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from fabricmap.backends.kubernetes.api import Object, Resource, Write
-from fabricmap.backends.kubernetes.nodes import annotations_of, labels_of
-from fabricmap.backends.kubernetes.params import Namespace, is_namespace, selector_text
-from fabricmap.engines.base import DOMAINS, SWITCHES, Grouping, Output
-from fabricmap.engines.kubernetes.base import (
+from fabricmap.engines.kubernetes.nodes import DOMAIN_KEY, SUBDOMAIN_KEY, TIER_KEYS, Labels
+from fabricmap.plugin import Graph, Grouping, Instance, Needs, Output
+from fabricmap.plugin.kubernetes import (
+    DOMAINS,
     MANAGED_BY,
+    SWITCHES,
+    Namespace,
+    NodeState,
+    Object,
+    PlaceParams,
+    Resource,
+    Write,
     WritePlan,
     WritingEngine,
+    annotations_of,
     change_of,
+    describe_place,
+    fnv1a,
+    is_label_value,
+    is_namespace,
+    label_value,
+    labels_of,
     merge_patch,
-)
-from fabricmap.engines.kubernetes.nodes import (
-    DOMAIN_KEY,
-    SUBDOMAIN_KEY,
-    TIER_KEYS,
-    Labels,
-    NodeState,
-    PlaceParams,
     place,
     read_nodes,
+    selector_text,
 )
-from fabricmap.graph import Graph, Instance
-from fabricmap.graph.diff import describe_place
-from fabricmap.graph.names import fnv1a, is_label_value, label_value
-from fabricmap.inputs.params import Needs
 
 FEATURES = Resource("nfd.k8s-sigs.io", "v1alpha1", "nodefeatures", "NodeFeature")
 GROUPS = Resource("nfd.k8s-sigs.io", "v1alpha1", "nodefeaturegroups", "NodeFeatureGroup")

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fabricmap.engines.base import Workload
-from fabricmap.engines.kubernetes.base import WritePlan, WritingEngine
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.planning import plan_publication, plan_withdrawal
 from fabricmap.engines.slinky.rendering import SlinkyOutput, render
 from fabricmap.engines.slinky.state import SlinkyState, observe
 from fabricmap.engines.slinky.workers import read_hosts, read_workers
-from fabricmap.graph import Graph
+from fabricmap.plugin import Graph, Workload
+from fabricmap.plugin.kubernetes import WritePlan, WritingEngine
 
 
 class SlinkyEngine(WritingEngine[SlinkyParams, SlinkyState, SlinkyOutput]):

@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 
 import yaml
 
-from fabricmap.backends.kubernetes.api import CONFIG_MAPS, Write
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.state import SlinkyState
 from fabricmap.engines.slurm.ownership import BANNER
 from fabricmap.engines.slurm.topology import CONF_NAME, Topologies
 from fabricmap.engines.slurm.writing import write_file
-from fabricmap.errors import BadInput
+from fabricmap.plugin import BadInput
+from fabricmap.plugin.kubernetes import CONFIG_MAPS, Write
 
 _CAPACITY = 2**20
 _PREFIX = "topograph.run/"

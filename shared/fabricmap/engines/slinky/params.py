@@ -4,11 +4,19 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from fabricmap.backends.kubernetes.api import CONFIG_MAPS, EXEC_VERBS, NODES, POD_EXEC, PODS
-from fabricmap.backends.kubernetes.params import Namespace, ObjectName, PodSelector
-from fabricmap.engines.kubernetes.nodes import PlaceParams
 from fabricmap.engines.slurm.params import OTHER_FILE, LayoutParams, TopologyParams
-from fabricmap.inputs.params import Duration, Needs
+from fabricmap.plugin import Duration, Needs
+from fabricmap.plugin.kubernetes import (
+    CONFIG_MAPS,
+    EXEC_VERBS,
+    NODES,
+    POD_EXEC,
+    PODS,
+    Namespace,
+    ObjectName,
+    PlaceParams,
+    PodSelector,
+)
 
 
 class SlinkyTopology(TopologyParams):

@@ -2,9 +2,6 @@
 
 from collections.abc import Mapping
 
-from fabricmap.backends.kubernetes.api import NODES, Write
-from fabricmap.engines.base import Change
-from fabricmap.engines.kubernetes.base import WritePlan, change_of
 from fabricmap.engines.slinky.configmap import NO_ANNOTATIONS, annotations, file_text, write_key
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.rendering import SlinkyOutput, lacks_unit
@@ -17,8 +14,9 @@ from fabricmap.engines.slurm.ownership import PLACEHOLDER, all_alike
 from fabricmap.engines.slurm.rules import RELAXED, flaw
 from fabricmap.engines.slurm.topology import CONF_NAME, Topologies
 from fabricmap.engines.slurm.writing import write_file
-from fabricmap.graph import Finding
-from fabricmap.graph.hostlist import abbreviate
+from fabricmap.plugin import Change, Finding
+from fabricmap.plugin.hosts import abbreviate
+from fabricmap.plugin.kubernetes import NODES, Write, WritePlan, change_of
 
 
 def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) -> WritePlan:

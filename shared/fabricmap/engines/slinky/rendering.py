@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from fabricmap.engines.base import Output
 from fabricmap.engines.slinky.configmap import manifest
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.state import SlinkyState
@@ -24,9 +23,7 @@ from fabricmap.engines.slurm.topology import (
     Topologies,
     Topology,
 )
-from fabricmap.errors import BadInput
-from fabricmap.graph import Finding, Graph, Instance
-from fabricmap.graph.join import Join, join
+from fabricmap.plugin import BadInput, Finding, Graph, Instance, Join, Output, join
 
 
 def spec_of(topologies: Topologies, nodes: Iterable[str]) -> str:

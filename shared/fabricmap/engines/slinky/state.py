@@ -5,18 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from fabricmap.backends.context import Context
-from fabricmap.backends.kubernetes.api import CONFIG_MAPS, Cluster, Object
-from fabricmap.backends.kubernetes.nodes import annotations_of
-from fabricmap.engines.base import State
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.workers import Host, Scontrol, Worker, read_hosts, read_workers
 from fabricmap.engines.slurm.ownership import Keeper, keeper_of
 from fabricmap.engines.slurm.params import OTHER_FILE
 from fabricmap.engines.slurm.reading import read_file
 from fabricmap.engines.slurm.topology import Topologies
-from fabricmap.graph.join import Node
-from fabricmap.inputs.text import Text
+from fabricmap.plugin import Context, Node, State, Text
+from fabricmap.plugin.kubernetes import CONFIG_MAPS, Cluster, Object, annotations_of
 
 _MANAGED_BY = ("topograph.run/topology-managed-by", "topograph.nvidia.com/topology-managed-by")
 

@@ -3,15 +3,21 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from fabricmap.backends.context import Context
-from fabricmap.backends.kubernetes.api import NODES, PODS, Cluster, Object
-from fabricmap.backends.kubernetes.nodes import annotations_of, is_ready, labels_of, node_of
-from fabricmap.backends.kubernetes.params import has_labels
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slurm.reading import host_names, read_loaded, read_partitions
 from fabricmap.engines.slurm.topology import Topologies
-from fabricmap.errors import OutOfTime, Transient
-from fabricmap.graph.join import Node
+from fabricmap.plugin import Context, Node, OutOfTime, Transient
+from fabricmap.plugin.kubernetes import (
+    NODES,
+    PODS,
+    Cluster,
+    Object,
+    annotations_of,
+    has_labels,
+    is_ready,
+    labels_of,
+    node_of,
+)
 
 _COMPONENT = "app.kubernetes.io/component"
 _CONTAINERS = {"controller": "slurmctld", "login": "login"}  # a controller always exists

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fabricmap.engines.base import Engine, Output, State, Workload
 from fabricmap.engines.slurm.controller import Script
 from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.layout import Layout, Site
@@ -21,8 +20,7 @@ from fabricmap.engines.slurm.rules import RELAXED
 from fabricmap.engines.slurm.topology import Topologies
 from fabricmap.engines.slurm.withdrawal import plan_withdrawal
 from fabricmap.engines.slurm.writing import write_file
-from fabricmap.graph import Graph
-from fabricmap.graph.join import join
+from fabricmap.plugin import Engine, Graph, Output, State, Workload, join
 
 
 @dataclass(frozen=True, kw_only=True)

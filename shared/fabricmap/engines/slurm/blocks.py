@@ -11,10 +11,8 @@ from fabricmap.engines.slurm.names import is_safe
 from fabricmap.engines.slurm.padding import fill_slots
 from fabricmap.engines.slurm.sizes import infer_sizes, padded_counts
 from fabricmap.engines.slurm.topology import Block, Group, Topology, doubles
-from fabricmap.errors import BadInput
-from fabricmap.graph import Instance
-from fabricmap.graph.hostlist import natural_key
-from fabricmap.limits import MAX_NODES
+from fabricmap.plugin import MAX_NODES, BadInput, Instance
+from fabricmap.plugin.hosts import natural_key
 
 
 def label_of(group: Group) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Literal
 
-from fabricmap.engines.base import Change, Grouping
 from fabricmap.engines.slurm.topology import CONF_NAME, Topologies, Topology
+from fabricmap.plugin import Change, Grouping
 
 Members = Callable[[str], Collection[str]]  # the running nodes that a topology is for
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fabricmap.inputs.text import Text
+from fabricmap.plugin import Text
 
 Settings = Mapping[str, str]  # keys in lower case
 

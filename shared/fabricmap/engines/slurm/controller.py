@@ -7,14 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from fabricmap.backends.context import Context
 from fabricmap.backends.controller import open_controller
-from fabricmap.engines.base import Workload
 from fabricmap.engines.slurm.params import SlurmParams
 from fabricmap.engines.slurm.reading import host_names, read_loaded, read_partitions, settings
 from fabricmap.engines.slurm.topology import Topologies, Version
-from fabricmap.errors import BadInput, Permanent, Transient
-from fabricmap.graph.join import Node
+from fabricmap.plugin import BadInput, Context, Node, Permanent, Transient, Workload
 
 _USUAL_PATH = "/etc/slurm/topology.conf"
 _GREETING = "@fabricmap-slurm 1\n"

@@ -22,7 +22,7 @@ from fabricmap.engines.slurm.topology import (
     Topologies,
     Topology,
 )
-from fabricmap.graph.hostlist import compress
+from fabricmap.plugin.hosts import compress
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fabricmap.engines.slurm.ownership import all_flat
 from fabricmap.engines.slurm.params import LayoutParams
 from fabricmap.engines.slurm.topology import CONF_NAME, Switch, Topologies, Topology
-from fabricmap.graph.hostlist import expand
+from fabricmap.plugin.hosts import expand
 
 
 def carried_over(

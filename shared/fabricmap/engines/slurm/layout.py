@@ -26,10 +26,8 @@ from fabricmap.engines.slurm.tree import (
     roots_to_keep_together,
     under_common_root,
 )
-from fabricmap.errors import BadInput, unknown
-from fabricmap.graph import Finding, Graph, Instance
-from fabricmap.graph.hostlist import expand
-from fabricmap.graph.join import Join
+from fabricmap.plugin import BadInput, Finding, Graph, Instance, Join, unknown
+from fabricmap.plugin.hosts import expand
 
 NO_SWITCH = "the source knows no switch for it"
 NO_DOMAIN = "it has no accelerator domain"

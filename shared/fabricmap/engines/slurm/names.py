@@ -9,9 +9,7 @@ from itertools import count
 from typing import Any
 
 from fabricmap.engines.slurm.topology import COMMON_ROOT, NO_TOPOLOGY, Block, Switch, Topology
-from fabricmap.errors import BadInput
-from fabricmap.graph import Finding
-from fabricmap.inputs.patterns import compile_pattern
+from fabricmap.plugin import BadInput, Finding, compile_pattern
 
 _LONGEST = 64
 _RESERVED = (COMMON_ROOT, NO_TOPOLOGY)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fabricmap.engines.slurm.controller import Report
 from fabricmap.engines.slurm.topology import BLOCK, FLAT, Block, Switch, Topologies, Topology
-from fabricmap.graph.hostlist import abbreviate, compress
+from fabricmap.plugin.hosts import abbreviate, compress
 
 
 class Override(NamedTuple):

@@ -8,12 +8,16 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from fabricmap.backends.controller.params import ControllerParams
-from fabricmap.engines.base import EngineParams, file_destination
 from fabricmap.engines.slurm.topology import BLOCK, CONF_NAME, FLAT, TREE, doubles
-from fabricmap.graph.hostlist import count_hosts
-from fabricmap.inputs.params import Need, Params, check_host_list
-from fabricmap.inputs.patterns import compile_pattern
-from fabricmap.limits import MAX_LISTED_NODES
+from fabricmap.plugin import (
+    MAX_LISTED_NODES,
+    EngineParams,
+    Need,
+    Params,
+    compile_pattern,
+    file_destination,
+)
+from fabricmap.plugin.hosts import check_host_list, count_hosts
 
 # The controller script reads these names back from the file, between quotes.
 _TOPOLOGY_NAME = re.compile(r"\w([\w .+=@/-]{0,62}[\w.+=@/-])?", re.ASCII)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from fabricmap.engines.base import Change, Grouping, Plan
 from fabricmap.engines.slurm.compare import differences, groupings, node_changes, same_order
 from fabricmap.engines.slurm.controller import Action
 from fabricmap.engines.slurm.controller_state import ControllerState
@@ -14,7 +13,7 @@ from fabricmap.engines.slurm.reconfigure import describe, losses
 from fabricmap.engines.slurm.topology import TREE, Topologies, Topology
 from fabricmap.engines.slurm.usage import usage
 from fabricmap.engines.slurm.writing import write_file
-from fabricmap.graph import Finding
+from fabricmap.plugin import Change, Finding, Grouping, Plan
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,11 +15,8 @@ from fabricmap.engines.slurm.topology import (
     Topologies,
     Topology,
 )
-from fabricmap.errors import BadInput
-from fabricmap.graph.hostlist import expand
-from fabricmap.inputs.documents import parse_yaml
-from fabricmap.inputs.text import Text
-from fabricmap.limits import MAX_LISTED_NODES
+from fabricmap.plugin import MAX_LISTED_NODES, BadInput, Text, parse_yaml
+from fabricmap.plugin.hosts import expand
 
 _STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})*+"'
 _GROUP_NOTE = re.compile(rf"^ *# (\S+) holds (\[{_STRING}(?:, {_STRING})?\])$", re.MULTILINE)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from fabricmap.engines.slurm.conf_syntax import Settings
 from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.reading import host_names
-from fabricmap.errors import BadInput
-from fabricmap.graph.hostlist import abbreviate
+from fabricmap.plugin import BadInput
+from fabricmap.plugin.hosts import abbreviate
 
 _KEEP_STATE, _KEEP_ALL = "KeepPartState", "KeepPartInfo"
 # Settings that operators change by hand and that read back as written, with their defaults.

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 
 from fabricmap.engines.slurm.topology import Topologies, Topology, Version, doubles
-from fabricmap.graph.hostlist import abbreviate
+from fabricmap.plugin.hosts import abbreviate
 
 # The first release with topology.yaml, empty switches, and empty or undersized blocks.
 RELAXED: Version = (25, 5)

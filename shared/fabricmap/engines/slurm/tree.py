@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from fabricmap.engines.slurm.names import derived_name, is_safe
 from fabricmap.engines.slurm.topology import COMMON_ROOT, Place, Switch, Topology
-from fabricmap.graph import Finding, Graph, Instance
-from fabricmap.graph.hostlist import abbreviate
-from fabricmap.graph.model import graft
+from fabricmap.plugin import Finding, Graph, Instance, graft
+from fabricmap.plugin.hosts import abbreviate
 
 
 def roots_of(switches: Sequence[Switch]) -> list[str]:

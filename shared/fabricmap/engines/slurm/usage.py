@@ -7,8 +7,8 @@ from itertools import product
 from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.params import SlurmParams
 from fabricmap.engines.slurm.topology import CONF_NAME, TREE, Topologies, Topology
-from fabricmap.graph import Finding
-from fabricmap.graph.hostlist import abbreviate, compress
+from fabricmap.plugin import Finding
+from fabricmap.plugin.hosts import abbreviate, compress
 
 _RECONFIGURE = "and run `scontrol reconfigure`"
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from fabricmap.engines.base import Change
 from fabricmap.engines.slurm.controller import Action
 from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.handover import standing_in
@@ -14,9 +13,7 @@ from fabricmap.engines.slurm.reading import parse_file
 from fabricmap.engines.slurm.rules import SIZED, flaw
 from fabricmap.engines.slurm.topology import CONF_NAME, Topologies, Topology
 from fabricmap.engines.slurm.writing import write_file
-from fabricmap.errors import BadInput
-from fabricmap.graph import Finding
-from fabricmap.inputs.text import Text
+from fabricmap.plugin import BadInput, Change, Finding, Text
 
 
 def plan_withdrawal(params: SlurmParams, now: ControllerState) -> SlurmPlan:

@@ -12,7 +12,7 @@ from fabricmap.engines.slurm.topology import (
     Topologies,
     Topology,
 )
-from fabricmap.graph.hostlist import compress
+from fabricmap.plugin.hosts import compress
 
 _PAGE = 4096
 

@@ -5,12 +5,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, SecretStr, StringConstraints, model_validator
 
-from fabricmap.backends.adapters import load_adapter
-from fabricmap.inputs.params import Need, Needs
-from fabricmap.inputs.text import Text
+from fabricmap.plugin import Credentials, Need, Needs, ProviderParams, Scope, Text, load_adapter
+from fabricmap.plugin.listings import ListingProvider, Page
 from fabricmap.providers.aws.records import COMMAND, INSTANCE_ID, REGION, page_of, read_saved
-from fabricmap.providers.base import Credentials, ProviderParams, Scope
-from fabricmap.providers.listings import ListingProvider, Page
 
 __all__ = ["AwsProvider"]
 

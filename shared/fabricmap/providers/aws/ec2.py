@@ -9,13 +9,9 @@ from typing import Any
 from botocore import xform_name
 
 from fabricmap.backends.aws import Refused, calling, client
-from fabricmap.backends.clock import Deadline
-from fabricmap.backends.paging import pages
-from fabricmap.errors import BadInput, OutOfTime, Transient
-from fabricmap.graph import Instance
+from fabricmap.plugin import BadInput, Deadline, Instance, OutOfTime, Scope, Transient, pages
 from fabricmap.providers.aws.records import INSTANCE_ID, REGION, Record
 from fabricmap.providers.aws.trimming import trim_listing
-from fabricmap.providers.base import Scope
 
 # The most that DescribeInstanceTopology takes. DescribeInstances would give 1,000, but an
 # instance with 32 interfaces is some 30 kB of XML, and the SDK holds a whole page as a tree.

@@ -5,13 +5,16 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fabricmap.errors import BadInput
-from fabricmap.graph import Finding, Instance
-from fabricmap.inputs.documents import parse_json
-from fabricmap.inputs.text import Text
-from fabricmap.limits import MAX_NAME_LENGTH, MAX_NODES
-from fabricmap.providers.listings import Page
-from fabricmap.providers.placeholders import Placeholders
+from fabricmap.plugin import (
+    MAX_NAME_LENGTH,
+    MAX_NODES,
+    BadInput,
+    Finding,
+    Instance,
+    Text,
+    parse_json,
+)
+from fabricmap.plugin.listings import Page, Placeholders
 
 INSTANCE_ID = r"i-(?:[0-9a-f]{8}|[0-9a-f]{17})"
 REGION = re.compile(r"[a-z]{2,4}(?:-[a-z]{1,16}){1,3}-[0-9]{1,2}")

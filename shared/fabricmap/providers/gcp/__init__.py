@@ -15,16 +15,22 @@ from pydantic import (
     ValidationError,
 )
 
-from fabricmap.backends.adapters import load_adapter
-from fabricmap.errors import BadInput, Transient
-from fabricmap.graph import Finding, Instance
-from fabricmap.inputs.documents import parse_json
-from fabricmap.inputs.params import Need, Needs
-from fabricmap.inputs.text import Text
-from fabricmap.limits import MAX_NAME_LENGTH, MAX_NODES
-from fabricmap.providers.base import ProviderParams, Scope
-from fabricmap.providers.listings import ListingProvider, Page
-from fabricmap.providers.placeholders import Placeholders
+from fabricmap.plugin import (
+    MAX_NAME_LENGTH,
+    MAX_NODES,
+    BadInput,
+    Finding,
+    Instance,
+    Need,
+    Needs,
+    ProviderParams,
+    Scope,
+    Text,
+    Transient,
+    load_adapter,
+    parse_json,
+)
+from fabricmap.plugin.listings import ListingProvider, Page, Placeholders
 
 REGION = r"[a-z]+(-[a-z]+)+[0-9]+"
 ZONE = rf"{REGION}-[a-z0-9]+"

@@ -13,11 +13,8 @@ from typing import Any
 from google.cloud import compute_v1
 from google.protobuf.json_format import MessageToDict
 
-from fabricmap.backends.clock import Deadline
 from fabricmap.backends.gcp import call, default_credentials, endpoint_override
-from fabricmap.backends.paging import pages
-from fabricmap.errors import Permanent, Transient, unknown
-from fabricmap.providers.base import Scope
+from fabricmap.plugin import Deadline, Permanent, Scope, Transient, pages, unknown
 from fabricmap.providers.gcp import ANY_VALUE, REGION, ZONE, GcpParams, last_part
 
 _MAX_PAGE = 500

@@ -5,16 +5,30 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TypeVar
 
-from fabricmap.backends.kubernetes import connect
-from fabricmap.backends.kubernetes.api import NODES, PODS, Cluster, Object
-from fabricmap.backends.kubernetes.nodes import is_ready, node_of
-from fabricmap.backends.kubernetes.params import selector_text
-from fabricmap.backends.shell import Ssh, open_shell
-from fabricmap.errors import BadInput, Permanent, Transient
-from fabricmap.graph import Finding, Graph
-from fabricmap.graph.join import join
-from fabricmap.inputs.text import Text, read_text
-from fabricmap.providers.base import Provider, Scope
+from fabricmap.plugin import (
+    BadInput,
+    Finding,
+    Graph,
+    Permanent,
+    Provider,
+    Scope,
+    Text,
+    Transient,
+    join,
+    read_text,
+)
+from fabricmap.plugin.hosts import Ssh, open_shell
+from fabricmap.plugin.kubernetes import (
+    NODES,
+    PODS,
+    Cluster,
+    Object,
+    connect,
+    is_ready,
+    node_of,
+    selector_text,
+)
+from fabricmap.plugin.listings import Fault
 from fabricmap.providers.infiniband.capture import Capture, parse_capture
 from fabricmap.providers.infiniband.names import NameMap, name_cabling, parse_name_map
 from fabricmap.providers.infiniband.params import (
@@ -23,7 +37,6 @@ from fabricmap.providers.infiniband.params import (
     ScanParams,
 )
 from fabricmap.providers.infiniband.scan import Entry, Scan
-from fabricmap.providers.records import Fault
 
 P = TypeVar("P", bound=ScanParams)
 

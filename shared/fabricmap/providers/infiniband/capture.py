@@ -11,8 +11,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise, repeat
 from typing import NamedTuple
 
-from fabricmap.errors import BadInput
-from fabricmap.inputs.text import Text
+from fabricmap.plugin import BadInput, Text
 
 # Each pattern starts with a literal, which is fast, and takes the rest of its line, so that
 # a host's description cannot pass for a record or a cable.

@@ -4,9 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from fabricmap.graph import Finding
-from fabricmap.graph.fold import Cabling, Switch
-from fabricmap.inputs.text import Text
+from fabricmap.plugin import Finding, Text
+from fabricmap.plugin.cables import Cabling, Switch
 from fabricmap.providers.infiniband.capture import Capture
 
 NameMap = Mapping[int, str]  # GUID -> description

@@ -5,18 +5,21 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fabricmap.backends.kubernetes.api import EXEC_VERBS, NODES, POD_EXEC, PODS
-from fabricmap.backends.kubernetes.params import (
+from fabricmap.plugin import Duration, Need, Needs
+from fabricmap.plugin.cables import CabledParams
+from fabricmap.plugin.hosts import Ssh
+from fabricmap.plugin.kubernetes import (
+    EXEC_VERBS,
+    NODES,
+    POD_EXEC,
+    PODS,
     ClusterParams,
     Namespace,
     NodeSelector,
     ObjectName,
     PodSelector,
+    inherit_cluster,
 )
-from fabricmap.backends.shell import Ssh
-from fabricmap.inputs.params import Duration, Need, Needs
-from fabricmap.providers.accelerator.params import inherit_cluster
-from fabricmap.providers.cabled import CabledParams
 
 AGENT_LABELS = {"app.kubernetes.io/component": "fabricmap-agent"}
 

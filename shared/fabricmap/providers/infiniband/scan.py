@@ -7,11 +7,17 @@ from contextlib import suppress
 from itertools import repeat
 from typing import NamedTuple
 
-from fabricmap.backends.clock import Deadline
-from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent, Transient
-from fabricmap.graph import Finding
-from fabricmap.graph.reach import KnownFabric
-from fabricmap.inputs.text import Text
+from fabricmap.plugin import (
+    BadInput,
+    Deadline,
+    FabricmapError,
+    Finding,
+    OutOfTime,
+    Permanent,
+    Text,
+    Transient,
+)
+from fabricmap.plugin.cables import KnownFabric
 from fabricmap.providers.infiniband.capture import Capture, add_switch, parse_capture
 from fabricmap.providers.infiniband.names import NameMap, name_cabling
 from fabricmap.providers.infiniband.params import ScanParams

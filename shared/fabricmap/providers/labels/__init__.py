@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import Field, field_validator
 
-from fabricmap.backends.kubernetes.params import LabelKey
-from fabricmap.limits import MAX_TIERS
+from fabricmap.plugin import MAX_TIERS
+from fabricmap.plugin.kubernetes import LabelKey
 from fabricmap.providers.labels.base import LabelParams, LabelProvider, Place
 
 CLIQUE = "nvidia.com/gpu.clique"

@@ -9,25 +9,34 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from pydantic import ConfigDict, Field, model_validator
 
-from fabricmap.backends.kubernetes import connect
-from fabricmap.backends.kubernetes.api import NODES, Object
-from fabricmap.backends.kubernetes.nodes import is_ready, labels_of, node_of, region_of
-from fabricmap.backends.kubernetes.params import (
+from fabricmap.plugin import (
+    MAX_NODES,
+    Finding,
+    Instance,
+    Need,
+    Needs,
+    Permanent,
+    ProviderParams,
+    Scope,
+    Text,
+    parse_json,
+    parse_yaml,
+)
+from fabricmap.plugin.kubernetes import (
+    NODES,
     ClusterParams,
     NodeSelector,
+    Object,
+    connect,
     has_labels,
+    inherit_cluster,
+    is_ready,
+    labels_of,
+    node_of,
+    region_of,
     selector_text,
 )
-from fabricmap.errors import Permanent
-from fabricmap.graph import Finding, Instance
-from fabricmap.inputs.documents import parse_json, parse_yaml
-from fabricmap.inputs.params import Need, Needs
-from fabricmap.inputs.text import Text
-from fabricmap.limits import MAX_NODES
-from fabricmap.providers.accelerator.params import inherit_cluster
-from fabricmap.providers.base import ProviderParams, Scope
-from fabricmap.providers.listings import ListingProvider, Page
-from fabricmap.providers.records import Fault, Id, Name, Record
+from fabricmap.plugin.listings import Fault, Id, ListingProvider, Name, Page, Record
 
 COMMAND = "`kubectl get nodes -o json`"
 _YAML_START = re.compile(r"^(apiVersion|items|kind):", re.MULTILINE)

@@ -6,14 +6,26 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from fabricmap.errors import BadInput, unknown
-from fabricmap.graph import Graph, Instance
-from fabricmap.graph.hostlist import expand
-from fabricmap.inputs.documents import parse_yaml
-from fabricmap.inputs.params import Need, Needs, Params, Place, fault_at
-from fabricmap.inputs.text import Text, read_text
-from fabricmap.limits import MAX_INPUT_BYTES, MAX_NODES, MAX_TIERS
-from fabricmap.providers.base import Provider, ProviderParams, Scope
+from fabricmap.plugin import (
+    MAX_INPUT_BYTES,
+    MAX_NODES,
+    MAX_TIERS,
+    BadInput,
+    Graph,
+    Instance,
+    Need,
+    Needs,
+    Params,
+    Provider,
+    ProviderParams,
+    Scope,
+    Text,
+    fault_at,
+    parse_yaml,
+    read_text,
+    unknown,
+)
+from fabricmap.plugin.hosts import expand
 
 REGION = "topology.kubernetes.io/region"
 DOMAIN = "accelerator.topology.test/domain"
@@ -61,7 +73,7 @@ class _Budget:
     def __init__(self, text: Text) -> None:
         self._text, self._left = text, MAX_INPUT_BYTES
 
-    def spend(self, inherited: _Inherited, times: int, place: Place) -> None:
+    def spend(self, inherited: _Inherited, times: int, place: list[str | int]) -> None:
         path, labels, domain, subdomain = inherited
         size = sum(map(len, (*path, domain, subdomain)))
         self._left -= times * (size + sum(_LABEL_BYTES + len(k) + len(v) for k, v in labels))
@@ -88,7 +100,7 @@ def parse_model(text: Text) -> Graph:
         above = switches[block.switch] if block.switch else _Inherited()
         path, labels, domain, subdomain = inherited = above.below(above.path, block)
         region, subdomain = dict(labels)[REGION], subdomain.strip() if domain else ""
-        place: Place = ["blocks", index, "nodes"]
+        place: list[str | int] = ["blocks", index, "nodes"]
         names = _names(block, MAX_NODES - len(instances), place, text)
         budget.spend(inherited, max(1, len(names)), place)
         for name in names:
@@ -99,7 +111,7 @@ def parse_model(text: Text) -> Graph:
     return Graph.of(instances.values())
 
 
-def _names(block: _Block, room: int, place: Place, text: Text) -> list[str]:
+def _names(block: _Block, room: int, place: list[str | int], text: Text) -> list[str]:
     try:
         if not all(map(str.isprintable, block.nodes)):
             raise BadInput("a node name holds a line break or another control character")

@@ -9,17 +9,30 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from fabricmap.backends.adapters import load_adapter
-from fabricmap.backends.http import JsonApi
-from fabricmap.backends.paging import pages
-from fabricmap.backends.urls import Url
-from fabricmap.errors import BadInput
-from fabricmap.graph import Instance
-from fabricmap.inputs.params import Need, Needs
-from fabricmap.inputs.text import Text, read_text
-from fabricmap.providers.base import Credentials, ProviderParams, Scope
-from fabricmap.providers.listings import JsonPage, ListingProvider, Page
-from fabricmap.providers.records import Id, Name, Record, Secret, distinct
+from fabricmap.plugin import (
+    BadInput,
+    Credentials,
+    Instance,
+    Need,
+    Needs,
+    ProviderParams,
+    Scope,
+    Text,
+    load_adapter,
+    pages,
+    read_text,
+)
+from fabricmap.plugin.http import JsonApi, Url
+from fabricmap.plugin.listings import (
+    Id,
+    JsonPage,
+    ListingProvider,
+    Name,
+    Page,
+    Record,
+    Secret,
+    distinct,
+)
 
 _RUNNING = ("RUNNING", "UPDATING", "")
 _GONE = ("STOPPED", "DELETING")

@@ -21,11 +21,16 @@ from nebius.base.service_account.static import Reader
 from nebius.sdk import SDK
 
 from fabricmap import __version__
-from fabricmap.backends.clock import Deadline
-from fabricmap.backends.http import ATTEMPT_SECONDS
-from fabricmap.errors import BadInput, OutOfTime, Permanent, Transient
-from fabricmap.inputs.text import read_text
-from fabricmap.limits import MAX_INPUT_BYTES
+from fabricmap.plugin import (
+    MAX_INPUT_BYTES,
+    BadInput,
+    Deadline,
+    OutOfTime,
+    Permanent,
+    Transient,
+    read_text,
+)
+from fabricmap.plugin.http import ATTEMPT_SECONDS
 from fabricmap.providers.nebius import API, NebiusCredentials, NebiusParams
 
 # The SDK tries again at once, which never outlasts a throttle; so it gets one try at a time.

@@ -8,17 +8,24 @@ from typing import Annotated, Self
 
 from pydantic import Field, SecretStr, model_validator
 
-from fabricmap.backends.clock import Deadline
-from fabricmap.backends.http import JsonApi, Refused
-from fabricmap.backends.urls import Url
-from fabricmap.errors import BadInput, Permanent, Transient
-from fabricmap.graph import Finding, Graph
-from fabricmap.graph.fold import Switch
-from fabricmap.inputs.documents import parse_json
-from fabricmap.inputs.params import Need
-from fabricmap.inputs.text import Text, read_text
-from fabricmap.providers.base import Credentials, Provider, Scope
-from fabricmap.providers.cabled import CabledParams
+from fabricmap.plugin import (
+    BadInput,
+    Credentials,
+    Deadline,
+    Finding,
+    Graph,
+    Need,
+    Permanent,
+    Provider,
+    Scope,
+    Text,
+    Transient,
+    parse_json,
+    read_text,
+)
+from fabricmap.plugin.cables import CabledParams, Switch
+from fabricmap.plugin.http import JsonApi, Refused, Url
+from fabricmap.plugin.listings import Fault, Id, Name, Record, Secret, unexpected
 from fabricmap.providers.netq.records import (
     COMPUTE_NODES,
     ComputeNodes,
@@ -28,7 +35,6 @@ from fabricmap.providers.netq.records import (
     read_topology,
     with_domains,
 )
-from fabricmap.providers.records import Fault, Id, Name, Record, Secret, unexpected
 
 LOGIN = "/api/netq/auth/v1/login"
 SELECT = "/api/netq/auth/v1/select/opid"

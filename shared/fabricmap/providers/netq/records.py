@@ -6,14 +6,10 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from fabricmap.backends.http import JsonApi, Refused
-from fabricmap.errors import BadInput, Permanent, Transient
-from fabricmap.graph import Finding, Graph
-from fabricmap.graph.fold import Switch
-from fabricmap.graph.join import Node, join
-from fabricmap.limits import MAX_NODES
-from fabricmap.providers.accelerator.domains import NO_CLUSTER
-from fabricmap.providers.records import Fault, Id, Name, Record
+from fabricmap.plugin import MAX_NODES, BadInput, Finding, Graph, Node, Permanent, Transient, join
+from fabricmap.plugin.cables import Switch
+from fabricmap.plugin.http import JsonApi, Refused
+from fabricmap.plugin.listings import NIL_UUID, Fault, Id, Name, Record
 
 COMPUTE_NODES = "/nmx/v1/compute-nodes"
 
@@ -52,7 +48,7 @@ def list_compute_nodes(api: JsonApi, fault: Fault) -> list[_ComputeNode]:
 def with_domains(graph: Graph, listed: Iterable[_ComputeNode]) -> Graph:
     domains_of: dict[str, set[str]] = {}
     for each in listed:
-        if (name := each.hostname or each.name) and each.domain and each.domain != NO_CLUSTER:
+        if (name := each.hostname or each.name) and each.domain and each.domain != NIL_UUID:
             domains_of.setdefault(name, set()).add(each.domain)
     sure = {name: min(domains) for name, domains in domains_of.items() if len(domains) == 1}
     matched = join(graph, list(map(Node, sure))).matched

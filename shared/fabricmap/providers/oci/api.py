@@ -5,12 +5,9 @@ from typing import Annotated
 
 from pydantic import Field, SecretStr
 
-from fabricmap.backends.adapters import load_adapter
 from fabricmap.backends.oci import REGION_PATTERN
-from fabricmap.inputs.params import Need, Needs
-from fabricmap.inputs.text import Text
-from fabricmap.providers.base import Credentials, ProviderParams, Scope
-from fabricmap.providers.listings import ListingProvider, Page
+from fabricmap.plugin import Credentials, Need, Needs, ProviderParams, Scope, Text, load_adapter
+from fabricmap.plugin.listings import ListingProvider, Page
 from fabricmap.providers.oci.hosts import COMMAND, ID_PATTERN, read_hosts
 
 LIST_HOSTS = "inspect compute-bare-metal-hosts"

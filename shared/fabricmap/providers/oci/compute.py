@@ -9,14 +9,10 @@ from typing import Any
 
 from oci.core import ComputeClient, VirtualNetworkClient
 
-from fabricmap.backends.clock import Deadline
 from fabricmap.backends.oci.identity import Identity, api_key, default_identity
 from fabricmap.backends.oci.service import CALL_SECONDS, Refused, Service, canonical_region
-from fabricmap.backends.paging import pages
-from fabricmap.errors import Permanent, Transient
-from fabricmap.graph import Finding, Instance
-from fabricmap.providers.base import Scope
-from fabricmap.providers.listings import Page, regions_of
+from fabricmap.plugin import Deadline, Finding, Instance, Permanent, Scope, Transient, pages
+from fabricmap.plugin.listings import Page, regions_of
 from fabricmap.providers.oci import api as policy
 from fabricmap.providers.oci.api import OciCredentials, OciParams
 from fabricmap.providers.oci.hosts import ID_PATTERN, in_rack, instance_on, rack_of

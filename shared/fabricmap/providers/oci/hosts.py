@@ -4,11 +4,8 @@ from collections.abc import Mapping
 from sys import intern
 from typing import Any
 
-from fabricmap.graph import Instance
-from fabricmap.inputs.documents import parse_json
-from fabricmap.inputs.text import Text
-from fabricmap.limits import MAX_NAME_LENGTH, MAX_NODES
-from fabricmap.providers.listings import Page
+from fabricmap.plugin import MAX_NAME_LENGTH, MAX_NODES, Instance, Text, parse_json
+from fabricmap.plugin.listings import Page
 
 COMMAND = "`oci compute compute-host list --all`"
 ID_PATTERN = r"ocid1\.instance\..+"

@@ -8,17 +8,22 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fabricmap.backends.shell.process import LocalShell
-from fabricmap.backends.shell.sweep import Answers, SweepParams, sweep
-from fabricmap.backends.urls import Url
-from fabricmap.errors import BadInput, Permanent, Transient
-from fabricmap.graph import Graph, Instance
-from fabricmap.graph.hostlist import expand
-from fabricmap.inputs.documents import parse_json
-from fabricmap.inputs.params import HostList, Need, Needs
-from fabricmap.inputs.text import Text
-from fabricmap.providers.base import ProviderParams, Scope
-from fabricmap.providers.listings import ListingProvider, Page
+from fabricmap.plugin import (
+    BadInput,
+    Graph,
+    Instance,
+    Need,
+    Needs,
+    Permanent,
+    ProviderParams,
+    Scope,
+    Text,
+    Transient,
+    parse_json,
+)
+from fabricmap.plugin.hosts import Answers, HostList, SweepParams, expand, open_shell, sweep
+from fabricmap.plugin.http import Url
+from fabricmap.plugin.listings import ListingProvider, Page
 from fabricmap.providers.oci.hosts import ID_PATTERN, in_rack, instance_on, text_of
 
 _DOCUMENTS = ("instance/id", "instance/canonicalRegionName", "host/")
@@ -93,7 +98,7 @@ class OciImdsProvider(ListingProvider[OciImdsParams]):
     def _slurm_nodes(self) -> Iterable[str]:
         command = ["sinfo", "--all", "--noheader", "--Node", "--format=%N %t"]
         try:
-            done = LocalShell().run(command, timeout=self.context.deadline.remaining(30))
+            done = open_shell(None).run(command, timeout=self.context.deadline.remaining(30))
         except Permanent as error:
             raise Permanent(f"{error}; name the nodes with `hosts`") from None
         if done.status:

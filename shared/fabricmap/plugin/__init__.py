@@ -1,0 +1,100 @@
+"""What a provider or an engine may import, built in or not. See docs/extending.md.
+
+This module has what every one needs. Its submodules have what one kind needs, and cost the others
+no start-up time: `cables`, `hosts`, `http`, `kubernetes` and `listings`.
+"""
+
+from typing import TYPE_CHECKING
+
+from fabricmap.backends.adapters import load_adapter
+from fabricmap.backends.clock import Deadline
+from fabricmap.backends.context import Context
+from fabricmap.backends.paging import pages
+from fabricmap.engines.base import (
+    Change,
+    Engine,
+    EngineParams,
+    Grouping,
+    Output,
+    Plan,
+    State,
+    Workload,
+    file_destination,
+)
+from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent, Transient, unknown
+from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph.join import Join, Node, join
+from fabricmap.graph.model import graft
+from fabricmap.inputs.documents import parse_json, parse_yaml
+from fabricmap.inputs.params import Duration, Need, Needs, Params, fault_at
+from fabricmap.inputs.patterns import compile_pattern
+from fabricmap.inputs.text import Text, read_text
+from fabricmap.limits import (
+    MAX_INPUT_BYTES,
+    MAX_LISTED_NODES,
+    MAX_NAME_LENGTH,
+    MAX_NODES,
+    MAX_TIERS,
+)
+from fabricmap.providers.base import Credentials, Provider, ProviderParams, Scope
+
+if TYPE_CHECKING:
+    from fabricmap.plugin.http import JsonApi
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "JsonApi":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from fabricmap.plugin.http import JsonApi  # urllib3 is slow to import, and few need it
+
+        return JsonApi
+
+
+__all__ = [
+    "MAX_INPUT_BYTES",
+    "MAX_LISTED_NODES",
+    "MAX_NAME_LENGTH",
+    "MAX_NODES",
+    "MAX_TIERS",
+    "BadInput",
+    "Change",
+    "Context",
+    "Credentials",
+    "Deadline",
+    "Duration",
+    "Engine",
+    "EngineParams",
+    "FabricmapError",
+    "Finding",
+    "Graph",
+    "Grouping",
+    "Instance",
+    "Join",
+    "JsonApi",
+    "Need",
+    "Needs",
+    "Node",
+    "OutOfTime",
+    "Output",
+    "Params",
+    "Permanent",
+    "Plan",
+    "Provider",
+    "ProviderParams",
+    "Scope",
+    "State",
+    "Text",
+    "Transient",
+    "Workload",
+    "compile_pattern",
+    "fault_at",
+    "file_destination",
+    "graft",
+    "join",
+    "load_adapter",
+    "pages",
+    "parse_json",
+    "parse_yaml",
+    "read_text",
+    "unknown",
+]
