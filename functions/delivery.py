@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fabricmap.backends.queue import Message
 from fabricmap.errors import BadInput, Transient
-from fabricmap.pipeline.service import Pipeline
+from fabricmap.service import Pipeline
 
 log = logging.getLogger("fabricmap.worker")
 

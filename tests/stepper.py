@@ -7,7 +7,7 @@ from fabricmap.api import create_app
 from fabricmap.backends.store import open_store
 from fabricmap.config import load_config
 from fabricmap.errors import Transient
-from fabricmap.pipeline.service import Pipeline
+from fabricmap.service import Pipeline
 
 
 class Stepper:

@@ -5,7 +5,7 @@ import os
 from functools import cache
 
 from fabricmap.backends.queue.sqs import SqsQueue
-from fabricmap.pipeline.service import Pipeline, load_pipeline
+from fabricmap.service import Pipeline, load_pipeline
 
 
 @cache

@@ -10,7 +10,7 @@ from flask import Request, Response
 
 from fabricmap.backends.queue.cloud_tasks import CloudTasks, Route
 from fabricmap.errors import FabricmapError, Transient
-from fabricmap.pipeline.service import Pipeline, load_pipeline
+from fabricmap.service import Pipeline, load_pipeline
 from functions.delivery import deliver
 from functions.gcp.events import Event, decode_push
 

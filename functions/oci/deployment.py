@@ -6,7 +6,7 @@ from functools import cache
 from fabricmap.backends.oci.functions import Function
 from fabricmap.backends.oci.identity import default_identity
 from fabricmap.backends.queue.oci import WaiterQueue
-from fabricmap.pipeline.service import Pipeline, load_pipeline
+from fabricmap.service import Pipeline, load_pipeline
 
 
 @cache

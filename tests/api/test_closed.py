@@ -8,8 +8,8 @@ import yaml
 from werkzeug import Request, Response
 
 from fabricmap.config import Config
-from fabricmap.config.request import Request as Payload
-from fabricmap.config.request import resolve_source
+from fabricmap.requests.resolve import Request as Payload
+from fabricmap.requests.resolve import resolve_source
 from tests.samples import model, one_target
 from tests.standins.server import serving
 

@@ -6,7 +6,7 @@ from fabricmap.backends.queue import Message
 from fabricmap.backends.store import open_store
 from fabricmap.config import load_config
 from fabricmap.errors import OutOfTime
-from fabricmap.pipeline.service import Pipeline
+from fabricmap.service import Pipeline
 from tests.bench.harness import Figure
 from tests.bench.kubernetes_fleet import count_labelled, populate
 from tests.rigs.kube import running_kube

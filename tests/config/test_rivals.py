@@ -5,10 +5,11 @@ import json
 import pytest
 
 from fabricmap.config.loading import parse_config
-from fabricmap.config.request import SharedDestination, Work, refuse_conflicts, target_name
+from fabricmap.config.names import target_name
 from fabricmap.config.specs import Target
 from fabricmap.errors import BadInput
 from fabricmap.inputs.text import Text
+from fabricmap.requests.resolve import SharedDestination, Work, refuse_conflicts
 
 pytestmark = pytest.mark.fault("D5")
 SLINKY = {

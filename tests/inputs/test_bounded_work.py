@@ -7,13 +7,13 @@ import pytest
 from pydantic import ValidationError
 
 from fabricmap.config import load_config
-from fabricmap.config.allow import check_allowed
-from fabricmap.config.request import Request, parse_request, resolve
 from fabricmap.engines.slurm.params import SlurmParams
 from fabricmap.engines.slurm.reading import read_file
 from fabricmap.errors import BadInput
 from fabricmap.inputs.documents import line_of, parse_yaml
 from fabricmap.inputs.text import Text
+from fabricmap.requests.allow import check_allowed
+from fabricmap.requests.resolve import Request, parse_request, resolve
 from tests.test_limits import MODEL, capped
 
 pytestmark = pytest.mark.fault("D28")

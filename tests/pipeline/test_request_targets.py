@@ -5,8 +5,8 @@ import json
 import pytest
 
 from fabricmap.pipeline import overrides
-from fabricmap.pipeline.pending import PATIENCE
-from fabricmap.pipeline.records import request_key, target_key
+from fabricmap.pipeline.records import target_key
+from fabricmap.requests.records import PATIENCE, request_key
 from fabricmap.runner.workers import Poller
 from tests.samples import model, one_target
 

@@ -9,9 +9,9 @@ import pytest
 from fabricmap.backends.store import open_store
 from fabricmap.config import Config
 from fabricmap.errors import BadInput
-from fabricmap.pipeline.service import LATER_LOOKS, Pipeline
 from fabricmap.runner.interests import sight, streams, watch_needs
 from fabricmap.runner.watches import start_watches
+from fabricmap.service import FOLLOW_UPS, Pipeline
 from tests.rigs import wait_for
 from tests.rigs.kube_access import kubeconfig_granting
 from tests.serving import running_serve
@@ -29,7 +29,7 @@ SLINKY = {
     "topologyConfigPath": "topology.conf",
 }
 REFRESH, PUBLISH = {"discover fabric": 1}, {"publish out": 1}
-EVENT = {"discover fabric": 1 + len(LATER_LOOKS)}
+EVENT = {"discover fabric": 1 + len(FOLLOW_UPS)}
 
 
 def racks(**params):

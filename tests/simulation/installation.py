@@ -1,7 +1,7 @@
 """One configuration as it runs in one place: its processes, their queue, and its polling."""
 
-from fabricmap.pipeline.service import Pipeline
 from fabricmap.runner.workers import Poller
+from fabricmap.service import Pipeline
 from tests.simulation.platform import SimulatedQueue
 
 

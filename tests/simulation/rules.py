@@ -21,7 +21,7 @@ class Rule(NamedTuple):
 
 
 RULES = [
-    Rule("later looks", "converges", "service.py", {"(0, *LATER_LOOKS)": "(0,)"}),
+    Rule("follow-up discoveries", "converges", "../service.py", {"(0, *FOLLOW_UPS)": "(0,)"}),
     Rule(
         "grace period",
         "never makes it worse",
@@ -32,7 +32,7 @@ RULES = [
         "covered is set last",
         "converges",
         "discover.py",
-        {"source, seen, began)\n": "source, seen, began); lease.update(covered=began)\n"},
+        {"source, found, began)\n": "source, found, began); lease.update(covered=began)\n"},
         aim=("send", "error"),
     ),
     Rule(
@@ -40,7 +40,7 @@ RULES = [
         "never goes back",
         "publish.py",
         {
-            "    markers = [": "    early = runtime.records.head('cloud')\n    markers = [",
+            "    with leased(": "    early = runtime.records.head('cloud')\n    with leased(",
             "step.read_records()": "step.early = early; step.read_records()",
             "latest = runtime.records": "latest = self.early if target.source == 'cloud' "
             "else runtime.records",
@@ -72,7 +72,7 @@ RULES = [
     Rule(
         "a busy lease leaves the message unacknowledged",
         "converges",
-        "service.py",
+        "../service.py",
         {"except Unfinished as error": "except (Unfinished, Busy) as error"},
         aim=("scheduler", "crash"),
     ),
@@ -94,7 +94,7 @@ RULES = [
         "follows its pin",
         "publish.py",
         {
-            "        graph = graph_for(": "        if pin := self.order.pin:\n"
+            "        graph = graph_for(": "        if pin := self.override.pin:\n"
             "            self.runtime.records.graph(pin.source, pin.version)\n"
             "        graph = graph_for("
         },
@@ -119,7 +119,7 @@ RULES = [
     Rule(
         "a request stays with its configuration",
         "keeps apart",
-        "publish.py",
+        "../requests/steps.py",
         {" and not is_anothers_request(runtime, spec)": ""},
         first_seed=67,
     ),

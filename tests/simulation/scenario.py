@@ -5,12 +5,11 @@ from contextlib import suppress
 from functools import partial
 
 from fabricmap.config import Config
-from fabricmap.config.request import Request, resolve
 from fabricmap.errors import FabricmapError
 from fabricmap.pipeline import overrides
-from fabricmap.pipeline.pending import pending
-from fabricmap.pipeline.records import Asked, request_key
-from fabricmap.pipeline.requests import result_of
+from fabricmap.requests.records import StoredRequest, pending, request_key
+from fabricmap.requests.resolve import Request, resolve
+from fabricmap.requests.result import result_of
 from tests.simulation.cluster import Cluster, Machine
 from tests.simulation.installation import Installation
 from tests.simulation.platform import SimulatedStore, SiteView
@@ -229,7 +228,9 @@ class Scenario:
     def _check_requests(self):
         cluster = self.cluster
         for key, (scheduler, sent) in self.requests.items():
-            result = result_of(self.hub.operator, self.records.read(request_key(key), Asked))
+            result = result_of(
+                self.hub.operator, self.records.read(request_key(key), StoredRequest)
+            )
             given_up = scheduler == "spare" and self.hub.queue.has_dropped
             if result.kind not in ("done", "held") and not given_up:
                 raise Broken(f"converges: a request ended as {result}")

@@ -12,21 +12,23 @@ from werkzeug.exceptions import HTTPException
 from fabricmap.api import access
 from fabricmap.api.metrics import Metrics
 from fabricmap.config import Source
-from fabricmap.config.allow import NotAllowed
-from fabricmap.config.request import SharedDestination, Work, parse_request, resolve
 from fabricmap.errors import BadInput, FabricmapError, Transient
 from fabricmap.graph import codec
 from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.text import decode_text
 from fabricmap.limits import MAX_REQUEST_BYTES
-from fabricmap.pipeline.records import Asked, Head, Version, request_key
-from fabricmap.pipeline.requests import Result, TooMany, result_of
-from fabricmap.pipeline.service import Pipeline
+from fabricmap.pipeline.records import Head, Version
 from fabricmap.pipeline.status import timestamp
 from fabricmap.providers.model import ModelParams
 from fabricmap.reports.archive import Archive, NotFound
 from fabricmap.reports.page import render_page
 from fabricmap.reports.picture import stored_picture
+from fabricmap.requests.allow import NotAllowed
+from fabricmap.requests.records import StoredRequest, request_key
+from fabricmap.requests.resolve import SharedDestination, Work, parse_request, resolve
+from fabricmap.requests.result import Result, result_of
+from fabricmap.requests.submit import TooMany
+from fabricmap.service import Pipeline
 
 _OF_RESULT = {"pending": 202, "done": 200, "held": 409, "input": 400, "transient": 502}
 _OF_ERROR = (
@@ -176,7 +178,7 @@ class _Routes:
 
     def _result(self, key: str) -> Response:
         well_formed = re.fullmatch("[0-9a-f]{32}", key)
-        asked = self.pipeline.records.read(request_key(key), Asked) if well_formed else None
+        asked = self.pipeline.records.read(request_key(key), StoredRequest) if well_formed else None
         if asked is None:
             abort(404, "no such request")
         configured = self.pipeline.config.sources

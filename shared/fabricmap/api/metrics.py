@@ -10,8 +10,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from fabricmap import __version__
 from fabricmap.errors import FabricmapError
-from fabricmap.pipeline.service import Pipeline
 from fabricmap.pipeline.status import ALARMING, Status
+from fabricmap.service import Pipeline
 
 log = logging.getLogger(__name__)
 

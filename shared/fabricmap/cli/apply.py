@@ -5,13 +5,14 @@ from pathlib import Path
 
 from fabricmap.cli import options, remote, terminal
 from fabricmap.cli.outcomes import Report
-from fabricmap.config.request import refuse_conflicts
 from fabricmap.errors import Permanent
+from fabricmap.foreground import discover_now, force_elsewhere, runtime_for
 from fabricmap.pipeline import overrides
-from fabricmap.pipeline.foreground import discover_now, force_elsewhere, runtime_for
-from fabricmap.pipeline.provenance import request_origin
-from fabricmap.pipeline.records import Spec, target_key
+from fabricmap.pipeline.records import target_key
 from fabricmap.pipeline.runtime import Runtime
+from fabricmap.requests.records import RequestedTarget
+from fabricmap.requests.resolve import refuse_conflicts
+from fabricmap.requests.submit import request_origin
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -45,7 +46,7 @@ def run(args: Namespace) -> int:
             for name, target in targets.items():
                 with report.attempt([name]):
                     if name not in config.targets:  # so that `rollback` and the rest can find it
-                        spec = Spec(
+                        spec = RequestedTarget(
                             asked=asked,
                             target=target,
                             folder=str(Path.cwd()),

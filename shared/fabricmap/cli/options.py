@@ -5,12 +5,13 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from fabricmap.config import Config, Source, Target, load_config
-from fabricmap.config.request import Request, Work, parse_request, resolve, source_name, target_name
+from fabricmap.config.names import source_name, target_name
 from fabricmap.config.specs import check_part
 from fabricmap.errors import BadInput, unknown
 from fabricmap.inputs.documents import parse_yaml
 from fabricmap.inputs.text import Text, read_text
 from fabricmap.limits import MAX_REQUEST_BYTES
+from fabricmap.requests.resolve import Request, Work, parse_request, resolve
 
 
 def add_config(parser: ArgumentParser, *, store: bool = True) -> None:

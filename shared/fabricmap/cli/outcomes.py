@@ -9,8 +9,8 @@ from fabricmap.cli import terminal
 from fabricmap.cli.terminal import say
 from fabricmap.engines.base import Change
 from fabricmap.errors import BadInput, FabricmapError
+from fabricmap.foreground import publish_now
 from fabricmap.graph.hostlist import abbreviate
-from fabricmap.pipeline.foreground import publish_now
 from fabricmap.pipeline.reconcile import Assessment
 from fabricmap.pipeline.records import Override
 from fabricmap.pipeline.runtime import Runtime
@@ -48,7 +48,7 @@ def count(number: int, noun: str) -> str:
 
 def _order(runtime: Runtime, name: str) -> Override:
     target = runtime.config.targets[name]
-    return starting_point(runtime, name, target, runtime.records.state(name)).order
+    return starting_point(runtime, name, target, runtime.records.state(name)).override
 
 
 def tell_pin(runtime: Runtime, name: str) -> None:

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from fabricmap.cli import options, stored, terminal
 from fabricmap.cli.outcomes import Report
-from fabricmap.config.request import Work
 from fabricmap.errors import BadInput
-from fabricmap.pipeline.foreground import runtime_for
-from fabricmap.pipeline.provenance import destination_of, is_anothers_request
-from fabricmap.pipeline.records import Spec, target_key
-from fabricmap.pipeline.takeover import prepare_order
+from fabricmap.foreground import runtime_for
+from fabricmap.pipeline.provenance import destination_of
+from fabricmap.pipeline.records import target_key
+from fabricmap.pipeline.takeover import prepare_override
 from fabricmap.reports.archive import Archive
+from fabricmap.requests.records import RequestedTarget, is_anothers_request
+from fabricmap.requests.resolve import Work
 
 _LEFT = "ordered; its function or site will carry that out, or else its next `apply`"
 
@@ -31,7 +32,7 @@ def prepare(args: Namespace, archive: Archive, names: list[str]) -> dict[str, st
     runtime, destinations = runtime_for(config, Work({}, {}), site), {}
     for name in names:
         target = config.targets.get(name)
-        spec = None if target else archive.records.read(target_key(name, "spec"), Spec)
+        spec = None if target else archive.records.read(target_key(name, "spec"), RequestedTarget)
         if spec and is_anothers_request(runtime, spec):
             problem = (
                 f"target {name} was asked of a configuration whose source {spec.target.source} may "
@@ -42,7 +43,7 @@ def prepare(args: Namespace, archive: Archive, names: list[str]) -> dict[str, st
             terminal.tell(problem)
             continue
         here = target is not None and _is_ours(args, archive, name, site)
-        prepare_order(runtime, name, published_here=here)
+        prepare_override(runtime, name, published_here=here)
         destinations[name] = (
             destination_of(config, target)
             if target and here
@@ -76,6 +77,6 @@ def _is_ours(args: Namespace, archive: Archive, name: str, site: str | None) -> 
     if target := archive.config.targets.get(name):
         deployed = site is None and "://" in (options.config_location(args) or "")
         return target.run_on == site and not deployed
-    spec = archive.records.read(target_key(name, "spec"), Spec)
+    spec = archive.records.read(target_key(name, "spec"), RequestedTarget)
     local = "://" not in archive.config.store_url
     return spec is not None and spec.target.run_on == site and (local or bool(spec.folder))

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from fabricmap.cli import options, terminal
 from fabricmap.cli.outcomes import Report, tell_pin
 from fabricmap.errors import BadInput
-from fabricmap.pipeline.foreground import preview_graph, preview_plan, runtime_for
+from fabricmap.foreground import preview_graph, preview_plan, runtime_for
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from fabricmap.cli import options, terminal
 from fabricmap.errors import BadInput, Permanent, Transient
-from fabricmap.pipeline.pending import PATIENCE
+from fabricmap.requests.records import PATIENCE
 
 
 def add_arguments(parser: ArgumentParser) -> None:

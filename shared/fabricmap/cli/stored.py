@@ -10,8 +10,9 @@ from fabricmap.backends.store import open_store
 from fabricmap.cli import options
 from fabricmap.config import Target
 from fabricmap.errors import BadInput
-from fabricmap.pipeline.records import RecordStore, Spec, target_key
+from fabricmap.pipeline.records import RecordStore, target_key
 from fabricmap.reports.archive import Archive
+from fabricmap.requests.records import RequestedTarget
 
 GRAPH_HELP = "a graph's number, the start of its digest, a time, or 2h for two hours ago"
 
@@ -31,7 +32,7 @@ def target_spec(archive: Archive, name: str) -> Iterator[Target | None]:
     if name in archive.config.targets:
         yield archive.config.targets[name]
         return
-    spec = archive.records.read(target_key(name, "spec"), Spec)
+    spec = archive.records.read(target_key(name, "spec"), RequestedTarget)
     if spec and spec.folder and not Path(spec.folder).is_dir():
         raise BadInput(f"target {name} was applied in {spec.folder}, which is not here")
     with chdir(spec.folder if spec and spec.folder else "."):

@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 
 from fabricmap.cli import options, stored, terminal
-from fabricmap.config.request import Request, resolve_source
 from fabricmap.engines.base import Workload
 from fabricmap.errors import BadInput, unknown
 from fabricmap.graph import Graph, Instance
@@ -14,6 +13,7 @@ from fabricmap.pipeline.records import Publication
 from fabricmap.pipeline.sources import read_source
 from fabricmap.pipeline.status import timestamp
 from fabricmap.reports.archive import Archive, NotFound, parse_moment
+from fabricmap.requests.resolve import Request, resolve_source
 
 _CLOCK_SKEW = 60
 

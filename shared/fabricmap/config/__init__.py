@@ -1,4 +1,4 @@
-"""The configuration file and Topograph's request, and what a request asks for."""
+"""The configuration file: its sources, its targets and its settings."""
 
 from fabricmap.config.loading import load_config
 from fabricmap.config.model import Config

@@ -31,9 +31,11 @@ class Watch(Params):
     pod_selector: PodSelector | None = Field(
         None, description="Also refresh everything when such a pod becomes ready, or ceases to be."
     )
-    namespace: Namespace | None = Field(None, description="Of those pods; by default any.")
+    namespace: Namespace | None = Field(
+        None, description="The namespace of those pods. The default is every namespace."
+    )
     cluster: ClusterParams = Field(
-        default_factory=ClusterParams, description="Of those nodes and pods."
+        default_factory=ClusterParams, description="The cluster that has those nodes and pods."
     )
 
     @model_validator(mode="before")
@@ -93,22 +95,29 @@ class Guard(Params):
 
 class Retention(Params):
     history: Duration = Field(30 * 86400, description="How long graphs and publications stay.")
-    most: int = Field(1000, ge=2, description="How many stay at most, for each source and target.")
+    most: int = Field(
+        1000, ge=2, description="The most graphs kept for a source, and publications for a target."
+    )
     requests: Duration = Field(7 * 86400, description="How long a request's result stays.")
 
 
 class Config(Params):
     store: str | None = Field(
-        None, description="`s3://`, `gs://`, `oci://` or a folder; by default the user's own."
+        None,
+        description="Where graphs and records are kept: `s3://`, `gs://`, `oci://` or a folder. "
+        "The default is `~/.local/state/fabricmap`.",
     )
     sources: dict[Name, Source] = Field({}, description="What events and the schedule discover.")
     targets: dict[Name, Target] = Field({}, description="Where each source is published.")
     schedule: Duration = Field(300, description="Time between refreshes when nothing happens.")
     stated_max_age: Duration | None = Field(
-        None, alias="maxAge", description="A target older than this is stale; three periods."
+        None,
+        alias="maxAge",
+        description="A target is stale when its map has not been confirmed for this long. "
+        "The default is three times `schedule`.",
     )
     request_aggregation_delay: Duration = Field(
-        15, description="Events and requests within one such slot share a discovery."
+        15, description="Events and requests that arrive within this time share one discovery."
     )
     deadline: Duration = Field(240, description="The longest that one step may take.")
     watch: Watch = Field(default_factory=Watch, description="What `serve` watches, or `false`.")
@@ -120,15 +129,23 @@ class Config(Params):
     )
     http: Http = Field(default_factory=Http, description="Where `serve` listens.")
     ssl: Tls = Field(default_factory=Tls, description="TLS files.")
-    provider: str | None = Field(None, description="Default for requests.")
-    provider_params: dict[str, Any] = Field({}, description="Defaults for requests, key by key.")
-    engine: str | None = Field(None, description="Default for requests.")
-    engine_params: dict[str, Any] = Field({}, description="Defaults for requests, key by key.")
-    page_size: int | None = Field(None, description="Items to a page of a provider's API.")
+    provider: str | None = Field(None, description="The provider of a request that names none.")
+    provider_params: dict[str, Any] = Field(
+        {}, description="Default parameters; a request overrides them key by key."
+    )
+    engine: str | None = Field(None, description="The engine of a request that names none.")
+    engine_params: dict[str, Any] = Field(
+        {}, description="Default parameters; a request overrides them key by key."
+    )
+    page_size: int | None = Field(
+        None, description="How many items to ask a provider's API for at a time."
+    )
     credentials_path: Annotated[str | None, Need.SECRET] = Field(
         None, description="File or secret that holds the default provider's `creds` as YAML."
     )
-    env: dict[str, str | int | None] = Field({}, description="Variables; `PATH` is appended.")
+    env: dict[str, str | int | None] = Field(
+        {}, description="Environment variables to set. `PATH` is added to the present one."
+    )
     node_metadata: NodeMetadata = Field(
         default_factory=NodeMetadata, description="Where Kubernetes nodes name their instance."
     )

@@ -36,9 +36,13 @@ class RegionNodes(Params):
 
 
 class Source(Params):
-    provider: str = Field(description="Who tells the topology.")
+    provider: str = Field(
+        description="Where the topology comes from, such as `aws` or `infiniband`."
+    )
     params: dict[str, Any] = Field({}, description="The provider's parameters.")
-    nodes: list[RegionNodes] = Field([], description="Only these instances, by these node names.")
+    nodes: list[RegionNodes] = Field(
+        [], description="Use only these instances, and give them these node names."
+    )
     credentials: Annotated[str | None, Need.SECRET] = Field(
         None, description="A file or secret that holds the provider's `creds` as YAML."
     )
@@ -47,7 +51,9 @@ class Source(Params):
         description="How long a vanished instance keeps its place: 2m in a cloud, 7d on a cabled "
         "fabric, and none for a model or other saved input.",
     )
-    run_on: Name | None = Field(None, description="Leave it to `fabricmap serve --site NAME`.")
+    run_on: Name | None = Field(
+        None, description="The site that runs it, with `fabricmap serve --site NAME`."
+    )
 
     @property
     def provider_class(self) -> type[Provider[Any]]:
@@ -85,7 +91,9 @@ class Source(Params):
 
 class Target(Params):
     source: Name = Field(description="The source whose graph it publishes.")
-    engine: str = Field(description="What it publishes.")
+    engine: str = Field(
+        description="The scheduler or format to publish to, such as `k8s` or `slurm`."
+    )
     params: dict[str, Any] = Field({}, description="The engine's parameters.")
     observe_only: bool = Field(False, description="Plan and report, but never write.")
     ignore: HostList | None = Field(
@@ -93,7 +101,9 @@ class Target(Params):
         description="A host list of GPU nodes that the source need not know. They do not make "
         "the target `incomplete`.",
     )
-    run_on: Name | None = Field(None, description="Leave it to `fabricmap serve --site NAME`.")
+    run_on: Name | None = Field(
+        None, description="The site that runs it, with `fabricmap serve --site NAME`."
+    )
 
     @property
     def engine_class(self) -> type[AnyEngine]:

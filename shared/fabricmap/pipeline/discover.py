@@ -1,89 +1,97 @@
 """The discover step: ask the source, move its head, wake its targets."""
 
 import logging
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from fabricmap.backends.clock import WORST_SKEW, Deadline
 from fabricmap.config import Source
-from fabricmap.config.allow import check_allowed
-from fabricmap.config.request import REQUEST_SOURCE, Work, has_inline_credentials
-from fabricmap.errors import FabricmapError, Permanent, Transient
+from fabricmap.errors import FabricmapError, Transient
 from fabricmap.graph import Graph, codec
-from fabricmap.pipeline import logs, provenance, renames, retention
+from fabricmap.inputs.params import Params
+from fabricmap.pipeline import logs, provenance, retention, takeover
 from fabricmap.pipeline.grace import Settled, settle
 from fabricmap.pipeline.lease import Lease, leased
 from fabricmap.pipeline.partial_scans import LastScan, Switches, predecessor
-from fabricmap.pipeline.pending import Marker, finish, waiting
-from fabricmap.pipeline.records import Asked, Corrupt, Failure, Head, Version, head_key, request_key
+from fabricmap.pipeline.records import Corrupt, Failure, Head, Version, head_key
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.sources import read_source, refuse_lost_topology
 
 log = logging.getLogger(__name__)
 
 
-class Look(NamedTuple):
+class SourceJob(Protocol):
+    """A source to discover, and whoever waits for that besides its configured targets."""
+
+    name: str
+    source: Source
+    waiting_targets: Mapping[str, str]  # with their engines
+
+    def credentials(self) -> Params | None:
+        """To use in place of the source's own. Raises if the source may not be asked."""
+
+    def is_forced(self, head: Head) -> bool:
+        """Whether somebody accepts a partial scan, and has had no discovery yet."""
+
+    def failed(self, at: float) -> None:
+        """The discovery that began `at` failed, and a retry would not help."""
+
+
+class Discovery(NamedTuple):
     settled: Settled  # what the head should move to
     intact: bool  # the head's own graph can still be read
     switches: Switches
 
 
 def discover(
-    runtime: Runtime, name: str, due: float, seconds: float | None = None, *, force: bool = False
+    runtime: Runtime, job: SourceJob, due: float, deadline: Deadline, *, force: bool = False
 ) -> None:
     """Raises what the discovery raised, after recording it. `force` accepts a partial scan."""
-    deadline = runtime.deadline(seconds)
-    markers = [each for each in waiting(runtime.store, runtime.clock()) if each.source == name]
-    requests = read_requests(runtime, markers)
-    logs.mention(requests=sorted({marker.request for marker in markers}))
-    stored = (asked.sources.get(name) for asked in requests)
-    source = runtime.config.sources.get(name) or next(filter(None, stored), None)
-    if source is None or source.run_on != runtime.site:
-        return
+    name, source = job.name, job.source
     fed = {each: t.engine for each, t in runtime.config.targets.items() if t.source == name}
-    requested = _requested(runtime, markers, requests)
-    head = _own(runtime, name, runtime.records.head(name))
-    if not force and _is_done(runtime, head, due, markers):
-        _wake(runtime, requested)  # a request may have just missed it
+    targets = {**fed, **job.waiting_targets}
+    if not force and _has_begun_since(runtime, job, due):
+        _wake(runtime, job.waiting_targets)  # they may have just missed it
         return
 
     with leased(runtime, head_key(name), Head) as lease:
-        began = runtime.clock()
-        covered = _own(runtime, name, lease.record).covered
-        if due <= covered <= began + WORST_SKEW:  # since the look above
-            _wake(runtime, requested)
+        began, head = runtime.clock(), lease.record
+        if due <= _own(runtime, name, head).covered <= began + WORST_SKEW:  # since the check above
+            _wake(runtime, job.waiting_targets)
             return
         try:
-            if source.provider_class.cabled and not force:
-                force = _is_forced(runtime, markers, lease.record)
-            seen = next_graph(runtime, name, source, lease.record, deadline, fed | requested, force)
+            force = source.provider_class.cabled and (force or job.is_forced(head))
+            found = next_graph(
+                runtime, name, source, head, deadline, targets, job.credentials(), force
+            )
         except Exception as caught:
             error = logs.expected(caught)
-            lease.update(failure=Failure.of(error, began, lease.record.failure))
+            lease.update(failure=Failure.of(error, began, head.failure))
             if not isinstance(error, Transient):
-                finish(runtime.store, markers, began)
+                job.failed(began)
             _wake(runtime, fed)  # the last good graph still repairs drift
             raise error from None
-        _move_head(runtime, lease, name, source, seen, began)
-        _wake(runtime, fed | requested)
+        _move_head(runtime, lease, name, source, found, began)
+        _wake(runtime, targets)
         # Last: after a crash before this, the message that comes back must do it all again.
         lease.release(covered=began)
-    if name.startswith(REQUEST_SOURCE):
-        retention.prune_request_sources(runtime)
 
 
-def read_requests(runtime: Runtime, markers: list[Marker]) -> list[Asked]:
-    """Those that name what is not configured. An unreadable one holds up nothing else."""
-    config, requests = runtime.config, []
-    own = (m for m in markers if m.source not in config.sources or m.target not in config.targets)
-    for key in sorted({marker.request for marker in own}):
-        try:
-            requests.append(runtime.records.read(request_key(key), Asked))
-        except Permanent as error:
-            log.error("%s", error)
-    return list(filter(None, requests))
+def _has_begun_since(runtime: Runtime, job: SourceJob, due: float) -> bool:
+    """Whether a discovery since `due` has ended, well or for good."""
+    head = _own(runtime, job.name, runtime.records.head(job.name))
+    now, failure = runtime.clock(), head.failure
+    if due <= head.covered <= now + WORST_SKEW:
+        return True
+    if failure is None or not due <= failure.at <= now + WORST_SKEW:
+        return False
+    if failure.kind != "transient":
+        job.failed(failure.at)
+        return True
+    if now - failure.at < runtime.retry_delay / 2:  # many waiting messages make one retry
+        raise Transient(failure.message)
+    return False
 
 
 def next_graph(
@@ -93,16 +101,13 @@ def next_graph(
     head: Head,
     deadline: Deadline,
     targets: Iterable[str],
+    credentials: Params | None,
     force: bool,
-) -> Look:
+) -> Discovery:
     """Asks the source, and writes nothing."""
     config, began = runtime.config, runtime.clock()
-    inline = runtime.inline.get(name)
-    if has_inline_credentials(name) and inline is None:
-        raise Permanent("the request's creds were lost in a restart: send the request again")
-    check_allowed(config, Work({name: source}, {}))
     latest = head
-    stored_as, head, warnings = renames.former_source(
+    stored_as, head, warnings = takeover.former_source(
         runtime, name, provenance.own_head(config, name, latest)
     )
     previous = _stored_graph(runtime, stored_as, head.current)
@@ -122,7 +127,8 @@ def next_graph(
         past = (scanned, graph) if scanned.current else predecessor(runtime.records, targets)
         last = LastScan(source, *past, began)
     context = config.context(name, deadline)
-    found = read_source(source, context, config.page_size, inline, last.known if last else None)
+    known = last.known if last else None
+    found = read_source(source, context, config.page_size, credentials, known)
     if previous is not None:
         refuse_lost_topology(found, previous)
     switches = last.weigh(found, began, force) if last else Switches([], {})
@@ -132,7 +138,7 @@ def next_graph(
     if warnings:
         found = replace(found, findings=(*found.findings, *warnings))
     settled = settle(found, previous, head, source, began, runtime.clock())
-    return Look(settled, newest is not None, switches)
+    return Discovery(settled, newest is not None, switches)
 
 
 def _stored_graph(runtime: Runtime, name: str, version: Version | None) -> Graph | None:
@@ -155,35 +161,10 @@ def _own(runtime: Runtime, name: str, head: Head) -> Head:
     return own if is_own else Head()
 
 
-def _is_forced(runtime: Runtime, markers: list[Marker], head: Head) -> bool:
-    """Whether a request with force waits, which no discovery has answered yet."""
-    for marker in markers:
-        if marker.due > head.covered:
-            with suppress(Permanent):  # an unreadable request holds up nothing else
-                asked = runtime.records.read(request_key(marker.request), Asked)
-                if asked and asked.forced == marker.due:
-                    return True
-    return False
-
-
-def _is_done(runtime: Runtime, head: Head, due: float, markers: list[Marker]) -> bool:
-    now, failure = runtime.clock(), head.failure
-    if due <= head.covered <= now + WORST_SKEW:
-        return True
-    if failure is None or not due <= failure.at <= now + WORST_SKEW:
-        return False
-    if failure.kind != "transient":
-        finish(runtime.store, markers, failure.at)
-        return True
-    if now - failure.at < runtime.retry_delay / 2:  # many waiting messages make one retry
-        raise Transient(failure.message)
-    return False
-
-
 def _move_head(
-    runtime: Runtime, lease: Lease[Head], name: str, source: Source, seen: Look, began: float
+    runtime: Runtime, lease: Lease[Head], name: str, source: Source, found: Discovery, began: float
 ) -> None:
-    settled, intact, switches = seen
+    settled, intact, switches = found
     graph, head = settled.graph, lease.record
     digest, history = codec.digest(graph), head.history
     changed = not (intact and head.current and head.current.digest == digest)
@@ -222,19 +203,12 @@ def _move_head(
     )
 
 
-def _requested(runtime: Runtime, markers: list[Marker], requests: list[Asked]) -> dict[str, str]:
-    """The engine of each target that a request waits for."""
-    engines = {name: engine for asked in requests for name, (_, engine) in asked.targets.items()}
-    engines |= {name: target.engine for name, target in runtime.config.targets.items()}
-    return {each.target: engines[each.target] for each in markers if each.target in engines}
-
-
-def _wake(runtime: Runtime, engines: dict[str, str]) -> None:
+def _wake(runtime: Runtime, engines: Mapping[str, str]) -> None:
     """Targets at other sites notice the head by themselves."""
-    standing = runtime.config.targets
+    configured = runtime.config.targets
     refused: FabricmapError | None = None
     for target, engine in engines.items():
-        if target not in standing or standing[target].run_on == runtime.site:
+        if target not in configured or configured[target].run_on == runtime.site:
             try:
                 runtime.enqueue_publish(target, engine)
             except FabricmapError as error:  # one target's queue holds up no other

@@ -89,11 +89,16 @@ class Past:
 
 
 def recall(
-    records: RecordStore, name: str, identity: str, state: TargetState, order: Override, now: float
+    records: RecordStore,
+    name: str,
+    identity: str,
+    state: TargetState,
+    override: Override,
+    now: float,
 ) -> Past:
     """A change of the target's parameters starts the day afresh."""
     if state.guard is None or state.guard.target != identity:
-        return Past(GuardMemory(target=identity), now, rolled_back=bool(order.pin))
+        return Past(GuardMemory(target=identity), now, rolled_back=bool(override.pin))
 
     def read_published() -> Mapping[str, str] | None:
         keys = [each.key for each in records.publications(name) if each.number == state.publication]
@@ -102,7 +107,7 @@ def recall(
             return last.nodes if last and last.version else None
         return None
 
-    return Past(state.guard, now, read_published, bool(order.pin))
+    return Past(state.guard, now, read_published, bool(override.pin))
 
 
 def weigh(

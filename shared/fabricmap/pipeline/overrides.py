@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from fabricmap.config import Config
 from fabricmap.graph import Graph, codec
-from fabricmap.pipeline.pending import PATIENCE
 from fabricmap.pipeline.provenance import own_record, signature
 from fabricmap.pipeline.records import (
     Override,
@@ -13,12 +12,14 @@ from fabricmap.pipeline.records import (
     TargetState,
     Version,
     checked_graph,
-    target_key,
+    override_key,
 )
+
+_FORCE_LASTS = 1800
 
 
 def address(records: RecordStore, config: Config, name: str, *, published_here: bool) -> None:
-    """Makes the orders that follow this configuration's, and no other's with a target so named.
+    """Marks the next overrides as this configuration's: another may have a target so named.
 
     Only its publisher can tell a target's destination, so one that runs elsewhere does it later.
     """
@@ -27,13 +28,13 @@ def address(records: RecordStore, config: Config, name: str, *, published_here: 
         return
 
     def change(stored: Override | None) -> Override:
-        order = stored or Override()
+        override = stored or Override()
         if published_here:
-            return own_record(order, config, target).model_copy(update=signature(config, target))
-        return order.model_copy(update={"destination": "", "origin": ""})
+            return own_record(override, config, target).model_copy(update=signature(config, target))
+        return override.model_copy(update={"destination": "", "origin": ""})
 
     if published_here or records.override(name).destination:
-        records.update(target_key(name, "order"), Override, change)
+        records.update(override_key(name), Override, change)
 
 
 def force(records: RecordStore, target: str, due: float) -> None:
@@ -53,7 +54,7 @@ def unpin(records: RecordStore, target: str, force: float = 0) -> None:
 
 
 def suspend(records: RecordStore, target: str, now: float, force: float = 0) -> None:
-    """Once it is carried out, a repeat orders nothing: what is there by now is not ours."""
+    """Once it is carried out, a repeat does nothing: what is there by now is not ours."""
     suspended, state = records.override(target).suspended, records.state(target)
     if not suspended or all(each.withdrawn != suspended for each in (state, *state.aside.values())):
         _change(records, target, suspended=now, force=force, awaits=0)
@@ -63,12 +64,17 @@ def resume(records: RecordStore, target: str, force: float = 0) -> None:
     _change(records, target, suspended=0, force=force, awaits=0)
 
 
-def is_forced(order: Override, state: TargetState, now: float) -> bool:
-    """An order that waited long is void: it was given for another plan than today's."""
-    return order.force != state.forced and abs(now - order.force) < PATIENCE
+def is_forced(override: Override, state: TargetState, now: float) -> bool:
+    """A force that waited long is void: it was given for another plan than today's."""
+    return override.force != state.forced and abs(now - override.force) < _FORCE_LASTS
 
 
-def pinned_graph(key: str, pin: Pin, current: Graph | None) -> Graph:
+def graph_for(target: str, override: Override, current: Graph | None) -> Graph | None:
+    """The pin's graph, or else the source's."""
+    return _pinned_graph(override_key(target), override.pin, current) if override.pin else current
+
+
+def _pinned_graph(key: str, pin: Pin, current: Graph | None) -> Graph:
     """Today's newcomers are added without a place, so they win their names from the dead."""
     graph = checked_graph(key, pin.graph, pin.version)
     if current is None:
@@ -86,5 +92,7 @@ def pinned_graph(key: str, pin: Pin, current: Graph | None) -> Graph:
 
 
 def _change(records: RecordStore, target: str, **changes: object) -> None:
-    key = target_key(target, "order")
-    records.update(key, Override, lambda order: (order or Override()).model_copy(update=changes))
+    key = override_key(target)
+    records.update(
+        key, Override, lambda override: (override or Override()).model_copy(update=changes)
+    )

@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fabricmap.config import Config, Source, Target
-from fabricmap.config.request import REQUEST_SOURCE
 from fabricmap.config.specs import CABLED_GRACE, fingerprint
 from fabricmap.errors import BadInput, Transient
 from fabricmap.graph import Graph
 from fabricmap.inputs.params import Need
-from fabricmap.pipeline.records import Head, Override, Spec, TargetState, Version
+from fabricmap.pipeline.records import Head, Override, TargetState, Version
 from fabricmap.pipeline.runtime import Runtime
 
 Signed = TypeVar("Signed", Override, TargetState)
@@ -30,7 +29,7 @@ class Foreign(Transient):
         super().__init__(
             f"the latest graph of source {source} was discovered with other settings, and may be "
             f"of another cluster, so {target} keeps its topology. After an edit, the next "
-            "discovery mends that. Otherwise give each configuration a `store` of its own, or "
+            "discovery fixes that. Otherwise give each configuration a `store` of its own, or "
             f"list {target} in the configuration that discovers {source}"
         )
         self.source, self.discovery_fails = source, head.failure is not None
@@ -88,14 +87,14 @@ def own_record(record: Signed, config: Config, target: Target) -> Signed:
 
 
 def own_records(
-    state: TargetState, order: Override, config: Config, target: Target
+    state: TargetState, override: Override, config: Config, target: Target
 ) -> tuple[TargetState, Override]:
     """For a reader, which may be on another machine and so see another destination."""
     if state.aside and destination_of(config, target) in state.aside:
         state = own_record(state, config, target)
-    if state.aside and order.destination not in ("", state.destination):
-        order = order.aside.get(state.destination, Override())
-    return state, order
+    if state.aside and override.destination not in ("", state.destination):
+        override = override.aside.get(state.destination, Override())
+    return state, override
 
 
 def own_head(config: Config, name: str, head: Head) -> Head:
@@ -120,28 +119,20 @@ def is_same_cluster(previous: Graph, found: Graph) -> bool:
     return 2 * in_place > min(len(previous.instances), len(found.instances))
 
 
-def is_anothers_request(runtime: Runtime, spec: Spec) -> bool:
-    """Whether it was sent to a configuration whose source of that name is another cluster."""
-    config, records, name = runtime.config, runtime.records, spec.target.source
-    if not spec.origin or spec.origin == origin_of(config, name):
+def is_other_cluster(runtime: Runtime, name: str, origin: str) -> bool:
+    """Whether the source of that name and origin is another cluster than this configuration's."""
+    config, records = runtime.config, runtime.records
+    if origin == origin_of(config, name):
         return False
     head = records.head(name)
-    ours, theirs = own_head(config, name, head), _as_left_by(spec.origin, head)
-    if theirs.origin != spec.origin or not is_own_discovery(config, name, ours):
+    ours, theirs = own_head(config, name, head), _as_left_by(origin, head)
+    if theirs.origin != origin or not is_own_discovery(config, name, ours):
         return True  # nothing shows that the two are one
     if ours.current is None or theirs.current is None or ours is theirs:
         return False
     return not is_same_cluster(
         records.graph(name, theirs.current), records.graph(name, ours.current)
     )
-
-
-def request_origin(runtime: Runtime, target: Target) -> str:
-    """Only a process that discovers the source itself knows what is asked of it."""
-    source = runtime.config.sources.get(target.source)
-    is_here = source and source.run_on == runtime.site and not runtime.deployed
-    is_named = not target.source.startswith(REQUEST_SOURCE)
-    return origin_of(runtime.config, target.source) if is_here and is_named else ""
 
 
 def heads_aside(runtime: Runtime, name: str, head: Head) -> dict[str, Head]:

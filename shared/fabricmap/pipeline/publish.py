@@ -3,13 +3,12 @@
 import json
 import logging
 import math
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
-from fabricmap.config.allow import check_allowed
-from fabricmap.config.request import TEXT_TARGET, Work, refuse_conflicts
+from fabricmap.backends.clock import Deadline
+from fabricmap.config import Target
 from fabricmap.config.specs import AnyEngine, fingerprint
 from fabricmap.engines.base import Change, Plan
 from fabricmap.errors import FabricmapError, OutOfTime, Transient
@@ -17,26 +16,16 @@ from fabricmap.graph import Finding, Graph
 from fabricmap.pipeline import logs, retention
 from fabricmap.pipeline.guard import DAY, Past, recall
 from fabricmap.pipeline.lease import Busy, Lease, leased
-from fabricmap.pipeline.overrides import is_forced, pinned_graph
-from fabricmap.pipeline.pending import finish, pending
-from fabricmap.pipeline.provenance import (
-    Foreign,
-    destination_of,
-    head_for,
-    is_anothers_request,
-    signature,
-)
+from fabricmap.pipeline.overrides import graph_for, is_forced
+from fabricmap.pipeline.provenance import Foreign, destination_of, head_for, signature
 from fabricmap.pipeline.reconcile import Assessment, Owned, assess, assess_withdrawal, converge
 from fabricmap.pipeline.records import (
-    Corrupt,
     Failure,
     Head,
     Override,
     Publication,
-    Returned,
-    Spec,
+    StoredOutput,
     TargetState,
-    TooNew,
     target_key,
 )
 from fabricmap.pipeline.runtime import Runtime
@@ -46,9 +35,46 @@ from fabricmap.pipeline.takeover import take_over
 log = logging.getLogger(__name__)
 
 
+class Term(NamedTuple):
+    """The time for which a target has certain settings. A configured target's has no bounds."""
+
+    start: float = 0
+    end: float = math.inf
+
+    def has_graph(self, head: Head) -> bool:
+        """A graph from before the term may be long out of date."""
+        return head.observed_at >= self.start
+
+    def covered_by(self, head: Head) -> float:
+        """The time up to which a publication of `head` with these settings does all that is due."""
+        return min(head.observed_at, self.end) if self.has_graph(head) else 0
+
+    def may_force(self, override: Override) -> bool:
+        """A force that came with later settings is kept for them."""
+        return override.awaits <= self.end
+
+    def uses_up_force(self, override: Override, head: Head) -> bool:
+        return self.may_force(override) and override.awaits <= head.observed_at
+
+
+class TargetJob(Protocol):
+    """A target to publish, and whoever waits for that."""
+
+    name: str
+
+    def settings(self) -> tuple[Target, Term] | None:
+        """As they are now; None if the target is not published from here."""
+
+    def check(self, target: Target) -> None:
+        """Raises if these settings may not be published."""
+
+    def ended(self, state: TargetState) -> None:
+        """The step succeeded, or failed so that a retry would not help."""
+
+
 @dataclass(frozen=True)
 class Outcome:
-    assessment: Assessment  # the last look at the scheduler
+    assessment: Assessment  # of the scheduler as it was read back
     applied: tuple[Change, ...] = ()
 
 
@@ -56,154 +82,116 @@ class Unfinished(Transient):
     """The publisher wrote and ran out of time. It has enqueued itself to go on."""
 
 
-def publish(runtime: Runtime, name: str, seconds: float | None = None) -> Outcome | None:
+def publish(runtime: Runtime, job: TargetJob, deadline: Deadline) -> Outcome | None:
     """None when there is nothing to publish yet. Raises a failure after recording it."""
-    deadline = runtime.deadline(seconds)
-    if _spec(runtime, name) is None:
-        return None
-    markers = [marker for marker in pending(runtime.store) if marker.target == name]
-    logs.mention(requests=sorted({marker.request for marker in markers}))
-    with leased(runtime, target_key(name, "state"), TargetState) as lease:
+    with leased(runtime, target_key(job.name, "state"), TargetState) as lease:
         # Read only now: whoever held the lease before may have published something newer.
-        last = _spec(runtime, name)
-        if last is None:
+        settings = job.settings()
+        if settings is None:
             return None
-        spec = _last_discovered(runtime, last)
-        target = spec.target
-        step = _Step(runtime, name, spec, lease, math.inf if spec is last else spec.asked)
+        target, term = settings
+        step = _Step(runtime, job.name, target, term, lease)
         try:
             step.read_records()
-            if name not in runtime.config.targets:
-                check_allowed(runtime.config, Work({}, {name: target}))
-                refuse_conflicts(runtime.config, Work({}, {name: target}))
-            step.engine = target.engine_class(
-                target.settings, runtime.config.context(name, deadline)
-            )
-            outcome = step.run(step.engine)
+            job.check(target)
+            outcome = step.run(deadline)
         except Busy:
             raise
         except Exception as caught:
             error = logs.expected(caught)
             if isinstance(error, OutOfTime) and deadline.wrote:
                 lease.release()
-                runtime.enqueue_publish(name, target.engine)
-                raise Unfinished("ran out of time, and goes on in a further run") from None
+                runtime.enqueue_publish(job.name, target.engine)
+                raise Unfinished("the publisher ran out of time, and will go on shortly") from None
             step.end(failure=Failure.of(error, runtime.clock(), lease.record.failure))
             if not isinstance(error, Transient):
-                finish(runtime.store, markers, lease.record.covered)
+                job.ended(lease.record)
             raise error from None
         step.end(failure=None)
-    finish(runtime.store, markers, lease.record.covered)
-    if markers or name.startswith(TEXT_TARGET):  # the command leaves no marker
-        retention.prune_requests(runtime)
+    job.ended(lease.record)
     return outcome
-
-
-def graph_for(name: str, order: Override, current: Graph | None) -> Graph | None:
-    """The pin's graph, or else the source's."""
-    if order.pin:
-        return pinned_graph(target_key(name, "order"), order.pin, current)
-    return current
-
-
-def _spec(runtime: Runtime, name: str) -> Spec | None:
-    if target := runtime.config.targets.get(name):
-        spec: Spec | None = Spec.model_construct(asked=0, target=target)
-    else:
-        spec = runtime.records.read(target_key(name, "spec"), Spec)
-    is_here = spec and spec.target.run_on == runtime.site
-    return spec if spec and is_here and not is_anothers_request(runtime, spec) else None
-
-
-def _last_discovered(runtime: Runtime, last: Spec) -> Spec:
-    """The latest request whose discovery has come, or else the last of all."""
-    for spec in (last, *reversed(last.earlier)) if last.earlier else ():
-        with suppress(Corrupt, TooNew):  # that request's own result tells it
-            if runtime.records.head(spec.target.source).observed_at >= spec.asked:
-                return spec
-    return last
 
 
 class _Step:
     def __init__(
-        self, runtime: Runtime, name: str, spec: Spec, lease: Lease[TargetState], until: float
+        self, runtime: Runtime, name: str, target: Target, term: Term, lease: Lease[TargetState]
     ) -> None:
-        """It answers no request that is due after `until`."""
         self.runtime, self.name, self.lease = runtime, name, lease
-        self.target, self.asked, self.until = spec.target, spec.asked, until
-        self.order, self.head = Override(), Head()
+        self.target, self.term = target, term
+        self.override, self.head = Override(), Head()
         self.engine: AnyEngine | None = None
         self.changes: dict[str, Any] = {}  # to the state, written with the release
-        self.findings: tuple[Finding, ...] = ()
+        self.warnings: tuple[Finding, ...] = ()
 
     def read_records(self) -> None:
+        """The target's override, and its source's head."""
         runtime, name, target = self.runtime, self.name, self.target
-        _, self.order, self.findings, _ = take_over(runtime, name, target, self.lease)
-        now, before = runtime.clock(), self.lease.record
-        if self.findings:
-            self.changes |= {"warnings": list(self.findings), "warned_at": now}
-        elif before.warnings and now - before.warned_at < DAY:
-            self.findings = tuple(before.warnings)
-        elif before.warnings:
-            self.changes |= {"warnings": [], "warned_at": 0}
+        start = take_over(runtime, name, target, self.lease)
+        self.override = start.override
+        self._keep_warnings(start.findings)
         latest = runtime.records.head(target.source)
         head = head_for(runtime, name, target, latest, self.lease.record)
-        if head is None and not (self.order.pin or self.order.suspended):
+        if head is None and not (self.override.pin or self.override.suspended):
             raise Foreign(target.source, name, latest)
         self.head = head or Head()
         self.changes |= signature(runtime.config, target)
 
-    def run(self, engine: AnyEngine) -> Outcome | None:
-        if self.order.suspended:
+    def run(self, deadline: Deadline) -> Outcome | None:
+        context = self.runtime.config.context(self.name, deadline)
+        self.engine = engine = self.target.engine_class(self.target.settings, context)
+        if self.override.suspended:
             return self._withdraw(engine)
-        head, state = self.head, self.lease.record
-        if head.observed_at < self.asked and not self.order.pin:
-            return None  # what an earlier request left of this source may be long out of date
-        current = self.runtime.records.current_graph(self.target.source, head)
-        graph = graph_for(self.name, self.order, current)
+        if not (self.override.pin or self.term.has_graph(self.head)):
+            return None
+        current = self.runtime.records.current_graph(self.target.source, self.head)
+        graph = graph_for(self.name, self.override, current)
         if graph is None:
             return None
         if self.target.destination is None:
             outcome = self._return_text(engine, graph)
         else:
-            for_a_later_request = self.order.awaits > self.until
-            forced = is_forced(self.order, state, self.runtime.clock()) and not for_a_later_request
-            guard = None if forced else self.runtime.config.guard
-            records, now = self.runtime.records, self.runtime.clock()
-            past = recall(records, self.name, self.target.identity, state, self.order, now)
-            assess_again = partial(assess, engine, graph, guard=guard, past=past)
-            outcome = self._converge(engine, assess_again, past)
-        if min(head.observed_at, self.until) >= self.order.awaits:  # its discovery has come
-            self.changes["forced"] = self.order.force
-        outcome = replace(outcome, assessment=outcome.assessment.with_findings(self.findings))
+            outcome = self._write(engine, graph)
+        if self.term.uses_up_force(self.override, self.head):
+            self.changes["forced"] = self.override.force
+        outcome = replace(outcome, assessment=outcome.assessment.with_findings(self.warnings))
         self._record(outcome)
         self._record_gaps(graph, outcome.assessment)
         return outcome
 
     def end(self, failure: Failure | None) -> None:
-        config, state = self.runtime.config, self.lease.record
-        observed = self.head.observed_at
-        answered = min(observed, self.until) if observed >= self.asked else 0
+        state = self.lease.record
+        covered_before = min(
+            state.covered, self.runtime.clock()
+        )  # the clock may have been set back
         self.changes |= {
             "source": self.target.source,
             "engine": self.target.engine,
-            "max_age": config.max_age,
-            "covered": max(answered, min(state.covered, self.runtime.clock())),
+            "max_age": self.runtime.config.max_age,
+            "covered": max(self.term.covered_by(self.head), covered_before),
             "failure": failure,
         }
-        # Before the release, so that two publishers never post out of order.
-        if self.engine and self.target.destination and not self.order.suspended:
+        # Before the release, so that two publishers never post out of turn.
+        if self.engine and self.target.destination and not self.override.suspended:
             self._post_status(self.engine, state.model_copy(update=self.changes))
         self.lease.release(**self.changes)
 
-    def _post_status(self, engine: AnyEngine, state: TargetState) -> None:
-        if not self.target.observe_only:
-            now = self.runtime.clock()
-            status = describe(self.name, state, self.head, self.order, now, self.target)
-            try:
-                engine.post_status(json.dumps(status.brief(), indent=1))
-            except FabricmapError as error:
-                log.warning("the status of %s was not posted: %s", self.name, error)
+    def _keep_warnings(self, new: tuple[Finding, ...]) -> None:
+        """What a rename left behind is found once, and shown for a day."""
+        now, state = self.runtime.clock(), self.lease.record
+        if new:
+            self.warnings = new
+            self.changes |= {"warnings": list(new), "warned_at": now}
+        elif state.warnings and now - state.warned_at < DAY:
+            self.warnings = tuple(state.warnings)
+        elif state.warnings:
+            self.changes |= {"warnings": [], "warned_at": 0}
+
+    def _write(self, engine: AnyEngine, graph: Graph) -> Outcome:
+        runtime, state, now = self.runtime, self.lease.record, self.runtime.clock()
+        forced = is_forced(self.override, state, now) and self.term.may_force(self.override)
+        guard = None if forced else runtime.config.guard
+        past = recall(runtime.records, self.name, self.target.identity, state, self.override, now)
+        return self._converge(engine, partial(assess, engine, graph, guard=guard, past=past), past)
 
     def _converge(
         self, engine: AnyEngine, assess_again: "partial[Assessment]", past: Past | None = None
@@ -222,31 +210,24 @@ class _Step:
 
     def _return_text(self, engine: AnyEngine, graph: Graph) -> Outcome:
         output = engine.render(graph, engine.observe({}))
-        self.runtime.records.put(target_key(self.name, "output"), Returned(text=output.text))
+        self.runtime.records.put(target_key(self.name, "output"), StoredOutput(text=output.text))
         return Outcome(Assessment(output, Plan()))
 
     def _withdraw(self, engine: AnyEngine) -> Outcome | None:
         """Once only: what appears there later is somebody else's."""
-        if self.lease.record.withdrawn == self.order.suspended or not self.target.destination:
+        if self.lease.record.withdrawn == self.override.suspended or not self.target.destination:
             return None
-        forced = is_forced(self.order, self.lease.record, self.runtime.clock())
+        forced = is_forced(self.override, self.lease.record, self.runtime.clock())
         outcome = self._converge(engine, partial(assess_withdrawal, engine, forced=forced))
-        self.changes["forced"] = self.order.force
+        self.changes["forced"] = self.override.force
         self._record(outcome)
         if not (outcome.assessment.hold or self.target.observe_only):
             engine.post_status(None)
-            self.changes["withdrawn"] = self.order.suspended
+            self.changes["withdrawn"] = self.override.suspended
         return outcome
 
-    def _record_gaps(self, graph: Graph, assessment: Assessment) -> None:
-        gaps = find_gaps(graph, assessment, self.target.ignored)
-        since, now = self.lease.record.unknown_since, self.runtime.clock()
-        self.changes["unknown_since"] = {n: min(since.get(n, now), now) for n in gaps.nodes}
-        self.changes["findings"] += gaps.findings
-
     def _record(self, outcome: Outcome) -> None:
-        assessment, state, now = outcome.assessment, self.lease.record, self.runtime.clock()
-        output, pin = assessment.output, self.order.pin
+        assessment, output = outcome.assessment, outcome.assessment.output
         self.changes |= {
             "unplaced": dict(output.unplaced),
             "findings": [each for each in assessment.findings if each.kind != "unplaced"],
@@ -264,9 +245,13 @@ class _Step:
             unplaced=len(output.unplaced),
             hold=assessment.hold or None,
         )
-        if assessment.plan.changes:  # held by the engine, or only observed
-            return
-        version = None if self.order.suspended else pin.version if pin else self.head.current
+        if not assessment.plan.changes:  # else it is held by the engine, or only observed
+            self._record_publication(outcome)
+
+    def _record_publication(self, outcome: Outcome) -> None:
+        state, now = self.lease.record, self.runtime.clock()
+        output, pin = outcome.assessment.output, self.override.pin
+        version = None if self.override.suspended else pin.version if pin else self.head.current
         following = version is None or version == self.head.current
         publication = Publication(
             at=now,
@@ -295,3 +280,18 @@ class _Step:
             self.runtime.records.add_publication(self.name, number, publication)
             self.changes |= {"publication": number, "published": published, "published_at": now}
             retention.prune_publications(self.runtime, self.name)
+
+    def _record_gaps(self, graph: Graph, assessment: Assessment) -> None:
+        gaps = find_gaps(graph, assessment, self.target.ignored)
+        since, now = self.lease.record.unknown_since, self.runtime.clock()
+        self.changes["unknown_since"] = {n: min(since.get(n, now), now) for n in gaps.nodes}
+        self.changes["findings"] += gaps.findings
+
+    def _post_status(self, engine: AnyEngine, state: TargetState) -> None:
+        if not self.target.observe_only:
+            now = self.runtime.clock()
+            status = describe(self.name, state, self.head, self.override, now, self.target)
+            try:
+                engine.post_status(json.dumps(status.brief(), indent=1))
+            except FabricmapError as error:
+                log.warning("the status of %s was not posted: %s", self.name, error)

@@ -11,7 +11,6 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from fabricmap.backends.store import Store
-from fabricmap.config import Source, Target
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding, Graph, codec
 
@@ -145,16 +144,6 @@ class Override(Record):
     aside: dict[str, "Override"] = {}
 
 
-class Spec(Record):
-    """The last request for a target that is not configured."""
-
-    asked: float
-    target: Target
-    folder: str = ""  # where `apply` ran, if it was the command that asked
-    origin: str = ""  # of its source, if that is a configured one
-    earlier: list["Spec"] = []  # of the slots just before, to publish while this one is discovered
-
-
 class Publication(Record):
     at: float
     source: str
@@ -166,21 +155,11 @@ class Publication(Record):
     nodes: dict[str, str]  # node -> instance id
 
 
-class Asked(Record):
-    """A request, without its credentials."""
-
-    due: float
-    sources: dict[str, Source]  # those that are not configured
-    providers: dict[str, str]  # of every source
-    targets: dict[str, tuple[str, str]]  # name -> (source, engine)
-    forced: float = 0  # the `due` at which it was last sent with force
-
-
 class StoredGraph(Record):
     graph: dict[str, Any]
 
 
-class Returned(Record):
+class StoredOutput(Record):
     """The output of a target that writes nowhere."""
 
     text: str
@@ -231,8 +210,8 @@ def target_key(target: str, record: str) -> str:
     return f"v1/targets/{target}/{record}.json"
 
 
-def request_key(key: str) -> str:
-    return f"v1/requests/{key}/request.json"
+def override_key(target: str) -> str:
+    return target_key(target, "order")  # its name in store format 1
 
 
 def encode(key: str, record: Record) -> bytes:
@@ -290,7 +269,7 @@ class RecordStore:
         return self.read(target_key(target, "state"), TargetState) or TargetState()
 
     def override(self, target: str) -> Override:
-        return self.read(target_key(target, "order"), Override) or Override()
+        return self.read(override_key(target), Override) or Override()
 
     def graph(self, source: str, version: Version) -> Graph:
         key = graph_key(source, version)

@@ -3,11 +3,11 @@
 import math
 import time
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 from fabricmap.backends.clock import Clock, Deadline
 from fabricmap.backends.queue import Message, Queue
-from fabricmap.backends.store import CanFill, Store
+from fabricmap.backends.store import Store
 from fabricmap.config import Config
 from fabricmap.inputs.params import Params
 from fabricmap.pipeline.records import RecordStore
@@ -26,12 +26,6 @@ class Runtime:
     inline: dict[str, Params] = field(default_factory=dict, repr=False)  # credentials, by source
     tidied: dict[str, float] = field(default_factory=dict)  # when each sweep last ran here
     abandoned: set[str] = field(default_factory=set)  # our leases whose release was not written
-
-    def __post_init__(self) -> None:
-        if isinstance(self.store, CanFill):
-            from fabricmap.pipeline.retention import make_room  # which imports this module
-
-            self.store.when_full(partial(make_room, self))
 
     @cached_property
     def records(self) -> RecordStore:

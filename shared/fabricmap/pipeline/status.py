@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from fabricmap.backends.clock import WORST_SKEW
 from fabricmap.config import Config, Source, Target
-from fabricmap.config.request import TEXT_TARGET
+from fabricmap.config.names import TEXT_TARGET
 from fabricmap.errors import Permanent
 from fabricmap.graph import Finding, Graph
 from fabricmap.graph.hostlist import abbreviate
@@ -143,7 +143,7 @@ def describe(
     name: str,
     state: TargetState,
     head: Head,
-    order: Override,
+    override: Override,
     now: float,
     target: Target | None = None,
     source: Source | None = None,
@@ -152,9 +152,9 @@ def describe(
     age = None
     if state.observed_at is not None and state.observed_at <= now + WORST_SKEW:
         age = max(0, round(now - state.observed_at, 3))
-    active = not order.suspended
-    edited = _edited(state, head, target, None if order.pin else source)
-    stale_cause = _why_stale(state, head, order, age, edited) if active else ""
+    active = not override.suspended
+    edited = _edited(state, head, target, None if override.pin else source)
+    stale_cause = _why_stale(state, head, override, age, edited) if active else ""
     failures = [each for each in (state.failure, head.failure) if each]
     # A suspended target does not follow its source.
     lasting = [each for each in failures if each.lasting and (active or each is state.failure)]
@@ -175,14 +175,14 @@ def describe(
         unplaced=state.unplaced,
         drift=state.drift,
         hold=state.hold,
-        pinned=order.pin.version.seq if order.pin else None,
-        suspended=bool(order.suspended),
+        pinned=override.pin.version.seq if override.pin else None,
+        suspended=bool(override.suspended),
         findings=[finding.message for finding in (*head.findings, *state.findings)],
         error=(lasting or failures)[0].message if failures else "",
         failing=bool(lasting),
         stale_cause=stale_cause,
         unused=state.unused if active else "",
-        incomplete=_why_incomplete(state, order, now, target) if active else "",
+        incomplete=_why_incomplete(state, override, now, target) if active else "",
     )
 
 
@@ -197,7 +197,7 @@ def _edited(state: TargetState, head: Head, target: Target | None, source: Sourc
 
 
 def _why_stale(
-    state: TargetState, head: Head, order: Override, age: float | None, edited: str
+    state: TargetState, head: Head, override: Override, age: float | None, edited: str
 ) -> str:
     if state.observed_at is None:
         problem = "nothing has been published yet"
@@ -215,23 +215,25 @@ def _why_stale(
     else:
         return ""
     if state.failure or head.failure:
-        return f"{problem}; mend the error, then run `fabricmap apply`"
+        return f"{problem}; fix the error, then run `fabricmap apply`"
     if state.drift:
-        remedy = "mend what holds the plan" if state.hold else "remove `observeOnly` to publish"
+        remedy = "remove the cause of the hold" if state.hold else "remove `observeOnly` to publish"
         return f"{problem}; {remedy}"
-    if order.pin and not edited:
+    if override.pin and not edited:
         return f"{problem}; follow the source again with `fabricmap rollback --release`"
     return f"{problem}; run `fabricmap apply`, and check that the schedule runs"
 
 
-def _why_incomplete(state: TargetState, order: Override, now: float, target: Target | None) -> str:
+def _why_incomplete(
+    state: TargetState, override: Override, now: float, target: Target | None
+) -> str:
     overdue = {n for n, since in state.unknown_since.items() if now - since >= _TIME_TO_APPEAR}
     if target:
         overdue -= target.ignored
     if not overdue:
         return ""
     nodes = abbreviate(overdue)
-    if order.pin:
+    if override.pin:
         return (
             f"the pinned graph has no place for these running GPU nodes: {nodes}. Follow the "
             "source again with `fabricmap rollback --release`"
@@ -258,13 +260,13 @@ def status_of(config: Config, records: RecordStore, name: str, now: float) -> St
     """A record that cannot be read is this target's error, and hides no other target."""
     try:
         state, target = records.state(name), config.targets.get(name)
-        order = records.override(name)
+        override = records.override(name)
         if target:
-            state, order = own_records(state, order, config, target)
+            state, override = own_records(state, override, config, target)
             state = state.model_copy(update={"max_age": config.max_age})
         source = target.source if target else state.source
         head = own_head(config, source, records.head(source)) if source else Head()
-        return describe(name, state, head, order, now, target, config.sources.get(source))
+        return describe(name, state, head, override, now, target, config.sources.get(source))
     except Permanent as error:
         cause = "its records cannot be read, so its age is unknown"
         return Status(name, error=str(error), failing=True, stale_cause=cause)

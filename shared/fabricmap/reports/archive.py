@@ -17,11 +17,11 @@ from fabricmap.pipeline.records import (
     Publication,
     Published,
     RecordStore,
-    Spec,
     Version,
     target_key,
 )
 from fabricmap.pipeline.status import target_names, timestamp
+from fabricmap.requests.records import RequestedTarget
 
 log = logging.getLogger(__name__)
 _SHORTEST_DIGEST = 7
@@ -63,7 +63,7 @@ class Archive:
         """As it is configured, or was last asked for."""
         if name in self.config.targets:
             return self.config.targets[name]
-        spec = self.records.read(target_key(name, "spec"), Spec)
+        spec = self.records.read(target_key(name, "spec"), RequestedTarget)
         return spec.target if spec else None
 
     def source_of(self, target: str) -> str:

@@ -18,11 +18,11 @@ from fabricmap.config import Config
 from fabricmap.config.model import Auth
 from fabricmap.errors import BadInput, Permanent
 from fabricmap.pipeline import logs
-from fabricmap.pipeline.pending import pending
-from fabricmap.pipeline.service import Pipeline
+from fabricmap.requests.records import pending
 from fabricmap.runner.listener import Listener
 from fabricmap.runner.watches import start_watches
 from fabricmap.runner.workers import Poller, Workers
+from fabricmap.service import Pipeline
 
 log = logging.getLogger(__name__)
 _ANSWER_PATIENCE, _STOP_PATIENCE = 5, 20  # together within Kubernetes' default of 30 s

@@ -11,8 +11,8 @@ from fabricmap.backends.kubernetes.api import Cluster, Event
 from fabricmap.backends.queue import Message
 from fabricmap.errors import Transient
 from fabricmap.pipeline import logs
-from fabricmap.pipeline.service import Pipeline
 from fabricmap.runner.interests import Interest, Stream, sight, streams
+from fabricmap.service import Pipeline
 
 log = logging.getLogger(__name__)
 

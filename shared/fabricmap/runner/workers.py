@@ -10,10 +10,10 @@ from fabricmap.backends.queue.memory import MemoryQueue
 from fabricmap.errors import FabricmapError, Transient
 from fabricmap.inputs.params import Params
 from fabricmap.pipeline.lease import Busy
-from fabricmap.pipeline.pending import waiting
-from fabricmap.pipeline.records import head_key, target_key
-from fabricmap.pipeline.service import Pipeline
+from fabricmap.pipeline.records import head_key, override_key
 from fabricmap.pipeline.status import target_names
+from fabricmap.requests.records import waiting
+from fabricmap.service import Pipeline
 
 log = logging.getLogger(__name__)
 _SPARE_WORKERS = 4
@@ -98,7 +98,7 @@ class Poller:
         self._seen = {key: each.version for key, each in stored.items() if each}
 
     def _watched_keys(self) -> set[str]:
-        """The orders for what is published here, and the heads that other sites move."""
+        """The overrides for what is published here, and the heads that other sites move."""
         pipeline, config = self._pipeline, self._pipeline.config
         ours = {name: t for name, t in config.targets.items() if t.run_on == pipeline.site}
         names = set(ours)
@@ -106,7 +106,7 @@ class Poller:
             names |= set(target_names(config, pipeline.records)) - config.targets.keys()
         feeding = {target.source for target in ours.values()}
         heads = {head_key(name) for name in feeding if config.sources[name].run_on != pipeline.site}
-        return heads | {target_key(name, "order") for name in names}
+        return heads | {override_key(name) for name in names}
 
     def _forget_credentials(self) -> None:
         """Those whose requests had ended at the last poll too, so that none is just arriving."""

@@ -18,8 +18,8 @@ from fabricmap.backends.queue.oci import WAITER_SECONDS
 from fabricmap.backends.store import open_store
 from fabricmap.config import load_config
 from fabricmap.graph.names import label_value
-from fabricmap.pipeline.service import Pipeline
 from fabricmap.pipeline.status import ALARMING
+from fabricmap.service import Pipeline
 from tests.functions.oci.module import Applied
 from tests.functions.oci.runtime import Platform, apply_rbac
 from tests.rigs.slurm import running_slurm

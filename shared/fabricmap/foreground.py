@@ -7,18 +7,21 @@ from typing import TypeVar
 from fabricmap.backends.queue import Message
 from fabricmap.backends.store import open_store
 from fabricmap.config import Config
-from fabricmap.config.request import Work
 from fabricmap.errors import Permanent
 from fabricmap.graph import Graph
-from fabricmap.pipeline.discover import discover, next_graph
+from fabricmap.pipeline.discover import next_graph
 from fabricmap.pipeline.guard import recall
 from fabricmap.pipeline.lease import Busy
+from fabricmap.pipeline.overrides import graph_for
 from fabricmap.pipeline.provenance import Foreign, head_for
-from fabricmap.pipeline.publish import Outcome, Unfinished, graph_for, publish
+from fabricmap.pipeline.publish import Outcome, Unfinished
 from fabricmap.pipeline.reconcile import Assessment, assess, assess_withdrawal
-from fabricmap.pipeline.requests import leave_request
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.takeover import starting_point
+from fabricmap.requests.resolve import Work
+from fabricmap.requests.steps import discover_source, publish_target
+from fabricmap.requests.submit import leave_request
+from fabricmap.service import Pipeline
 
 T = TypeVar("T")
 
@@ -33,12 +36,12 @@ def runtime_for(config: Config, work: Work, site: str | None) -> Runtime:
     merged = {"sources": config.sources | work.sources, "targets": config.targets | work.targets}
     inline = dict.fromkeys(work.sources, work.inline) if work.inline else {}
     store = open_store(config.store_url)
-    return Runtime(config.model_copy(update=merged), store, _NoQueue(), site=site, inline=inline)
+    return Pipeline(config.model_copy(update=merged), store, _NoQueue(), site=site, inline=inline)
 
 
 def discover_now(runtime: Runtime, source: str, force: bool = False) -> None:
     due = runtime.clock()
-    _patiently(runtime, lambda: discover(runtime, source, due, force=force))
+    _patiently(runtime, lambda: discover_source(runtime, source, due, force=force))
     if (failure := runtime.records.head(source).failure) and failure.at >= due:
         raise Permanent(failure.message)  # another worker's discovery stood in for ours
 
@@ -51,10 +54,10 @@ def force_elsewhere(runtime: Runtime, source: str, targets: list[str]) -> None:
 
 def publish_now(runtime: Runtime, target: str) -> Outcome | None:
     try:
-        return _patiently(runtime, lambda: publish(runtime, target))
+        return _patiently(runtime, lambda: publish_target(runtime, target))
     except Foreign as foreign:  # the source was edited since its last discovery
         discover_now(runtime, foreign.source)
-    return _patiently(runtime, lambda: publish(runtime, target))
+    return _patiently(runtime, lambda: publish_target(runtime, target))
 
 
 def preview_graph(runtime: Runtime, name: str, force: bool = False) -> Graph:
@@ -62,9 +65,9 @@ def preview_graph(runtime: Runtime, name: str, force: bool = False) -> Graph:
     source, head = runtime.config.sources[name], runtime.records.head(name)
     if source.run_on == runtime.site:
         fed = [each for each, target in runtime.config.targets.items() if target.source == name]
-        return next_graph(
-            runtime, name, source, head, runtime.deadline(None), fed, force
-        ).settled.graph
+        deadline, credentials = runtime.deadline(None), runtime.inline.get(name)
+        found = next_graph(runtime, name, source, head, deadline, fed, credentials, force)
+        return found.settled.graph
     if graph := runtime.records.current_graph(name, head):
         return graph
     raise Permanent(f"source {name} runs elsewhere, and has stored no graph yet")
@@ -74,20 +77,20 @@ def preview_plan(runtime: Runtime, name: str, graph: Graph, force: bool) -> Asse
     """What a publication would do; None for a target that is unpublished already."""
     target, records = runtime.config.targets[name], runtime.records
     engine = target.engine_class(target.settings, runtime.config.context(name))
-    state, order, findings, former = starting_point(runtime, name, target, records.state(name))
-    if order.suspended:
-        done = state.withdrawn == order.suspended
+    state, override, findings, former = starting_point(runtime, name, target, records.state(name))
+    if override.suspended:
+        done = state.withdrawn == override.suspended
         return None if done else assess_withdrawal(engine, state.owned, forced=force)
     guard = None if force else runtime.config.guard
     if runtime.config.sources[target.source].run_on != runtime.site:
         latest = records.head(target.source)
         head = head_for(runtime, name, target, latest, state)
-        if head is None and not order.pin:
+        if head is None and not override.pin:
             raise Foreign(target.source, name, latest)
         if head and head is not latest:
             graph = records.current_graph(target.source, head) or graph
-    past = recall(records, former or name, target.identity, state, order, runtime.clock())
-    graph = graph_for(name, order, graph) or graph
+    past = recall(records, former or name, target.identity, state, override, runtime.clock())
+    graph = graph_for(name, override, graph) or graph
     return assess(engine, graph, state.owned, guard, past).with_findings(findings)
 
 

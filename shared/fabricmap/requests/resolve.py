@@ -4,10 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import Field, SecretStr
+from pydantic import Field
 
 from fabricmap import registry
 from fabricmap.config.model import Config
+from fabricmap.config.names import source_name, target_name
 from fabricmap.config.specs import RegionNodes, Source, Target, check_part, fingerprint
 from fabricmap.errors import BadInput
 from fabricmap.inputs.documents import parse_yaml
@@ -15,29 +16,36 @@ from fabricmap.inputs.params import Need, Params, fault_at
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_NODES
 
-TEXT_TARGET = "text-"  # starts the name of a request's target that writes nowhere
-REQUEST_SOURCE = "request-"
-
 
 class SharedDestination(BadInput):
     """A request would overwrite a configured target's destination with something else."""
 
 
 class EnginePart(Params):
-    name: str | None = Field(None, description="By default the configuration's.")
+    name: str | None = Field(
+        None, description="Its name. The default is the one in the configuration."
+    )
     params: dict[str, Any] = Field({}, description="Its parameters.")
 
 
 class ProviderPart(EnginePart):
-    creds: dict[str, Any] = Field({}, repr=False, description="Kept in memory, never stored.")
+    creds: dict[str, Any] = Field(
+        {}, repr=False, description="Credentials, which are kept in memory and never stored."
+    )
 
 
 class Request(Params):
     """Every part is optional."""
 
-    provider: ProviderPart = Field(default_factory=ProviderPart, description="Who tells.")
-    engine: EnginePart = Field(default_factory=EnginePart, description="What is published.")
-    nodes: list[RegionNodes] = Field([], description="Only these instances, by these node names.")
+    provider: ProviderPart = Field(
+        default_factory=ProviderPart, description="Where the topology comes from."
+    )
+    engine: EnginePart = Field(
+        default_factory=EnginePart, description="Which scheduler or format it is published to."
+    )
+    nodes: list[RegionNodes] = Field(
+        [], description="Use only these instances, and give them these node names."
+    )
 
 
 @dataclass(frozen=True)
@@ -83,24 +91,6 @@ def resolve(
         if config.targets[each].identity == target.identity:
             return Work.configured(config, [each])
     return Work({source_name: source}, {target_name(target): target}, inline)
-
-
-def target_name(target: Target) -> str:
-    """By destination, so that the last request for one wins."""
-    if target.destination:
-        return f"{target.engine}-{fingerprint(target.destination)[:12]}"
-    return TEXT_TARGET + fingerprint(target.source, target.identity)
-
-
-def source_name(source: Source, inline: Params | None = None) -> str:
-    """By what is asked and who asks: a key id or a user name, never a secret."""
-    who = inline and {name: str(v) for name, v in inline if not isinstance(v, SecretStr)}
-    suffix = "" if inline is None else "-inline"
-    return f"{REQUEST_SOURCE}{fingerprint(source.identity, source.run_on, who)[:20]}{suffix}"
-
-
-def has_inline_credentials(name: str) -> bool:
-    return name.startswith(REQUEST_SOURCE) and name.endswith("-inline")
 
 
 def refuse_conflicts(config: Config, work: Work) -> None:

@@ -5,28 +5,30 @@ import math
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 from fabricmap.backends.queue import Message, Queue
-from fabricmap.backends.store import open_store
+from fabricmap.backends.store import CanFill, open_store
 from fabricmap.config import load_config
-from fabricmap.config.request import Work
 from fabricmap.errors import FabricmapError, Permanent, Transient
 from fabricmap.pipeline import logs
-from fabricmap.pipeline.discover import discover, read_requests
 from fabricmap.pipeline.lease import Busy
 from fabricmap.pipeline.logs import log_as_json
-from fabricmap.pipeline.pending import Marker, waiting
 from fabricmap.pipeline.provenance import Foreign
-from fabricmap.pipeline.publish import Unfinished, publish
-from fabricmap.pipeline.records import Spec, target_key
-from fabricmap.pipeline.requests import record_request
+from fabricmap.pipeline.publish import Unfinished
+from fabricmap.pipeline.records import override_key, target_key
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import Status, status_of, target_names
+from fabricmap.requests.records import Marker, RequestedTarget, read_requests, waiting
+from fabricmap.requests.resolve import Work
+from fabricmap.requests.retention import make_room
+from fabricmap.requests.steps import discover_source, publish_target
+from fabricmap.requests.submit import record_request
 
 log = logging.getLogger(__name__)
 
 # Clouds announce an instance before its topology, and minutes before it joins the scheduler.
-LATER_LOOKS = (90, 180, 300, 420, 600)
+FOLLOW_UPS = (90, 180, 300, 420, 600)
 _SKEW_ALLOWANCE = 2
 _LONGEST_DELAY = 900
 
@@ -37,9 +39,13 @@ class Pipeline(Runtime):
     _last_enqueued: float = 0
     _enqueuing: threading.Lock = field(default_factory=threading.Lock)
 
+    def __post_init__(self) -> None:
+        if isinstance(self.store, CanFill):
+            self.store.when_full(partial(make_room, self))
+
     def on_event(self, sources: Iterable[str] | None = None) -> None:
-        """Instances or the configuration changed: look now, and again later."""
-        self.refresh(sources, (0, *LATER_LOOKS))
+        """Instances or the configuration changed: discover now, and again later."""
+        self.refresh(sources, (0, *FOLLOW_UPS))
 
     def on_schedule(self) -> None:
         self.refresh()
@@ -55,26 +61,26 @@ class Pipeline(Runtime):
                 logs.note(log, "target health", target=name, **health)
 
     def on_stored(self, key: str) -> None:
-        """An object was written: another site's head, or an operator's order."""
+        """An object was written: another site's head, or an operator's override."""
         _, folder, name, record = [*key.split("/", 3), "", "", ""][:4]
-        if (folder, record) == ("targets", "order.json") and name not in self.config.targets:
+        if key == override_key(name) and name not in self.config.targets:
             self._wake_request_target(name)
         if (folder, record) == ("sources", "head.json") and self._runs_elsewhere(name):
             markers = [each for each in waiting(self.store, self.clock()) if each.source == name]
             self._wake_requests_fed_from_elsewhere(markers)
         for each, target in self.config.targets.items():
             new_head = (folder, name, record) == ("sources", target.source, "head.json")
-            new_order = (folder, name, record) == ("targets", each, "order.json")
+            new_override = key == override_key(each)
             if target.run_on == self.site and (
-                (new_head and self._runs_elsewhere(name)) or new_order
+                (new_head and self._runs_elsewhere(name)) or new_override
             ):
                 self.enqueue_publish(each, target.engine)
 
-    def refresh(self, sources: Iterable[str] | None = None, looks: Iterable[float] = (0,)) -> None:
-        """Asks for a discovery of configured sources, at each of `looks` seconds from now."""
+    def refresh(self, sources: Iterable[str] | None = None, delays: Iterable[float] = (0,)) -> None:
+        """Asks for a discovery of configured sources, at each of `delays` seconds from now."""
         now, configured = self.clock(), self.config.sources
         names = list(configured if sources is None else sources)
-        for due in [self.slot_after(now + look) for look in looks]:
+        for due in [self.slot_after(now + delay) for delay in delays]:
             for name in names:
                 if configured[name].run_on == self.site:
                     self._enqueue_discovery(name, configured[name].provider, due)
@@ -114,9 +120,9 @@ class Pipeline(Runtime):
         with logs.about(step=message.step, **{subject: message.name}):
             try:
                 if message.step == "discover":
-                    discover(self, message.name, message.due, seconds)
+                    discover_source(self, message.name, message.due, seconds)
                 else:
-                    publish(self, message.name, seconds)
+                    publish_target(self, message.name, seconds)
             except Unfinished as error:
                 log.info("%s", error)
             except Transient as error:
@@ -145,7 +151,7 @@ class Pipeline(Runtime):
 
     def _wake_request_target(self, name: str) -> None:
         try:
-            spec = self.records.read(target_key(name, "spec"), Spec)
+            spec = self.records.read(target_key(name, "spec"), RequestedTarget)
         except Permanent as error:  # a site may not read what is another's
             log.log(logging.DEBUG if self.site else logging.ERROR, "%s", error)
             return

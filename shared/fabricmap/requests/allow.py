@@ -13,10 +13,10 @@ from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
 
 from fabricmap.config.model import Config
-from fabricmap.config.request import Work, stored_credentials
 from fabricmap.config.specs import Source, Target
 from fabricmap.errors import BadInput
 from fabricmap.inputs.params import Need, Needs, Params
+from fabricmap.requests.resolve import Work, stored_credentials
 
 _REACHES = (Need.READ, Need.WRITE, Need.HOST, Need.CLUSTER, Need.SECRET)
 _SLURM_FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/opt/slurm/etc", "/usr/local/etc")

@@ -1,0 +1,94 @@
+"""What the store holds of requests. docs/store.md describes format 1."""
+
+import logging
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pydantic import Field
+
+from fabricmap.backends.store import Store
+from fabricmap.config import Source, Target
+from fabricmap.errors import Permanent
+from fabricmap.pipeline.provenance import is_other_cluster
+from fabricmap.pipeline.records import Record
+from fabricmap.pipeline.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+PATIENCE = 1800  # seconds after which a request is given up
+_PREFIX = "v1/requests/pending/"
+
+
+class StoredRequest(Record):
+    """A request, without its credentials."""
+
+    due: float
+    sources: dict[str, Source]  # those that are not configured
+    providers: dict[str, str]  # of every source
+    targets: dict[str, tuple[str, str]]  # name -> (source, engine)
+    forced: float = 0  # the `due` at which it was last sent with force
+
+
+class RequestedTarget(Record):
+    """The last request for a target that is not configured."""
+
+    asked: float
+    target: Target
+    folder: str = ""  # where `apply` ran, if it was the command that asked
+    origin: str = ""  # of its source, if that is a configured one
+    # Of the slots just before, to publish while this one is discovered.
+    earlier: list["RequestedTarget"] = Field(default_factory=list)
+
+
+def request_key(key: str) -> str:
+    return f"v1/requests/{key}/request.json"
+
+
+class Marker(NamedTuple):
+    """A request waits for this target in this slot. The key holds all of it."""
+
+    source: str
+    target: str
+    request: str
+    due: float
+
+    @property
+    def key(self) -> str:
+        return f"{_PREFIX}{self.source}/{self.target}/{self.request}/{round(self.due * 1000)}"
+
+
+def pending(store: Store) -> list[Marker]:
+    parts = (key.removeprefix(_PREFIX).split("/") for key in store.list(_PREFIX))
+    return [
+        Marker(each[0], each[1], each[2], int(each[3]) / 1000)
+        for each in parts
+        if len(each) == 4 and each[3].isdigit()
+    ]
+
+
+def waiting(store: Store, now: float) -> list[Marker]:
+    """Those that are not given up yet."""
+    return [marker for marker in pending(store) if now - marker.due < PATIENCE]
+
+
+def finish(store: Store, markers: Iterable[Marker], covered: float) -> None:
+    for marker in markers:
+        if marker.due <= covered:
+            store.delete(marker.key)
+
+
+def read_requests(runtime: Runtime, markers: list[Marker]) -> list[StoredRequest]:
+    """Those that name what is not configured. An unreadable one holds up nothing else."""
+    config, requests = runtime.config, []
+    own = (m for m in markers if m.source not in config.sources or m.target not in config.targets)
+    for key in sorted({marker.request for marker in own}):
+        try:
+            requests.append(runtime.records.read(request_key(key), StoredRequest))
+        except Permanent as error:
+            log.error("%s", error)
+    return list(filter(None, requests))
+
+
+def is_anothers_request(runtime: Runtime, spec: RequestedTarget) -> bool:
+    """Whether it was sent to a configuration whose source of that name is another cluster."""
+    return bool(spec.origin) and is_other_cluster(runtime, spec.target.source, spec.origin)

@@ -1,0 +1,57 @@
+"""How a request stands. That is read off its targets' states, so no step has to report it."""
+
+from typing import Literal, NamedTuple
+
+from fabricmap.config.names import TEXT_TARGET
+from fabricmap.pipeline.provenance import own_records
+from fabricmap.pipeline.records import StoredOutput, target_key
+from fabricmap.pipeline.runtime import Runtime
+from fabricmap.requests.records import PATIENCE, RequestedTarget, StoredRequest
+
+
+class Result(NamedTuple):
+    kind: Literal["pending", "done", "held", "input", "transient", "permanent"]
+    text: str = ""
+
+
+def result_of(runtime: Runtime, asked: StoredRequest) -> Result:
+    """Pending until every target has ended; then the first that failed speaks for all."""
+    results = {
+        name: _target_result(runtime, name, source, asked.due)
+        for name, (source, _) in asked.targets.items()
+    }
+    if any(result.kind == "pending" for result in results.values()):
+        if runtime.clock() < asked.due + PATIENCE:
+            return Result("pending")
+        return Result("transient", "the request was not carried out in time: send it again")
+    failed = {name: result for name, result in results.items() if result.kind != "done"}
+    if len(results) == 1:
+        return next(iter(results.values()))
+    if failed:
+        text = "\n".join(f"{name}: {result.text}" for name, result in failed.items())
+        return Result(next(iter(failed.values())).kind, text)
+    return Result("done", "OK\n")
+
+
+def _target_result(runtime: Runtime, name: str, source: str, due: float) -> Result:
+    records = runtime.records
+    state, override = records.state(name), records.override(name)
+    if configured := runtime.config.targets.get(name):
+        state, override = own_records(state, override, runtime.config, configured)
+    if state.covered < due:
+        spec = records.read(
+            target_key(name, "spec"), RequestedTarget
+        )  # a later request may have won
+        for each in dict.fromkeys((source, spec.target.source if spec else source)):
+            if (failure := records.head(each).failure) and failure.at >= due:
+                return Result(failure.kind, failure.message)
+        return Result("pending")
+    if state.failure and (state.observed_at or 0) < due:  # else a later run failed, not this one
+        return Result(state.failure.kind, state.failure.message)
+    if state.hold:
+        return Result("held", state.hold)
+    if override.suspended:
+        return Result("held", "the target is suspended until `fabricmap unpublish --release`")
+    writes = configured.destination if configured else not name.startswith(TEXT_TARGET)
+    returned = None if writes else records.read(target_key(name, "output"), StoredOutput)
+    return Result("done", returned.text if returned else "OK\n")

@@ -1,0 +1,106 @@
+"""Accepts a request: checks it, and writes it to the store."""
+
+from collections.abc import Collection
+from functools import partial
+
+from fabricmap.config import Target
+from fabricmap.config.names import REQUEST_SOURCE
+from fabricmap.errors import Transient
+from fabricmap.limits import MAX_PENDING_REQUESTS
+from fabricmap.pipeline import overrides
+from fabricmap.pipeline.provenance import origin_of
+from fabricmap.pipeline.records import target_key
+from fabricmap.pipeline.runtime import Runtime
+from fabricmap.requests.allow import check_allowed, check_deployed
+from fabricmap.requests.records import (
+    Marker,
+    RequestedTarget,
+    StoredRequest,
+    request_key,
+    waiting,
+)
+from fabricmap.requests.resolve import Work, refuse_conflicts
+
+_MARKER = b'{"format":1}'
+_MOST_EARLIER = 20  # a lease's worth of slots, at the defaults
+
+
+class TooMany(Transient):
+    """Too many distinct requests are waiting."""
+
+
+def record_request(runtime: Runtime, work: Work, force: bool) -> StoredRequest:
+    """Once this returns, the request survives a crash."""
+    config, records, key = runtime.config, runtime.records, work.key
+    if runtime.deployed:
+        check_deployed(config, work)
+    check_allowed(config, work)
+    refuse_conflicts(config, work)
+    due = runtime.slot_after(runtime.clock())
+    markers = waiting(runtime.store, due)
+    if len({marker.request for marker in markers} - {key}) >= MAX_PENDING_REQUESTS:
+        raise TooMany(f"{MAX_PENDING_REQUESTS} other requests are waiting: try again shortly")
+
+    if work.inline:
+        runtime.inline.update(dict.fromkeys(work.sources, work.inline))
+    for name, target in work.targets.items():
+        if name not in config.targets:
+            change = partial(
+                _spec_after, target, request_origin(runtime, target), due, config.lease
+            )
+            records.update(target_key(name, "spec"), RequestedTarget, change)
+        if force:
+            here = target.run_on == runtime.site and not runtime.deployed
+            overrides.address(records, config, name, published_here=here)
+            overrides.force(records, name, due)
+    return leave_request(runtime, work, due, force, markers)
+
+
+def leave_request(
+    runtime: Runtime, work: Work, due: float, force: bool, markers: Collection[Marker] = ()
+) -> StoredRequest:
+    """Writes what a discovery reads of a request. `markers` are those known to be there."""
+    config, key = runtime.config, work.key
+    asked = StoredRequest(
+        due=due,
+        sources={name: each for name, each in work.sources.items() if name not in config.sources},
+        providers={name: source.provider for name, source in work.sources.items()},
+        targets={name: (target.source, target.engine) for name, target in work.targets.items()},
+        forced=due if force else 0,
+    )
+    runtime.records.update(
+        request_key(key), StoredRequest, partial(_asked_after, asked, config.lease)
+    )
+    for name, target in work.targets.items():
+        if (marker := Marker(target.source, name, key, due)) not in markers:
+            runtime.store.create(marker.key, _MARKER)
+    return asked
+
+
+def request_origin(runtime: Runtime, target: Target) -> str:
+    """Only a process that discovers the source itself knows what is asked of it."""
+    source = runtime.config.sources.get(target.source)
+    is_here = source and source.run_on == runtime.site and not runtime.deployed
+    is_named = not target.source.startswith(REQUEST_SOURCE)
+    return origin_of(runtime.config, target.source) if is_here and is_named else ""
+
+
+def _asked_after(asked: StoredRequest, keep: float, old: StoredRequest | None) -> StoredRequest:
+    """A repeat without force must not undo a force that still waits."""
+    if old is None or old.due >= asked.due + keep:  # so far ahead that the clock was set back
+        return asked
+    latest = old if old.due > asked.due else asked
+    return latest.model_copy(update={"forced": max(old.forced, asked.forced)})
+
+
+def _spec_after(
+    target: Target, origin: str, due: float, keep: float, old: RequestedTarget | None
+) -> RequestedTarget:
+    """With the last of each recent slot: in a trickle, the very last is never discovered yet."""
+    if old and due < old.asked < due + keep:
+        return old  # accepted for a later slot, by a clock that is ahead
+    specs = [*old.earlier, old.model_copy(update={"earlier": []})] if old and not old.folder else []
+    earlier = [each for each in specs if due - keep <= each.asked < due]
+    return RequestedTarget(
+        asked=due, target=target, origin=origin, earlier=earlier[-_MOST_EARLIER:]
+    )
