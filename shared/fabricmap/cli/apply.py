@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from fabricmap.cli import options, remote, terminal
-from fabricmap.cli.outcomes import Report
+from fabricmap.cli.outcomes import Outcomes
 from fabricmap.errors import Permanent
 from fabricmap.foreground import discover_now, force_elsewhere, runtime_for
 from fabricmap.pipeline import overrides
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--force",
         action="store_true",
-        help="pass the guard on removals, and accept a scan that lacks most switches",
+        help="publish a change that the guard holds, and accept a scan that lacks most switches",
     )
 
 
@@ -34,7 +34,7 @@ def run(args: Namespace) -> int:
     work = options.work_of(args, config)
     refuse_conflicts(config, work)
     runtime = runtime_for(config, work, options.site_of(args, config))
-    report, asked = Report(args.json), runtime.clock()
+    report, asked = Outcomes(args.json), runtime.clock()
     for source in work.sources:
         targets = {name: each for name, each in work.targets.items() if each.source == source}
         with report.attempt(list(targets)):
@@ -62,7 +62,9 @@ def run(args: Namespace) -> int:
                     if target.run_on == runtime.site:
                         report.publish(runtime, name)
                     else:
-                        report.note(name, "left to its own publisher")
+                        report.note(
+                            name, "published by its own site or function, not by this command"
+                        )
     return report.close()
 
 

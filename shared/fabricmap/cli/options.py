@@ -19,18 +19,30 @@ def add_config(parser: ArgumentParser, *, store: bool = True) -> None:
         "-c", "--config", metavar="FILE", help="configuration (default: $FABRICMAP_CONFIG)"
     )
     if store:
-        parser.add_argument("--store", metavar="URL", help="s3://, gs://, oci:// or a folder")
+        parser.add_argument(
+            "--store",
+            metavar="URL",
+            help="where the state is kept: s3://, gs://, oci:// or a folder",
+        )
 
 
 def add_source(parser: ArgumentParser) -> None:
-    parser.add_argument("--provider", metavar="NAME", help="who tells the topology")
-    parser.add_argument("--input", metavar="FILE", help="saved output of the vendor's tool, or -")
+    parser.add_argument(
+        "--provider",
+        metavar="NAME",
+        help="where the topology comes from, such as aws or infiniband",
+    )
+    parser.add_argument(
+        "--input",
+        metavar="FILE",
+        help="read saved output, such as ibnetdiscover's, from this file (- for stdin)",
+    )
     parser.add_argument(
         "--set",
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="provider.KEY=VALUE or engine.KEY=VALUE; the value is YAML",
+        help="set a parameter: provider.KEY=VALUE or engine.KEY=VALUE, with a YAML value",
     )
 
 
@@ -38,7 +50,9 @@ def add_work(parser: ArgumentParser, *, store: bool = True) -> None:
     parser.add_argument("request", nargs="?", help="a request file, as Topograph takes them")
     add_config(parser, store=store)
     add_source(parser)
-    parser.add_argument("--engine", metavar="NAME", help="what to publish")
+    parser.add_argument(
+        "--engine", metavar="NAME", help="the form of the output, such as slurm or k8s"
+    )
     add_targets(parser)
 
 
@@ -82,7 +96,10 @@ def work_of(args: Namespace, config: Config) -> Work:
         if name not in config.targets:
             raise BadInput(unknown("target", name, config.targets))
     if args.target and (args.request or args.provider or args.engine):
-        raise BadInput("--target goes with no request, --provider or --engine")
+        raise BadInput(
+            "--target names a configured target, so it cannot be combined with "
+            "a request, --provider or --engine"
+        )
     if args.request or args.provider or args.engine or not config.targets:
         return resolve(config, *request_of(args))
     work = Work.configured(config, args.target or list(config.targets))

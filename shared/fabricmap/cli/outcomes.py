@@ -57,7 +57,7 @@ def tell_pin(runtime: Runtime, name: str) -> None:
         terminal.tell(f"{name} is pinned to graph {pin.version.seq} {until}")
 
 
-class Report:
+class Outcomes:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._targets: dict[str, dict[str, Any]] = {}

@@ -1,10 +1,10 @@
-"""What `rollback` and `unpublish` share: an order in the store, then its publisher's turn."""
+"""What `rollback` and `unpublish` share: an override in the store, then its publisher's turn."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from fabricmap.cli import options, stored, terminal
-from fabricmap.cli.outcomes import Report
+from fabricmap.cli.outcomes import Outcomes
 from fabricmap.errors import BadInput
 from fabricmap.foreground import runtime_for
 from fabricmap.pipeline.provenance import destination_of
@@ -14,7 +14,7 @@ from fabricmap.reports.archive import Archive
 from fabricmap.requests.records import RequestedTarget, is_anothers_request
 from fabricmap.requests.resolve import Work
 
-_LEFT = "ordered; its function or site will carry that out, or else its next `apply`"
+_LEFT = "requested. Its publisher will apply it shortly; check with `fabricmap status`"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,12 +22,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_targets(parser)
     options.add_site(parser)
     options.add_json(parser)
-    parser.add_argument("--release", action="store_true", help="follow the source again")
+    parser.add_argument(
+        "--release", action="store_true", help="undo this, and follow the source again"
+    )
     parser.add_argument("--force", action="store_true", help="go ahead with a change that is held")
 
 
 def prepare(args: Namespace, archive: Archive, names: list[str]) -> dict[str, str]:
-    """Makes this configuration's targets ready for an order, and returns their destinations."""
+    """Makes this configuration's targets ready for an override, and returns their destinations."""
     config, site = archive.config, options.site_of(args, archive.config)
     runtime, destinations = runtime_for(config, Work({}, {}), site), {}
     for name in names:
@@ -36,7 +38,7 @@ def prepare(args: Namespace, archive: Archive, names: list[str]) -> dict[str, st
         if spec and is_anothers_request(runtime, spec):
             problem = (
                 f"target {name} was asked of a configuration whose source {spec.target.source} may "
-                "be another cluster: give its orders with that one, or send its request again"
+                "be another cluster: use that configuration, or send its request again"
             )
             if args.target:
                 raise BadInput(problem)
@@ -61,7 +63,7 @@ def carry_out(args: Namespace, archive: Archive, names: list[str]) -> int:
         config = config.model_copy(
             update={"store": str(Path(config.store_url).expanduser().absolute())}
         )
-    site, report = options.site_of(args, config), Report(args.json)
+    site, report = options.site_of(args, config), Outcomes(args.json)
     for name in names:
         with report.attempt([name]):
             if not _is_ours(args, archive, name, site):

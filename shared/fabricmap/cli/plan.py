@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from fabricmap.cli import options, terminal
-from fabricmap.cli.outcomes import Report, tell_pin
+from fabricmap.cli.outcomes import Outcomes, tell_pin
 from fabricmap.errors import BadInput
 from fabricmap.foreground import preview_graph, preview_plan, runtime_for
 
@@ -22,7 +22,7 @@ def run(args: Namespace) -> int:
     runtime = runtime_for(config, work, options.site_of(args, config))
     if not any(target.destination for target in work.targets.values()):
         raise BadInput("nothing would be written: set engine.topologyConfigPath, or use `render`")
-    report, drifted, held = Report(args.json), False, False
+    report, drifted, held = Outcomes(args.json), False, False
     for source in work.sources:
         targets = {name: each for name, each in work.targets.items() if each.source == source}
         with report.attempt(list(targets)):

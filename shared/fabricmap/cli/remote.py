@@ -18,7 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def apply(args: Namespace) -> int:
     if args.target:
-        raise BadInput("--remote refreshes every target, or takes a request; not --target")
+        raise BadInput(
+            "`apply --remote` refreshes every target, or takes a request; leave out --target"
+        )
     body = options.request_of(args)[0].model_dump_json(exclude_defaults=True).encode()
     query = {"force": "true"} if args.force else {}
     key = ask(args.remote, "POST", "/v1/generate", query, body)[1].strip()

@@ -18,7 +18,7 @@ GRAPH_HELP = "a graph's number, the start of its digest, a time, or 2h for two h
 
 
 def add_source_choice(parser: ArgumentParser) -> None:
-    parser.add_argument("--source", metavar="NAME", help="by default the only one")
+    parser.add_argument("--source", metavar="NAME", help="which source, if there are several")
 
 
 def archive_of(args: Namespace) -> Archive:
@@ -34,6 +34,8 @@ def target_spec(archive: Archive, name: str) -> Iterator[Target | None]:
         return
     spec = archive.records.read(target_key(name, "spec"), RequestedTarget)
     if spec and spec.folder and not Path(spec.folder).is_dir():
-        raise BadInput(f"target {name} was applied in {spec.folder}, which is not here")
+        raise BadInput(
+            f"target {name} was applied in {spec.folder}, a folder that this machine does not have"
+        )
     with chdir(spec.folder if spec and spec.folder else "."):
         yield spec.target if spec else None

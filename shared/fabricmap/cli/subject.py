@@ -33,16 +33,21 @@ def add_arguments(parser: ArgumentParser) -> None:
     which.add_argument("--job", metavar="ID", help="a Slurm job")
     which.add_argument("--pods", metavar="[NAMESPACE:]SELECTOR", help="Kubernetes pods")
     parser.add_argument(
-        "--at", metavar="TIME", help="a past time, or 2h for two hours ago (a job's own start)"
+        "--at",
+        metavar="TIME",
+        help="use the map of this time, such as 2026-03-01T14:00 or 2h (default: the job's start)",
     )
-    parser.add_argument("--target", metavar="NAME", help="by default the only one that fits")
+    parser.add_argument("--target", metavar="NAME", help="whose map to use, if there are several")
     options.add_config(parser)
     options.add_source(parser)
 
 
-def _surveyed_map(args: Namespace, archive: Archive) -> Map:
+def _discovered_map(args: Namespace, archive: Archive) -> Map:
     if args.job or args.pods or args.at or args.target:
-        raise BadInput("--provider goes with a host list only: the rest is read from the store")
+        raise BadInput(
+            "--job, --pods, --at and --target read the store, so they cannot be combined with "
+            "--provider; give a host list"
+        )
     params = options.with_flags({}, "provider", args)
     request = Request.parse({"provider": {"name": args.provider, "params": params}})
     name, source, _ = resolve_source(archive.config, request)
@@ -53,12 +58,12 @@ def _surveyed_map(args: Namespace, archive: Archive) -> Map:
 
 def refuse_stray_flags(args: Namespace) -> None:
     if (args.input or args.set) and not args.provider:
-        raise BadInput("--input and --set go with --provider; without it the store is read")
+        raise BadInput("--input and --set need --provider; without it, the store is read")
 
 
 def find(args: Namespace, archive: Archive) -> tuple[Workload, Map]:
     if args.provider:
-        found = _surveyed_map(args, archive)
+        found = _discovered_map(args, archive)
         return Workload(_known(args.nodes, found, set())), found
     target = _target(args, archive)
     workload = _workload(args, archive, target) if args.job or args.pods else None
@@ -66,7 +71,7 @@ def find(args: Namespace, archive: Archive) -> tuple[Workload, Map]:
     moment = workload.started + 1 if workload and workload.started else archive.now
     moment = parse_moment(args.at, archive.now) if args.at else min(moment, archive.now)
     if moment > archive.now + _CLOCK_SKEW:
-        raise NotFound(f"{args.at[:60]!r} is yet to come; it is {timestamp(archive.now)} now")
+        raise NotFound(f"{args.at[:60]!r} is in the future; it is {timestamp(archive.now)} now")
     publication = archive.publication(target, moment)
     if publication.version is None:
         raise NotFound(f"target {target} was unpublished at {timestamp(publication.at)}")
@@ -96,7 +101,7 @@ def _target(args: Namespace, archive: Archive) -> str:
             raise BadInput(f"source {source} feeds no such target")
     if not fitting:
         raise BadInput(
-            f"--{kind} needs the configuration (-c) of a target whose scheduler has those. "
+            f"--{kind} needs the configuration (-c) of a target whose scheduler can look that up. "
             f"Targets: {', '.join(names)}"
         )
     fitting = [name for name in fitting if archive.records.publications(name)] or fitting

@@ -42,7 +42,7 @@ def parse_moment(text: str, now: float) -> float:
         return now if words == "now" else now - parse_duration(words)
     except (ValueError, OverflowError, OSError):
         example = "2026-03-01T14:30, or 2h for two hours ago"
-        raise BadInput(f"{text[:60]!r} is no time; write it as {example}") from None
+        raise BadInput(f"{text[:60]!r} is not a time; give {example}") from None
 
 
 class Archive:
@@ -118,7 +118,7 @@ class Archive:
             try:
                 return earlier, self.records.graph_or_equal(source, earlier)
             except Corrupt as error:
-                log.warning("graph %d is passed over: %s", earlier.seq, error)
+                log.warning("graph %d is skipped: %s", earlier.seq, error)
         return None
 
     def publication(self, target: str, moment: float) -> Publication:
@@ -144,7 +144,7 @@ class Archive:
         try:
             return self.read(published)
         except Corrupt as error:
-            log.warning("publication %d is passed over: %s", published.number, error)
+            log.warning("publication %d is skipped: %s", published.number, error)
             return None
 
     @cached_property
