@@ -252,7 +252,9 @@ def test_sites_push_and_pull_through_the_bucket_after_a_change_of_configuration(
 
 def test_every_call_was_allowed_and_no_other_action_is(world):
     aws = world.aws
-    assert aws.denied == []
+    # A new source asks what its target was fed before. A site may not know, and goes on without.
+    denied = {(call.key, call.action, call.resources[0].split("/", 1)[-1]) for call in aws.denied}
+    assert denied == {("hall", "s3:GetObject", "v1/sources/gpu/head.json")}
     # Lambda itself does these with the role.
     platforms = {"logs:CreateLogStream", "logs:PutLogEvents", "sqs:GetQueueAttributes"}
     # Any worker retries and prunes, by the same code; here only one of each step had cause to.
