@@ -1,6 +1,7 @@
 """Signs in to a GKE cluster with the caller's own access token."""
 
 import base64
+import os
 import re
 import threading
 from functools import partial
@@ -36,7 +37,37 @@ def sign_in(name: str) -> Access:
     authority = cluster.get("masterAuth", {}).get("clusterCaCertificate")
     if not (cluster.get("endpoint") and authority):
         raise Transient(f"the cluster {name} has no endpoint yet: it is {cluster.get('status')}")
-    return Access(f"https://{cluster['endpoint']}", base64.b64decode(authority).decode(), token)
+    address = _private_address(name, cluster) or cluster["endpoint"]
+    return Access(f"https://{address}", base64.b64decode(authority).decode(), token)
+
+
+def _private_address(name: str, cluster: dict[str, Any]) -> str | None:
+    """For a function in a VPC, unless only the public address can work.
+
+    Its calls to a public address bypass the VPC, so authorizing its subnetwork does not admit them.
+    """
+    region, _, network = os.environ.get("FABRICMAP_GCP_VPC", "").partition("/")
+    if not network:
+        return None
+    ip = cluster.get("controlPlaneEndpointsConfig", {}).get("ipEndpointsConfig", {})
+    older = cluster.get("privateClusterConfig", {})
+    allowed = ip.get("authorizedNetworksConfig") or cluster.get(
+        "masterAuthorizedNetworksConfig", {}
+    )
+    public_is_open = (
+        not allowed.get("enabled")
+        or allowed.get("gcpPublicCidrsAccessEnabled")
+        or any(block.get("cidrBlock") == "0.0.0.0/0" for block in allowed.get("cidrBlocks", ()))
+    )
+    private_is_routed = cluster.get("network") == network and (
+        f"{name.split('/')[3]}-".startswith(f"{region}-")  # the location may be a zone
+        or ip.get("globalAccess")
+        or older.get("masterGlobalAccessConfig", {}).get("enabled")
+    )
+    if public_is_open and not private_is_routed:
+        return None
+    address: str | None = ip.get("privateEndpoint") or older.get("privateEndpoint")
+    return address
 
 
 def _token(credentials: Any, lock: threading.Lock) -> str:
