@@ -5,4 +5,5 @@ FROM ${BASE}
 COPY --chown=1000:1000 . /function
 WORKDIR /function
 ENV PYTHONPATH=/function
-ENTRYPOINT ["python3", "-m", "functions.oci"]
+# The libraries are built for 3.12, and `python3` may be the system's older one.
+ENTRYPOINT ["python3.12", "-m", "functions.oci"]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from functools import cache
 
 from flask import Flask
@@ -27,6 +28,9 @@ def handler(body: bytes, _seconds: float) -> Answer:
         call = Call.parse(parse_json(decode_text("the body", body)))
     except BadInput as error:
         return Answer(status=400, body=f"send {{method, path, query, body}} as JSON; {error}\n")
+    if os.environ.get("FABRICMAP_READ_ONLY") and not _only_reads(call):
+        problem = "this function only reads; call the module's `url`, which needs `operator_policy`"
+        return Answer(status=403, body=f"{problem}\n")
     try:
         app = _app()
     except FabricmapError as error:
@@ -36,6 +40,10 @@ def handler(body: bytes, _seconds: float) -> Answer:
         method=call.method, path=call.path, query_string=call.query, data=data
     )
     return _part(Response.from_app(app, request.environ, buffered=True), call.offset)
+
+
+def _only_reads(call: Call) -> bool:
+    return call.method == "GET" or call.path == "/v1/lookup"
 
 
 def _part(response: Response, offset: int) -> Answer:

@@ -91,10 +91,6 @@ resource "aws_s3_object" "config" {
 
   lifecycle {
     precondition {
-      condition     = alltrue([for secret in flatten([for f in local.workers : f.needs.secrets]) : can(regex("^arn:[^:]+:secretsmanager:[^:]+:[0-9]{12}:secret:.", secret))])
-      error_message = "On AWS, each secret in config must be the ARN of a Secrets Manager secret."
-    }
-    precondition {
       condition     = alltrue([for name, f in local.workers : length(setsubtract(f.needs.clusters, local.clusters_of[name])) == 0])
       error_message = "On AWS, each cluster in config must be given as `cluster.eks`. Leave any other to a site (runOn)."
     }

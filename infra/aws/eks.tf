@@ -5,6 +5,10 @@ locals {
       for params in function.params : [try(params.cluster.eks, null), try(params.accelerator.cluster.eks, null)]
     ])))
   }
+  cluster_arns = {
+    for cluster in distinct(flatten(values(local.clusters_of))) :
+    cluster => startswith(cluster, "arn:") ? cluster : "arn:${local.partition}:eks:${local.here}:cluster/${cluster}"
+  }
   access_entries = merge([
     for name, clusters in local.clusters_of : {
       for cluster in clusters : "${name}/${cluster}" => { function = name, cluster = cluster }

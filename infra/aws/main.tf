@@ -24,6 +24,7 @@ module "packaging" {
   store    = local.store
   packages = var.packages
   plugins  = var.plugins
+  platform = { cloud = "aws", account = local.account, manage_rbac = var.manage_rbac }
   runtime = merge(local.runtime, {
     platform = "${var.architecture == "arm64" ? "aarch64" : "x86_64"}-manylinux_2_34"
     # A plugin may need anything.

@@ -23,7 +23,7 @@ output "rbac" {
   value       = local.rbac
 
   precondition {
-    condition     = !var.manage_rbac || length(distinct([for cluster in flatten(values(local.clusters_of)) : regex("[^/]+$", cluster)])) <= 1
+    condition     = !var.manage_rbac || length(distinct(values(local.cluster_arns))) <= 1
     error_message = "One kubernetes provider reaches one cluster. Set manage_rbac = false, and call infra/modules/rbac for each cluster."
   }
 }

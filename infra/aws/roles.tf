@@ -3,8 +3,8 @@ locals {
 
   # Holder => S3 action => patterns of keys.
   object_actions = {
-    for group, holders in module.packaging.store_access : group => {
-      for name, keys in holders : name => {
+    for group in ["functions", "sites"] : group => {
+      for name, keys in module.packaging.store_access[group] : name => {
         "s3:GetObject"    = keys.read
         "s3:PutObject"    = concat(keys.own, keys.write)
         "s3:DeleteObject" = concat(keys.own, keys.delete)

@@ -3,7 +3,7 @@
 locals {
   # Google Cloud grants on the resource, so each cluster and secret is a Terraform resource of its
   # own. They are keyed by their place in the configuration, which is known during plan even when
-  # their names are not. HCL has no recursion, hence one line for each depth.
+  # their names are not. HCL has no recursion, hence one line for each depth of mappings and lists.
   defaults            = merge({ provider = null, providerParams = null, engine = null, engineParams = null }, var.config)
   default_credentials = { for key, value in var.config : "credentials" => value if key == "credentialsPath" }
   depth0 = merge(
@@ -12,16 +12,16 @@ locals {
     { for kind in compact([local.defaults.provider]) : "provider" => { function = "discover-${kind}", value = merge({ params = local.defaults.providerParams }, local.default_credentials) } },
     { for kind in compact([local.defaults.engine]) : "engine" => { function = "publish-${kind}", value = { params = local.defaults.engineParams } } },
   )
-  depth1 = merge([for at, it in local.depth0 : { for key in try(keys(it.value), []) : "${at}.${key}" => { function = it.function, value = it.value[key] } }]...)
-  depth2 = merge([for at, it in local.depth1 : { for key in try(keys(it.value), []) : "${at}.${key}" => { function = it.function, value = it.value[key] } }]...)
-  depth3 = merge([for at, it in local.depth2 : { for key in try(keys(it.value), []) : "${at}.${key}" => { function = it.function, value = it.value[key] } }]...)
-  depth4 = merge([for at, it in local.depth3 : { for key in try(keys(it.value), []) : "${at}.${key}" => { function = it.function, value = it.value[key] } }]...)
+  depth1 = merge([for at, it in local.depth0 : { for key in try(keys(it.value), [for index, _ in it.value : index], []) : "${at}.${key}" => { function = it.function, value = it.value[key] } }]...)
+  depth2 = merge([for at, it in local.depth1 : { for key in try(keys(it.value), [for index, _ in it.value : index], []) : "${at}.${key}" => { function = it.function, value = it.value[key] } }]...)
+  depth3 = merge([for at, it in local.depth2 : { for key in try(keys(it.value), [for index, _ in it.value : index], []) : "${at}.${key}" => { function = it.function, value = it.value[key] } }]...)
+  depth4 = merge([for at, it in local.depth3 : { for key in try(keys(it.value), [for index, _ in it.value : index], []) : "${at}.${key}" => { function = it.function, value = it.value[key] } }]...)
   places = merge(local.depth1, local.depth2, local.depth3, local.depth4)
 
   clusters = { for at, it in local.places : at => it if endswith(at, ".cluster.gke") }
   secrets = {
     for at, it in local.places : at => it
-    if endswith(at, ".ssh.keySecret") || (endswith(at, ".credentials") && contains(keys(local.depth1), at))
+    if can(regex("[.]ssh([.][0-9]+)?[.]keySecret$", at)) || (endswith(at, ".credentials") && contains(keys(local.depth1), at))
   }
   instance_projects = distinct([
     for at, it in local.depth0 : try(coalesce(it.value.params.project_id), var.project_id) if it.function == "discover-gcp"
@@ -63,6 +63,8 @@ resource "google_project_iam_member" "reach" {
   project = each.value.project
   role    = google_project_iam_custom_role.reach[each.key].name
   member  = local.members[each.value.function]
+
+  depends_on = [module.new_identities]
 }
 
 resource "google_secret_manager_secret_iam_member" "reader" {
@@ -78,12 +80,7 @@ resource "google_secret_manager_secret_iam_member" "reader" {
     expression = "resource.name.startsWith('projects/')"
   }
 
-  lifecycle {
-    precondition {
-      condition     = can(regex("^projects/[^/]+/secrets/", each.value.value))
-      error_message = "config: ${each.key} must be a global Secret Manager secret, projects/PROJECT/secrets/NAME."
-    }
-  }
+  depends_on = [module.new_identities]
 }
 
 module "rbac" {

@@ -8,8 +8,11 @@ locals {
   END
   health   = "jsonPayload.message = \"target health\""
 
+  # Cloud Logging keeps a line that has only a message, a time and a severity as text.
+  given_up = "(textPayload =~ \"^dead letter\" OR jsonPayload.message =~ \"^dead letter\")"
+
   log_alarms = {
-    "a step was given up"           = "jsonPayload.message =~ \"^dead letter\""
+    "a step was given up"           = local.given_up
     "a plan is held"                = "${local.health} jsonPayload.held = 1"
     "a target is older than maxAge" = "${local.health} jsonPayload.stale = 1"
     "a target is failing"           = "${local.health} jsonPayload.failing = 1"
@@ -71,7 +74,7 @@ resource "google_monitoring_alert_policy" "dead_events" {
 # A target's age is logged on the schedule, so its alarm cannot tell that the schedule has stopped.
 resource "google_monitoring_alert_policy" "silence" {
   project               = local.project
-  display_name          = "${var.name}: the trigger is silent"
+  display_name          = "${var.name}: the schedule has stopped"
   combiner              = "OR"
   notification_channels = var.alarm_actions
   user_labels           = var.tags
@@ -80,12 +83,12 @@ resource "google_monitoring_alert_policy" "silence" {
   enabled = local.minutes < 1380
 
   conditions {
-    display_name = "no event was handled for maxAge"
+    display_name = "no tick was handled for maxAge"
 
     condition_absent {
       filter   = <<-END
         resource.type = "pubsub_subscription"
-        AND resource.labels.subscription_id = "${google_pubsub_subscription.trigger.name}"
+        AND resource.labels.subscription_id = "${google_pubsub_subscription.schedule.name}"
         AND metric.type = "pubsub.googleapis.com/subscription/push_request_count"
         AND metric.labels.response_class = "ack"
       END

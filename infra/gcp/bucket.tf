@@ -103,4 +103,6 @@ resource "google_storage_bucket_iam_member" "store" {
       expression = condition.value
     }
   }
+
+  depends_on = [module.new_identities]
 }

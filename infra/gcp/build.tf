@@ -20,6 +20,8 @@ resource "google_artifact_registry_repository_iam_member" "builder" {
   repository = google_artifact_registry_repository.images.repository_id
   role       = "roles/artifactregistry.writer"
   member     = "serviceAccount:${google_service_account.builder.email}"
+
+  depends_on = [module.new_identities]
 }
 
 resource "google_project_iam_member" "builder" {
@@ -40,4 +42,6 @@ resource "google_project_iam_member" "builder" {
       expression = join(" || ", formatlist("resource.name.startsWith('projects/_/buckets/%s')", condition.value))
     }
   }
+
+  depends_on = [module.new_identities]
 }

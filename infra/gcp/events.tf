@@ -1,4 +1,4 @@
-# One topic carries instance changes, the schedule and the bucket's writes to the trigger.
+# Pub/Sub carries instance changes, the bucket's writes and the schedule to the trigger.
 
 locals {
   instance_methods = [
@@ -6,13 +6,6 @@ locals {
     "preempted", "hostError", "migrateOnHostMaintenance", "terminateOnHostMaintenance",
     "automaticRestart", "guestTerminate", "repair[.]recreateInstance",
   ]
-
-  # Cron has no period of 90 seconds or 90 minutes, so this rounds to a shorter one.
-  minutes = max(1, floor(module.packaging.seconds.schedule / 60))
-  cron = (
-    local.minutes < 60 ? "*/${local.minutes} * * * *" :
-    local.minutes < 1440 ? "0 */${floor(local.minutes / 60)} * * *" : "0 0 * * *"
-  )
 
   pubsub_agent = "serviceAccount:service-${local.project_number}@gcp-sa-pubsub.iam.gserviceaccount.com"
 }
@@ -56,13 +49,20 @@ resource "google_pubsub_subscription" "trigger" {
   depends_on = [google_cloud_run_v2_service_iam_member.invoker]
 }
 
+# Google makes this account at some time after Pub/Sub's first use. It must exist to be granted a role.
+resource "google_workload_identity_service_agent" "pubsub" {
+  parent = "projects/${local.project_number}/locations/global/serviceProducers/pubsub.googleapis.com"
+
+  depends_on = [google_pubsub_topic.events]
+}
+
 # Projects from before April 2021 do not give Pub/Sub this by themselves.
 resource "google_service_account_iam_member" "pubsub" {
   service_account_id = google_service_account.invoker.name
   role               = "roles/iam.serviceAccountOpenIdTokenCreator"
   member             = local.pubsub_agent
 
-  depends_on = [google_pubsub_topic.events]
+  depends_on = [module.new_identities]
 }
 
 resource "google_pubsub_topic" "dead_letters" {
@@ -87,6 +87,8 @@ resource "google_pubsub_topic_iam_member" "dead_letters" {
   topic   = google_pubsub_topic.dead_letters.name
   role    = "roles/pubsub.publisher"
   member  = local.pubsub_agent
+
+  depends_on = [module.new_identities]
 }
 
 resource "google_pubsub_subscription_iam_member" "dead_letters" {
@@ -94,6 +96,8 @@ resource "google_pubsub_subscription_iam_member" "dead_letters" {
   subscription = google_pubsub_subscription.trigger.name
   role         = "roles/pubsub.subscriber"
   member       = local.pubsub_agent
+
+  depends_on = [module.new_identities]
 }
 
 # A sink, because Eventarc has no preemptions or host errors, and takes a trigger for each method.
@@ -123,19 +127,6 @@ resource "google_pubsub_topic_iam_member" "sink" {
   member  = each.value.writer_identity
 }
 
-resource "google_cloud_scheduler_job" "schedule" {
-  project   = local.project
-  region    = var.region
-  name      = var.name
-  schedule  = local.cron
-  time_zone = "Etc/UTC"
-
-  pubsub_target {
-    topic_name = google_pubsub_topic.events.id
-    attributes = { fabricmap = "schedule" }
-  }
-}
-
 data "google_storage_project_service_account" "this" {
   project = local.project
 }
@@ -145,6 +136,8 @@ resource "google_pubsub_topic_iam_member" "bucket" {
   topic   = google_pubsub_topic.events.name
   role    = "roles/pubsub.publisher"
   member  = "serviceAccount:${data.google_storage_project_service_account.this.email_address}"
+
+  depends_on = [module.new_identities]
 }
 
 # A notification takes no suffix, so the trigger passes over the keys that mean nothing to it.

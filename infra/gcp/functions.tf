@@ -1,4 +1,4 @@
-# The functions, each with its own service account, and who may call them.
+# The functions, each with its own service account, and the account that calls them.
 
 locals {
   # A service account's id has at most 30 characters.
@@ -10,6 +10,20 @@ locals {
     )
   }
   members = { for name, account in google_service_account.function : name => "serviceAccount:${account.email}" }
+
+  environments = {
+    for name, function in local.functions : name => merge(
+      {
+        FABRICMAP_CONFIG  = "gs://${google_storage_bucket.store.name}/${google_storage_bucket_object.config.name}"
+        FABRICMAP_INVOKER = google_service_account.invoker.email
+        FABRICMAP_QUEUES = jsonencode({
+          for worker in local.sends_to[name] : worker => { queue = local.queue_names[worker], url = local.urls[worker] }
+        })
+      },
+      var.vpc != null && function.kind != "" ? { FABRICMAP_GCP_VPC = "${var.region}/${basename(var.vpc.network)}" } : {},
+    )
+  }
+  services = merge(google_cloudfunctions2_function.this, { trigger = google_cloudfunctions2_function.trigger })
 
   # Cloud Run's deterministic address, since a function must know its own before it exists.
   urls = {
@@ -46,8 +60,51 @@ resource "google_storage_bucket_object" "package" {
   }
 }
 
+# This one is deployed first. A region's first function makes the bucket gcf-v2-sources-*, and any
+# other that tries at the same time fails with 409.
+resource "google_cloudfunctions2_function" "trigger" {
+  project  = local.project
+  location = var.region
+  name     = "${var.name}-trigger"
+  labels   = var.tags
+
+  build_config {
+    runtime           = "python312"
+    entry_point       = "trigger"
+    service_account   = google_service_account.builder.name
+    docker_repository = google_artifact_registry_repository.images.id
+
+    source {
+      storage_source {
+        bucket = google_storage_bucket.store.name
+        object = google_storage_bucket_object.package["trigger"].name
+      }
+    }
+  }
+
+  service_config {
+    service_account_email = google_service_account.function["trigger"].email
+    ingress_settings      = "ALLOW_INTERNAL_ONLY"
+    available_cpu         = "1"
+    available_memory      = "512Mi"
+    timeout_seconds       = 60
+    max_instance_count    = 3
+    environment_variables = local.environments["trigger"]
+
+    # A burst of events is cheapest in one process.
+    max_instance_request_concurrency = 8
+  }
+
+  depends_on = [module.new_builder]
+}
+
+moved {
+  from = google_cloudfunctions2_function.this["trigger"]
+  to   = google_cloudfunctions2_function.trigger
+}
+
 resource "google_cloudfunctions2_function" "this" {
-  for_each = local.functions
+  for_each = { for name, function in local.functions : name => function if name != "trigger" }
 
   project  = local.project
   location = var.region
@@ -72,20 +129,14 @@ resource "google_cloudfunctions2_function" "this" {
     service_account_email = google_service_account.function[each.key].email
     ingress_settings      = each.key == "api" ? "ALLOW_ALL" : "ALLOW_INTERNAL_ONLY"
     available_cpu         = "1"
-    available_memory      = "${each.key == "trigger" ? 512 : var.memory_mb}Mi"
+    available_memory      = "${var.memory_mb}Mi"
     timeout_seconds       = each.value.kind == "" ? 60 : ceil(module.packaging.seconds.lease)
     max_instance_count    = each.value.kind == "" ? 3 : local.tasks_at_once
 
-    # A step may need all the memory. A burst of events is cheapest in one process.
-    max_instance_request_concurrency = lookup({ api = 4, trigger = 8 }, each.key, 1)
+    # A step may need all the memory.
+    max_instance_request_concurrency = each.key == "api" ? 4 : 1
 
-    environment_variables = {
-      FABRICMAP_CONFIG  = "gs://${google_storage_bucket.store.name}/${google_storage_bucket_object.config.name}"
-      FABRICMAP_INVOKER = google_service_account.invoker.email
-      FABRICMAP_QUEUES = jsonencode({
-        for name in local.sends_to[each.key] : name => { queue = local.queue_names[name], url = local.urls[name] }
-      })
-    }
+    environment_variables = local.environments[each.key]
 
     direct_vpc_egress = var.vpc != null && each.value.kind != "" ? "VPC_EGRESS_PRIVATE_RANGES_ONLY" : null
 
@@ -99,7 +150,7 @@ resource "google_cloudfunctions2_function" "this" {
     }
   }
 
-  depends_on = [google_project_iam_member.builder, google_artifact_registry_repository_iam_member.builder]
+  depends_on = [google_cloudfunctions2_function.trigger]
 
   lifecycle {
     precondition {
@@ -119,17 +170,7 @@ resource "google_cloud_run_v2_service_iam_member" "invoker" {
 
   project  = local.project
   location = var.region
-  name     = google_cloudfunctions2_function.this[each.key].name
+  name     = local.services[each.key].name
   role     = "roles/run.invoker"
   member   = "serviceAccount:${google_service_account.invoker.email}"
-}
-
-resource "google_cloud_run_v2_service_iam_member" "api" {
-  count = length(var.api_invokers)
-
-  project  = local.project
-  location = var.region
-  name     = google_cloudfunctions2_function.this["api"].name
-  role     = "roles/run.invoker"
-  member   = var.api_invokers[count.index]
 }

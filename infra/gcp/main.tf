@@ -27,6 +27,7 @@ module "packaging" {
   store    = "gs://${google_storage_bucket.store.name}"
   plugins  = var.plugins
   packages = var.packages
+  platform = { cloud = "gcp", manage_rbac = var.manage_rbac }
   runtime = {
     platform = "x86_64-manylinux_2_28"
     extras   = ["gcp"]
@@ -62,7 +63,7 @@ locals {
 resource "google_project_service" "api" {
   for_each = toset([
     "artifactregistry", "cloudbuild", "cloudfunctions", "cloudresourcemanager", "cloudscheduler",
-    "cloudtasks", "iam", "logging", "monitoring", "pubsub", "run", "storage",
+    "cloudtasks", "iam", "logging", "monitoring", "pubsub", "run", "storage", "workloadidentity",
   ])
 
   project            = var.project_id

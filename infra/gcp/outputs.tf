@@ -1,7 +1,17 @@
 output "url" {
-  description = "The HTTP API, for `fabricmap apply --remote URL`. Callers must be among `api_invokers`."
+  description = "The HTTP API, for `fabricmap apply --remote URL`. Callers must be among `api_invokers` or `api_readers`."
   value       = local.urls["api"]
   depends_on  = [google_cloudfunctions2_function.this]
+}
+
+output "operator_policy" {
+  description = "The binding that lets a member call all of the API: project, location, service and role. `api_invokers` get it."
+  value       = local.operator_policy
+}
+
+output "reader_policy" {
+  description = "The same with a `condition`, which allows only the routes that change nothing. `api_readers` get it."
+  value       = local.reader_policy
 }
 
 output "store" {

@@ -1,6 +1,7 @@
 # A Cloud Tasks queue for each discover and publish function.
 
 locals {
+  queue_region  = coalesce(var.queue_region, var.region)
   tasks_at_once = 4
   next_steps = {
     api      = ["discover"]
@@ -22,7 +23,7 @@ resource "google_cloud_tasks_queue" "this" {
   for_each = local.workers
 
   project  = local.project
-  location = var.region
+  location = local.queue_region
   name     = "${local.unique_name}-${each.key}"
 
   rate_limits {
@@ -46,10 +47,12 @@ resource "google_cloud_tasks_queue_iam_member" "sender" {
   ]...)
 
   project  = local.project
-  location = var.region
+  location = local.queue_region
   name     = google_cloud_tasks_queue.this[each.value.worker].name
   role     = google_project_iam_custom_role.tasks["send"].name
   member   = local.members[each.value.sender]
+
+  depends_on = [module.new_identities]
 }
 
 resource "google_service_account_iam_member" "sender" {
@@ -58,6 +61,8 @@ resource "google_service_account_iam_member" "sender" {
   service_account_id = google_service_account.invoker.name
   role               = google_project_iam_custom_role.tasks["sign"].name
   member             = local.members[each.key]
+
+  depends_on = [module.new_identities]
 }
 
 resource "google_project_iam_custom_role" "tasks" {

@@ -14,12 +14,39 @@ variable "project_id" {
 }
 
 variable "region" {
-  description = "Where the functions, queues and bucket are. The instances may be anywhere."
+  description = "Where the functions and the bucket are. The instances may be anywhere."
   type        = string
 
   validation {
     condition     = can(regex("^[a-z]+(-[a-z]+)+[0-9]+$", var.region))
     error_message = "region must be a region, such as us-central1."
+  }
+}
+
+variable "queue_region" {
+  description = "Where the queues and the schedule are; by default `region`. Not every region has Cloud Tasks and Cloud Scheduler: `gcloud tasks locations list` and `gcloud scheduler locations list` tell."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.queue_region == null || can(regex("^[a-z]+(-[a-z]+)+[0-9]+$", var.queue_region))
+    error_message = "queue_region must be a region, such as us-central1."
+  }
+
+  validation {
+    condition     = var.queue_region != null || var.region != "us-east5"
+    error_message = "us-east5 has no Cloud Tasks. Set queue_region to a region that `gcloud tasks locations list` shows, such as us-east4."
+  }
+}
+
+variable "iam_wait_seconds" {
+  description = "How long an apply waits for IAM to know new roles and accounts, and again for the builder's bindings."
+  type        = number
+  default     = 60
+
+  validation {
+    condition     = var.iam_wait_seconds >= 0 && var.iam_wait_seconds <= 1800
+    error_message = "iam_wait_seconds must be from 0 to 1800."
   }
 }
 
@@ -70,13 +97,24 @@ variable "vpc" {
 }
 
 variable "api_invokers" {
-  description = "Members, such as `group:hpc@example.com`, who may call the API."
+  description = "Members, such as `group:hpc@example.com`, who may call all of the API."
   type        = list(string)
   default     = []
 
   validation {
     condition     = alltrue([for member in var.api_invokers : can(regex("^[A-Za-z]+:.", member))])
     error_message = "Each of api_invokers must be a member such as user:ADDRESS. The API has no check of its own, so allUsers and allAuthenticatedUsers are refused."
+  }
+}
+
+variable "api_readers" {
+  description = "Members who may call only the routes of the API that change nothing."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = alltrue([for member in var.api_readers : can(regex("^[A-Za-z]+:.", member))])
+    error_message = "Each of api_readers must be a member such as user:ADDRESS. The API has no check of its own, so allUsers and allAuthenticatedUsers are refused."
   }
 }
 

@@ -64,24 +64,6 @@ resource "oci_objectstorage_object" "config" {
       condition     = contains([1, 2, 3, 4, 6, 8, 12, 24], local.hours)
       error_message = "config: OCI schedules hourly at best, so schedule must be 1h, 2h, 3h, 4h, 6h, 8h, 12h or 24h."
     }
-
-    precondition {
-      condition = alltrue([
-        for function in module.packaging.functions : alltrue(concat(
-          [for cluster in function.needs.clusters : startswith(cluster, "ocid1.cluster.")],
-          [for secret in function.needs.secrets : startswith(secret, "ocid1.vaultsecret.")],
-        ))
-      ])
-      error_message = "config: a function on OCI reaches only OKE clusters and Vault secrets, each by its OCID. Leave the rest to a site with runOn."
-    }
-
-    precondition {
-      condition = alltrue([
-        for source in module.packaging.sources : can(source.params.ssh.keySecret) && can(source.params.hosts)
-        if source.kind == "oci-imds" && source.run_on == null
-      ])
-      error_message = "config: a function has no pdsh and no sinfo, so oci-imds needs hosts and ssh.keySecret, or runOn."
-    }
   }
 }
 

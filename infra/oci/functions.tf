@@ -2,7 +2,7 @@ locals {
   handlers     = { api = "api", trigger = "trigger", discover = "worker", publish = "worker" }
   delivered_to = [for name in keys(module.packaging.functions) : name if name != "api"]
 
-  deployed = merge(oci_functions_function.this, { wait = oci_functions_function.wait })
+  deployed = merge(oci_functions_function.this, { reader = oci_functions_function.reader, wait = oci_functions_function.wait })
   urls     = { for name, function in oci_functions_function.this : name => format(local.url, function.invoke_endpoint, function.id) }
   url      = "%s/20181201/functions/%s/actions/invoke"
 }
@@ -36,6 +36,18 @@ resource "oci_functions_function" "this" {
   )
 
   depends_on = [terraform_data.image]
+}
+
+# The API for readers. A policy cannot tell one invocation from another, so they get a function of
+# their own, which may write nothing.
+resource "oci_functions_function" "reader" {
+  application_id     = oci_functions_application.this.id
+  display_name       = "reader"
+  image              = local.images.api
+  memory_in_mbs      = var.memory_mb
+  timeout_in_seconds = 300
+  freeform_tags      = var.tags
+  config             = merge(oci_functions_function.this["api"].config, { FABRICMAP_READ_ONLY = "1" })
 }
 
 # The queue: each detached run sleeps until one message is due, and sees it through its worker.

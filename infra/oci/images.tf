@@ -24,9 +24,10 @@ locals {
 module "packaging" {
   source = "../packaging"
 
-  config  = merge({ schedule = "1h" }, var.config)
-  store   = local.store
-  plugins = var.plugins
+  config   = merge({ schedule = "1h" }, var.config)
+  store    = local.store
+  plugins  = var.plugins
+  platform = { cloud = "oci", manage_rbac = var.manage_rbac }
   # Any file will do: it only says that this function needs no build.
   packages = { for name in keys(var.packages) : name => "${path.module}/versions.tf" }
   runtime = {

@@ -1,11 +1,33 @@
+locals {
+  caller_policies = {
+    for name in ["api", "reader"] :
+    name => "to ${local.invoking[name].to} in ${local.invoking[name].in} where ${one(local.invoking[name].where)}"
+  }
+}
+
 output "url" {
-  description = "For `fabricmap apply --remote`. A caller needs `caller_policy`."
+  description = "For `fabricmap apply --remote`. A caller needs `operator_policy`."
   value       = local.urls.api
 }
 
+output "operator_policy" {
+  description = "What a caller of `url` needs, to put after `Allow group NAME`."
+  value       = local.caller_policies.api
+}
+
 output "caller_policy" {
-  description = "What a caller of the API needs, to put after `Allow group NAME`."
-  value       = "to ${local.invoking.api.to} in ${local.invoking.api.in} where ${one(local.invoking.api.where)}"
+  description = "Another name for `operator_policy`."
+  value       = local.caller_policies.api
+}
+
+output "reader_url" {
+  description = "The routes of the API that change nothing, for `fabricmap status --remote`. A caller needs `reader_policy`."
+  value       = format(local.url, oci_functions_function.reader.invoke_endpoint, oci_functions_function.reader.id)
+}
+
+output "reader_policy" {
+  description = "What a caller of `reader_url` needs, to put after `Allow group NAME`."
+  value       = local.caller_policies.reader
 }
 
 output "store" {
@@ -25,7 +47,7 @@ output "functions" {
 
 output "policies" {
   description = "Name => statements, for the tenancy's root. The module makes them unless `manage_policies` is false."
-  value       = local.policies
+  value       = merge(local.policies, { services = concat(local.policies.services, local.connector_policy) })
 }
 
 output "site_policies" {

@@ -7,6 +7,7 @@ locals {
   store_access = merge(
     module.packaging.store_access.functions,
     { for name, keys in module.packaging.store_access.sites : "site ${name}" => keys },
+    { reader = module.packaging.store_access.reader },
     { wait = { read = [oci_objectstorage_object.directory.object, "queue/*"], own = ["queue/*"], write = [], delete = [] } },
   )
   # A pattern on OCI has its wildcard at one end. So PREFIX*SUFFIX becomes a statement for each
@@ -74,6 +75,7 @@ locals {
   invoking = { for name, function in local.deployed : name => { to = "use fn-invocation", in = local.here, where = ["target.function.id = '${function.id}'"] } }
   function_grants = merge(
     { for name in keys(module.packaging.functions) : name => concat(local.store_grants[name], local.needed_grants[name], [local.invoking.wait]) },
+    { reader = local.store_grants.reader },
     { wait = concat(local.store_grants.wait, [for name in local.delivered_to : local.invoking[name]]) },
   )
 
@@ -85,17 +87,20 @@ locals {
       ]
     },
     {
-      services = concat(
-        [
-          "Allow any-user to use functions-family in ${local.here} where all {request.principal.type = 'resourceschedule', request.principal.id = '${oci_resource_scheduler_schedule.this.id}', target.function.id = '${local.trigger}'}",
-          "Allow service objectstorage-${var.region} to manage object-family in ${local.here} where ${local.in_bucket}",
-        ],
-        [
-          for connector in oci_sch_service_connector.alerts :
-          "Allow any-user to use ons-topics in tenancy where all {request.principal.type = 'serviceconnector', request.principal.id = '${connector.id}'}"
-        ],
-      )
+      services = [
+        "Allow any-user to use functions-family in ${local.here} where all {request.principal.type = 'resourceschedule', request.principal.id = '${oci_resource_scheduler_schedule.this.id}', target.function.id = '${local.trigger}'}",
+        "Allow service objectstorage-${var.region} to manage object-family in ${local.here} where ${local.in_bucket}",
+      ]
     },
+  )
+
+  # Apart from the others, because the connectors are made after the first refresh, which needs those.
+  connector_policy = concat(
+    [
+      for connector in oci_sch_service_connector.alerts :
+      "Allow any-user to use ons-topics in tenancy where all {request.principal.type = 'serviceconnector', request.principal.id = '${connector.id}'}"
+    ],
+    ["Allow any-user to use metrics in ${local.here} where all {request.principal.type = 'serviceconnector', request.principal.id = '${oci_sch_service_connector.ticks.id}', target.metrics.namespace = '${local.ticks.namespace}'}"],
   )
 
   site_policies = {
@@ -107,11 +112,21 @@ locals {
 }
 
 resource "oci_identity_policy" "this" {
-  for_each = toset(var.manage_policies ? concat(keys(module.packaging.functions), ["wait", "services"]) : [])
+  for_each = toset(var.manage_policies ? concat(keys(module.packaging.functions), ["reader", "wait", "services"]) : [])
 
   compartment_id = var.tenancy_id
   name           = "${var.name}-${each.key}"
   description    = "fabricmap: ${each.key}"
   statements     = local.policies[each.key]
+  freeform_tags  = var.tags
+}
+
+resource "oci_identity_policy" "connectors" {
+  count = var.manage_policies ? 1 : 0
+
+  compartment_id = var.tenancy_id
+  name           = "${var.name}-connectors"
+  description    = "fabricmap: connectors"
+  statements     = local.connector_policy
   freeform_tags  = var.tags
 }

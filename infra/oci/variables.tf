@@ -132,6 +132,17 @@ variable "log_retention_days" {
   }
 }
 
+variable "log_wait_seconds" {
+  description = "How long the first apply waits for the first refresh to reach the log, before it connects the alarms to it."
+  type        = number
+  default     = 180
+
+  validation {
+    condition     = var.log_wait_seconds >= 0 && var.log_wait_seconds <= 1800
+    error_message = "log_wait_seconds must be from 0 to 1800."
+  }
+}
+
 variable "packages" {
   description = "Function name (api, trigger, discover-PROVIDER, publish-ENGINE) => a prebuilt image in this region's registry. The others are built and pushed."
   type        = map(string)

@@ -3,27 +3,25 @@
 import hashlib
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from refusals import Platform, deployed, parts, refusals
+
 from fabricmap.backends.controller.params import Ssm
-from fabricmap.backends.kubernetes.params import ClusterParams
-from fabricmap.backends.secrets import platform_of
-from fabricmap.backends.shell import SshLogin
 from fabricmap.config import Config, load_config
-from fabricmap.config.specs import Source, Target
 from fabricmap.errors import BadInput, FabricmapError
-from fabricmap.inputs.params import Need, Params
+from fabricmap.inputs.params import Need
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 SOURCE = ("shared/fabricmap", "pyproject.toml", "requirements/all.txt", "infra/packaging/build.py")
 _PATH = "topologyConfigPath"
 
 
-def describe(document: str, runtime: dict[str, Any]) -> dict[str, Any]:
-    config = _load(document)
+def describe(document: str, runtime: dict[str, Any], platform: Platform) -> dict[str, Any]:
+    config = load(document, platform)
     source = _digest([*SOURCE, *runtime["files"].values()])
     needs_of = {f"{step}-{kind}": needs for (step, kind), needs in config.functions().items()}
     functions = {}
@@ -46,8 +44,8 @@ def describe(document: str, runtime: dict[str, Any]) -> dict[str, Any]:
                 "tags": part.tags,
                 "path": entry.settings.model_dump()[_PATH],
             }
-            for _, entry in _deployed(config)
-            for part in _parts(entry.settings)
+            for _, entry in deployed(config)
+            for part in parts(entry.settings)
             if isinstance(part, Ssm)
         ],
         "seconds": {
@@ -60,7 +58,7 @@ def describe(document: str, runtime: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _load(document: str) -> Config:
+def load(document: str, platform: Platform) -> Config:
     if json.loads(document).get("store"):
         raise BadInput("config: leave out `store`; the module makes its own bucket")
     with TemporaryDirectory() as folder:
@@ -72,46 +70,9 @@ def _load(document: str) -> Config:
             # Neither the file nor its one line means anything to the module's user.
             message = str(error).replace(f"{file}, line 1", "config")
             raise BadInput(message.replace(str(file), "config")) from None
-    for place, entry in _deployed(config):
-        for obstacle in _obstacles(entry.settings, set(entry.needs())):
-            raise BadInput(f"config: {place}: a function {obstacle}, or leave it to a site (runOn)")
+    for refusal in refusals(config, platform):
+        raise BadInput(f"config: {refusal}")
     return config
-
-
-def _deployed(config: Config) -> Iterator[tuple[str, Source | Target]]:
-    """What functions run, each with its place in the configuration."""
-    entries: dict[str, Source | Target | None] = {
-        **{f"sources.{name}": source for name, source in config.sources.items()},
-        **{f"targets.{name}": target for name, target in config.targets.items()},
-        "providerParams": config.default_source(),
-        "engineParams": config.default_target(),
-    }
-    return ((place, entry) for place, entry in entries.items() if entry and not entry.run_on)
-
-
-def _obstacles(params: Params, needs: set[tuple[Need, str]]) -> Iterator[str]:
-    """What works on a machine, but would fail at a function's first invocation."""
-    kinds = {kind for kind, _ in needs}
-    for kind, value in sorted(needs):
-        if kind is Need.READ:
-            yield f"cannot read the file {value}; remove it"
-        if kind is Need.SECRET and not platform_of(value):
-            yield f"cannot read the file {value}; name a secret of the cloud's secret store"
-        if kind is Need.WRITE and Need.HOST not in kinds:
-            yield f"has no lasting disk for {value}; name a controller"
-    parts = list(_parts(params))
-    if any(isinstance(part, SshLogin) and not part.key_secret for part in parts):
-        yield "has no ssh program; give keySecret"
-    clusters = [part for part in parts if isinstance(part, ClusterParams)]
-    if Need.RBAC in kinds and not any(each.eks or each.gke or each.oke for each in clusters):
-        yield "has no kubeconfig; give cluster.eks, cluster.gke or cluster.oke"
-
-
-def _parts(params: Params) -> Iterator[Params]:
-    yield params
-    for _, value in params:
-        if isinstance(value, Params):
-            yield from _parts(value)
 
 
 def _by_kind(needs: Iterable[tuple[Need, str]]) -> dict[str, list[str]]:
@@ -144,7 +105,8 @@ def _digest(paths: Iterable[str]) -> str:
 def main() -> None:
     query = json.load(sys.stdin)
     try:
-        described = describe(query["config"], json.loads(query["runtime"]))
+        platform = Platform(**json.loads(query["platform"]))
+        described = describe(query["config"], json.loads(query["runtime"]), platform)
     except FabricmapError as error:
         sys.exit(str(error))
     json.dump({"json": json.dumps(described)}, sys.stdout)

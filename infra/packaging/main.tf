@@ -68,8 +68,9 @@ data "external" "describe" {
     ["python", "-B", "${path.module}/describe.py"],
   )
   query = {
-    config  = jsonencode(var.config)
-    runtime = jsonencode(merge(var.runtime, { plugins = var.plugins }))
+    config   = jsonencode(var.config)
+    platform = jsonencode(var.platform)
+    runtime  = jsonencode(merge(var.runtime, { plugins = var.plugins }))
   }
 
   lifecycle {

@@ -61,8 +61,9 @@ output "sites" {
 }
 
 output "store_access" {
-  description = "For `functions` and for `sites`: name => the patterns of keys to read, own, write and delete. See store.tf."
+  description = "For `functions` and for `sites`: name => the patterns of keys to read, own, write and delete. `reader` writes nothing. See store.tf."
   value = {
+    reader    = local.function_access
     functions = { for name, function in local.functions : name => merge(local.function_access, local.step_access[function.step]) }
     sites     = local.site_access
   }

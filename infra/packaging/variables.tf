@@ -48,6 +48,11 @@ variable "runtime" {
   }
 }
 
+variable "platform" {
+  description = "What refusals.py must know of the calling module: its cloud (aws, gcp or oci), on AWS its account, and whether it makes RBAC."
+  type        = object({ cloud = string, account = optional(string, ""), manage_rbac = optional(bool, false) })
+}
+
 variable "plugins" {
   description = "Pinned requirements that hold further providers or engines."
   type        = list(string)

@@ -18,6 +18,7 @@ module "packaging" {
   store   = "s3://bucket"
   config  = %s
   runtime = var.runtime
+  platform = { cloud = "aws" }
 }
 resource "terraform_data" "function" { for_each = module.packaging.functions }
 output "all" { value = module.packaging }
@@ -119,29 +120,10 @@ def test_a_library_may_be_for_one_function_only(root, outputs):
     assert packages["api"] != packages["trigger"] == packages["discover-test"]
 
 
-def target(engine, **params):
-    return {
-        "sources": SOURCES,
-        "targets": {"t": {"source": "model", "engine": engine, "params": params}},
-    }
-
-
-@pytest.mark.parametrize(
-    ("config", "says"),
-    [
-        (target("slurm", plugn="x"), "config: targets.t.params.plugn: unknown key"),
-        (target("slurm", topologyConfigPath="/etc/t"), "name a controller"),
-        (target("slurm", controller={"ssh": "head"}), "give keySecret"),
-        (target("k8s"), "give cluster.eks"),
-        ({"sources": {"s": {"provider": "aws", "params": {"input": "f"}}}}, "cannot read the file"),
-        ({"sources": {"s": {"provider": "aws", "credentials": "f"}}}, "secret store"),
-        ({"store": "s3://mine"}, "leave out `store`"),
-    ],
-)
-def test_what_a_function_cannot_run_fails_the_plan(root, config, says):
-    done = root.run("plan", config=config, check=False)
+def test_a_refusal_fails_the_plan(root):
+    done = root.run("plan", config={"sources": {"ib": {"provider": "infiniband"}}}, check=False)
     assert done.returncode == 1
-    assert says in " ".join(done.stderr.split())
+    assert "sources.ib: a function has no InfiniBand adapter" in " ".join(done.stderr.split())
 
 
 def test_a_parameter_may_be_unknown_until_apply_and_a_package_may_be_a_folder(tmp_path):

@@ -32,6 +32,7 @@ def build_environment():
 def _uv_folder():
     folder = TemporaryDirectory()
     variables = [f"{name}={value}" for name, value in offline.registry_environment().items()]
+    variables.append("FABRICMAP_PAUSE_SECONDS=0")  # tests/infra/applying.py counts them instead
     command = shlex.join(["env", *variables, str(Path(sys.executable).with_name("uv"))])
     Path(folder.name, "uv").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     Path(folder.name, "uv").chmod(0o700)

@@ -52,13 +52,19 @@ run "two_clusters_need_their_own_rbac" {
   expect_failures = [output.rbac]
 }
 
-run "what_lambda_cannot_do_fails_the_plan" {
+run "two_clusters_of_one_name_are_two" {
   command = plan
   variables {
     packages = {}
-    config   = { sources = { gpu = { provider = "aws", credentials = "projects/p/secrets/s" } } }
+    config = {
+      sources = { gpu = { provider = "aws" } }
+      targets = {
+        east = { source = "gpu", engine = "k8s", params = { cluster = { eks = "train" } } }
+        west = { source = "gpu", engine = "k8s", params = { cluster = { eks = "arn:aws:eks:us-west-2:123456789012:cluster/train" } } }
+      }
+    }
   }
-  expect_failures = [aws_s3_object.config]
+  expect_failures = [output.rbac]
 }
 
 run "in_a_vpc" {

@@ -17,6 +17,8 @@ run "each_function_gets_what_its_parameters_need" {
   command = plan
 
   variables {
+    region       = "us-east5"
+    queue_region = "us-east4"
     name         = "a-rather-long-prefix"
     vpc          = { network = "hpc", subnetwork = "functions" }
     site_members = { hall = "serviceAccount:hall@example.com" }
@@ -24,7 +26,11 @@ run "each_function_gets_what_its_parameters_need" {
       schedule = "2h30m"
       sources = {
         gpu = { provider = "gcp", params = { project_id = "gpu-project", zones = ["us-central1-a"] } }
-        ib  = { provider = "infiniband", runOn = "hall" }
+        ib  = { provider = "test", runOn = "hall" }
+        scan = { provider = "infiniband", params = { ssh = [
+          { host = "10.0.0.3", user = "scan", hostKey = "ssh-ed25519 AAAA", keySecret = "projects/p/secrets/first" },
+          { host = "10.0.0.4", user = "scan", hostKey = "ssh-ed25519 AAAA", keySecret = "projects/p/secrets/second" },
+        ] } }
       }
       targets = {
         labels = { source = "gpu", engine = "k8s", params = { cluster = { gke = "projects/gke-project/locations/us-east1/clusters/train" } } }
@@ -39,7 +45,7 @@ run "each_function_gets_what_its_parameters_need" {
   }
 
   assert {
-    condition     = keys(google_cloudfunctions2_function.this) == ["api", "discover-gcp", "publish-k8s", "publish-slurm", "trigger"]
+    condition     = keys(local.services) == ["api", "discover-gcp", "discover-infiniband", "publish-k8s", "publish-slurm", "trigger"]
     error_message = "A site's source needs no function; each other provider and engine has one."
   }
 
@@ -52,8 +58,8 @@ run "each_function_gets_what_its_parameters_need" {
   }
 
   assert {
-    condition     = [for grant in google_secret_manager_secret_iam_member.reader : grant.secret_id] == ["projects/p/secrets/key"]
-    error_message = "Only the named secret is readable."
+    condition     = [for grant in google_secret_manager_secret_iam_member.reader : grant.secret_id] == ["projects/p/secrets/first", "projects/p/secrets/second", "projects/p/secrets/key"]
+    error_message = "The named secrets are readable, those in a list of logins too, and no other."
   }
 
   assert {
@@ -63,7 +69,7 @@ run "each_function_gets_what_its_parameters_need" {
 
   assert {
     condition = alltrue([
-      for name, function in google_cloudfunctions2_function.this :
+      for name, function in local.services :
       (function.service_config[0].ingress_settings == "ALLOW_ALL") == (name == "api") &&
       length(function.service_config[0].direct_vpc_network_interface) == (strcontains(name, "-") ? 1 : 0)
     ])
@@ -76,8 +82,22 @@ run "each_function_gets_what_its_parameters_need" {
   }
 
   assert {
-    condition     = length(distinct(values(local.account_ids))) == 7 && max([for id in local.account_ids : length(id)]...) == 30
+    condition     = length(distinct(values(local.account_ids))) == 8 && max([for id in local.account_ids : length(id)]...) == 30
     error_message = "Shortened account ids must stay distinct."
+  }
+
+  assert {
+    condition = toset(concat(
+      values(google_cloud_tasks_queue.this)[*].location,
+      values(google_cloud_tasks_queue_iam_member.sender)[*].location,
+      [google_cloud_scheduler_job.schedule.region],
+    )) == toset(["us-east4"]) && toset([for function in local.services : function.location]) == toset(["us-east5"])
+    error_message = "The queues and the schedule have a region of their own."
+  }
+
+  assert {
+    condition     = local.environments["publish-k8s"].FABRICMAP_GCP_VPC == "us-east5/hpc"
+    error_message = "A worker knows from where it reaches private addresses."
   }
 
   assert {
@@ -120,6 +140,18 @@ run "a_cluster_of_the_same_apply_can_be_planned" {
     condition     = keys(module.fabricmap.rbac) == ["publish-k8s"]
     error_message = "The function's RBAC is planned before the cluster exists."
   }
+}
+
+run "a_region_without_queues_is_refused" {
+  command = plan
+
+  variables {
+    config      = {}
+    region      = "us-east5"
+    api_readers = ["allAuthenticatedUsers"]
+  }
+
+  expect_failures = [var.queue_region, var.api_readers]
 }
 
 run "a_public_api_and_bad_inputs_are_refused" {

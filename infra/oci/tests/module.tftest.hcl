@@ -25,7 +25,7 @@ run "defaults" {
   command = plan
 
   assert {
-    condition     = keys(local.deployed) == ["api", "discover-oci", "publish-k8s", "trigger", "wait"]
+    condition     = keys(local.deployed) == ["api", "discover-oci", "publish-k8s", "reader", "trigger", "wait"]
     error_message = "A target with runOn gets no function."
   }
 
@@ -128,29 +128,6 @@ run "a_schedule_that_oci_lacks" {
 
   variables {
     config = { schedule = "5m", sources = { gpu = { provider = "oci" } } }
-  }
-
-  expect_failures = [oci_objectstorage_object.config]
-}
-
-run "another_clouds_cluster" {
-  command = plan
-
-  variables {
-    config = {
-      sources = { gpu = { provider = "oci" } }
-      targets = { labels = { source = "gpu", engine = "k8s", params = { cluster = { eks = "train" } } } }
-    }
-  }
-
-  expect_failures = [oci_objectstorage_object.config]
-}
-
-run "a_sweep_without_ssh" {
-  command = plan
-
-  variables {
-    config = { sources = { gpu = { provider = "oci-imds" } } }
   }
 
   expect_failures = [oci_objectstorage_object.config]

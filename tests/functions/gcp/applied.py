@@ -6,6 +6,7 @@ import re
 import subprocess
 import zipfile
 
+from tests.infra.applying import resources_of
 from tests.infra.workspace import build_environment, copy_repository, python312
 from tests.rigs.terraform import run_tool
 from tests.standins.gcp.cloud import PROJECT
@@ -53,15 +54,18 @@ class Applied:
         assert done.returncode == 0, [line for line in lines if "diagnostic" in line]
         (state,) = (line["test_state"] for line in lines if "test_state" in line)
         self.outputs = {name: output["value"] for name, output in state["outputs"].items()}
-        self._resources = list(_resources(state["root_module"]))
-        self.functions = self.named("google_cloudfunctions2_function", "this")
+        self.resources = list(resources_of(state["root_module"]))
+        self.functions = {
+            each["name"].removeprefix("fabricmap-"): each
+            for each in self.all("google_cloudfunctions2_function")
+        }
 
     def all(self, type_):
-        return [each["values"] for each in self._resources if each["type"] == type_]
+        return [each["values"] for each in self.resources if each["type"] == type_]
 
     def named(self, type_, name):
         """By key of `for_each`; None is the key of a single resource."""
-        found = (each for each in self._resources if (each["type"], each["name"]) == (type_, name))
+        found = (each for each in self.resources if (each["type"], each["name"]) == (type_, name))
         return {each.get("index"): each["values"] for each in found}
 
     def package(self, function):
@@ -109,12 +113,6 @@ class Applied:
             permission == granted and f"{resource}/".startswith(f"{on}/") and _holds(when, resource)
             for granted, on, when in self.grants(account)
         )
-
-
-def _resources(module):
-    yield from module.get("resources", ())
-    for child in module.get("child_modules", ()):
-        yield from _resources(child)
 
 
 def _holds(condition, resource):

@@ -14,6 +14,7 @@ from tests.infra.workspace import python312
 from tests.rigs import free_port, listening, wait_for
 
 _SOON = 10  # seconds; the later looks are minutes away
+_SPECIAL = re.compile(r"severity|time|logging\.googleapis\.com/.*")  # moved out of the payload
 
 
 def framework_command(applied, cloud, function):
@@ -52,6 +53,7 @@ class Platform(ExitStack):
         super().__init__()
         self._folder, self._applied, self._cloud = folder, applied, cloud
         self._ports = {}
+        self.acknowledged = []  # a subscription's name for each push that it delivered
         self._by_url = {
             "https://{name}-123456789012.{location}.run.app".format(**function): name
             for name, function in applied.functions.items()
@@ -78,20 +80,31 @@ class Platform(ExitStack):
     def log_text(self, function):
         return (self._folder / f"{function}.log").read_text()
 
-    def logs(self, function):
-        return [json.loads(line) for line in self.log_text(function).splitlines()]
+    def log_entries(self, function):
+        """As Cloud Logging keeps them: a line with nothing but a message becomes text."""
+        service = self._applied.functions[function]
+        labels = {"location": service["location"], "service_name": service["name"]}
+        entries = []
+        for line in map(json.loads, self.log_text(function).splitlines()):
+            fields = {key: value for key, value in line.items() if not _SPECIAL.fullmatch(key)}
+            text_only = fields.keys() == {"message"}
+            payload = {"textPayload": line["message"]} if text_only else {"jsonPayload": fields}
+            entries.append({"resource": {"type": "cloud_run_revision", "labels": labels}} | payload)
+        return entries
 
     def log_entry(self, entry):
         """Whether the sink took it."""
         (sink,) = self._applied.all("google_logging_project_sink")
-        if taken := _matches(sink["filter"], entry):
+        if taken := matches(sink["filter"], entry):
             stamp = {"logging.googleapis.com/timestamp": "2026-01-01T00:00:00Z"}
-            self._publish(stamp, json.dumps(entry).encode())
+            topic = sink["destination"].removeprefix("pubsub.googleapis.com/")
+            self._publish(topic, stamp, json.dumps(entry).encode())
         return taken
 
     def tick(self):
         (job,) = self._applied.all("google_cloud_scheduler_job")
-        self._publish(job["pubsub_target"][0]["attributes"])
+        (target,) = job["pubsub_target"]
+        self._publish(target["topic_name"], target["attributes"])
 
     def settle(self):
         """Delivers notifications, and the tasks of the next seconds, until there are none."""
@@ -122,19 +135,20 @@ class Platform(ExitStack):
         self._deliver(request.url, token.service_account_email, token.audience, request.body)
 
     def _notify(self):
-        prefixes = [
-            each["object_name_prefix"] for each in self._applied.all("google_storage_notification")
-        ]
         while self._cloud.storage.finalized:
-            if (name := self._cloud.storage.finalized.pop(0)).startswith(tuple(prefixes)):
-                self._publish({"eventType": "OBJECT_FINALIZE", "objectId": name})
+            name = self._cloud.storage.finalized.pop(0)
+            for it in self._applied.all("google_storage_notification"):
+                if name.startswith(it["object_name_prefix"]):
+                    self._publish(it["topic"], {"eventType": "OBJECT_FINALIZE", "objectId": name})
 
-    def _publish(self, attributes, data=b""):
-        subscription = self._applied.named("google_pubsub_subscription", "trigger")[None]
+    def _publish(self, topic, attributes, data=b""):
+        subscriptions = self._applied.all("google_pubsub_subscription")
+        (subscription,) = (each for each in subscriptions if each["topic"] == topic)
         (push,) = subscription["push_config"]
         (token,) = push["oidc_token"]
         sender = token["service_account_email"], token["audience"]
         self._deliver(push["push_endpoint"], *sender, push_body(attributes, data))
+        self.acknowledged.append(subscription["name"])
 
     def _deliver(self, url, account, audience, body):
         function = self._by_url[url]
@@ -143,16 +157,22 @@ class Platform(ExitStack):
         assert self.post(function, body) == 204, self.log_text(function)
 
 
-def _matches(query, entry):
-    """Logging's query language, as far as the sink uses it: lines of alternatives."""
+def matches(query, entry):
+    """Logging's query language, as far as the module uses it: terms, and groups of alternatives."""
+    value = r'"[^"]*"|\w+'
+    term = rf"(NOT )?([\w.]+) (=~?) ({value}|\([^)]*\))"
 
-    def holds(term):
-        negated, path, operator, literal = re.fullmatch(r"(NOT )?(\S+) (=~?) (.+)", term).groups()
-        value, wanted = entry, json.loads(literal)
+    def holds(negated, path, operator, literals):
+        found = entry
         for key in path.split("."):
-            value = value.get(key, {})
-        found = re.search(wanted, str(value)) if operator == "=~" else value == wanted
-        return bool(found) != bool(negated)
+            found = found.get(key, {})
+        wanted = map(json.loads, re.findall(value, literals.replace('" OR "', '" "')))
+        met = any(re.search(it, str(found)) if operator == "=~" else found == it for it in wanted)
+        return met != bool(negated)
 
-    lines = (line.removeprefix("(").removesuffix(")") for line in query.splitlines())
-    return all(any(map(holds, line.split(" OR "))) for line in lines)
+    clause = rf"\({term}(?: OR {term})*\)|{term}"
+    assert not re.sub(rf"{clause}|\bAND\b", "", query).strip(), query
+    return all(
+        any(holds(*each) for each in re.findall(term, group[0]))
+        for group in re.finditer(clause, query)
+    )

@@ -11,11 +11,15 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
+import urllib3
+import yaml
 
 from fabricmap.backends.queue import Message
+from fabricmap.backends.queue.cloud_tasks import CloudTasks, Route
 from fabricmap.pipeline.status import ALARMING
-from tests.functions.gcp.services import push_body
-from tests.functions.gcp.world import SITE, add_node, deployed
+from tests.functions.gcp.first_apply import refusals
+from tests.functions.gcp.services import matches, push_body
+from tests.functions.gcp.world import OPERATOR, READER, SITE, add_node, deployed
 from tests.rigs import wait_for
 from tests.standins.gcp.cloud import PROJECT, TESTER
 from tests.standins.gcp.compute import instance
@@ -54,6 +58,11 @@ def loaded(slurm):
     return dict(re.findall(r"SwitchName=(\S+) Level=0 .*?Nodes=(\S+)", shown))
 
 
+@pytest.mark.fault("D30")
+def test_a_new_project_refuses_nothing_of_the_first_apply(world):
+    assert list(refusals(world.applied.resources)) == []
+
+
 def test_a_deployment_starts_the_first_refresh(world):
     assert world.first.labels == {"gpu-1": "s1", "gpu-2": "s1", "gpu-3": "s2", "gpu-4": "s2"}
     assert world.first.slurm == {"s1": "gpu-[1-2]", "s2": "gpu-[3-4]"}
@@ -75,37 +84,63 @@ def test_a_replaced_instance_with_a_repeated_event_and_a_late_node(world):
     assert world.slurm.reconfigures() == reconfigures + 1
 
 
+def alarm_conditions(world, kind):
+    policies = world.applied.all("google_monitoring_alert_policy")
+    return {
+        policy["display_name"].removeprefix("fabricmap: "): condition["filter"]
+        for policy in policies
+        for condition in policy["conditions"][0][kind]
+    }
+
+
+@pytest.mark.fault("D32")
+def test_events_do_not_hide_that_the_schedule_has_stopped(world):
+    (query,) = alarm_conditions(world, "condition_absent").values()
+
+    def silent():
+        metric = {"type": "pubsub.googleapis.com/subscription/push_request_count"}
+        metric["labels"] = {"response_class": "ack"}
+        resources = [
+            {"type": "pubsub_subscription", "labels": {"subscription_id": name}}
+            for name in world.platform.acknowledged
+        ]
+        return not any(matches(query, {"resource": it, "metric": metric}) for it in resources)
+
+    assert world.platform.acknowledged and silent()
+    world.platform.tick()
+    world.platform.settle()
+    assert not silent()
+
+
+@pytest.mark.fault("D32")
 def test_the_schedule_repairs_drift_and_logs_what_the_alarms_match(world):
     world.kube.call("PATCH", "/api/v1/nodes/gpu-1", {"metadata": {"labels": {LEAF: "wrong"}}})
     world.platform.tick()
     world.platform.settle()
     assert leaves(world.kube)["gpu-1"] == "s1"
 
+    alarms = alarm_conditions(world, "condition_matched_log")
+
+    def logged():
+        return world.platform.log_entries("trigger") + world.platform.log_entries("publish-k8s")
+
+    def raising(alarm):
+        return [entry for entry in logged() if matches(alarms[alarm], entry)]
+
+    assert raising("a step was given up") == raising("a plan is held") == []
     gave_up = Message(step="publish", name="labels", kind="k8s").encode()
     (retries, *_) = (it["retry_config"][0] for it in world.applied.all("google_cloud_tasks_queue"))
     last_try = {"X-CloudTasks-TaskRetryCount": str(retries["max_attempts"] - 1)}
     assert world.platform.post("publish-k8s", gave_up, last_try) == 204
-    lines = world.platform.logs("trigger") + world.platform.logs("publish-k8s")
-
-    def raising(alarm):
-        policy = world.applied.named("google_monitoring_alert_policy", "logged")[alarm]
-        query = policy["conditions"][0]["condition_matched_log"][0]["filter"]
-        terms = re.findall(r'jsonPayload\.(\w+) =~? ("[^"]+"|\d+)', query)
-        return [
-            line
-            for line in lines
-            if all(re.match(want.strip('"'), str(line.get(key))) for key, want in terms)
-        ]
-
     assert len(raising("a step was given up")) == 1
-    assert "pulled" in {line["target"] for line in raising("a target is older than maxAge")}
-    assert "labels" not in {line["target"] for line in raising("a target is older than maxAge")}
-    assert raising("a plan is held") == []
-    alarms = world.applied.named("google_monitoring_alert_policy", "logged")
-    healthy = next(line for line in lines if line.get("stale") == 0)
+
+    stale = {entry["jsonPayload"]["target"] for entry in raising("a target is older than maxAge")}
+    assert "pulled" in stale and "labels" not in stale
+    healthy = next(it for it in logged() if it.get("jsonPayload", {}).get("target") == "labels")
+    assert not any(matches(query, healthy) for query in alarms.values())
     for state in ALARMING:
-        lines = [healthy | {state: 1}]
-        assert healthy[state] == 0 and sum(len(raising(alarm)) for alarm in alarms) == 1, state
+        entry = healthy | {"jsonPayload": healthy["jsonPayload"] | {state: 1}}
+        assert sum(matches(query, entry) for query in alarms.values()) == 1, state
 
 
 @contextmanager
@@ -174,6 +209,40 @@ def test_a_transient_failure_brings_the_task_back(world):
     assert world.platform.post("publish-k8s", task) == 204
 
 
+@pytest.mark.fault("D48")
+@pytest.mark.parametrize("engine", ["k8s", "slurm"])
+def test_a_publisher_that_runs_out_of_time_can_send_to_itself(world, engine, monkeypatch, tmp_path):
+    (service,) = world.applied.functions[f"publish-{engine}"]["service_config"]
+    given, account = service["environment_variables"], service["service_account_email"]
+    for name, value in world.cloud.key_environment(tmp_path, account).items():
+        monkeypatch.setenv(name, value)
+    routes = {name: Route(**it) for name, it in json.loads(given["FABRICMAP_QUEUES"]).items()}
+    message = Message(step="publish", name="labels", kind=engine)
+    CloudTasks(routes, given["FABRICMAP_INVOKER"]).send(message, 0)
+    task = world.cloud.queues[routes[message.function].queue].pop()
+    assert Message.decode(task.http_request.body) == message
+
+
+def test_a_reader_may_call_the_routes_that_change_nothing_and_an_operator_all(world):
+    served = urllib3.request("GET", f"{world.platform.url('api')}/v1/openapi.yaml", timeout=120)
+    routes = yaml.safe_load(served.data)["paths"]
+    reading = {path for path, methods in routes.items() if methods.keys() == {"get"}}
+    reading = reading - {"/healthz"} | {"/v1/lookup", "/v1/openapi.yaml"}
+    granted = {
+        it["member"]: (it["role"], "".join(each["expression"] for each in it["condition"]))
+        for it in world.applied.all("google_cloud_run_v2_service_iam_member")
+        if it["name"] == "fabricmap-api"
+    }
+    policies = [world.applied.outputs[f"{who}_policy"] for who in ("operator", "reader")]
+    assert granted == {
+        member: (policy["role"], policy["condition"] or "")
+        for member, policy in zip((OPERATOR, READER), policies, strict=True)
+    }
+    tests = granted[READER][1].split(" || ")
+    assert set(tests) == {f"request.path == '{path}'" for path in reading} and len(tests) <= 13
+    assert granted[OPERATOR] == ("roles/run.invoker", "")
+
+
 def test_each_account_may_do_what_it_did_and_little_else(world):
     applied, accounts = world.applied, world.applied.outputs["service_accounts"]
     assert [call for call in world.cloud.calls if not applied.allows(*call)] == []
@@ -196,11 +265,6 @@ def test_each_account_may_do_what_it_did_and_little_else(world):
     }
     names = {account: name for name, account in accounts.items()}
     used = {(names.get(account), permission) for account, permission, _ in world.cloud.calls}
-    # A publisher sends only when it runs out of time, and the api deletes only to overwrite.
-    rare = {
-        (name, permission)
-        for name in ("publish-k8s", "publish-slurm")
-        for permission in ("cloudtasks.tasks.create", "iam.serviceAccounts.actAs")
-    }
-    rare |= {("api", "storage.objects.delete"), ("publish-k8s", "container.clusters.connect")}
+    # The api deletes only to overwrite, and only a DNS endpoint asks for `connect`.
+    rare = {("api", "storage.objects.delete"), ("publish-k8s", "container.clusters.connect")}
     assert granted - used <= rare

@@ -16,6 +16,7 @@ from tests.standins.gcp.compute import instance
 CLUSTER = f"projects/{PROJECT}/locations/us-central1/clusters/train"
 SECRET = f"projects/{PROJECT}/secrets/ssh-key"
 SITE = "hall@example.com"
+OPERATOR, READER = "user:operator@example.com", "user:reader@example.com"
 
 
 def configuration(slurm, sshd):
@@ -83,7 +84,9 @@ def deployed(folder):
         slurm = enter(running_slurm(folder / "slurm", "gpu-[1-4]"))
         sshd = enter(running_sshd(folder / "sshd", slurm.env))
         members = {"hall": f"serviceAccount:{SITE}"}
-        applied = Applied(folder, config=configuration(slurm, sshd), site_members=members)
+        callers = {"api_invokers": [OPERATOR], "api_readers": [READER]}
+        config = configuration(slurm, sshd)
+        applied = Applied(folder, config=config, site_members=members, **callers)
         kube = enter(kube_with_token_webhook(folder / "kube", cloud.identify))
         apply_rbac(applied, kube)
         cloud.add_cluster(CLUSTER, kube)

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 
+from tests.infra.applying import Timeline, resources_of
 from tests.infra.workspace import build_environment, copy_repository
 from tests.rigs.terraform import run_tool
 from tests.standins.oci import COMPARTMENT, REGION, TENANCY, ocid
@@ -56,9 +57,19 @@ class Applied:
         state = json.loads(text)
         self.outputs = {name: output["value"] for name, output in state["outputs"].items()}
         self.resources = defaultdict(list)
-        for module in [state["root_module"], *state["root_module"]["child_modules"]]:
-            for resource in module["resources"]:
-                self.resources[resource["type"]].append(resource["values"])
+        self._all = list(resources_of(state["root_module"]))
+        for resource in self._all:
+            self.resources[resource["type"]].append(resource["values"])
+
+    def seconds_between(self, earlier_type, later_type):
+        """The least time that the apply leaves between any resources of the two types."""
+        timeline = Timeline(self._all)
+        return min(
+            timeline.seconds_between(earlier, later)
+            for earlier in self._all
+            for later in self._all
+            if (earlier["type"], later["type"]) == (earlier_type, later_type)
+        )
 
     def _read_builds(self, log):
         built = re.findall(

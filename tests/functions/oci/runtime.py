@@ -6,6 +6,7 @@ import os
 import re
 import socket
 import subprocess
+import sys
 import threading
 import time
 from collections import defaultdict
@@ -18,6 +19,7 @@ from tempfile import TemporaryDirectory
 
 from tests.infra.workspace import python312
 from tests.rigs import wait_for
+from tests.standins.oci import COMPARTMENT, iam
 from tests.standins.oci.storage import NAMESPACE
 
 
@@ -27,10 +29,12 @@ def image_command(applied, function):
     inside = re.search(r"^COPY .* \. (\S+)$", dockerfile, re.M)[1]
     dockerfile = dockerfile.replace(f"={inside}\n", f"={folder}\n")
     program, *arguments = json.loads(re.search(r"^ENTRYPOINT (.*)", dockerfile, re.M)[1])
-    assert program == "python3" and "python:3.12\n" in dockerfile
+    assert "python:3.12\n" in dockerfile
+    # In the base image, `python3` may be the system's: the tests' own 3.11 plays that.
+    program = {"python3.12": python312(), "python3": sys.executable}[program]
     env = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
     env |= dict(re.findall(r"^ENV (\w+)=(.*)", dockerfile, re.M)) | function["config"]
-    return [python312(), "-S", "-B", *arguments], {"cwd": folder, "env": env}
+    return [program, "-S", "-B", *arguments], {"cwd": folder, "env": env}
 
 
 class Container:
@@ -73,6 +77,7 @@ class Platform:
     def __init__(self, applied, cloud):
         self.applied, self.cloud = applied, cloud
         self.later = []
+        self.invoked, self.errors = [], []  # a function's id for each run, and each that failed
         self._log = cloud.folder / "functions.log"
         self._idle, self._all = defaultdict(list), []
         self._lock = threading.Lock()
@@ -100,15 +105,63 @@ class Platform:
         with self._lock:
             idle = self._idle[function["id"]]
             container = idle.pop() if idle else self.start_container(function)
+        self.invoked.append(function["id"])
         longer = detached and function["display_name"] == "wait"
         seconds = function["detached_mode_timeout_in_seconds" if longer else "timeout_in_seconds"]
         try:
             return container.call(body, seconds)
+        except RuntimeError:
+            self.errors.append(function["id"])
+            raise
         finally:
             idle.append(container)
 
     def invoke(self, name, body):
         return self._run(self.applied.function(name), body, False)
+
+    def service_may(self, kind, resource, verb, on, variables):
+        """Whether the policies let one of OCI's own services, as `resource`, do something."""
+        who = {"request.principal.type": kind, "request.principal.id": resource["id"]}
+        asked = (verb, on, COMPARTMENT, who | variables)
+        return any(iam.allows(statement, *asked) for statement in self.cloud.statements)
+
+    def tick(self):
+        """A schedule that no policy lets call its function does nothing."""
+        (schedule,) = self.applied.resources["oci_resource_scheduler_schedule"]
+        function = schedule["resources"][0]["id"]
+        target = {"target.function.id": function}
+        if self.service_may("resourceschedule", schedule, "use", "functions-family", target):
+            self.cloud.start(function, b"")
+
+    def connected(self, kind, lines=None):
+        """The connector's target of this kind, and the lines of the log that reach it."""
+        connectors = self.applied.resources["oci_sch_service_connector"]
+        (connector,) = (each for each in connectors if each["target"][0]["kind"] == kind)
+        (target,) = connector["target"]
+        on = {"notifications": "ons-topics", "monitoring": "metrics"}[kind]
+        namespace = {"target.metrics.namespace": target["metric_namespace"] or ""}
+        assert self.service_may("serviceconnector", connector, "use", on, namespace)
+        patterns = re.findall(r"data\.message = '([^']*)'", connector["tasks"][0]["condition"])
+        lines = self.log().splitlines() if lines is None else lines
+        return target, [line for line in lines if any(fnmatchcase(line, it) for it in patterns)]
+
+    def alarms(self):
+        """The names of those that fire, taking the whole run for one interval."""
+        target, lines = self.connected("monitoring")
+        points = {
+            ("oci_faas", "FunctionInvocationCount"): self.invoked,
+            ("oci_faas", "FunctionResponseCount"): self.errors,
+            (target["metric_namespace"], target["metric"]): [""] * len(lines),
+        }
+        firing = set()
+        for alarm in self.applied.resources["oci_monitoring_alarm"]:
+            query = alarm["query"]
+            ids = re.search(r'resourceId =~? "([^"]*)"', query)
+            found = points[alarm["namespace"], query.partition("[")[0]]
+            present = any(not ids or each in ids[1].split("|") for each in found)
+            if present != (".absent(" in query):
+                firing.add(alarm["display_name"])
+        return firing
 
     def emit(self, event):
         """Returns how many rules it matched."""

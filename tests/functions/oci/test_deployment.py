@@ -6,7 +6,6 @@ The tests share one deployment, and tell one story in their order.
 import json
 import re
 from contextlib import ExitStack
-from fnmatch import fnmatchcase
 from functools import partial
 from types import SimpleNamespace
 
@@ -17,6 +16,7 @@ from fabricmap.backends.queue import Message
 from fabricmap.backends.queue.oci import WAITER_SECONDS
 from fabricmap.backends.store import open_store
 from fabricmap.config import load_config
+from fabricmap.errors import FabricmapError
 from fabricmap.graph.names import label_value
 from fabricmap.pipeline.status import ALARMING
 from fabricmap.service import Pipeline
@@ -92,9 +92,9 @@ def world(tmp_path_factory):
 
 @pytest.fixture
 def api(world, monkeypatch):
-    """Calls the API as `--remote` does, as a user who has only `caller_policy`."""
+    """Calls the API as `--remote` does, as a user who has only `operator_policy`."""
     user = ocid("instance", "workstation")
-    become(world, monkeypatch, user, [world.applied.outputs["caller_policy"]])
+    become(world, monkeypatch, user, [world.applied.outputs["operator_policy"]])
     return partial(remote.call, "oci+" + world.applied.outputs["url"])
 
 
@@ -118,6 +118,21 @@ def block(name):
     return label_value(ocid("computelocalblock", name))
 
 
+@pytest.mark.fault("D40")
+def test_the_log_has_entries_before_a_connector_is_made_on_it(world):
+    refresh, connector = "oci_functions_invoke_function", "oci_sch_service_connector"
+    assert world.applied.seconds_between("oci_logging_log", refresh) >= 0
+    assert world.applied.seconds_between(refresh, connector) >= 120  # a cold start, and ingestion
+
+
+@pytest.mark.fault("D48")
+def test_an_image_has_only_the_parts_of_the_sdk_that_are_used(world):
+    for folder in world.applied.folders.values():
+        assert (folder / "oci/core").is_dir() and not (folder / "oci/database").exists()
+        assert not (folder / "pytest").exists()
+
+
+@pytest.mark.fault("D40")
 def test_the_apply_starts_a_first_refresh(world):
     for name, place in {"gpu1": "i/n/a", "gpu2": "i/n/a", "gpu3": "i/n/b"}.items():
         world.ids[name] = world.cloud.compute.launch(name, place, address=f"10.0.0.{name[-1]}")
@@ -147,28 +162,33 @@ def test_a_replaced_instance_a_doubled_event_and_a_late_node(world):
     assert world.slurm.reconfigures() == 2
 
 
-def test_a_transient_failure_is_delivered_again(world):
+@pytest.mark.fault("D32")
+def test_events_do_not_hide_that_the_schedule_has_stopped(world):
+    assert world.platform.alarms() == {"fabricmap-silent"}
+
+
+@pytest.mark.fault("D32", "D48")
+def test_a_tick_repairs_drift_through_a_transient_failure(world):
     world.kube.call("PATCH", "/api/v1/nodes/gpu1", {"metadata": {"labels": {LEAF: "drifted"}}})
     world.cloud.faults["list_compute_hosts"] = [lambda _: "<html>"]
-    (schedule,) = world.applied.resources["oci_resource_scheduler_schedule"]
-    world.cloud.start(schedule["resources"][0]["id"], b"")
+    world.platform.tick()
     world.platform.settle()
     head = json.loads(world.cloud.storage.buckets["fabricmap"]["v1/sources/gpu/head.json"][0])
     assert "unexpected shape" in world.platform.log() and not head.get("failure")
     assert leaves(world)[0]["gpu1"] == block("a")
     assert world.slurm.reconfigures() == 2
+    assert world.platform.alarms() == set()
 
 
+@pytest.mark.fault("D32")
 def test_the_alert_passes_the_lines_of_stale_targets_only(world):
-    (connector,) = world.applied.resources["oci_sch_service_connector"]
-    patterns = re.findall(r"data\.message = '([^']*)'", connector["tasks"][0]["condition"])
-    lines = [line for line in world.platform.log().splitlines() if "target health" in line]
-    alerts = [line for line in lines if any(fnmatchcase(line, each) for each in patterns)]
+    _, alerts = world.platform.connected("notifications")
     assert {json.loads(line)["target"] for line in alerts} == {"text", "pulled"}  # no site ran yet
-    healthy = next(line for line in lines if line not in alerts)
+    lines = world.platform.log().splitlines()
+    healthy = next(line for line in lines if "target health" in line and line not in alerts)
     for state in ALARMING:
         line = healthy.replace(f'"{state}": 0', f'"{state}": 1')
-        assert any(fnmatchcase(line, each) for each in patterns), state
+        assert world.platform.connected("notifications", [line])[1], state
 
 
 def test_a_site_works_within_its_policy_and_its_head_wakes_a_function(world, api, monkeypatch):
@@ -206,6 +226,21 @@ def test_a_remote_request_is_answered(world, api):
     assert status == 200 and b"Nodes=gpu[2-3]" in text
     assert api("GET", "/v1/absent", {})[0] == 404
     assert api("POST", "/v1/generate", {}, b'{"provider": {"name": "aws"}}')[0] == 400
+
+
+def test_a_reader_sees_the_status_and_changes_nothing(world, monkeypatch):
+    outputs = world.applied.outputs
+    become(world, monkeypatch, ocid("instance", "viewer"), [outputs["reader_policy"]])
+    call = partial(remote.call, "oci+" + outputs["reader_url"])
+    status, text = call("GET", "/v1/status", {})
+    assert status == 200 and b"labels" in text
+    assert call("POST", "/v1/lookup", {}, json.dumps(REQUEST).encode())[0] == 200
+    status, text = call("POST", "/v1/generate", {}, b"{}")
+    assert status == 403 and b"operator_policy" in text
+    assert not any("manage" in each or " use " in each for each in outputs["policies"]["reader"])
+    with pytest.raises(FabricmapError):
+        remote.call("oci+" + outputs["url"], "GET", "/v1/status", {})
+    assert world.cloud.denials.pop()[:2] == ("use", "fn-invocation")
 
 
 def test_a_denied_call_reaches_the_caller_with_the_missing_policy(world, api):
@@ -247,13 +282,33 @@ def test_the_rule_and_the_trigger_agree_on_events(world):
     assert world.applied.function("wait")["detached_mode_timeout_in_seconds"] > WAITER_SECONDS
 
 
+@pytest.mark.fault("D48")
+def test_each_step_may_prune_its_own_records_and_the_bucket_its_old_versions(world, monkeypatch):
+    pruned = {
+        "discover-oci": ["v1/sources/gpu/graphs/0.json.gz", "v1/requests/old/request.json"],
+        "publish-k8s": ["v1/targets/labels/published/0.json.gz", "v1/requests/old/request.json"],
+        "publish-slurm": ["v1/targets/slurm/published/0.json.gz"],
+    }
+    for name, keys in pruned.items():
+        become(world, monkeypatch, world.applied.function(name)["id"], [])
+        for key in keys:
+            world.cloud.storage.put("fabricmap", key, b"{}")
+            open_store(world.applied.outputs["store"]).delete(key)
+            assert key not in world.cloud.storage.buckets["fabricmap"]
+    (lifecycle,) = world.applied.resources["oci_objectstorage_object_lifecycle_policy"]
+    rules = {(rule["target"], rule["action"]) for rule in lifecycle["rules"] if rule["is_enabled"]}
+    assert ("previous-object-versions", "DELETE") in rules
+    service = f"Allow service objectstorage-{REGION} to manage object-family"
+    assert any(each.startswith(service) for each in world.cloud.statements)
+
+
 def test_no_call_was_denied_and_no_statement_is_idle(world):
     assert not world.cloud.denials
     ours = {each for each in world.cloud.statements if "'fnfunc'" in each}
-    # Not met here: a publisher that runs out of time, and one that never answers a request.
+    # Not met here: a publisher that runs out of time.
     for unused in ours - world.cloud.used_statements:
         assert any(world.applied.function(name)["id"] in unused for name in PUBLISHERS), unused
-        assert "OBJECT_DELETE" in unused or world.applied.function("wait")["id"] in unused, unused
+        assert world.applied.function("wait")["id"] in unused, unused
 
 
 def test_logs_are_json_without_secrets_and_no_claim_is_left(world):
@@ -261,3 +316,11 @@ def test_logs_are_json_without_secrets_and_no_claim_is_left(world):
     assert not any("stack" in line for line in lines)
     assert "PRIVATE KEY" not in world.platform.log() and "ST$" not in world.platform.log()
     assert not [key for key in world.cloud.storage.buckets["fabricmap"] if key.startswith("queue/")]
+
+
+@pytest.mark.fault("D32")
+def test_a_trigger_that_fails_raises_the_alarm(world):
+    world.cloud.faults["invoke_function"] = [Fault(404, "NotAuthorizedOrNotFound")] * 20
+    with pytest.raises(RuntimeError, match="502"):
+        world.platform.invoke("trigger", b"")
+    assert world.platform.alarms() == {"fabricmap-dead-letters"}

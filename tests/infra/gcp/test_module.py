@@ -47,8 +47,9 @@ def test_the_examples_are_valid_under_opentofu(module):
         shutil.rmtree(root)
 
 
+@pytest.mark.fault("D31", "D33", "D36")
 def test_the_modules_own_tests(module):
     run_tool("terraform", "init", cwd=module)
     run_tool("terraform", "validate", cwd=module)
     done = run_tool("terraform", "test", cwd=module, env=build_environment())
-    assert "4 passed, 0 failed" in done.stdout
+    assert "5 passed, 0 failed" in done.stdout

@@ -23,7 +23,7 @@ def test_format_and_lint(module):
 
 def test_terraform_test(module):
     run_tool("terraform", "init", cwd=module)
-    assert "6 passed" in run_tool("terraform", "test", cwd=module, env=build_environment()).stdout
+    assert "4 passed" in run_tool("terraform", "test", cwd=module, env=build_environment()).stdout
 
 
 def test_the_examples_are_valid_for_terraform_and_opentofu(module):

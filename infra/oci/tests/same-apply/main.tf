@@ -6,7 +6,7 @@ terraform {
   required_providers {
     oci = {
       source  = "oracle/oci"
-      version = ">= 8.3"
+      version = ">= 8.3, < 10"
     }
     kubernetes = {
       source  = "hashicorp/kubernetes"

@@ -1,0 +1,217 @@
+"""What works on a machine but cannot work in a function, found before it is deployed."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from fabricmap import registry
+from fabricmap.backends.kubernetes.params import ClusterParams
+from fabricmap.backends.secrets import platform_of
+from fabricmap.backends.shell import SshLogin
+from fabricmap.config import Config, Source, Target
+from fabricmap.engines.kubernetes.labels import KubernetesParams
+from fabricmap.engines.kubernetes.levels import LevelsParams
+from fabricmap.inputs.params import Need, Params
+
+
+class Platform(NamedTuple):
+    """The `platform` variable."""
+
+    cloud: str
+    account: str = ""
+    manage_rbac: bool = False
+
+
+class _Cloud(NamedTuple):
+    name: str
+    cluster_key: str
+    cluster_form: str
+    cluster_pattern: str
+    secret_form: str
+    secret_pattern: str
+
+
+_CLOUDS = {
+    "aws": _Cloud(
+        "AWS",
+        "eks",
+        "its name or ARN",
+        r".",
+        "the ARN of a Secrets Manager secret",
+        r"arn:[^:]+:secretsmanager:[^:]+:[0-9]{12}:secret:.",
+    ),
+    "gcp": _Cloud(
+        "Google Cloud",
+        "gke",
+        "projects/P/locations/L/clusters/C",
+        r"projects/[^/]+/locations/[^/]+/clusters/.",
+        "a global Secret Manager secret, projects/PROJECT/secrets/NAME",
+        r"projects/[^/]+/secrets/.",
+    ),
+    "oci": _Cloud(
+        "OCI",
+        "oke",
+        "its OCID",
+        r"ocid1\.cluster\.",
+        "the OCID of a Vault secret",
+        r"ocid1\.vaultsecret\.",
+    ),
+}
+_KUBERNETES_PROVIDER = re.compile(
+    r'^\s*(mock_)?provider\s+"?kubernetes\b|"provider"\s*:.*"kubernetes"', re.M | re.S
+)
+_KUBERNETES_VARIABLES = ("KUBE_HOST", "KUBE_CONFIG_PATH", "KUBE_CONFIG_PATHS")
+
+
+def refusals(config: Config, platform: Platform) -> Iterator[str]:
+    """Each names its place in the configuration, and the remedy."""
+    if config.max_age < config.schedule:
+        yield (
+            "maxAge: it is shorter than schedule, so every target would be stale between two "
+            "refreshes; raise it, or leave it out"
+        )
+    for place, entry in deployed(config):
+        for obstacle in (*_lacks(entry, platform), *_cannot_reach(entry, config, platform)):
+            yield f"{place}: a function {obstacle}, or leave it to a site (runOn)"
+        if isinstance(entry, Target):
+            yield from (f"{place}: {problem}" for problem in _other_label_keys(entry, config))
+    grants_rbac = any(need is Need.RBAC for _, each in deployed(config) for need, _ in each.needs())
+    if grants_rbac and platform.manage_rbac and not _has_kubernetes_provider():
+        yield (
+            "the functions need a role in the cluster, but Terraform has no way to reach it; add a "
+            '`provider "kubernetes"` block for that cluster, or set manage_rbac = false and apply '
+            "the rbac output yourself"
+        )
+
+
+def deployed(config: Config) -> Iterator[tuple[str, Source | Target]]:
+    """What functions run, each with its place in the configuration."""
+    entries: dict[str, Source | Target | None] = {
+        **{f"sources.{name}": source for name, source in config.sources.items()},
+        **{f"targets.{name}": target for name, target in config.targets.items()},
+        "providerParams": config.default_source(),
+        "engineParams": config.default_target(),
+    }
+    return ((place, entry) for place, entry in entries.items() if entry and not entry.run_on)
+
+
+def parts(params: Params) -> Iterator[Params]:
+    yield params
+    for _, value in params:
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, Params):
+                yield from parts(item)
+
+
+def _lacks(entry: Source | Target, platform: Platform) -> Iterator[str]:
+    """Files, programs and devices of a machine."""
+    needs = sorted(set(entry.needs()))
+    kinds = {kind for kind, _ in needs}
+    for kind, value in needs:
+        if kind is Need.READ:
+            yield f"cannot read the file {value}; remove it"
+        if kind is Need.SECRET and not platform_of(value):
+            yield f"cannot read the file {value}; name a secret of the cloud's secret store"
+        if kind is Need.WRITE and Need.HOST not in kinds:
+            yield f"has no lasting disk for {value}; name a controller"
+    found = list(parts(entry.settings))
+    if any(isinstance(part, SshLogin) and not part.key_secret for part in found):
+        yield "has no ssh program; give keySecret"
+    clusters = [part for part in found if isinstance(part, ClusterParams)]
+    if Need.RBAC in kinds and not any(each.eks or each.gke or each.oke for each in clusters):
+        yield f"has no kubeconfig; give cluster.{_CLOUDS[platform.cloud].cluster_key}"
+
+    given = entry.settings.model_dump()
+    if _is_like(entry, "provider", "infiniband") and not given["ssh"]:
+        yield "has no InfiniBand adapter; give ssh, with a host on the fabric"
+    if _is_like(entry, "provider", "oci-imds") and not (given["ssh"] and given["hosts"]):
+        yield "has no pdsh and no sinfo; give hosts and ssh.keySecret"
+    if _is_like(entry, "provider", "nscale") and given["hosts"] and not given["ssh"]:
+        yield "has no pdsh; give ssh.keySecret"
+    accelerator = given.get("accelerator") or {}
+    if accelerator.get("source") == "nvidia-smi" and not any(
+        accelerator[key] for key in ("ssh", "cluster", "input")
+    ):
+        yield "has no pdsh; give accelerator.ssh or accelerator.cluster"
+    if _is_like(entry, "engine", "slurm") and given["reconfigure"] and Need.HOST not in kinds:
+        yield "has no scontrol for reconfigure; name a controller"
+
+
+def _cannot_reach(entry: Source | Target, config: Config, platform: Platform) -> Iterator[str]:
+    """What its own cloud's identity does not open."""
+    cloud, needs = _CLOUDS[platform.cloud], sorted(set(entry.needs()))
+    for kind, value in needs:
+        if kind is Need.SECRET and not re.match(cloud.secret_pattern, value):
+            yield f"on {cloud.name} cannot read the secret {value}; give {cloud.secret_form}"
+    for part in parts(entry.settings):
+        if isinstance(part, ClusterParams) and part.identity != "default":
+            own = getattr(part, cloud.cluster_key) or ""
+            if not re.match(cloud.cluster_pattern, own):
+                yield (
+                    f"on {cloud.name} cannot sign in to the cluster {part.identity}; give "
+                    f"cluster.{cloud.cluster_key} with {cloud.cluster_form}"
+                )
+            elif (arn := re.match(r"arn:[^:]+:eks:[^:]+:(\d+):", own)) and (
+                arn[1] != platform.account
+            ):
+                yield (
+                    f"in the account {platform.account} cannot sign in to the cluster {own}; "
+                    "deploy the module in that cluster's account"
+                )
+    takes_keys = isinstance(entry, Source) and entry.provider_class.Credentials is not None
+    has_keys = isinstance(entry, Source) and takes_keys and entry.credentials
+    for other in sorted({kind.value for kind, _ in needs} & _CLOUDS.keys() - {platform.cloud}):
+        if not has_keys and not (other == "aws" and "AWS_ACCESS_KEY_ID" in config.env):
+            remedy = "give credentials" if takes_keys else "deploy it with that cloud's module"
+            yield f"on {cloud.name} cannot sign in to {_CLOUDS[other].name}; {remedy}"
+
+
+def _is_like(entry: Source | Target, kind: registry.Kind, name: str) -> bool:
+    """Also under another name, such as infiniband-bm."""
+    return isinstance(entry.settings, registry.load(kind, name).Params)
+
+
+def _other_label_keys(target: Target, config: Config) -> Iterator[str]:
+    """A topology whose levels are labels that no node gets leaves every workload pending."""
+    levels = target.settings
+    if not isinstance(levels, LevelsParams):
+        return
+    for name, other in config.targets.items():
+        labels = other.settings
+        if (
+            not isinstance(labels, KubernetesParams)
+            or other.observe_only
+            or labels.cluster.identity != levels.cluster.identity
+        ):
+            continue
+        domain = levels.accelerator_domain_source_label or levels.domain_key
+        present = {*labels.written, labels.accelerator_domain_source_label, *levels.omit_levels}
+        # A label that something else keeps is there whatever the `k8s` target writes.
+        present.add(levels.accelerator_domain_source_label)
+        tiers = levels.fabric_labels or levels.tier_keys[: len(labels.tier_keys)]
+        if absent := [key for key in (*tiers, domain) if key not in present]:
+            yield (
+                f"it uses the label {absent[0]}, which the target {name} does not write; give both "
+                "the same fabricLabels, acceleratorLabel and acceleratorDomainSourceLabel"
+            )
+
+
+def _has_kubernetes_provider() -> bool:
+    """Without one, Terraform plans the roles and then sends them to localhost.
+
+    A module cannot ask how its provider is configured, so this reads the files of the root
+    module, where Terraform runs this program, and of the modules that it calls.
+    """
+    if any(map(os.environ.get, (*_KUBERNETES_VARIABLES, "KUBERNETES_SERVICE_HOST"))):
+        return True
+    manifest = Path(os.environ.get("TF_DATA_DIR", ".terraform"), "modules/modules.json")
+    modules = json.loads(manifest.read_bytes())["Modules"] if manifest.exists() else []
+    files = list(Path().glob("*/*.t*test.hcl"))  # a test's mock counts
+    for folder in {".", *(module["Dir"] for module in modules)}:
+        for pattern in ("*.tf", "*.tf.json", "*.tofu", "*.tofu.json", "*.t*test.hcl"):
+            files += Path(folder).glob(pattern)
+    texts = (file.read_text("utf-8", "replace") for file in files if file.is_file())
+    return any(map(_KUBERNETES_PROVIDER.search, texts))

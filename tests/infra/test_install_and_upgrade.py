@@ -1,0 +1,162 @@
+"""The manual's install snippets as they are printed, and an upgrade from the first release.
+
+One `terraform test` for each cloud does both, since starting the provider takes most of the time.
+"""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from tests.functions.gcp.first_apply import refusals
+from tests.infra.applying import resources_of
+from tests.infra.workspace import build_environment, copy_repository
+from tests.rigs import PROJECT
+from tests.rigs.terraform import run_tool
+from tests.upgrade.release import FIRST_RELEASE
+
+MOCKS = {
+    "gcp": """
+        mock_provider "google" {
+          mock_data "google_project" { defaults = { number = "123456789012" } }
+          mock_resource "google_service_account" {
+            defaults = {
+              name = "projects/demo-project/serviceAccounts/account@project.iam.gserviceaccount.com"
+            }
+          }
+          mock_resource "google_logging_project_sink" {
+            defaults = { writer_identity = "serviceAccount:logging@example.com" }
+          }
+        }""",
+    "oci": """
+        mock_provider "oci" {
+          mock_data "oci_objectstorage_namespace" { defaults = { namespace = "space" } }
+        }""",
+}
+PROVIDERS = {"gcp": {"google": "hashicorp/google"}, "oci": {"oci": "oracle/oci"}}
+RUNS = """
+mock_provider "kubernetes" {}
+run "snippet" { command = plan }
+run "release" {
+  state_key = "deployment"
+  module { source = "./before" }
+}
+run "upgrade" {
+  command   = plan
+  state_key = "deployment"
+  module { source = "./after" }
+}
+"""
+INPUTS = {
+    "gcp": {
+        "project_id": "demo-project",
+        "region": "us-central1",
+        "api_invokers": ["group:hpc@example.com"],
+    },
+    "oci": {
+        "tenancy_id": "ocid1.tenancy.oc1..t",
+        "compartment_id": "ocid1.compartment.oc1..c",
+        "region": "us-ashburn-1",
+        "vcn": {"subnet_ids": ["ocid1.subnet.oc1.iad.s"]},
+    },
+}
+CLUSTERS = {
+    "gcp": {"gke": "projects/demo-project/locations/us-central1/clusters/train"},
+    "oci": {"oke": "ocid1.cluster.oc1.iad.train"},
+}
+# What must outlast an upgrade, and the arguments for which the real provider would replace it.
+# A mocked provider only ever plans an update.
+LASTING = {
+    "gcp": {
+        "google_cloudfunctions2_function": ["project", "location", "name"],
+        "google_cloud_tasks_queue": ["project", "location", "name"],
+        "google_storage_bucket": ["project", "location", "name"],
+        "google_pubsub_subscription": ["project", "name", "topic", "filter"],
+        "google_service_account": ["project", "account_id"],
+        "google_storage_bucket_iam_member": ["bucket", "role", "member", "condition"],
+    },
+    "oci": {
+        "oci_functions_function": ["application_id", "display_name"],
+        "oci_functions_application": ["display_name", "subnet_ids", "shape"],
+        "oci_objectstorage_bucket": ["namespace", "name"],
+    },
+}
+
+
+def deployment(cloud, repository):
+    labels = {"source": "gpu", "engine": "k8s", "params": {"cluster": CLUSTERS[cloud]}}
+    pulled = {"source": "gpu", "engine": "slurm", "runOn": "hall"}
+    config = {"sources": {"gpu": {"provider": cloud}}, "targets": {"a": labels, "b": pulled}}
+    package = {"gcp": "main.tf", "oci": "registry.example/any:1"}[cloud]  # so that none is built
+    functions = ("api", "trigger", f"discover-{cloud}", "publish-k8s")
+    module = INPUTS[cloud] | {"config": config, "packages": dict.fromkeys(functions, package)}
+    if cloud == "gcp":
+        module["site_members"] = {"hall": "serviceAccount:hall@example.com"}
+    sources = PROVIDERS[cloud] | {"kubernetes": "hashicorp/kubernetes"}
+    return {
+        "terraform": {"required_providers": {name: {"source": it} for name, it in sources.items()}},
+        "module": {"fabricmap": module | {"source": f"../{repository}/infra/{cloud}"}},
+        "output": {"url": {"value": "${module.fabricmap.url}"}},
+    }
+
+
+@pytest.fixture(scope="module", params=["gcp", "oci"])
+def plans(request, tmp_path_factory):
+    """The cloud, each run's plan or state, and the snippet."""
+    cloud, root = request.param, tmp_path_factory.mktemp(f"install-{request.param}")
+    page = (PROJECT / f"docs/platforms/{cloud}.md").read_text()
+    (snippet,) = re.findall(r"```hcl\n(.*?)```", page, re.S)
+    (root / "main.tf").write_text(snippet)
+    copy_repository(root / "fabricmap")
+    (root / "release").mkdir()
+    subprocess.run(["git", "archive", "-o", root / "tar", FIRST_RELEASE], cwd=PROJECT, check=True)
+    subprocess.run(
+        ["tar", "-xf", root / "tar", "--exclude=tests"], cwd=root / "release", check=True
+    )
+    for folder, repository in {"before": "release", "after": "fabricmap"}.items():
+        (root / folder).mkdir()
+        (root / folder / "main.tf.json").write_text(json.dumps(deployment(cloud, repository)))
+    (root / "main.tftest.hcl").write_text(MOCKS[cloud] + RUNS)
+    run_tool("terraform", "init", cwd=root)
+    test = ("test", "-verbose", "-json")
+    done = run_tool("terraform", *test, cwd=root, env=build_environment(), check=False)
+    lines = done.stdout.splitlines()
+    assert done.returncode == 0, [line[:1500] for line in lines if '"diagnostic"' in line]
+    by_run = {
+        line["@testrun"]: line[line["type"]] | {"provider_schemas": None}
+        for line in map(json.loads, lines)
+        if line["type"] in ("test_plan", "test_state")
+    }
+    return cloud, by_run, snippet
+
+
+def test_the_install_snippet_is_complete(plans):
+    cloud, by_run, snippet = plans
+    planned = {each["type"] for each in by_run["snippet"]["resource_changes"]}
+    assert planned >= {*LASTING[cloud], "kubernetes_cluster_role_binding_v1"}
+    # A mock would stand in for one that is missing.
+    for provider in (*PROVIDERS[cloud], "kubernetes"):
+        assert f'provider "{provider}" {{' in snippet
+
+
+@pytest.mark.fault("D30")
+def test_an_upgrade_replaces_no_function_url_queue_or_bucket(plans):
+    cloud, by_run, _ = plans
+    kept = set()
+    for resource in by_run["upgrade"]["resource_changes"]:
+        change, address = resource["change"], resource["address"]
+        if change["before"] and resource["type"] in LASTING[cloud]:
+            assert "delete" not in change["actions"], address
+            for argument in LASTING[cloud][resource["type"]]:
+                assert change["after"][argument] == change["before"][argument], (address, argument)
+            kept.add(resource["type"])
+    assert kept == LASTING[cloud].keys()
+    assert by_run["upgrade"]["output_changes"]["url"]["actions"] == ["no-op"]
+
+
+@pytest.mark.parametrize("plans", ["gcp"], indirect=True)
+def test_googles_stand_in_refuses_the_first_release_in_each_of_its_ways(plans):
+    refused = " ".join(refusals(list(resources_of(plans[1]["release"]["root_module"]))))
+    for cause in ("the role", "the service account", "service agent", "build failed", "409"):
+        assert cause in refused
