@@ -46,13 +46,13 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else plural}"
 
 
-def _order(runtime: Runtime, name: str) -> Override:
+def _override(runtime: Runtime, name: str) -> Override:
     target = runtime.config.targets[name]
     return starting_point(runtime, name, target, runtime.records.state(name)).override
 
 
 def tell_pin(runtime: Runtime, name: str) -> None:
-    if pin := _order(runtime, name).pin:
+    if pin := _override(runtime, name).pin:
         until = "until `fabricmap rollback --release`"
         terminal.tell(f"{name} is pinned to graph {pin.version.seq} {until}")
 
@@ -89,7 +89,7 @@ class Outcomes:
             outcome = publish_now(runtime, name)
         tell_pin(runtime, name)
         if outcome is None:
-            suspended = _order(runtime, name).suspended
+            suspended = _override(runtime, name).suspended
             until = "suspended until `fabricmap unpublish --release`"
             self.note(name, until if suspended else "its source has no graph yet")
             return

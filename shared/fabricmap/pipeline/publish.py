@@ -160,9 +160,8 @@ class _Step:
 
     def end(self, failure: Failure | None) -> None:
         state = self.lease.record
-        covered_before = min(
-            state.covered, self.runtime.clock()
-        )  # the clock may have been set back
+        # The clock may have been set back.
+        covered_before = min(state.covered, self.runtime.clock())
         self.changes |= {
             "source": self.target.source,
             "engine": self.target.engine,

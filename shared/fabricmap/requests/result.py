@@ -39,9 +39,8 @@ def _target_result(runtime: Runtime, name: str, source: str, due: float) -> Resu
     if configured := runtime.config.targets.get(name):
         state, override = own_records(state, override, runtime.config, configured)
     if state.covered < due:
-        spec = records.read(
-            target_key(name, "spec"), RequestedTarget
-        )  # a later request may have won
+        # A later request may have won.
+        spec = records.read(target_key(name, "spec"), RequestedTarget)
         for each in dict.fromkeys((source, spec.target.source if spec else source)):
             if (failure := records.head(each).failure) and failure.at >= due:
                 return Result(failure.kind, failure.message)

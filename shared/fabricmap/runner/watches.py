@@ -1,4 +1,4 @@
-"""Follows nodes and pods, and asks the pipeline to look when something that matters changes."""
+"""Follows nodes and pods, and asks for a refresh when something that matters changes."""
 
 import logging
 import random

@@ -1,4 +1,4 @@
-"""At-least-once delivery after a delay. A message only says where to look."""
+"""At-least-once delivery after a delay. A message only names a step and its subject."""
 
 from typing import Literal, Protocol
 
