@@ -11,6 +11,7 @@ from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding, Graph
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.reach import KnownFabric
+from fabricmap.graph.tiers import pad_bottom, trim_top
 from fabricmap.inputs.documents import parse_yaml
 from fabricmap.inputs.params import Params
 from fabricmap.inputs.text import read_text
@@ -50,7 +51,9 @@ def _read_source(
         graph = provider.narrow(graph, scope)
     if not graph.has_topology:
         graph = _judge_blank(graph, source)
-    return _trim(graph, params.trim_tiers) if params.trim_tiers else graph
+    if params.trim_tiers:
+        graph = trim_top(graph, params.trim_tiers)
+    return pad_bottom(graph, params.depth) if params.depth else graph
 
 
 def _judge_blank(graph: Graph, source: Source) -> Graph:
@@ -90,13 +93,6 @@ def refuse_lost_topology(found: Graph, previous: Graph) -> None:
 
 def _causes(graph: Graph) -> str:
     return "".join(f"\n{each.message}" for each in graph.findings[:5] if each.kind != _BLANK)
-
-
-def _trim(graph: Graph, tiers: int) -> Graph:
-    """Drops the switches that are among the top `tiers`, but never a node's own leaf."""
-    paths = {each.path: each.path[:-tiers] or each.path[:1] for each in graph.instances}
-    instances = tuple(each._replace(path=paths[each.path]) for each in graph.instances)
-    return replace(graph, instances=instances)
 
 
 def _stored_credentials(source: Source) -> Params | None:

@@ -25,6 +25,14 @@ class ProviderParams(Params):
     trim_tiers: int = Field(
         0, ge=0, le=MAX_TIERS, description="Drop this many top tiers; a node keeps its leaf."
     )
+    depth: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_TIERS,
+        description="The number of switch tiers that every node should have, after `trimTiers`. "
+        "A shorter path is padded below its leaf, so that a switch has the same tier for every "
+        "instance type.",
+    )
     accelerator: AcceleratorParams | None = Field(
         None, description="Take accelerator domains from here, in place of the provider's own."
     )
@@ -63,7 +71,7 @@ P = TypeVar("P", bound=ProviderParams)
 class Provider(ABC, Generic[P]):
     """Its module must import with no SDK installed. The pipeline does the rest:
 
-    it reads `input`, narrows to a request's nodes, trims tiers and adds accelerator domains.
+    it reads `input`, narrows to a request's nodes, trims and pads tiers, and adds accelerator domains.
     """
 
     Params: ClassVar[type[ProviderParams]] = ProviderParams

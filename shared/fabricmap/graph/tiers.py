@@ -1,0 +1,47 @@
+"""Changes how many tiers the paths of a graph have."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from fabricmap.graph.model import Finding, Graph
+
+Path = tuple[str, ...]
+
+
+def trim_top(graph: Graph, tiers: int) -> Graph:
+    """Drops the switches that are among the top `tiers`, but never a node's own leaf."""
+    return _with_paths(graph, lambda path: path[:-tiers] or path[:1])
+
+
+def pad_bottom(graph: Graph, depth: int) -> Graph:
+    """Puts units below the leaf of each shorter path, so that a switch has one tier."""
+    names = dict(graph.switch_names)
+
+    def unit(leaf: str, tier: int) -> str:
+        suffix = f"-pad{tier}"
+        while leaf + suffix in graph.parents:  # a real switch has that id
+            suffix += "x"
+        if leaf in names:
+            names[leaf + suffix] = names[leaf] + suffix
+        return leaf + suffix
+
+    def padded(path: Path) -> Path:
+        return path and (*(unit(path[0], tier) for tier in range(depth - len(path))), *path)
+
+    result = replace(_with_paths(graph, padded), switch_names=names)
+    deeper = [each for each in graph.instances if len(each.path) > depth]
+    if not deeper:
+        return result
+    deepest = max(len(each.path) for each in deeper)
+    problem = (
+        f"the source has `depth: {depth}`, but some nodes have more switch tiers, so their tiers "
+        f"do not line up with the others'; set `depth: {deepest}` to fit these nodes"
+    )
+    finding = Finding.about("too-deep", problem, map(graph.node_name, deeper))
+    return replace(result, findings=(*graph.findings, finding))
+
+
+def _with_paths(graph: Graph, change: Callable[[Path], Path]) -> Graph:
+    paths = {path: change(path) for path in {each.path for each in graph.instances}}
+    instances = tuple(each._replace(path=paths[each.path]) for each in graph.instances)
+    return replace(graph, instances=instances)
