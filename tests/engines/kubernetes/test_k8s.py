@@ -237,7 +237,7 @@ def test_render_needs_no_cluster():
         ({"acceleratorLabel": HOST}, "two meanings"),
         ({"acceleratorDomainSourceLabel": DOMAIN}, "two meanings"),
         ({"acceleratorLabel": "x", "acceleratorDomainSourceLabel": "y"}, "not both"),
-        ({"nodeSelector": {TIER0: "l1"}}, "cannot be in nodeSelector"),
+        ({"nodeSelector": {TIER0: "l1"}}, "remove it from nodeSelector"),
         ({"nodeSelector": {"gpu": True}}, "put it in quotes"),
         ({"nodeSelector": {"a": "b,c!=d"}}, "should be a label value"),
         ({"statusConfigMap": "status"}, "NAMESPACE/NAME"),

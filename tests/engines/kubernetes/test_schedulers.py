@@ -160,7 +160,8 @@ def test_one_node_without_nvlink_does_not_take_the_level_from_all(kube):
     label(kube, mixed)
     result = target.apply(mixed)
     assert "4 of 5" in result.hold and levels(kube, "kueue") == LEVELS
-    excluded = {each.message.split()[-2]: each.nodes for each in result.plan.findings}
+    found = [each for each in result.plan.findings if each.kind == "excluded"]
+    excluded = {each.message.split()[-2]: each.nodes for each in found}
     assert excluded == {f"{TIER1}:": ("cpu",), f"{DOMAIN}:": ("e",)}
     target.apply(mixed, force=True)
     assert levels(kube, "kueue") == [TIER1, TIER0, HOST]

@@ -1,5 +1,6 @@
 """The `grove` engine: a ClusterTopologyBinding for Grove."""
 
+import re
 from itertools import count
 from typing import Self
 
@@ -24,8 +25,8 @@ _TIER_DOMAINS = ("leaf", "spine", "core")
 
 
 class SchedulerBinding(Params):
-    scheduler_name: ObjectName = Field(description="Such as `kai-scheduler`.")
-    topology_reference: ObjectName = Field(description="Name of that scheduler's topology.")
+    scheduler_name: ObjectName = Field(description="The scheduler's name, such as `kai-scheduler`.")
+    topology_reference: ObjectName = Field(description="Name of that scheduler's topology object.")
 
 
 class GroveParams(LevelsParams):
@@ -33,17 +34,21 @@ class GroveParams(LevelsParams):
     referrers = (Referrer(POD_CLIQUE_SETS, "topologyName"),)
 
     # Grove makes a KAI Topology of the same name, which must not meet the `kai` engine's.
-    name: ObjectName = Field("fabricmap-grove", description="Name of the binding.")
+    name: ObjectName = Field("fabricmap-grove", description="Name of the ClusterTopologyBinding.")
     scheduler_topology_bindings: list[SchedulerBinding] = Field(
         default_factory=list,
-        description="Schedulers' topologies that exist already. Without any, Grove makes its own.",
+        description="Existing topology objects for Grove to use, such as a `kai` target's. By "
+        "default Grove creates its own.",
     )
 
     @model_validator(mode="after")
     def _keys_fit(self) -> Self:
-        for key in (*self.tier_keys, self.domain_key, self.accelerator_domain_source_label or ""):
+        for key in self.levels or self.candidate_keys:
             if len(key) > _LONGEST_KEY and key not in self.omit_levels:
-                raise ValueError(f"{key} is over Grove's limit of {_LONGEST_KEY} characters")
+                raise ValueError(
+                    f"the label key {key} is over Grove's limit of {_LONGEST_KEY} characters; "
+                    "use a shorter one"
+                )
         return self
 
 
@@ -65,11 +70,19 @@ class GroveEngine(LevelsEngine[GroveParams]):
 
     def why_frozen(self, state: LevelsState) -> str:
         if users := state.users.get(self.params.name):
-            return f"the scheduler's topology would have to be made anew under {some_of(users)}"
+            return (
+                "Grove would delete and recreate the scheduler's topology while it is used by "
+                + some_of(users)
+            )
         return ""
 
     def _domain_name(self, key: str) -> str:
         if key in self.params.tier_keys:
             tier = self.params.tier_keys.index(key)
             return _TIER_DOMAINS[tier] if tier < len(_TIER_DOMAINS) else f"tier-{tier}"
-        return {HOSTNAME_LABEL: "host", SUBDOMAIN_KEY: "nvlink-sub"}.get(key, "nvlink")
+        if key in (self.params.domain_key, self.params.accelerator_domain_source_label):
+            return "nvlink"
+        # Another's label, from `levels`: `topology.kubernetes.io/zone` is the domain `zone`.
+        words = re.sub(r"[^a-z0-9]+", "-", key.rpartition("/")[2].lower())
+        own = words.lstrip("-0123456789")[:60] or "level"
+        return {HOSTNAME_LABEL: "host", SUBDOMAIN_KEY: "nvlink-sub"}.get(key, own)

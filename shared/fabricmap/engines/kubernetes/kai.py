@@ -33,6 +33,9 @@ class KaiEngine(LevelsEngine[KaiParams]):
                 paths[".".join(path)].setdefault(path, []).append(node)
             for joined, nodes_of in sorted(paths.items()):
                 if len(nodes_of) > 1:
-                    problem = f"KAI will take {len(nodes_of)} units for one, named {joined}"
+                    problem = (
+                        f"KAI joins label values with dots, so it will mistake {len(nodes_of)} "
+                        f"separate groups for one, named {joined}; their nodes are"
+                    )
                     nodes = (node for nodes in nodes_of.values() for node in nodes)
                     yield Finding.about("level", problem, nodes)

@@ -1,17 +1,13 @@
 """The `k8s` engine: each node's place as labels."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from fabricmap.engines.kubernetes.grove import GroveEngine, GroveParams
-from fabricmap.engines.kubernetes.kai import KaiEngine, KaiParams
-from fabricmap.engines.kubernetes.kueue import KueueEngine, KueueParams
-from fabricmap.engines.kubernetes.levels import LevelsEngine, LevelsParams, find_users, some_of
+from fabricmap.engines.kubernetes.dependents import find_dependents
 from fabricmap.engines.kubernetes.nodes import (
     DOMAIN_KEY,
     SUBDOMAIN_KEY,
@@ -20,46 +16,23 @@ from fabricmap.engines.kubernetes.nodes import (
     LabelParams,
     Labels,
 )
-from fabricmap.plugin import Graph, Grouping, Needs, Output
+from fabricmap.plugin import Finding, Graph, Grouping, Needs, Output
 from fabricmap.plugin.kubernetes import (
     DOMAINS,
     NODES,
     SWITCHES,
-    Cluster,
-    Forbidden,
     LabelKey,
     NodeState,
-    NotServed,
     Write,
     WritePlan,
     WritingEngine,
     change_of,
     describe_place,
-    is_object_name,
     merge_patch,
     place,
     read_nodes,
     selector_text,
 )
-
-_KINDS: dict[type[LevelsEngine[Any]], type[LevelsParams]] = {
-    KueueEngine: KueueParams,
-    KaiEngine: KaiParams,
-    GroveEngine: GroveParams,
-}
-
-
-def find_dependents(cluster: Cluster, keys: Collection[str]) -> Iterator[str]:
-    """Ours or not. It reads with the permissions of that kind's own engine, where they exist."""
-    for engine, params in _KINDS.items():
-        for version in (params.resource.version, *engine.older_versions):
-            resource = params.resource._replace(version=version)
-            with suppress(NotServed, Forbidden):
-                users = find_users(cluster, params.referrers, resource)
-                for name in sorted(filter(is_object_name, users)):
-                    if any(key in keys for key in engine.keys_of(cluster.get(resource, name))):
-                        yield f"{resource.kind} {name} (used by {some_of(users[name])})"
-
 
 # Topograph's keys before v1.0. Other programs use the same prefix, so it is not ours as a whole.
 _OLD = "network.topology.nvidia.com/"
@@ -74,14 +47,17 @@ _TOPOGRAPH_ROLES = {
 class KubernetesParams(LabelParams):
     keep_labels: list[LabelKey] = Field(
         default_factory=list,
-        description="Former topology labels, Topograph's or ours, to leave as they are "
-        "while workloads still use them.",
+        description="Old topology label keys, from Topograph or an earlier configuration, that "
+        "stay on the nodes because workloads still use them. Otherwise they are removed.",
     )
 
     @model_validator(mode="after")
     def _reads_nothing_it_writes(self) -> Self:
         if both := sorted(self.written.keys() & {*self.keep_labels, *self.node_selector}):
-            raise ValueError(f"{both[0]} is written, so it cannot be in nodeSelector or keepLabels")
+            raise ValueError(
+                f"this target writes the label {both[0]}; remove it from nodeSelector and "
+                "keepLabels"
+            )
         return self
 
     @property
@@ -103,7 +79,8 @@ class LabelState(NodeState):
     roles: Mapping[str, str] = field(default_factory=dict)  # of every key that is ours
     kept: Mapping[str, str] = field(default_factory=dict)  # ours again once `keepLabels` lets go
     deselected: Mapping[str, ClusterNode] = field(default_factory=dict)  # that we once labelled
-    dependents: tuple[str, ...] = ()  # objects that need our labels; read only for a withdrawal
+    # Objects in use, each with the keys that it needs and that would otherwise be removed.
+    dependents: Mapping[str, list[str]] = field(default_factory=dict)
 
     def ours(self, labels: Labels) -> dict[str, str]:
         return {key: value for key, value in labels.items() if key in self.roles}
@@ -143,16 +120,21 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
             }
         nodes = tuple(each.node for each in selected.values())
         kept = {key: known[key] for key in params.keep_labels if key in owned.get("keys", {})}
+        retired = {key for each in selected.values() for key in self._retired(each.labels, roles)}
         return LabelState(
-            nodes=nodes, selected=selected, roles=roles, kept=kept, deselected=deselected
+            nodes=nodes,
+            selected=selected,
+            roles=roles,
+            kept=kept,
+            deselected=deselected,
+            dependents=find_dependents(self.cluster, retired),
         )
 
     def observe_for_withdrawal(self, owned: Mapping[str, Any]) -> LabelState:
         state = self.observe(owned)
         nodes = (*state.selected.values(), *state.deselected.values())
         keys = {key for node in nodes for key in state.ours(node.labels)}
-        found = find_dependents(self.cluster, keys) if keys else ()
-        return replace(state, dependents=tuple(dict.fromkeys(found)))
+        return replace(state, dependents=find_dependents(self.cluster, keys))
 
     def render(self, graph: Graph, state: LabelState) -> LabelOutput:
         placed, unplaced = place(graph, state)
@@ -160,6 +142,11 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
             name: self.params.labels_for(instance, state.labels(name))
             for name, instance in placed.items()
         }
+        if needed := {key for keys in state.dependents.values() for key in keys}:
+            for name in placed:
+                present = state.labels(name)
+                staying = needed & self._retired(present, state.roles)
+                labels[name] = {**labels[name], **{key: present[key] for key in sorted(staying)}}
         for name, node in (*state.selected.items(), *state.deselected.items()):
             not_requested = graph.requested and name not in placed and name not in unplaced
             if not_requested or name in state.held:
@@ -170,6 +157,22 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         return LabelOutput(text=text, placed=placed, unplaced=unplaced, labels=labels)
 
     def plan(self, output: LabelOutput, state: LabelState) -> WritePlan:
+        plan = self._plan_labels(output, state)
+        if not state.dependents:
+            return plan
+        needed = sorted({key for keys in state.dependents.values() for key in keys})
+        why = (
+            f"this target no longer writes {', '.join(needed)}, but the labels stay, because they "
+            f"are levels of {' and '.join(state.dependents)}. New nodes do not get them, so they "
+            "take no such workload. Give that topology the new keys, or move its users to "
+            "another, or undo the change of label keys"
+        )
+        # The new keys are written first: a topology cannot move to labels that no node has.
+        if plan.changes:
+            return replace(plan, findings=(*plan.findings, Finding("in-use", why)))
+        return replace(plan, hold=why)
+
+    def _plan_labels(self, output: LabelOutput, state: LabelState) -> WritePlan:
         changes, writes, labelled = [], [], []
         keys = set(self.params.written)
         for name, node in sorted((*state.selected.items(), *state.deselected.items())):
@@ -193,15 +196,21 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         return WritePlan(changes=tuple(changes), groupings=groupings, owned=owned, stages=(writes,))
 
     def withdraw(self, state: LabelState) -> WritePlan:
-        plan = self.plan(LabelOutput(text="", labels={}), state)
+        plan = self._plan_labels(LabelOutput(text="", labels={}), state)
         if not state.dependents:
             return plan
         hold = (
-            f"the labels stay, because without them no workload could be placed by "
-            f"{' or '.join(state.dependents)}; delete those users or move them to another "
-            "topology, then run `fabricmap unpublish` again"
+            f"the labels stay, because they are levels of {' and '.join(state.dependents)}, "
+            "which could place no workload without them; delete those users or move them to "
+            "another topology, then run `fabricmap unpublish` again"
         )
         return replace(plan, hold=hold)
+
+    def _retired(self, labels: Labels, roles: Mapping[str, str]) -> set[str]:
+        """Our keys on a node that today's parameters would not write, wherever the node is."""
+        params = self.params
+        accelerator = () if params.own_domain(labels) else (params.domain_key, SUBDOMAIN_KEY)
+        return (labels.keys() & roles.keys()).difference(params.tier_keys, accelerator)
 
     def _groupings(self, output: LabelOutput, state: LabelState) -> dict[str, Grouping]:
         def closest(labels: Labels, role: str) -> str:

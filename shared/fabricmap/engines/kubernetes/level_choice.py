@@ -1,7 +1,7 @@
 """Chooses the labels that can serve as levels: on every node, and each inside the one before."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -38,6 +38,22 @@ def choose_levels(
     return Choice(keys, chooser.findings)
 
 
+def check_nesting(
+    labels: Mapping[str, Labels], params: LabelParams, keys: Sequence[str]
+) -> Iterator[Finding]:
+    """For levels that the operator chose. Every node in `labels` has all of them."""
+    chooser = _Chooser(labels, ())
+    domains = (params.accelerator_domain_source_label, params.domain_key)
+    chooser.domain = next((key for key in keys if key in domains), params.domain_key)
+    for outer, inner in pairwise(keys):
+        if torn := chooser.split(outer, inner):
+            problem = (
+                f"nodes with the same {inner} have different values of {outer}, so the scheduler "
+                "will treat them as separate groups; reorder `levels` or drop one of the two"
+            )
+            yield Finding.about("level", problem, torn)
+
+
 class _Chooser:
     def __init__(self, labels: Mapping[str, Labels], omit: Collection[str]) -> None:
         self._labels = labels
@@ -50,7 +66,7 @@ class _Chooser:
             return False
         lacking = [node for node, pairs in self._labels.items() if key not in pairs]
         if lacking:
-            self.leave_out(key, "it would exclude the nodes that lack it", lacking)
+            self.leave_out(key, "these nodes lack it and would be left out", lacking)
         return not lacking
 
     def split(self, outer: str, inner: str) -> list[str]:
@@ -70,7 +86,7 @@ class _Chooser:
             elif not self.split(self.domain, tier):
                 below.append(tier)
             else:
-                remedy = f"add {self.domain} to omitLevels to have it instead"
+                remedy = f"to have it in place of the domain, add {self.domain} to omitLevels"
                 self.leave_out(tier, f"it would split accelerator domains ({remedy})", torn)
         return [*above, self.domain, *below]
 
@@ -79,7 +95,7 @@ class _Chooser:
             if torn := self.split(key, SUBDOMAIN_KEY):
                 if not self.split(SUBDOMAIN_KEY, key):
                     return [*keys[:depth], SUBDOMAIN_KEY, *keys[depth:]]
-                self.leave_out(SUBDOMAIN_KEY, f"it cuts across {key}", torn)
+                self.leave_out(SUBDOMAIN_KEY, f"its groups overlap those of {key}", torn)
                 return keys
         return [*keys, SUBDOMAIN_KEY]
 
@@ -91,4 +107,4 @@ class _Chooser:
 
     def _unit(self, pairs: Labels, key: str) -> object:
         # A sub-domain's name need be unique only within its domain.
-        return (pairs[self.domain], pairs[key]) if key == SUBDOMAIN_KEY else pairs[key]
+        return (pairs.get(self.domain), pairs[key]) if key == SUBDOMAIN_KEY else pairs[key]

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import yaml
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from fabricmap.engines.kubernetes.level_choice import choose_levels
+from fabricmap.engines.kubernetes.level_choice import MAX_LEVELS, check_nesting, choose_levels
 from fabricmap.engines.kubernetes.nodes import SUBDOMAIN_KEY, LabelParams, Labels
 from fabricmap.plugin import BadInput, Change, Finding, Graph, Instance, Needs, Output
 from fabricmap.plugin.hosts import abbreviate
@@ -50,17 +52,63 @@ class LevelsParams(LabelParams):
     referrers: ClassVar[Sequence[Referrer]]
 
     name: ObjectName = Field("fabricmap", description="Name of the topology object.")
-    omit_levels: list[LabelKey] = Field(
-        default_factory=list, description="Labels to leave out, though they could be levels."
+    levels: list[LabelKey] | None = Field(
+        None,
+        description="The node label keys to use as levels, widest first, even while no node "
+        "exists. `kubernetes.io/hostname` is added as the last. By default the levels are worked "
+        "out from the nodes, so set this on a cluster that autoscales.",
     )
-    adopt: bool = Field(False, description="Take over an object of this name that is not ours.")
+    omit_levels: list[LabelKey] = Field(
+        default_factory=list,
+        description="Label keys to leave out when the levels are worked out from the nodes.",
+    )
+    adopt: bool = Field(
+        False, description="Take over an object of this name that fabricmap did not create."
+    )
+
+    @field_validator("levels")
+    @classmethod
+    def _can_be_levels(cls, keys: list[str]) -> list[str]:
+        if keys[-1:] == [HOSTNAME_LABEL]:
+            keys = keys[:-1]
+        if HOSTNAME_LABEL in keys:
+            raise ValueError(f"{HOSTNAME_LABEL} can only be the last level; list the widest first")
+        if not 0 < len(keys) <= MAX_LEVELS:
+            raise ValueError(f"give 1 to {MAX_LEVELS} label keys besides {HOSTNAME_LABEL}")
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise ValueError(f"{repeated[0]} is listed twice")
+        return keys
 
     @field_validator("omit_levels")
     @classmethod
     def _host_stays(cls, keys: list[str]) -> list[str]:
         if HOSTNAME_LABEL in keys:
-            raise ValueError(f"{HOSTNAME_LABEL} is always the last level")
+            raise ValueError(f"{HOSTNAME_LABEL} is always the last level, and cannot be left out")
         return keys
+
+    @model_validator(mode="after")
+    def _levels_fit_the_tiers(self) -> Self:
+        if self.levels and self.omit_levels:
+            raise ValueError("give levels or omitLevels, not both")
+        tiers = [self.tier_keys.index(key) for key in self.levels or () if key in self.tier_keys]
+        for outer, inner in pairwise(tiers):
+            if outer < inner:
+                raise ValueError(
+                    f"levels go from the widest to the narrowest, so put {self.tier_keys[inner]} "
+                    f"before {self.tier_keys[outer]}"
+                )
+        return self
+
+    @property
+    def topology_keys(self) -> set[str]:
+        """The labels that a `k8s` target with these parameters writes."""
+        return {*self.tier_keys, self.domain_key, SUBDOMAIN_KEY}
+
+    @property
+    def candidate_keys(self) -> list[str]:
+        """Every label that may be a level."""
+        named = (self.accelerator_domain_source_label, *(self.levels or ()), HOSTNAME_LABEL)
+        return sorted(self.topology_keys.union(filter(None, named)))
 
     def destination(self) -> str:
         return f"{self.resource.full_name} {self.name} of cluster {self.cluster.identity}"
@@ -87,6 +135,7 @@ class LevelsState(NodeState):
 @dataclass(frozen=True, kw_only=True)
 class LevelsOutput(Output):
     manifest: Object | None  # None: no level is known
+    labels: Mapping[str, Labels]  # of each placed node, once a `k8s` target has labelled it
 
 
 def find_users(
@@ -118,11 +167,13 @@ def plan_removal(resource: Resource, state: LevelsState, keep: str = "") -> Writ
             continue
         names.append(name)
         if users := state.users.get(name):
-            in_use.append(f"{resource.kind} {name} stays while it is used by {some_of(users)}")
+            what = f"{resource.kind} {name}"
+            in_use.append(f"{what} is not deleted, because it is used by {some_of(users)}")
         else:
             writes.append(Write("delete", resource, name, uid=item["metadata"]["uid"]))
             changes.append(Change("remove", resource.kind, name))
-    hold = "; ".join([*in_use, "delete those, or move them to another topology"]) if in_use else ""
+    remedy = "delete those users, or move them to another topology"
+    hold = "; ".join([*in_use, remedy]) if in_use else ""
     return WritePlan(changes=tuple(changes), owned={"names": names}, hold=hold, stages=(writes,))
 
 
@@ -137,14 +188,18 @@ def _texts_at(field: str, value: object) -> Iterator[str]:
 
 P = TypeVar("P", bound=LevelsParams)
 
-_NO_LEVEL = "no level is on every placed node; narrow nodeSelector to nodes of one kind"
+_NO_LEVEL = (
+    "the selected nodes have no topology label in common, so there is no level to publish; "
+    "narrow nodeSelector to nodes of one kind, or set `levels`"
+)
 _NO_PLACE = (
-    "no selected node has a place to take its levels from; start one, or if some are running, "
-    "check nodeSelector and the source's scope"
+    "its levels are worked out from the nodes, and no selected node has any topology. Set "
+    "`levels` to create it without nodes. If GPU nodes are running, check nodeSelector and the "
+    "source's parameters"
 )
 NEW_NAME = (
-    "set another `name` and move workloads to it (the old object goes once nothing uses it), "
-    "or keep the present levels with omitLevels or nodeSelector"
+    "set another `name` and move workloads to it (the old object is deleted once nothing uses "
+    "it), or list the present levels in `levels` to keep them"
 )
 
 
@@ -179,8 +234,7 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         for name in set(owned.get("names", ())) - {params.name}:
             found[name] = self.cluster.get(resource, name)
         objects = {name: item for name, item in found.items() if item}
-        wanted = {*params.tier_keys, params.domain_key, SUBDOMAIN_KEY, HOSTNAME_LABEL}
-        wanted.update(self.keys_of(current), [params.accelerator_domain_source_label or ""])
+        wanted = {*params.candidate_keys, *self.keys_of(current)}
         selector = selector_text(params.node_selector)
         selected = read_nodes(self.cluster, self.context, selector, wanted.__contains__)
         return LevelsState(
@@ -195,18 +249,13 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         params, current = self.params, state.objects.get(self.params.name)
         placed, unplaced = place(graph, state)
         labels = {name: self._labels(name, instance, state) for name, instance in placed.items()}
-        in_use = self.keys_of(current)
-        above_host = [key for key in in_use if key != HOSTNAME_LABEL]
-        keys, findings = choose_levels(labels, params, params.omit_levels, above_host)
-        findings += self.check(keys, labels)
-        if state.nodes is None:
-            if not keys:
-                raise BadInput("\n".join([_NO_LEVEL, *(each.message for each in findings)]))
-            if params.node_selector:
-                note = "no cluster was read, so the levels fit all nodes, not just nodeSelector's"
-                findings.append(Finding("level", note))
-        # A cluster that has scaled to nothing says nothing about its levels.
-        keys = in_use if state.held or not placed else keys and [*keys, HOSTNAME_LABEL]
+        if params.levels:
+            keys = [*params.levels, HOSTNAME_LABEL]
+            inside = _having_all(params.levels, labels)
+            findings = list(check_nesting(inside, params, params.levels))
+            findings += self.check(params.levels, inside)
+        else:
+            keys, findings = self._levels_from_nodes(labels, state)
         manifest, text = None, ""
         if keys:
             metadata = {"name": params.name, "labels": {MANAGED_BY: "fabricmap"}}
@@ -215,7 +264,12 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
             )
             text = yaml.safe_dump(manifest, sort_keys=False)
         return LevelsOutput(
-            text=text, placed=placed, unplaced=unplaced, findings=tuple(findings), manifest=manifest
+            text=text,
+            placed=placed,
+            unplaced=unplaced,
+            findings=tuple(findings),
+            manifest=manifest,
+            labels=labels,
         )
 
     def plan(self, output: LevelsOutput, state: LevelsState) -> WritePlan:
@@ -231,10 +285,11 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         former = plan_removal(resource, state, keep=name)
         findings = [Finding("in-use", former.hold)] if former.hold else []
         findings += _excluded(before if hold else after, state)
-        unused = ""
         if current is None and (hold or not wanted):
-            remedy = "its plan is held" if hold else _NO_PLACE
+            remedy = "this target is held" if hold else _NO_PLACE
             unused = f"{resource.kind} {name} does not exist yet, because {remedy}"
+        else:
+            unused = self._why_empty(output)
         return WritePlan(
             changes=(*changes, *former.changes),
             losing=frozenset() if hold else self._losing(before, after, state),
@@ -258,6 +313,39 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
                 faults.append(error)
         raise faults[0]
 
+    def _levels_from_nodes(
+        self, labels: Mapping[str, Labels], state: LevelsState
+    ) -> tuple[list[str], list[Finding]]:
+        params = self.params
+        in_use = self.keys_of(state.objects.get(params.name))
+        above_host = [key for key in in_use if key != HOSTNAME_LABEL]
+        keys, findings = choose_levels(labels, params, params.omit_levels, above_host)
+        findings += self.check(keys, labels)
+        if state.nodes is None:
+            if not keys:
+                raise BadInput("\n".join([_NO_LEVEL, *(each.message for each in findings)]))
+            if params.node_selector:
+                note = (
+                    "nodeSelector is ignored, because `render` reads no cluster: the levels are "
+                    "worked out from all of the source's instances"
+                )
+                findings.append(Finding("level", note))
+        # A cluster that has scaled to nothing says nothing about its levels.
+        return in_use if state.held or not labels else keys and [*keys, HOSTNAME_LABEL], findings
+
+    def _why_empty(self, output: LevelsOutput) -> str:
+        """As when a key in `levels` is mistyped."""
+        levels, labels = self.params.levels, output.labels
+        if not levels or not labels or _having_all(levels, labels):
+            return ""
+        lacking = [key for key in levels if not _having_all([key], labels)]
+        what = f"the label {lacking[0]}" if lacking else "all of the labels in `levels`"
+        return (
+            f"{self.params.resource.kind} {self.params.name} holds no node, because no selected "
+            f"node has {what}; correct `levels`, or for a missing switch tier set the source's "
+            "`depth`"
+        )
+
     def _labels(self, name: str, instance: Instance, state: LevelsState) -> Labels:
         """What the node has once it is labelled."""
         present = state.labels(name)
@@ -265,9 +353,14 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         if source and state.nodes is None:  # with no node to ask, the graph stands in
             present = {source: label_value(instance.domain), **dict(instance.labels)}
         labels = self.params.labels_for(instance, present)
-        if source and present.get(source):
-            labels[source] = present[source]
+        for key in self._keys_of_others:
+            if present.get(key):
+                labels[key] = present[key]
         return labels
+
+    @cached_property
+    def _keys_of_others(self) -> set[str]:
+        return set(self.params.candidate_keys) - self.params.topology_keys - {HOSTNAME_LABEL}
 
     def _write_for(
         self, resource: Resource, current: Object | None, wanted: Object
@@ -287,21 +380,30 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         what = f"{self.params.resource.kind} {self.params.name}"
         if current := state.objects.get(self.params.name):
             if not (is_ours(current) or self.params.adopt):
-                return f"{what} differs and is not ours; set another `name`, or `adopt: true`"
+                return (
+                    f"{what} exists with other contents, and fabricmap did not create it; set "
+                    "another `name`, or `adopt: true` to take it over"
+                )
             if before != after and (why := self.why_frozen(state)):
                 return f"{what} needs the levels {' > '.join(after)}, but {why}; {NEW_NAME}"
+        elif self.params.levels:  # a new object takes no node out of an old one
+            return ""
         for key in after:
             if key not in (*before, HOSTNAME_LABEL):
-                bare = [node for node in output.placed if key not in state.labels(node)]
+                due = _having_all([key], output.labels)
+                bare = [node for node in due if key not in state.labels(node)]
                 if bare := list(filter(state.is_running, bare)):
                     return (
-                        f"{what} waits for the label {key} on {abbreviate(bare)}; publish a "
-                        "`k8s` target with the same source and label keys first"
+                        f"{what} waits for the label {key} on {abbreviate(bare)}. The `k8s` "
+                        "target writes it: if this lasts, check that there is one, with the same "
+                        "source and label keys"
                     )
         return ""
 
     def _losing(self, before: list[str], after: list[str], state: LevelsState) -> frozenset[str]:
         """Jobs could no longer ask for these nodes' leaf or domain."""
+        if self.params.levels:  # the operator chose them
+            return frozenset()
         params, dropped = self.params, set(before) - set(after) - set(self.params.omit_levels)
         dropped &= {params.tier_keys[0], params.domain_key, params.accelerator_domain_source_label}
         running = filter(state.is_running, state.selected)
@@ -312,10 +414,15 @@ def _levels(item: Object | None) -> list[Object]:
     return list((item or {}).get("spec", {}).get("levels", ()))
 
 
+def _having_all(keys: Sequence[str], labels: Mapping[str, Labels]) -> dict[str, Labels]:
+    return {node: pairs for node, pairs in labels.items() if all(key in pairs for key in keys)}
+
+
 def _excluded(keys: list[str], state: LevelsState) -> Iterator[Finding]:
     """The scheduler passes over a node that lacks any level, and says nothing."""
     left = set(filter(state.is_running, state.selected))
     for key in keys:
         if lacking := {name for name in left if key not in state.labels(name)}:
             left -= lacking
-            yield Finding.about("excluded", f"outside the topology, for lack of {key}", lacking)
+            problem = f"the scheduler leaves these nodes out of the topology, as they lack {key}"
+            yield Finding.about("excluded", problem, lacking)
