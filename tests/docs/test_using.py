@@ -44,10 +44,26 @@ def test_examples_name_only_what_the_engines_publish():
     assert domain in [level["domain"] for level in grove["spec"]["levels"]]
 
 
+@pytest.mark.fault("D46")
+def test_the_kai_and_grove_recipes_are_gangs_that_reach_kai():
+    [job] = [item for item in EXAMPLES if "kai.scheduler/topology" in str(item.get("metadata"))]
+    members = job["metadata"]["annotations"]["kai.scheduler/batch-min-member"]
+    assert members == str(job["spec"]["parallelism"])
+    [grove] = [item for item in EXAMPLES if item.get("kind") == "PodCliqueSet"]
+    template = job["spec"]["template"]
+    pods = [(template["metadata"]["labels"], template["spec"])]
+    pods += [(c["labels"], c["spec"]["podSpec"]) for c in grove["spec"]["template"]["cliques"]]
+    for labels, spec in pods:
+        assert spec["schedulerName"] == "kai-scheduler" and labels["kai.scheduler/queue"]
+
+
 @pytest.mark.parametrize("page", ["kubernetes", "schedulers"])
 def test_the_configurations_load(page, write):
-    example = blocks((PROJECT / f"docs/engines/{page}.md").read_text(), "yaml")[0]
-    assert "labels" in load_config(write("config.yaml", example)).targets
+    examples = blocks((PROJECT / f"docs/engines/{page}.md").read_text(), "yaml")
+    configurations = [each for each in examples if each.startswith("sources:")]
+    assert configurations
+    for example in configurations:
+        assert load_config(write("config.yaml", example)).targets
 
 
 def test_slurm_accepts_the_options(start_slurm, write):
