@@ -71,7 +71,7 @@ P = TypeVar("P", bound=ProviderParams)
 class Provider(ABC, Generic[P]):
     """Its module must import with no SDK installed. The pipeline does the rest:
 
-    it reads `input`, narrows to a request's nodes, trims and pads tiers, and adds accelerator domains.
+    it reads `input`, narrows to a request's nodes, trims and pads tiers, and adds domains.
     """
 
     Params: ClassVar[type[ProviderParams]] = ProviderParams
