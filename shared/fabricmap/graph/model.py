@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise, zip_longest
 from operator import attrgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fabricmap.errors import BadInput
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.limits import MAX_NODES, MAX_TIERS
+
+if TYPE_CHECKING:
+    from fabricmap.graph.cables import Wiring
 
 PARTIAL = "partial"  # the kind of finding which says that the graph lists only some instances
 
@@ -54,6 +57,8 @@ class Graph:
     # Every switch that a scan reached, with or without hosts, and its subnet: "" for a subnet
     # that gives no host a place. It is no part of the stored graph.
     switches: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # The cables that it was folded from, with every device's role. They are stored apart.
+    wiring: "Wiring | None" = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(

@@ -1,18 +1,21 @@
-"""What the providers that fold cables share: the choice of switches."""
+"""The skeleton of the providers that read cables: roles, the choice of switches, and folding."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self, TypeVar
 
 from pydantic import AfterValidator, Field, model_validator
 
-from fabricmap.errors import BadInput
+from fabricmap.errors import BadInput, FabricmapError, Permanent
 from fabricmap.graph import Finding, Graph
+from fabricmap.graph.cables import Cable, Wiring, distinct
 from fabricmap.graph.fold import Cabling, Switch, fold
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.inputs.params import Params
 from fabricmap.inputs.patterns import compile_pattern
-from fabricmap.providers.base import ProviderParams
+from fabricmap.inputs.text import Text
+from fabricmap.providers.base import Provider, ProviderParams, Scope
 
 
 def _compiles(pattern: str) -> str:
@@ -62,6 +65,11 @@ def _matching(patterns: list[str], cabling: Cabling) -> set[str]:
 
 
 class CabledParams(ProviderParams):
+    switches: Pattern | None = Field(
+        None,
+        description="Where the input does not tell hosts from switches: an RE2 pattern that is "
+        "found in every switch's name and in no host's, such as `leaf|spine`.",
+    )
     switch_selector: SwitchSelector | None = Field(
         None, description="Use only these switches, to leave out a storage or management fabric."
     )
@@ -80,3 +88,94 @@ class CabledParams(ProviderParams):
             names = abbreviate(switch.name for switch in cabling.values() if switch.hosts)
             raise BadInput(f"switchSelector leaves none of the switches that have hosts: {names}")
         return selected
+
+
+P = TypeVar("P", bound=CabledParams)
+
+
+class CabledProvider(Provider[P]):
+    """A subclass only reads cables: live in `scan`, and from `input` in `parse_cables`.
+
+    It gets roles, `switchSelector`, folding, the refusal of partial scans, and `fabricmap cables`.
+    """
+
+    Params: ClassVar[type[CabledParams]] = CabledParams
+    cabled = True
+    named: ClassVar[bool] = True  # a group of switches is published under a name, not an id
+
+    def scan(self, scope: Scope) -> Wiring:
+        """Every cable, or an error."""
+        raise BadInput("this provider reads only a file; give it as `input`")
+
+    def parse_cables(self, text: Text) -> Wiring:
+        raise BadInput("this provider reads no saved input")
+
+    def discover(self, scope: Scope) -> Graph:
+        return self.fold(self.scan(scope), Permanent)
+
+    def parse(self, text: Text) -> Graph:
+        return self.fold(self.parse_cables(text), text.fault)
+
+    def fold(self, wiring: Wiring, fault: Callable[[str], FabricmapError]) -> Graph:
+        """Extend it to add what cables do not tell, such as the hosts' other names."""
+        wiring = self._with_roles(wiring, fault)
+        cabling = _by_switch(wiring)
+        findings = list(wiring.findings)
+        cabled = {host for switch in cabling.values() for host in switch.hosts}
+        if not cabled:
+            causes = "".join(f"\n{each.message}" for each in findings[:5])
+            raise fault(f"no host is cabled to a switch{causes}")
+        explained = {node for each in findings for node in each.nodes}
+        if loose := set(wiring.hosts) - cabled - explained:
+            findings.append(Finding.about("uncabled", "linked to no switch", loose))
+        graph = self.params.fold(cabling, findings, named=self.named and bool(wiring.names))
+        uses = Counter(graph.switch_names.values())
+        names = {id_: name for id_, name in graph.switch_names.items() if uses[name] == 1}
+        return replace(graph, switch_names=names, wiring=self._selected(wiring, cabling))
+
+    def _with_roles(self, wiring: Wiring, fault: Callable[[str], FabricmapError]) -> Wiring:
+        cables = list(distinct(wiring.cables))
+        switches = set(wiring.switches)
+        hosts = set(wiring.hosts) - switches
+        rest = {each.a for each in cables}.union(each.b for each in cables) - switches - hosts
+        if rest and self.params.switches:
+            search = compile_pattern(self.params.switches).search
+            switches.update(each for each in rest if search(wiring.name(each)))
+            hosts.update(rest - switches)
+            if not switches or not hosts:
+                raise fault(
+                    f"`switches` matches {'all' if switches else 'none'} of the devices, but must "
+                    f"match the switches alone: {abbreviate(map(wiring.name, rest))}"
+                )
+        elif rest and not switches and not hosts:
+            raise fault(
+                "the input does not tell hosts from switches; set the parameter `switches` to a "
+                f"pattern that matches the switches among: {abbreviate(map(wiring.name, rest))}"
+            )
+        elif not switches or not hosts:
+            (hosts if switches else switches).update(rest)
+        return replace(wiring, cables=cables, switches=switches, hosts=hosts)
+
+    def _selected(self, wiring: Wiring, cabling: Cabling) -> Wiring:
+        """Only the cables that were folded, each host's with the host first."""
+        kept, hosts = self.params.select(cabling), wiring.hosts
+        cables = []
+        for cable in wiring.cables:
+            a, a_port, b, b_port, width, speed = cable
+            if b in kept and (a in kept or (a in hosts and kept[b].hosts)):
+                cables.append(cable)
+            elif b in hosts and a in kept and kept[a].hosts:
+                cables.append(Cable(b, b_port, a, a_port, width, speed))
+        return replace(wiring, cables=cables, switches=set(kept))
+
+
+def _by_switch(wiring: Wiring) -> Cabling:
+    cabling = {id_: Switch(wiring.name(id_)) for id_ in sorted(wiring.switches)}
+    for cable in wiring.cables:
+        for near, far in ((cable.a, cable.b), (cable.b, cable.a)):
+            if near in cabling and far in cabling:
+                cabling[near].peers.append(far)
+            elif near in cabling and far in wiring.hosts:
+                cabling[near].hosts.append(far)
+    # An inventory may list a switch that has lost its cables, and that one was not reached.
+    return {id_: switch for id_, switch in cabling.items() if switch.hosts or switch.peers}
