@@ -5,7 +5,7 @@ import json
 import sys
 from typing import Any
 
-from fabricmap.graph.model import Finding, Graph, Instance
+from fabricmap.graph.model import Finding, Graph, Instance, Legend
 
 
 def canonical_json(value: object) -> bytes:
@@ -35,7 +35,18 @@ def digest(graph: Graph) -> str:
 
 
 def encode(graph: Graph) -> dict[str, Any]:
-    return {**_wiring(graph), "findings": [finding._asdict() for finding in graph.findings]}
+    document = {**_wiring(graph), "findings": [finding._asdict() for finding in graph.findings]}
+    legend = encode_legend(graph.legend)
+    return document | {"legend": legend} if legend else document
+
+
+def encode_legend(legend: Legend) -> dict[str, Any]:
+    return {name: value for name, value in vars(legend).items() if value}
+
+
+def decode_legend(document: dict[str, Any]) -> Legend:
+    """A later release may tell more."""
+    return Legend(**{name: document[name] for name in document.keys() & vars(Legend()).keys()})
 
 
 def decode(document: dict[str, Any]) -> Graph:
@@ -58,5 +69,10 @@ def decode(document: dict[str, Any]) -> Graph:
         for each in document["findings"]
     )
     return Graph(
-        instances, findings, document["switch_names"], document["id_pattern"], document["requested"]
+        instances,
+        findings,
+        document["switch_names"],
+        document["id_pattern"],
+        document["requested"],
+        legend=decode_legend(document.get("legend", {})),
     )

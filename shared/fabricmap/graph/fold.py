@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TypeVar
 
-from fabricmap.graph.model import Finding, Graph, Instance
+from fabricmap.graph.model import Finding, Graph, Instance, Legend
+from fabricmap.graph.readable import group_names
 from fabricmap.limits import MAX_TIERS
 
 Member = TypeVar("Member", bound=Hashable)
@@ -101,12 +102,13 @@ def fold(cabling: Cabling, findings: Iterable[Finding] = (), *, named: bool = Fa
         used.update(map(subnet_of.__getitem__, hosts_on))
     paths = {leaf: tuple(tree.path(leaf)) for leaf in set(tree.leaf_of.values())}
     groups = set(chain.from_iterable(paths.values()))
-    return Graph.of(
+    graph = Graph.of(
         (Instance(host, path=paths[leaf]) for host, leaf in tree.leaf_of.items()),
         [*findings, *tree.findings],
         switch_names={group: tree.name(group) for group in groups if named},
         switches={id_: subnet if subnet in used else "" for id_, subnet in subnet_of.items()},
     )
+    return replace(graph, legend=Legend(tree.readable_names(groups)))
 
 
 def _fabrics(cabling: Cabling, subnet_of: Mapping[str, str]) -> Iterable[dict[str, list[str]]]:
@@ -149,6 +151,7 @@ class _Tree:
         self._sizes = Counter[str]()  # hosts below each group
         self._made: dict[str, str] = {}  # names of the leaves and roots that are no switch
         self._placed: set[str] = set()  # switches that have a tier
+        self._group_of: dict[str, str] = {}  # of those switches
 
     def path(self, leaf: str) -> Iterator[str]:
         group: str | None = leaf
@@ -159,11 +162,24 @@ class _Tree:
     def name(self, group: str) -> str:
         return self._made[group] if group in self._made else self._cabling[group].name
 
+    def readable_names(self, groups: Collection[str]) -> dict[str, str]:
+        members = defaultdict(list)
+        for id_, group in self._group_of.items():
+            if group in groups:
+                members[group].append(self.name(id_))
+        names = group_names(members)
+        for root in self._made.keys() - self._group_of.keys():
+            if root in groups and (top := names.get(root.removesuffix(_OWN_ROOT))):
+                names[root] = top + _OWN_ROOT
+        return names
+
     def add_fabric(self, hosts_on: Mapping[str, list[str]]) -> None:
         tier = self._add_leaves(hosts_on)
+        self._group_of.update(tier)
         groups = set(tier.values())
         for _ in range(MAX_TIERS - 2):
             tier = self._add_tier(tier)
+            self._group_of.update(tier)
             groups.update(tier.values())
             if len(set(tier.values())) < 2:  # what lies beyond a single top is empty leaves
                 break

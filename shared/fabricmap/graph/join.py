@@ -42,19 +42,13 @@ def join(graph: Graph, nodes: Sequence[Node] | None) -> Join:
     if nodes is None:
         return _stand_alone(graph)
     result = Join()
-    waiting = _match_by_id(graph, nodes, result)
-    # Instances in their grace period come last, so that a replacement wins its name.
-    for missing in (False, True):
-        for index in (_exact_names, _loose_names, _addresses):
-            if waiting:
-                taken = {instance.id for instance in result.matched.values()}
-                free = [
-                    instance
-                    for instance in graph.instances
-                    if instance.id not in taken and (instance.id in graph.missing) == missing
-                ]
-                waiting = _match_uniquely(graph, waiting, index(free), result)
-    result.unmatched.update((node.name, NOT_FOUND) for node in waiting)
+    waiting, gone = _match_by_id(graph, nodes, result)
+    waiting = _match_by_name(graph, waiting, graph.instances, result)
+    if gone and graph.legend.sources:  # another of the merged sources may know them by name
+        others = [each for each in graph.instances if not re.fullmatch(graph.id_pattern, each.id)]
+        gone = _match_by_name(graph, gone, others, result)
+    result.unmatched.update((node.name, GONE) for node in gone)
+    result.unmatched.update((node.name, graph.legend.absence or NOT_FOUND) for node in waiting)
     return result
 
 
@@ -87,17 +81,38 @@ def _stand_alone(graph: Graph) -> Join:
     return result
 
 
-def _match_by_id(graph: Graph, nodes: Sequence[Node], result: Join) -> list[Node]:
+def _match_by_id(
+    graph: Graph, nodes: Sequence[Node], result: Join
+) -> tuple[list[Node], list[Node]]:
+    """Returns those to try by name, and those whose id the source's cloud does not list."""
     requested = {name: id_ for id_, name in (graph.requested or {}).items()}
-    waiting = []
+    requested |= {id_: id_ for id_ in graph.legend.overrides}  # `place` may use a node's name
+    waiting, gone = [], []
     for node in nodes:
         id_ = requested.get(node.name, node.instance_id)
         if id_ in graph.by_id:
             result.matched[node.name] = graph.by_id[id_]
         elif id_ and graph.id_pattern and re.fullmatch(graph.id_pattern, id_):
-            result.unmatched[node.name] = GONE
+            gone.append(node)
         else:
             waiting.append(node)
+    return waiting, gone
+
+
+def _match_by_name(
+    graph: Graph, waiting: list[Node], instances: Sequence[Instance], result: Join
+) -> list[Node]:
+    # Instances in their grace period come last, so that a replacement wins its name.
+    for missing in (False, True):
+        for index in (_exact_names, _loose_names, _addresses):
+            if waiting:
+                taken = {instance.id for instance in result.matched.values()}
+                free = [
+                    instance
+                    for instance in instances
+                    if instance.id not in taken and (instance.id in graph.missing) == missing
+                ]
+                waiting = _match_uniquely(graph, waiting, index(free), result)
     return waiting
 
 

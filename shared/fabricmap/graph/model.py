@@ -45,6 +45,16 @@ class Finding(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Legend:
+    """What people read beside the ids. It stays outside the digest, so it makes no new graph."""
+
+    names: Mapping[str, str] = field(default_factory=dict)  # of groups of switches, by id
+    absence: str = ""  # why a node that is not listed has no place, in the source's own words
+    overrides: Mapping[str, str] = field(default_factory=dict)  # instance id -> its `place` entry
+    sources: Mapping[str, str] = field(default_factory=dict)  # instance id -> who, of a merge
+
+
+@dataclass(frozen=True)
 class Graph:
     """Make one with `Graph.of`, which sorts and checks."""
 
@@ -59,6 +69,7 @@ class Graph:
     switches: Mapping[str, str] = field(default_factory=dict, compare=False)
     # The cables that it was folded from, with every device's role. They are stored apart.
     wiring: "Wiring | None" = field(default=None, compare=False, repr=False)
+    legend: Legend = field(default=Legend(), compare=False)
 
     @classmethod
     def of(
@@ -99,6 +110,11 @@ class Graph:
                         f"and under {parent or 'nothing'!r}"
                     )
         return parents
+
+    @cached_property
+    def readable(self) -> Mapping[str, str]:
+        """The name that people read, for each switch that has a better one than its id."""
+        return {**self.switch_names, **self.legend.names}
 
     @property
     def has_topology(self) -> bool:

@@ -28,7 +28,18 @@ def keep_switch_ids(graph: Graph, previous: Graph) -> Graph:
     old_paths = {instance.path for instance in graph.instances}
     paths = {path: tuple(map(ids.__getitem__, path)) for path in old_paths}
     instances = tuple(each._replace(path=paths[each.path]) for each in graph.instances)
-    return replace(graph, instances=instances, switch_names=names)
+    legend = replace(graph.legend, names=_readable_names(graph, previous, ids))
+    return replace(graph, instances=instances, switch_names=names, legend=legend)
+
+
+def _readable_names(graph: Graph, previous: Graph, ids: dict[str, str]) -> dict[str, str]:
+    """`su02` does not become `su02-leaf1` because its other switches are off."""
+    names = {ids[switch]: name for switch, name in graph.legend.names.items() if switch in ids}
+    taken = set(names.values())
+    for switch, old in previous.legend.names.items():
+        if old not in taken and names.get(switch, "").startswith(f"{old}-"):
+            names[switch] = old
+    return names
 
 
 def _matches(graph: Graph, previous: Graph) -> dict[str, str]:

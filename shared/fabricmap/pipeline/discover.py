@@ -188,6 +188,7 @@ def _move_head(
         switches=switches.subnets,
         switches_gone_since=switches.gone_since,
         findings=list(graph.findings),
+        legend=codec.encode_legend(replace(graph.legend, sources={})),
         failure=None,
     )
     if changed:

@@ -1,6 +1,7 @@
 """Lays a discovery over the one before, so that a flickering source removes nothing."""
 
 import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from fabricmap.config import Source
@@ -66,11 +67,19 @@ def settle(
         found,
         instances=tuple(instance for _, instance in sorted(instances.items())),
         findings=findings,
-        switch_names={k: v for k, v in previous.switch_names.items() if k in parents}
-        | dict(found.switch_names),
+        switch_names=_names(found.switch_names, previous.switch_names, parents),
         missing=frozenset(missing),
+        legend=replace(
+            found.legend, names=_names(found.legend.names, previous.legend.names, parents)
+        ),
     )
     return Settled(graph, missing, blank)
+
+
+def _names(
+    now: Mapping[str, str], before: Mapping[str, str], switches: Collection[str]
+) -> dict[str, str]:
+    return {id_: name for id_, name in before.items() if id_ in switches} | dict(now)
 
 
 def _filled(current: Instance, before: Instance, parents: dict[str, str | None]) -> Instance:

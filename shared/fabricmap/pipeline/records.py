@@ -69,6 +69,8 @@ class Head(Leased):
     switches: list[list[str]] = []  # of a cabled fabric, by subnet
     switches_gone_since: dict[str, float] = {}  # those of them that the last scan lacked
     findings: list[Finding] = []
+    legend: dict[str, Any] | None = None  # the latest, without `sources`, which is large
+    inputs: dict[str, float] = {}  # of a merge: when each source was observed; 0 if never
     # provenance.py tells by these whose a graph is.
     origin: str = ""  # of the last discovery
     origins: dict[int, str] = {}  # of each kept graph
@@ -290,11 +292,15 @@ class RecordStore:
             raise
 
     def current_graph(self, source: str, head: Head) -> Graph | None:
-        """With what only the head knows: the latest findings, and who is missing."""
+        """With what only the head knows: the latest findings and legend, and who is missing."""
         if head.current is None:
             return None
         graph = self.graph(source, head.current)
-        return replace(graph, findings=tuple(head.findings), missing=frozenset(head.missing_since))
+        legend = graph.legend
+        if head.legend is not None:
+            legend = replace(codec.decode_legend(head.legend), sources=legend.sources)
+        missing = frozenset(head.missing_since)
+        return replace(graph, findings=tuple(head.findings), missing=missing, legend=legend)
 
     def add_graph(self, source: str, version: Version, graph: Graph) -> None:
         key = graph_key(source, version)
