@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from refusals import Platform, deployed, parts, refusals
+from refusals import Platform, deployed, refusals
 
 from fabricmap.backends.controller.params import Ssm
 from fabricmap.config import Config, load_config
@@ -45,8 +45,7 @@ def describe(document: str, runtime: dict[str, Any], platform: Platform) -> dict
                 "path": entry.settings.model_dump()[_PATH],
             }
             for _, entry in deployed(config)
-            for part in parts(entry.settings)
-            if isinstance(part, Ssm)
+            for part in entry.settings.parts(Ssm)
         ],
         "seconds": {
             "deadline": config.deadline,

@@ -14,7 +14,7 @@ from fabricmap.backends.shell import SshLogin
 from fabricmap.config import Config, Source, Target
 from fabricmap.engines.kubernetes.labels import KubernetesParams
 from fabricmap.engines.kubernetes.levels import LevelsParams
-from fabricmap.inputs.params import Need, Params
+from fabricmap.inputs.params import Need
 
 
 class Platform(NamedTuple):
@@ -98,14 +98,6 @@ def deployed(config: Config) -> Iterator[tuple[str, Source | Target]]:
     return ((place, entry) for place, entry in entries.items() if entry and not entry.run_on)
 
 
-def parts(params: Params) -> Iterator[Params]:
-    yield params
-    for _, value in params:
-        for item in value if isinstance(value, list) else [value]:
-            if isinstance(item, Params):
-                yield from parts(item)
-
-
 def _lacks(entry: Source | Target, platform: Platform) -> Iterator[str]:
     """Files, programs and devices of a machine."""
     needs = sorted(set(entry.needs()))
@@ -117,10 +109,9 @@ def _lacks(entry: Source | Target, platform: Platform) -> Iterator[str]:
             yield f"cannot read the file {value}; name a secret of the cloud's secret store"
         if kind is Need.WRITE and Need.HOST not in kinds:
             yield f"has no lasting disk for {value}; name a controller"
-    found = list(parts(entry.settings))
-    if any(isinstance(part, SshLogin) and not part.key_secret for part in found):
+    if any(not login.key_secret for login in entry.settings.parts(SshLogin)):
         yield "has no ssh program; give keySecret"
-    clusters = [part for part in found if isinstance(part, ClusterParams)]
+    clusters = entry.settings.parts(ClusterParams)
     if Need.RBAC in kinds and not any(each.eks or each.gke or each.oke for each in clusters):
         yield f"has no kubeconfig; give cluster.{_CLOUDS[platform.cloud].cluster_key}"
 
@@ -146,8 +137,8 @@ def _cannot_reach(entry: Source | Target, config: Config, platform: Platform) ->
     for kind, value in needs:
         if kind is Need.SECRET and not re.match(cloud.secret_pattern, value):
             yield f"on {cloud.name} cannot read the secret {value}; give {cloud.secret_form}"
-    for part in parts(entry.settings):
-        if isinstance(part, ClusterParams) and part.identity != "default":
+    for part in entry.settings.parts(ClusterParams):
+        if part.identity != "default":
             own = getattr(part, cloud.cluster_key) or ""
             if not re.match(cloud.cluster_pattern, own):
                 yield (

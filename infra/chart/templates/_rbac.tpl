@@ -24,47 +24,23 @@ provider and engine, and a test compares the two. What names another cluster nee
   {{- end }}
 {{- end }}
 
+{{- $engines := include "fabricmap.engineRules" . | fromYaml }}
 {{- range $here.targets }}
-  {{- if and (has .engine (list "k8s" "nfd" "slinky" "kueue" "kai" "grove")) (not .params.cluster) }}
+  {{- if and (hasKey $engines .engine) (not .params.cluster) }}
       ||nodes|{{ $read }}
+    {{- range get $engines .engine }}
+      {{ . }}
+    {{- end }}
     {{- with .params.statusConfigMap }}
       {{ splitList "/" . | first }}||configmaps|get create patch delete
     {{- end }}
-    {{- if eq .engine "k8s" }}
-      ||nodes|patch
-    {{- else if eq .engine "nfd" }}
+    {{- if eq .engine "nfd" }}
       {{- $namespace := .params.namespace | default $.Values.nfdNamespace }}
       {{ $namespace }}|nfd.k8s-sigs.io|nodefeatures|list create patch delete
       {{ $namespace }}|nfd.k8s-sigs.io|nodefeaturegroups|list create patch delete
-    {{- else if eq .engine "kueue" }}
-      |kueue.x-k8s.io|topologies|get create patch delete
-      |kueue.x-k8s.io|resourceflavors|list
-    {{- else if eq .engine "kai" }}
-      |kai.scheduler|topologies|get create patch delete
-      |scheduling.run.ai|podgroups|list
-      |grove.io|clustertopologybindings|list
-    {{- else if eq .engine "grove" }}
-      |grove.io|clustertopologybindings|get create patch delete
-      |grove.io|podcliquesets|list
-    {{- else }}
-      {{- $namespace := required "the slinky engine needs params.namespace" .params.namespace }}
-      {{- $enters := .params.checkLoaded }}
-      {{- range .params.topologies }}
-        {{- $selector := .podSelector | default dict }}
-        {{- $listed := or .nodes $selector.matchLabels $selector.matchExpressions }}
-        {{- $enters = or $enters (and .partition (not $listed) (ne .plugin "topology/flat")) }}
-      {{- end }}
-      {{ $namespace }}||pods|{{ $read }}
-      {{ $namespace }}||configmaps|get
-      {{- if ne (toString .params.configUpdateMode) "none" }}
-      {{ $namespace }}||configmaps|create patch
-      {{- end }}
-      {{- if .params.useDynamicNodes }}
-      ||nodes|patch
-      {{- end }}
-      {{- if $enters }}
-      {{ $namespace }}||pods/exec|get create
-      {{- end }}
+    {{- end }}
+    {{- if eq .engine "slinky" }}
+      {{ include "fabricmap.slinkyRules" (dict "params" .params "read" $read) }}
     {{- end }}
   {{- end }}
 {{- end }}
@@ -76,6 +52,48 @@ provider and engine, and a test compares the two. What names another cluster nee
   {{- if $here.watch.podSelector }}
       {{ $here.watch.namespace | default "" }}||pods|list watch
   {{- end }}
+{{- end }}
+{{- end }}
+
+{{/*
+The engines that write to a cluster, each with the rules that no parameter changes. An engine that
+is not listed gets no rule: give it `rbac.extraRules`.
+*/}}
+{{- define "fabricmap.engineRules" -}}
+k8s:
+  - "||nodes|patch"
+kueue:
+  - "|kueue.x-k8s.io|topologies|get create patch delete"
+  - "|kueue.x-k8s.io|resourceflavors|list"
+kai:
+  - "|kai.scheduler|topologies|get create patch delete"
+  - "|scheduling.run.ai|podgroups|list"
+  - "|grove.io|clustertopologybindings|list"
+grove:
+  - "|grove.io|clustertopologybindings|get create patch delete"
+  - "|grove.io|podcliquesets|list"
+nfd: []
+slinky: []
+{{- end }}
+
+{{- define "fabricmap.slinkyRules" -}}
+{{- $namespace := required "the slinky engine needs params.namespace" .params.namespace }}
+{{- $enters := .params.checkLoaded }}
+{{- range .params.topologies }}
+  {{- $selector := .podSelector | default dict }}
+  {{- $listed := or .nodes $selector.matchLabels $selector.matchExpressions }}
+  {{- $enters = or $enters (and .partition (not $listed) (ne .plugin "topology/flat")) }}
+{{- end }}
+      {{ $namespace }}||pods|{{ .read }}
+      {{ $namespace }}||configmaps|get
+{{- if ne (toString .params.configUpdateMode) "none" }}
+      {{ $namespace }}||configmaps|create patch
+{{- end }}
+{{- if .params.useDynamicNodes }}
+      ||nodes|patch
+{{- end }}
+{{- if $enters }}
+      {{ $namespace }}||pods/exec|get create
 {{- end }}
 {{- end }}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_camel
+from pydantic.fields import FieldInfo
 
 from fabricmap.errors import BadInput, unknown
 from fabricmap.graph.hostlist import count_hosts
@@ -56,9 +57,11 @@ class Need(StrEnum):
     AWS = "aws"  # an IAM action
     GCP = "gcp"  # an IAM permission
     OCI = "oci"  # a policy's verb and resource type
+    AGENT = "agent"  # from the node agent: `infiniband` (its pod scans) or `nvidia-smi`
 
 
 Needs = Iterator[tuple[Need, str]]
+Part = TypeVar("Part", bound="Params")
 
 
 class Params(BaseModel):
@@ -100,14 +103,34 @@ class Params(BaseModel):
 
     def needs(self) -> Needs:
         """Those of marked fields and nested models. Extend it for what no field says."""
+        for field, value in self._field_values():
+            if isinstance(value, Params):
+                yield from value.needs()
+            else:
+                yield from ((mark, value) for mark in field.metadata if isinstance(mark, Need))
+
+    def parts(self, kind: type[Part]) -> Iterator[Part]:
+        """Every model of this kind, at any depth. It may be this one."""
+        if isinstance(self, kind):
+            yield self
+        for _, value in self._field_values():
+            if isinstance(value, Params):
+                yield from value.parts(kind)
+
+    def marked(self, need: Need) -> Iterator[tuple[str, str]]:
+        """The key and value of each of its own fields that has this mark."""
+        for field, value in self._field_values():
+            if need in field.metadata:
+                yield field.alias or "", value
+
+    def _field_values(self) -> Iterator[tuple[FieldInfo, Any]]:
+        """The step that every walk takes. A list or a mapping gives each of its values."""
         for name, field in type(self).model_fields.items():
             value = getattr(self, name)
             items = value.values() if isinstance(value, dict) else value
             for item in items if isinstance(value, list | dict) else [value]:
-                if isinstance(item, Params):
-                    yield from item.needs()
-                elif item is not None:
-                    yield from ((mark, item) for mark in field.metadata if isinstance(mark, Need))
+                if item is not None:
+                    yield field, item
 
 
 def _stopping_at_first_fault(schema: Any) -> Any:

@@ -153,9 +153,8 @@ def stored_credentials(config: Config, source: Source) -> str | None:
 def _endpoints(source: Source) -> tuple[object, ...]:
     """Its hosts, and under which key each stands: not every one of them gets the credentials."""
     settings = source.settings
-    fields = type(settings).model_fields.items()
-    keyed = [getattr(settings, name) for name, each in fields if Need.HOST in each.metadata]
-    return keyed, {value for need, value in settings.needs() if need is Need.HOST}
+    hosts = {value for need, value in settings.needs() if need is Need.HOST}
+    return list(settings.marked(Need.HOST)), hosts
 
 
 def _with_defaults(

@@ -20,6 +20,7 @@ from fabricmap.backends.kubernetes.api import (
     PODS,
     Cluster,
     Object,
+    Write,
 )
 from fabricmap.backends.kubernetes.nodes import (
     INSTANCE_ANNOTATION,
@@ -42,7 +43,7 @@ from fabricmap.errors import FabricmapError, Permanent, Transient
 from fabricmap.inputs.params import Need, Needs
 from fabricmap.limits import MAX_NAME_LENGTH
 from fabricmap.providers.accelerator import domains
-from fabricmap.providers.accelerator.params import NvidiaSmi
+from fabricmap.providers.accelerator.params import ANNOTATION, NvidiaSmi
 
 Annotations = dict[str, str]
 
@@ -124,7 +125,8 @@ class NodeAgent:
                 problems.append(str(error))
         changes = dict(sorted(wanted.items() - annotations_of(node).items()))
         if changes:
-            cluster.patch(NODES, self._params.node, {"metadata": {"annotations": changes}})
+            patch = {"metadata": {"annotations": changes}}
+            cluster.write_all([Write("patch", NODES, self._params.node, patch)])
         return changes
 
     def _identity(self, node: Object) -> Annotations:
@@ -159,11 +161,11 @@ class NodeAgent:
             )
             self._plugin_pod = pod
         else:  # a node with no GPU; or the operator has paused its plugin, and the clique stands
-            return {domains.ANNOTATION: annotations_of(node).get(domains.ANNOTATION, "")}
+            return {ANNOTATION: annotations_of(node).get(ANNOTATION, "")}
         if status:
             words = " ".join((err or out).split())[:300]
             raise Transient(f"nvidia-smi ended with status {status}: {words}")
-        return {domains.ANNOTATION: domains.clique_of(out)}
+        return {ANNOTATION: domains.clique_of(out)}
 
     def _pod(self, cluster: Cluster, node: Object) -> Object | None:
         """The device plugin's pod here. None on a node that is not meant to have one."""

@@ -1,14 +1,17 @@
 import json
 import threading
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from werkzeug import Response
 
+from fabricmap.backends import retry
 from fabricmap.backends.clock import Deadline
 from fabricmap.backends.context import Context
-from fabricmap.backends.kubernetes import connect, kubernetes, throttle
+from fabricmap.backends.kubernetes import client, connect, transport
 from fabricmap.backends.kubernetes.api import (
+    CONFIG_MAPS,
     EXEC_VERBS,
     NODES,
     POD_EXEC,
@@ -51,29 +54,36 @@ def front(kube, write):
 def pauses(monkeypatch):
     """The client's waits, which then take no time."""
     waits = []
-    monkeypatch.setattr(throttle, "sleep", waits.append)
+    monkeypatch.setattr(transport, "sleep", waits.append)
+    monkeypatch.setattr(retry, "time", SimpleNamespace(sleep=waits.append))
     return waits
 
 
 def test_the_life_of_an_object(cluster):
     assert cluster.get(NODES, "a") is None
-    assert cluster.patch(NODES, "a", {"metadata": {"labels": {"k": "v"}}}) is None
-    cluster.create(NODES, {"metadata": {"name": "a", "labels": {"k": "v", "j": "w"}}})
-    with pytest.raises(Conflict, match="already exists"):
-        cluster.create(NODES, {"metadata": {"name": "a"}})
-    cluster.patch(NODES, "a", {"metadata": {"labels": {"k": None}}})
-    cluster.rehearse(
-        [Write("delete", NODES, "a"), Write("patch", NODES, "a", {"metadata": {"labels": None}})]
+    cluster.write_all([Write("patch", NODES, "a", {"metadata": {"labels": {"k": "v"}}})])
+    create = Write(
+        "create", NODES, "a", {"metadata": {"name": "a", "labels": {"k": "v", "j": "w"}}}
     )
+    cluster.write_all([create])
+    with pytest.raises(Conflict, match="already exists"):
+        cluster.write_all([create])
+    cluster.write_all([Write("patch", NODES, "a", {"metadata": {"labels": {"k": None}}})])
+    homeless = Write("create", CONFIG_MAPS, "c", {"metadata": {"name": "c"}}, "absent")
+    with pytest.raises(Permanent, match="does not exist"):  # in the dry run
+        cluster.write_all(
+            [Write("patch", NODES, "a", {"metadata": {"labels": None}})],
+            [Write("delete", NODES, "a")],
+            [homeless],
+        )
     cluster.write_all([Write("delete", NODES, "a", uid="another")])
     assert cluster.get(NODES, "a")["metadata"]["labels"] == {"j": "w"}
-    cluster.delete(NODES, "a")
-    cluster.delete(NODES, "a")
+    cluster.write_all([Write("delete", NODES, "a")], [Write("delete", NODES, "a")])
     assert cluster.list(NODES) == []
 
 
 def test_pages_and_selectors_agree_with_the_server(kube, cluster, monkeypatch):
-    monkeypatch.setattr(kubernetes, "PAGE_SIZE", 2)
+    monkeypatch.setattr(client, "PAGE_SIZE", 2)
     nodes = {"a": {"k": "1"}, "b": {"k": "2", "j": ""}, "c": {}, "d": {"k": "3"}, "e": {"j": "1"}}
     for name, labels in nodes.items():
         kube.add_node(name, labels=labels)

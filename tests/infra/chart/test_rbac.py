@@ -4,7 +4,6 @@ import pytest
 
 from fabricmap import registry
 from fabricmap.cli import build_parser
-from fabricmap.config import Config
 from fabricmap.config.loading import parse_config
 from fabricmap.inputs.params import Need
 from fabricmap.inputs.text import Text
@@ -143,21 +142,16 @@ def test_the_rules_are_the_needs(values, monkeypatch):
     assert granted(objects, "fabricmap") == rbac(needs)
 
     agents = [each for each in objects if each["kind"] == "DaemonSet"]
-    assert bool(agents) == wants_agent(config, site)
+    reports = {value for need, value in needs if need is Need.AGENT}
+    assert bool(agents) == bool(reports)
     for agent in agents:
         args = build_parser(["agent"]).parse_args(container_of(agent)["args"])
         params = {"nvidiaSmi": args.nvidia_smi, "gpuOperatorNamespace": args.gpu_operator_namespace}
+        assert (args.nvidia_smi != "none") == ("nvidia-smi" in reports)
+        scans = container_of(agent)["securityContext"].get("privileged", False)
+        assert scans == ("infiniband" in reports)
         needs = AgentParams.parse({"node": "n1", **params}).needs()
         assert granted(objects, "fabricmap-agent") == rbac(needs)
-
-
-def wants_agent(config: Config, site):
-    def wants(source):
-        section, params = source.settings.accelerator, source.params
-        scans = source.provider == "infiniband-k8s" and not {"input", "podSelector"} & set(params)
-        return scans or (section and section.source == "nvidia-smi" and section.reads_cluster)
-
-    return any(wants(source) for source in config.sources.values() if source.run_on == site)
 
 
 def test_another_cluster_needs_no_rule_here():

@@ -63,7 +63,8 @@ class Listing(list[Object]):
 class Write(NamedTuple):
     """A patch is a JSON merge patch, in which null removes a key.
 
-    A patch or delete with a `uid` passes over another object that has taken the name since.
+    A patch or delete passes over an object that is gone, and with a `uid`, over another that has
+    taken its name. Creating a name that is taken raises Conflict.
     """
 
     verb: Literal["create", "patch", "delete"]
@@ -109,9 +110,12 @@ class Cluster(Protocol):
     """
 
     def pages(
-        self, resource: Resource, namespace: str = "", *, selector: str = ""
+        self, resource: Resource, namespace: str = "", *, selector: str = "", fields: str = ""
     ) -> Iterator[Listing]:
-        """One consistent list, a page at a time, for callers that keep little of each object."""
+        """One consistent list, a page at a time, for callers that keep little of each object.
+
+        `selector` is by labels, and `fields` such as `spec.nodeName=n1`.
+        """
 
     def list(self, resource: Resource, namespace: str = "", *, selector: str = "") -> Listing:
         """All the pages."""
@@ -119,24 +123,10 @@ class Cluster(Protocol):
     def get(self, resource: Resource, name: str, namespace: str = "") -> Object | None:
         """None if there is no such object."""
 
-    def create(self, resource: Resource, body: Object) -> Object:
-        """In the namespace that the body names. Raises Conflict if the name is taken."""
-
-    def patch(
-        self, resource: Resource, name: str, patch: Object, namespace: str = ""
-    ) -> Object | None:
-        """A merge patch. None if the object is gone: it is never made again."""
-
-    def delete(self, resource: Resource, name: str, namespace: str = "") -> None:
-        """An object that is gone already is no failure."""
-
-    def rehearse(self, writes: Sequence[Write]) -> None:
-        """Raises what the first write of each kind would raise, and changes nothing."""
-
     def write_all(self, *stages: Sequence[Write]) -> None:
         """The writes of a stage run concurrently, and the stages in order.
 
-        Writes of several kinds are rehearsed first, so that a missing permission writes nothing.
+        Writes of several kinds get a dry run first, so that a missing permission writes nothing.
         A write that the server rejects, as a webhook may, does not stop the rest of its stage.
         """
 

@@ -40,13 +40,19 @@ class KubernetesCluster:
         self._transport = Transport(settings, deadline)
 
     def pages(
-        self, resource: Resource, namespace: str = "", *, selector: str = ""
+        self, resource: Resource, namespace: str = "", *, selector: str = "", fields: str = ""
     ) -> Iterator[Listing]:
         call, token, seen = Call("list", resource, namespace), "", set()
         while token not in seen:
             seen.add(token)
             page = self._read(
-                call, {"labelSelector": selector, "limit": PAGE_SIZE, "continue": token}
+                call,
+                {
+                    "labelSelector": selector,
+                    "fieldSelector": fields,
+                    "limit": PAGE_SIZE,
+                    "continue": token,
+                },
             )
             listing = Listing(page.get("items") or ())
             listing.version = page["metadata"].get("resourceVersion", "")
@@ -70,33 +76,10 @@ class KubernetesCluster:
         except Gone:
             return None
 
-    def create(self, resource: Resource, body: Object) -> Object:
-        metadata = body["metadata"]
-        call = Call("create", resource, metadata.get("namespace", ""), metadata.get("name", ""))
-        return self._read(call, {}, body)
-
-    def patch(
-        self, resource: Resource, name: str, patch: Object, namespace: str = ""
-    ) -> Object | None:
-        try:
-            return self._read(Call("patch", resource, namespace, name), {}, patch)
-        except Gone:
-            return None
-
-    def delete(self, resource: Resource, name: str, namespace: str = "") -> None:
-        self._write(Write("delete", resource, name, namespace=namespace))
-
-    def rehearse(self, writes: Sequence[Write]) -> None:
-        for write in {_kind(write): write for write in reversed(writes)}.values():
-            try:
-                self._write(write, dry_run=True)
-            except Conflict:  # allowed, and an earlier stage may yet clear the way
-                continue
-
     def write_all(self, *stages: Sequence[Write]) -> None:
         writes = [write for stage in stages for write in stage]
         if len(set(map(_kind, writes))) > 1:
-            self.rehearse(writes)
+            self._rehearse(writes)
         for stage in filter(None, stages):
             self._write_concurrently(stage)
 
@@ -142,15 +125,23 @@ class KubernetesCluster:
         limit = self._deadline.remaining(seconds)
         return run_in_pod(self._transport, namespace, pod, container, command, limit)
 
-    def _read(self, call: Call, query: dict[str, Any], body: Object | None = None) -> Object:
+    def _read(self, call: Call, query: dict[str, Any]) -> Object:
         try:
-            answer = json.loads(self._transport.send(call, query, body).data)
+            answer = json.loads(self._transport.send(call, query).data)
         except ValueError:
             answer = None
         if not isinstance(answer, dict) or not isinstance(answer.get("metadata"), dict):
             host = self._transport.settings.host
             raise Transient(f"cannot {call}: {host} does not answer like a Kubernetes API server")
         return answer
+
+    def _rehearse(self, writes: Sequence[Write]) -> None:
+        """Raises what the first write of each kind would raise, and changes nothing."""
+        for write in {_kind(write): write for write in reversed(writes)}.values():
+            try:
+                self._write(write, dry_run=True)
+            except Conflict:  # allowed, and an earlier stage may yet clear the way
+                continue
 
     def _write(self, write: Write, dry_run: bool = False) -> None:
         body = write.body or {}

@@ -111,6 +111,11 @@ def is_ready(item: Object) -> bool:
     return _readiness(item) == "True"
 
 
+def is_leaving(item: Object) -> bool:
+    """Whether an object has been deleted, and only waits for its finalizers or its grace period."""
+    return bool(item["metadata"].get("deletionTimestamp"))
+
+
 def _readiness(item: Object) -> str:
     conditions = (item.get("status") or {}).get("conditions") or ()
     return next((each.get("status") for each in conditions if each.get("type") == "Ready"), "")

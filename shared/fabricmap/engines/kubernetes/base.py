@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from pydantic import Field, field_validator
@@ -11,7 +11,13 @@ from pydantic import Field, field_validator
 from fabricmap.backends.kubernetes import connect
 from fabricmap.backends.kubernetes.api import CONFIG_MAPS, PODS, Cluster, Object, Write
 from fabricmap.backends.kubernetes.nodes import labels_of
-from fabricmap.backends.kubernetes.params import ClusterParams, NodeSelector, is_namespace
+from fabricmap.backends.kubernetes.params import (
+    ClusterParams,
+    NodeMetadata,
+    NodeSelector,
+    is_namespace,
+)
+from fabricmap.backends.kubernetes.watching import ClusterWatch, Watches, Watching, machine_view
 from fabricmap.engines.base import Change, Engine, EngineParams, L, O, Plan, S, Workload
 from fabricmap.errors import BadInput
 from fabricmap.graph.names import is_object_name, label_value
@@ -20,7 +26,7 @@ from fabricmap.inputs.params import Needs
 MANAGED_BY = "app.kubernetes.io/managed-by"
 
 
-class ClusterEngineParams(EngineParams):
+class ClusterEngineParams(EngineParams, Watching):
     cluster: ClusterParams = Field(default_factory=ClusterParams, description="Which cluster.")
     node_selector: NodeSelector = Field(
         default_factory=dict, description="Only the nodes that have all of these labels."
@@ -38,6 +44,10 @@ class ClusterEngineParams(EngineParams):
         if not (is_namespace(namespace) and is_object_name(name)):
             raise ValueError("should be NAMESPACE/NAME, in lower case")
         return text
+
+    def watches(self, metadata: NodeMetadata) -> Watches:
+        view = partial(machine_view, metadata=metadata)
+        yield ClusterWatch(self.cluster, view, self.node_selector, rediscover=True)
 
     def needs(self) -> Needs:
         yield from super().needs()
@@ -67,11 +77,13 @@ class ClusterEngine(Engine[C, S, O, L]):
             return
         if not current:
             metadata = {"name": name, "namespace": namespace, "labels": {MANAGED_BY: "fabricmap"}}
-            self.cluster.create(CONFIG_MAPS, {"metadata": metadata, "data": {key: status}})
+            body = {"metadata": metadata, "data": {key: status}}
+            write = Write("create", CONFIG_MAPS, name, body, namespace)
         elif status is None and _holds_only(current, key):
-            self.cluster.delete(CONFIG_MAPS, name, namespace)
+            write = Write("delete", CONFIG_MAPS, name, namespace=namespace)
         else:
-            self.cluster.patch(CONFIG_MAPS, name, {"data": {key: status}}, namespace)
+            write = Write("patch", CONFIG_MAPS, name, {"data": {key: status}}, namespace)
+        self.cluster.write_all([write])
 
     def find_workload(self, query: str) -> Workload:
         namespace, _, selector = (part.strip() for part in query.rpartition(":"))

@@ -110,6 +110,9 @@ class LevelsParams(LabelParams):
         named = (self.accelerator_domain_source_label, *(self.levels or ()), HOSTNAME_LABEL)
         return sorted(self.topology_keys.union(filter(None, named)))
 
+    def watched_labels(self) -> list[str]:
+        return self.candidate_keys  # it waits for the labels of a `k8s` target
+
     def destination(self) -> str:
         return f"{self.resource.full_name} {self.name} of cluster {self.cluster.identity}"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -9,7 +10,8 @@ from pydantic import Field, model_validator
 from fabricmap.backends.context import Context
 from fabricmap.backends.kubernetes.api import NODES, Cluster
 from fabricmap.backends.kubernetes.nodes import HOSTNAME_LABEL, labels_of, node_of
-from fabricmap.backends.kubernetes.params import LabelKey
+from fabricmap.backends.kubernetes.params import LabelKey, NodeMetadata
+from fabricmap.backends.kubernetes.watching import ClusterWatch, Watches, label_view
 from fabricmap.engines.base import State
 from fabricmap.engines.kubernetes.base import ClusterEngineParams
 from fabricmap.graph import Graph, Instance
@@ -35,6 +37,15 @@ class PlaceParams(ClusterEngineParams):
 
     def own_domain(self, labels: Labels) -> str:
         return labels.get(self.accelerator_domain_source_label or "", "")
+
+    def watched_labels(self) -> list[str]:
+        """The node labels, kept by others, whose change can change what is published."""
+        return list(filter(None, [self.accelerator_domain_source_label]))
+
+    def watches(self, metadata: NodeMetadata) -> Watches:
+        yield from super().watches(metadata)
+        if keys := self.watched_labels():
+            yield ClusterWatch(self.cluster, partial(label_view, keys=keys), self.node_selector)
 
     def needs(self) -> Needs:
         yield from super().needs()

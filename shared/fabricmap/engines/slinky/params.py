@@ -1,5 +1,6 @@
 """Parameters of the `slinky` engine."""
 
+from collections.abc import Hashable
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -12,10 +13,17 @@ from fabricmap.plugin.kubernetes import (
     NODES,
     POD_EXEC,
     PODS,
+    ClusterWatch,
     Namespace,
+    NodeMetadata,
+    Object,
     ObjectName,
     PlaceParams,
     PodSelector,
+    Watches,
+    is_leaving,
+    is_ready,
+    labels_of,
 )
 
 
@@ -87,6 +95,16 @@ class SlinkyParams(LayoutParams, PlaceParams):
     def _key(self, key: str) -> str:
         return f"key {key} of ConfigMap {self.config_map} in cluster {self.cluster.identity}"
 
+    def watches(self, metadata: NodeMetadata) -> Watches:
+        yield from super().watches(metadata)
+        yield ClusterWatch(
+            self.cluster,
+            _slurmd_view,
+            resource=PODS,
+            namespace=self.namespace,
+            selector=self.pod_selector.text,
+        )
+
     def needs(self) -> Needs:
         yield from super().needs()
         yield from PODS.needs("list", namespace=self.namespace)
@@ -97,3 +115,10 @@ class SlinkyParams(LayoutParams, PlaceParams):
             yield from NODES.needs("patch")
         if self.check_loaded or self.partitions_to_ask():
             yield from POD_EXEC.needs(*EXEC_VERBS, namespace=self.namespace)
+
+
+def _slurmd_view(pod: Object) -> Hashable:
+    host = pod["spec"].get("nodeName")
+    if not host or pod["status"].get("phase") in ("Succeeded", "Failed"):
+        return None
+    return host, is_ready(pod), is_leaving(pod), frozenset(labels_of(pod).items())

@@ -18,11 +18,10 @@ from fabricmap.graph.hostlist import expand
 from fabricmap.graph.join import Node, join
 from fabricmap.inputs.text import Text, read_text
 from fabricmap.limits import MAX_NODES
-from fabricmap.providers.accelerator.params import AcceleratorParams
+from fabricmap.providers.accelerator.params import ANNOTATION, AcceleratorParams
 from fabricmap.providers.placeholders import NIL_UUID, Placeholders
 
 QUERY = ("nvidia-smi", "--query-gpu=fabric.clusterUuid,fabric.cliqueId", "--format=csv,noheader")
-ANNOTATION = "topograph.run/cluster-id"  # on a Node; empty when its GPUs are in no clique
 NO_CLUSTER = NIL_UUID  # from GPUs without multi-node NVLink
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"

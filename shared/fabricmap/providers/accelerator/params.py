@@ -1,13 +1,24 @@
 """Which second source tells the accelerator domains."""
 
+from collections.abc import Hashable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fabricmap.backends.kubernetes.api import NODES
-from fabricmap.backends.kubernetes.params import ClusterParams, LabelKey, Namespace, ObjectName
+from fabricmap.backends.kubernetes.api import NODES, Object
+from fabricmap.backends.kubernetes.nodes import annotations_of, labels_of
+from fabricmap.backends.kubernetes.params import (
+    ClusterParams,
+    LabelKey,
+    Namespace,
+    NodeMetadata,
+    ObjectName,
+)
+from fabricmap.backends.kubernetes.watching import ClusterWatch, Watches, Watching, machine_view
 from fabricmap.backends.shell.sweep import SweepParams
 from fabricmap.inputs.params import Need, Needs, Params
+
+ANNOTATION = "topograph.run/cluster-id"  # on a Node; empty when its GPUs are in no clique
 
 
 class KubernetesLabel(Params):
@@ -23,7 +34,7 @@ class NvidiaSmi(Params):
     )
 
 
-class AcceleratorParams(SweepParams):
+class AcceleratorParams(SweepParams, Watching):
     """An empty section means `source: none`."""
 
     source: Literal["nvidia-smi", "kubernetes-label", "none"] = Field(description="Who tells.")
@@ -61,8 +72,20 @@ class AcceleratorParams(SweepParams):
         wanted = self.source == "kubernetes-label" or self.cluster is not None
         return wanted and self.source != "none" and self.input is None
 
+    def watches(self, metadata: NodeMetadata) -> Watches:
+        label = self.kubernetes_label if self.source == "kubernetes-label" else None
+
+        def view(node: Object) -> Hashable:
+            told = labels_of(node).get(label.key) if label else annotations_of(node).get(ANNOTATION)
+            return None if told is None else (told, machine_view(node, metadata))
+
+        if self.reads_cluster:
+            yield ClusterWatch(self.cluster or ClusterParams(), view)
+
     def needs(self) -> Needs:
         if self.reads_cluster:
+            if self.source == "nvidia-smi":
+                yield Need.AGENT, self.source
             yield from (self.cluster or ClusterParams()).needs()
             yield from NODES.needs("list")
         elif self.source != "none" and self.input is not None:

@@ -1,6 +1,7 @@
 """Where and how `ibnetdiscover` runs."""
 
 import os
+from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -14,11 +15,16 @@ from fabricmap.plugin.kubernetes import (
     POD_EXEC,
     PODS,
     ClusterParams,
+    ClusterWatch,
     Namespace,
+    NodeMetadata,
     NodeSelector,
     ObjectName,
     PodSelector,
+    Watches,
+    Watching,
     inherit_cluster,
+    machine_view,
 )
 
 AGENT_LABELS = {"app.kubernetes.io/component": "fabricmap-agent"}
@@ -77,7 +83,7 @@ class InfinibandParams(ScanParams):
         return data
 
 
-class InfinibandKubernetesParams(ScanParams):
+class InfinibandKubernetesParams(ScanParams, Watching):
     cluster: ClusterParams = Field(default_factory=ClusterParams, description="Whose nodes.")
     node_selector: NodeSelector = Field({}, description="Use only nodes with all these labels.")
     namespace: Namespace | None = Field(
@@ -104,8 +110,15 @@ class InfinibandKubernetesParams(ScanParams):
     def agent_namespace(self) -> str:
         return self.namespace or os.environ.get("POD_NAMESPACE", "")
 
+    def watches(self, metadata: NodeMetadata) -> Watches:
+        if not self.input:
+            view = partial(machine_view, metadata=metadata)
+            yield ClusterWatch(self.cluster, view, self.node_selector)
+
     def needs(self) -> Needs:
         yield from super().needs()
+        if self.pod_selector.match_labels == AGENT_LABELS and not self.input:
+            yield Need.AGENT, "infiniband"
         if self.node_selector and not self.input:
             yield from NODES.needs("list")
         if self.agent_namespace and not self.input:  # never the right to enter every pod

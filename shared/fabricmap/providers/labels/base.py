@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
@@ -25,13 +25,20 @@ from fabricmap.plugin import (
 from fabricmap.plugin.kubernetes import (
     NODES,
     ClusterParams,
+    ClusterWatch,
+    NodeMetadata,
     NodeSelector,
     Object,
+    Watches,
+    Watching,
     connect,
     has_labels,
     inherit_cluster,
+    is_leaving,
     is_ready,
+    label_view,
     labels_of,
+    machine_view,
     node_of,
     region_of,
     selector_text,
@@ -115,7 +122,7 @@ def _document(text: Text) -> Any:
 Tiers = tuple[str, ...]
 
 
-class LabelParams(ProviderParams):
+class LabelParams(ProviderParams, Watching):
     cluster: ClusterParams = Field(default_factory=ClusterParams, description="Whose nodes.")
     node_selector: NodeSelector = Field({}, description="Read only nodes with all these labels.")
     require_ready: bool = Field(False, description="Leave out nodes that are not Ready.")
@@ -140,6 +147,17 @@ class LabelParams(ProviderParams):
         named = self.accelerator and self.accelerator.kubernetes_label
         keys = (*self.read_labels(), *self.node_selector, *([named.key] if named else []))
         return list(dict.fromkeys(keys))
+
+    def watches(self, metadata: NodeMetadata) -> Watches:
+        keys = self.watched_labels()
+
+        def view(node: Object) -> Hashable:
+            if is_leaving(node) or (self.require_ready and not is_ready(node)):
+                return None
+            return machine_view(node, metadata), label_view(node, keys)
+
+        if not self.input:
+            yield ClusterWatch(self.cluster, view, self.node_selector)
 
     def needs(self) -> Needs:
         if self.input:
