@@ -1,6 +1,7 @@
 # The runner and the node agent. From the repository's root:
 #   docker build -f functions/runner/Dockerfile -t fabricmap .
-ARG BASE=python:3.12-slim-bookworm
+# Debian 13 has infiniband-diags 56, the first that can scan from an XDR adapter.
+ARG BASE=python:3.12-slim-trixie
 
 FROM ${BASE} AS build
 # Fewer make a much smaller image: k8s alone serves InfiniBand, NetQ and node labels.

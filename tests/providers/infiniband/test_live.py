@@ -105,6 +105,34 @@ def test_the_choice_of_adapter(sim):
         discover(adapters="absent0")
 
 
+@pytest.mark.fault("D42")
+@pytest.mark.parametrize("opens", [False, True])
+def test_a_scan_that_chose_an_ethernet_port_goes_on_to_infiniband(
+    sim, tmp_path, monkeypatch, opens
+):
+    """ibsim has one port and no Ethernet, so scripts add the adapters before it."""
+    others = "".join(
+        f"CA '{name}'\n\tPort 1:\n\t\tState: Active\n"
+        f"\t\tPort GUID: 0x1\n\t\tLink layer: {layer}\n"
+        for name, layer in [("roce0", "Ethernet"), ("plane0", "InfiniBand")]
+    )
+    error = "discover failed" if opens else "cannot open UMAD port"
+    write_program(tmp_path / "ibstat", f'printf "{others}"; PATH={sim.path} exec ibstat')
+    write_program(
+        tmp_path / "ibnetdiscover",
+        f'echo "$2" >>{tmp_path}/tried\n'
+        f'[ "$2" = ibsim0 ] && PATH={sim.path} exec ibnetdiscover "$@"\n'
+        f"echo {error} >&2; exit 255",
+    )
+    monkeypatch.setenv("PATH", f"{tmp_path}:{sim.path}")
+    if opens:  # a fabric that fails is not replaced by the next, which may be for storage
+        with pytest.raises(Transient, match="-C plane0 -P 1 exited with 1: discover failed"):
+            discover()
+    else:
+        assert tiers(discover()) == GROUPS
+        assert (tmp_path / "tried").read_text().splitlines() == ["", "plane0", "ibsim0"]
+
+
 def test_sudo_is_asked_not_to_prompt(sim, tmp_path, monkeypatch):
     write_program(tmp_path / "sudo", '[ "$1" = -n ] && shift && exec "$@" --full')
     monkeypatch.setenv("PATH", f"{tmp_path}:{sim.path}")

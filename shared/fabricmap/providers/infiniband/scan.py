@@ -25,6 +25,7 @@ from fabricmap.providers.infiniband.params import ScanParams
 _PROBE_SECONDS = 15
 _PROBES_AT_ONCE = 16
 _MOST_DETOURS = 8  # hosts whose other ports are tried after a partial scan
+_NO_PORT = "UMAD port"  # in the error for a port that cannot be opened
 _PORT = re.compile(r"^CA '(\w[\w.-]*)'|^\s+Port (\d+):\n((?:\t\t.*\n?)+)", re.MULTILINE)
 _PORT_GUID = re.compile(r"Port GUID: 0x([0-9a-f]{1,16})")
 
@@ -34,6 +35,10 @@ class Entry(NamedTuple):
 
     host: str
     run: Callable[[Sequence[str], float], tuple[int, str, str]]
+
+
+class _Exited(Transient):
+    """The tool ran and failed; the host itself answered."""
 
 
 class _Run(NamedTuple):
@@ -174,7 +179,8 @@ class Scan:
         def discover(adapter: str) -> None:
             # One that hangs must leave time for the next.
             seconds = min(self._params.timeout, self._deadline.remaining() / (1 if last else 2))
-            self._add(_discover(entry, adapter, seconds))
+            run = _discover(entry, adapter, seconds) if adapter else _discover_any(entry, seconds)
+            self._add(run)
 
         try:
             if self._params.switch_selector and not self._params.adapters:
@@ -199,6 +205,24 @@ class Scan:
         except FabricmapError as error:
             self._failures[entry.host] = error
             return {}
+
+
+def _discover_any(entry: Entry, seconds: float) -> _Run:
+    """From infiniband-diags 56, a scan that names no port may choose an Ethernet one, and fail."""
+    budget = Deadline(seconds)
+    try:
+        return _discover(entry, "", seconds)
+    except _Exited as error:
+        failure = error
+    with suppress(Permanent, _Exited, OutOfTime):  # the scan's failure says more than ibstat's
+        for adapter in _active_ports(entry, budget):
+            try:
+                return _discover(entry, adapter, budget.remaining())._replace(adapter="")
+            except _Exited as error:
+                failure = error
+                if _NO_PORT not in str(error):
+                    break  # it opened, and the next port may be on a storage fabric
+    raise failure
 
 
 def _discover(entry: Entry, adapter: str, seconds: float) -> _Run:
@@ -235,9 +259,9 @@ def _output(entry: Entry, argv: Sequence[str], seconds: float) -> tuple[str, str
     said = f"{' '.join(argv)} exited with {status}: {' '.join((err or out).split())[:300]}"
     if status in (126, 127):
         raise Permanent(f"{said}; it comes with infiniband-diags")
-    if "UMAD port" in said:
+    if _NO_PORT in said:
         said += "; it needs an active InfiniBand port, and root's rights to /dev/infiniband"
-    raise Transient(said)
+    raise _Exited(said)
 
 
 def _short(host: str) -> str:
