@@ -2,9 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
+# Where `make rigs` puts helm and Python 3.12, for a machine that has none of its own.
+RIGS := $(or $(FABRICMAP_RIGS),$(HOME)/.cache/fabricmap-rigs)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test rigs lint bench simulate judge fuzz packages reference lock
+.PHONY: demo test rigs lint bench simulate judge fuzz dist images packages reference lock
 
 demo: $(VENV)/.core
 	examples/demo.sh
@@ -33,6 +35,13 @@ judge: $(VENV)/.dev
 fuzz: $(VENV)/.dev
 	uv pip install --quiet --python $(BIN)/python --constraint requirements/all.txt --group fuzz
 	python -m tests.fuzz $(ARGS)
+
+dist: $(VENV)/.dev
+	PATH="$$PATH:$(RIGS)/terraform/bin:$(RIGS)/python312/bin" \
+		uv run --quiet --isolated --no-project --python 3.12 python infra/packaging/dist.py $(ARGS)
+
+images: $(VENV)/.dev
+	pytest --timeout 3600 tests/images/check_images.py $(ARGS)
 
 packages: $(VENV)/.dev
 	python infra/packages/build.py $(ARGS)

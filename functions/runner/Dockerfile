@@ -1,6 +1,6 @@
 # The runner and the node agent. From the repository's root:
 #   docker build -f functions/runner/Dockerfile -t fabricmap .
-# Debian 13 has infiniband-diags 56, the first that can scan from an XDR adapter.
+# XDR needs infiniband-diags 50, which Debian 12 lacks.
 ARG BASE=python:3.12-slim-trixie
 
 FROM ${BASE} AS build

@@ -28,28 +28,15 @@ module "packaging" {
   plugins  = var.plugins
   packages = var.packages
   platform = { cloud = "gcp", manage_rbac = var.manage_rbac }
-  runtime = {
-    platform = "x86_64-manylinux_2_28"
-    extras   = ["gcp"]
-    prune    = ["kubernetes/aio"]
+  runtime = merge(local.runtime, {
     # These are half of a package. A plugin may import any of them.
-    only_for = length(var.plugins) > 0 ? {} : {
-      discover-gcp    = ["grpc*", "google/cloud/compute*"]
-      discover-nebius = ["grpc*", "aiohttp*"]
-    }
-    files = {
-      "main.py"               = "functions/gcp/main.py"
-      "functions/__init__.py" = "functions/__init__.py"
-      "functions/delivery.py" = "functions/delivery.py"
-      "functions/gcp"         = "functions/gcp"
-      "constraints.txt"       = "requirements/all.txt"
-    }
-    # Cloud Build installs only the framework. Everything else is in the zip.
-    contents = { "requirements.txt" = "--constraint constraints.txt\nfunctions-framework\n" }
-  }
+    only_for = { for name, globs in local.runtime.only_for : name => globs if length(var.plugins) == 0 }
+  })
 }
 
 locals {
+  # Cloud Build installs only the framework, from its requirements.txt. Everything else is in the zip.
+  runtime   = jsondecode(file("${path.module}/runtime.json"))
   functions = module.packaging.functions
   workers   = { for name, function in local.functions : name => function if function.kind != "" }
 

@@ -6,13 +6,9 @@ locals {
     arm64  = { wheels = "aarch64", image = "linux/arm64", shape = "GENERIC_ARM" }
   }[var.architecture]
 
-  # Of the SDK's 180 or so services: those that we call, and two that it imports itself.
-  sdk_parts = [
-    "*.py", "_vendor", "auth", "circuit_breaker", "pagination", "retry",
-    "container_engine", "core", "functions", "object_storage", "secrets", "dns", "work_requests",
-  ]
-  # fdk requires what builds and tests it.
-  fdk_tools = ["[Cc]ython*", "pyximport", "*pytest*", "py.py", "pbr*", "pygments*", "pluggy*", "iniconfig*", "wheel*", "setuptools*", "pkg_resources", "*distutils*"]
+  # It keeps those of the SDK's 180 or so services that we call, and dns and work_requests, which the
+  # SDK imports itself. It prunes what fdk requires only to be built and tested.
+  runtime = jsondecode(file("${path.module}/runtime.json"))
 
   repository = "${coalesce(var.registry, "${var.region}.ocir.io")}/${local.namespace}/${oci_artifacts_container_repository.this.display_name}"
   images = {
@@ -30,15 +26,7 @@ module "packaging" {
   platform = { cloud = "oci", manage_rbac = var.manage_rbac }
   # Any file will do: it only says that this function needs no build.
   packages = { for name in keys(var.packages) : name => "${path.module}/versions.tf" }
-  runtime = {
-    platform = "${local.architecture.wheels}-manylinux_2_28"
-    format   = "folder"
-    extras   = ["oci"]
-    groups   = ["oci-runtime"]
-    files    = { for path in ["functions/__init__.py", "functions/delivery.py", "functions/oci"] : path => path }
-    prune    = concat(["oci/*", "kubernetes/aio"], local.fdk_tools)
-    keep     = [for part in local.sdk_parts : "oci/${part}"]
-  }
+  runtime  = merge(local.runtime, { platform = "${local.architecture.wheels}-manylinux_2_28" })
 }
 
 resource "oci_artifacts_container_repository" "this" {

@@ -11,9 +11,9 @@ import sys
 import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-REPOSITORY = Path(__file__).resolve().parents[2]
+from recipes import RECIPE_FILE, REPOSITORY, Recipe
+
 UV = os.environ.get("UV", "uv")  # `uv run` sets it to its own path
 
 # These record the building machine's paths or tools, or are never run by a function.
@@ -27,7 +27,13 @@ _LEFT_OUT = (
 )
 
 
-def build(recipe: dict[str, Any], wheel: Path, destination: Path) -> None:
+def build_wheel(folder: Path) -> Path:
+    run(UV, "build", "--quiet", "--wheel", "--python", sys.executable, "--out-dir", folder)
+    (wheel,) = folder.glob("*.whl")
+    return wheel
+
+
+def build(recipe: Recipe, wheel: Path, destination: Path) -> None:
     with TemporaryDirectory(dir=destination.parent) as scratch:
         package = Path(scratch, "package")
         libraries = package / recipe["libraries"]
@@ -39,14 +45,14 @@ def build(recipe: dict[str, Any], wheel: Path, destination: Path) -> None:
         built.replace(destination)
 
 
-def _run(*argv: str | Path, **environment: str) -> None:
+def run(*argv: str | Path, **environment: str) -> None:
     done = subprocess.run(argv, env=os.environ | environment, cwd=REPOSITORY)
     if done.returncode:
         sys.exit(f"the package build failed in: {' '.join(map(str, argv[:3]))}")
 
 
-def _install(recipe: dict[str, Any], wheel: Path, libraries: Path) -> None:
-    _run(
+def _install(recipe: Recipe, wheel: Path, libraries: Path) -> None:
+    run(
         *(UV, "pip", "install", "--quiet", "--link-mode=copy", "--only-binary=:all:"),
         *("--python", sys.executable, "--python-platform", recipe["platform"]),
         *("--constraints", "requirements/all.txt", "--target", libraries),
@@ -79,7 +85,7 @@ def _prune(libraries: Path, prune: list[str], keep: list[str]) -> None:
         remove(path)
 
 
-def _add_files(recipe: dict[str, Any], package: Path) -> None:
+def _add_files(recipe: Recipe, package: Path) -> None:
     for name in (*recipe["files"], *recipe["contents"]):
         (package / name).parent.mkdir(parents=True, exist_ok=True)
     for name, source in recipe["files"].items():
@@ -90,11 +96,12 @@ def _add_files(recipe: dict[str, Any], package: Path) -> None:
             shutil.copy(REPOSITORY / source, package / name)
     for name, text in recipe["contents"].items():
         (package / name).write_bytes(text.encode())
+    (package / RECIPE_FILE).write_bytes(json.dumps(recipe, sort_keys=True).encode())
 
 
 def _compile(package: Path) -> None:
     """A function's disk is read-only, and its files' times say nothing: so, unchecked hashes."""
-    _run(
+    run(
         *(sys.executable, "-m", "compileall", "-q", "-f", "-s", package),
         *("--invalidation-mode", "unchecked-hash", package),
         PYTHONHASHSEED="0",
@@ -126,8 +133,7 @@ def main() -> None:
         return
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as scratch:
-        _run(UV, "build", "--quiet", "--wheel", "--python", sys.executable, "--out-dir", scratch)
-        (wheel,) = Path(scratch).glob("*.whl")
+        wheel = build_wheel(Path(scratch))
         for path in missing:
             build(recipes[path], wheel, path)
             print(f"built {path.name} with the extras {', '.join(recipes[path]['extras'])}")

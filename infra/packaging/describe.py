@@ -1,6 +1,5 @@
 """Terraform's `external` program: checks a configuration, and says what its functions need."""
 
-import hashlib
 import json
 import sys
 from collections.abc import Iterable
@@ -8,26 +7,26 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from recipes import Recipe, misfit, recipe_in, recipe_of, source_digest
 from refusals import Platform, deployed, refusals
 
+from fabricmap import registry
 from fabricmap.backends.controller.params import Ssm
 from fabricmap.config import Config, load_config
 from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.inputs.params import Need
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-SOURCE = ("shared/fabricmap", "pyproject.toml", "requirements/all.txt", "infra/packaging/build.py")
 _PATH = "topologyConfigPath"
 
 
 def describe(document: str, runtime: dict[str, Any], platform: Platform) -> dict[str, Any]:
     config = load(document, platform)
-    source = _digest([*SOURCE, *runtime["files"].values()])
+    source = source_digest(runtime)
     needs_of = {f"{step}-{kind}": needs for (step, kind), needs in config.functions().items()}
     functions = {}
     for name in ("api", "trigger", *needs_of):
         needs = _by_kind(needs_of.get(name, ()))
-        recipe = _recipe(name, runtime, needs[Need.EXTRA], source)
+        recipe = recipe_of(name, runtime, needs[Need.EXTRA], source)
         functions[name] = {"needs": needs, "recipe": recipe}
     return {
         "functions": functions,
@@ -79,26 +78,20 @@ def _by_kind(needs: Iterable[tuple[Need, str]]) -> dict[str, list[str]]:
     return {kind: [value for each, value in distinct if each is kind] for kind in Need}
 
 
-def _recipe(name: str, runtime: dict[str, Any], extras: list[str], source: str) -> dict[str, Any]:
-    """What build.py takes. Equal fingerprints give equal bytes."""
-    recipe: dict[str, Any] = runtime | {"extras": sorted({*runtime["extras"], *extras})}
-    others = [globs for owner, globs in recipe.pop("only_for").items() if owner != name]
-    spared = runtime["only_for"].get(name, ())
-    recipe["prune"] = sorted({*runtime["prune"], *set().union(*others).difference(spared)})
-    content = json.dumps([recipe, source], sort_keys=True)
-    fingerprint = hashlib.sha256(content.encode()).hexdigest()[:32]
-    suffix = ".zip" if runtime["format"] == "zip" else ""
-    return recipe | {"fingerprint": fingerprint, "file": fingerprint + suffix}
-
-
-def _digest(paths: Iterable[str]) -> str:
-    digest = hashlib.sha256()
-    for top in (REPOSITORY / path for path in paths):
-        for file in sorted(top.rglob("*")) if top.is_dir() else [top]:
-            if file.is_file() and "__pycache__" not in file.parts:
-                digest.update(file.relative_to(REPOSITORY).as_posix().encode())
-                digest.update(hashlib.sha256(file.read_bytes()).digest())
-    return digest.hexdigest()
+def check_packages(packages: dict[str, str], recipes: dict[str, Recipe]) -> None:
+    """`packages` may list functions that are not deployed, as the index of `make dist` does."""
+    known = {"api", "trigger"}
+    known.update(f"discover-{name}" for name in registry.installed("provider"))
+    known.update(f"publish-{name}" for name in registry.installed("engine"))
+    for name, path in packages.items():
+        if name not in known:
+            raise BadInput(f"packages: {name} is no function; these are: {', '.join(recipes)}")
+        built = recipe_in(Path(path)) if name in recipes else None
+        if built and (problem := misfit(built, recipes[name])):
+            raise BadInput(
+                f"packages: {name} cannot run from {path}, which {problem}; "
+                "give another package, or leave this one out so that the apply builds it"
+            )
 
 
 def main() -> None:
@@ -106,6 +99,8 @@ def main() -> None:
     try:
         platform = Platform(**json.loads(query["platform"]))
         described = describe(query["config"], json.loads(query["runtime"]), platform)
+        recipes = {name: each["recipe"] for name, each in described["functions"].items()}
+        check_packages(json.loads(query["packages"]), recipes)
     except FabricmapError as error:
         sys.exit(str(error))
     json.dump({"json": json.dumps(described)}, sys.stdout)

@@ -71,13 +71,7 @@ data "external" "describe" {
     config   = jsonencode(var.config)
     platform = jsonencode(var.platform)
     runtime  = jsonencode(merge(var.runtime, { plugins = var.plugins }))
-  }
-
-  lifecycle {
-    precondition {
-      condition     = length(setsubtract(keys(var.packages), keys(local.functions))) == 0
-      error_message = "The keys of packages must be among: ${join(", ", keys(local.functions))}."
-    }
+    packages = jsonencode(var.packages)
   }
 }
 

@@ -60,7 +60,7 @@ variable "plugins" {
 }
 
 variable "packages" {
-  description = "Function name => a prebuilt zip, which is used in place of building one."
+  description = "Function name => a prebuilt zip, which is used in place of building one. Functions that are not deployed are passed over."
   type        = map(string)
   default     = {}
 }

@@ -28,6 +28,16 @@ def build_environment():
     return {"PATH": path, "UV_PYTHON_DOWNLOADS": "never"}
 
 
+def build_dist(folder, *parts):
+    """What `make dist` runs."""
+    argv = [python312(), PROJECT / "infra/packaging/dist.py", "--output", folder, "--only", *parts]
+    env = os.environ | build_environment()
+    env["PATH"] += f":{RIGS}/terraform/bin"
+    env.pop("UV", None)
+    subprocess.run(argv, env=env, check=True)
+    return folder
+
+
 @cache
 def _uv_folder():
     folder = TemporaryDirectory()

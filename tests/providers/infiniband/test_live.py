@@ -112,8 +112,7 @@ def test_a_scan_that_chose_an_ethernet_port_goes_on_to_infiniband(
 ):
     """ibsim has one port and no Ethernet, so scripts add the adapters before it."""
     others = "".join(
-        f"CA '{name}'\n\tPort 1:\n\t\tState: Active\n"
-        f"\t\tPort GUID: 0x1\n\t\tLink layer: {layer}\n"
+        f"CA '{name}'\n\tPort 1:\n\t\tState: Active\n\t\tPort GUID: 0x1\n\t\tLink layer: {layer}\n"
         for name, layer in [("roce0", "Ethernet"), ("plane0", "InfiniBand")]
     )
     error = "discover failed" if opens else "cannot open UMAD port"
