@@ -1,4 +1,7 @@
-"""Discovery of 10,000 instances from an EC2 that takes 100 ms a call."""
+"""Discovery of 10,000 instances from an EC2 that takes 100 ms a call.
+
+It allows one call of DescribeInstanceTopology a second, as the real one may.
+"""
 
 import os
 import time
@@ -52,6 +55,7 @@ def _reservation(number):
 
 def figures(folder):
     ec2, times = Ec2(SimpleNamespace()), defaultdict(list)
+    ec2.seconds_between_calls = 1
     ec2.records["us-east-1"] = {
         f"i-{n:017x}": (["nn-core", f"nn-s{n // 256}", f"nn-l{n // 16}"], "", "p5.48xlarge")
         for n in range(COUNT)

@@ -12,12 +12,19 @@ from fabricmap.inputs.params import Need
 from fabricmap.providers.aws import AwsProvider
 from fabricmap.providers.base import Scope
 from tests.standins.aws import refusal
+from tests.standins.aws.calls import SECOND_ACCOUNT
 from tests.standins.aws.ec2 import ec2_answer
 
 pytest_plugins = ["tests.standins.aws.fixtures"]
 
 TOPOLOGY, LISTING = "ec2:DescribeInstanceTopology", "ec2:DescribeInstances"
 PATH = ["nn-core", "nn-spine", "nn-leaf"]
+SECOND = 0.1  # EC2's rate and the provider's pace, both ten times as fast
+
+
+@pytest.fixture(autouse=True)
+def quick_seconds(monkeypatch):
+    monkeypatch.setattr("fabricmap.providers.aws.ec2._SLOW_SECONDS", SECOND * 1.3, raising=False)
 
 
 def discover(params=None, *, nodes=None, page_size=None, creds=None, seconds=120):
@@ -113,11 +120,70 @@ def test_many_instances_go_in_batches_and_every_page_is_followed(aws):
     launched = ids(aws.ec2.launch(PATH, 105))
     for _ in range(7):
         launched |= ids(aws.ec2.launch(PATH))
-    aws.ec2.ids_to_a_page = 40
     forgotten = {f"i-{number:017x}": f"gone{number}" for number in range(150)}
     nodes = {"us-east-1": {id_: id_ for id_ in launched} | forgotten}
     for graph in (discover(page_size=1), discover(page_size=5000), discover(nodes=nodes)):
         assert {each.id for each in graph.instances if each.path} == launched
+
+
+def list_many(aws, count, managed=0):
+    """Instances that moto would take too long to launch. Returns their ids."""
+    many = [f"i-{number:017x}" for number in range(count)]
+    aws.ec2.records["us-east-1"] = dict.fromkeys(many, (PATH, "", "p5.48xlarge"))
+    aws.ec2.managed = set(many[:managed])
+    operator = "<operator><managed>true</managed></operator>"
+    items = [
+        f"<item><instanceId>{id_}</instanceId>{operator * (id_ in aws.ec2.managed)}</item>"
+        for id_ in many
+    ]
+    listing = f"<item><instancesSet>{''.join(items)}</instancesSet></item>"
+    aws.faults[LISTING] = [
+        ec2_answer("DescribeInstances", f"<reservationSet>{listing}</reservationSet>")
+    ]
+    return set(many)
+
+
+@pytest.mark.fault("D35")
+def test_a_large_fleet_takes_one_call_for_a_hundred_at_the_rate_that_ec2_allows(aws):
+    launched = list_many(aws, 2000)
+    aws.ec2.seconds_between_calls = SECOND
+    assert {each.id for each in discover().instances if each.path} == launched
+    assert len(aws.made(TOPOLOGY)) - aws.ec2.throttled == 20
+    assert aws.ec2.throttled < 10
+
+
+@pytest.mark.fault("D34")
+def test_instances_that_eks_auto_mode_manages_are_listed_and_placed(aws):
+    aws.ec2.managed = ids(aws.ec2.launch(PATH, 2))
+    assert {each.id for each in discover().instances if each.path} == aws.ec2.managed
+    launched = list_many(aws, 150, managed=30)
+    assert {each.id for each in discover().instances if each.path} == launched
+
+
+def test_a_role_opens_another_account(aws, foreign_role):
+    aws.ec2.launch(PATH)
+    theirs = ids(aws.ec2.launch(PATH, key=aws.admin_of(SECOND_ACCOUNT)))
+    params = {"roleArn": foreign_role(LISTING, TOPOLOGY)}
+    graph = discover(params, creds={"accessKeyId": "GIVEN", "secretAccessKey": "s"})
+    assert {each.id for each in graph.instances if each.path} == theirs
+    assert [call.key for call in aws.made("sts:AssumeRole")] == ["GIVEN"]
+    assert set(AwsProvider.Params.parse(params).needs()) == {
+        (Need.EXTRA, "aws"),
+        (Need.AWS, "sts:AssumeRole"),
+        (Need.ROLE, params["roleArn"]),
+    }
+
+
+def test_a_role_that_does_not_trust_the_caller_is_named(aws, foreign_role):
+    with pytest.raises(Permanent, match=r"sts:AssumeRole on .*role/far.*trust policy"):
+        discover({"roleArn": foreign_role(LISTING, trusted="999999999999")})
+    with pytest.raises(BadInput, match="roleArn: should be a role's ARN"):
+        discover({"roleArn": "far"})
+
+
+def test_a_role_that_lacks_a_permission_is_named(aws, foreign_role):
+    with pytest.raises(Permanent, match=f"as arn:.*role/far: denied; grant the .* {LISTING}"):
+        discover({"roleArn": foreign_role(TOPOLOGY)})
 
 
 def test_a_request_may_know_its_nodes_by_name(aws):
@@ -148,6 +214,7 @@ def test_throttling_and_server_errors_are_retried(aws):
 def test_a_failed_page_fails_the_discovery(aws, action):
     for _ in range(6):
         aws.ec2.launch(PATH)
+    aws.ec2.ids_to_a_page = 5
     aws.faults[action] = [None, *[refusal("ec2", "RequestLimitExceeded", 503)] * 9]
     with pytest.raises(Transient, match=f"{action} on us-east-1.*RequestLimitExceeded"):
         discover(page_size=5)

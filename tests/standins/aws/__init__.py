@@ -8,11 +8,12 @@ from contextlib import contextmanager
 import boto3
 from werkzeug import Request, Response
 
-from tests.standins.aws.calls import Call, read_call, refusal
+from tests.standins.aws.calls import ACCOUNT, Call, read_call, refusal
 from tests.standins.aws.ec2 import Ec2
 from tests.standins.aws.eks import Eks
 from tests.standins.aws.iam import allows
 from tests.standins.aws.ssm import Ssm
+from tests.standins.aws.sts import assume_role
 from tests.standins.server import serving
 
 __all__ = ["Aws", "Call", "refusal", "running_aws"]
@@ -22,14 +23,18 @@ class Aws:
     """`policies` binds an access key to a policy; any other key may do everything.
 
     `faults` maps an action to answers that it gives first. None there lets one call through.
+    `accounts` and `principals` give an access key another account, and its user's or role's ARN.
     """
 
     def __init__(self):
         os.environ["MOTO_EC2_LOAD_DEFAULT_AMIS"] = "false"
+        from moto.awslambda.models import LambdaFunction
         from moto.core.config import default_user_config
         from moto.server import DomainDispatcherApplication, create_backend_app
 
         default_user_config["lambda"] = {"use_docker": False}
+        # That covers Invoke, but a bucket's or a queue's event would still go to Docker.
+        LambdaFunction._invoke_lambda = lambda *_, **__: ("", False, "")
         self._moto = DomainDispatcherApplication(create_backend_app)
         self.moto_lock = threading.RLock()  # its conditional writes are not atomic
         self.url = None
@@ -41,7 +46,7 @@ class Aws:
 
         moto_api_backend.reset()
         self.calls, self.denied, self.faults, self.policies = [], [], {}, {}
-        self.bucket_policies = {}
+        self.bucket_policies, self.accounts, self.principals = {}, {}, {}
         self.ec2, self.eks, self.ssm = Ec2(self), Eks(), Ssm(self)
 
     def client(self, service, region="us-east-1", key="admin"):
@@ -55,26 +60,34 @@ class Aws:
             )
         return self._clients[service, region, key]
 
+    def admin_of(self, account):
+        """An access key that may do everything there."""
+        key = "admin" if account == ACCOUNT else f"admin-{account}"
+        self.accounts[key] = account
+        return key
+
     def made(self, action):
-        return [call for call in self.calls if call.action == action and call.key != "admin"]
+        return [c for c in self.calls if c.action == action and not c.key.startswith("admin")]
 
     @Request.application
     def __call__(self, request):
-        call = read_call(request)
+        call = read_call(request, self.accounts)
         self.calls.append(call)
         if call.key in self.policies and not self._is_allowed(call):
             self.denied.append(call)
-            code = {"ec2": "UnauthorizedOperation", "s3": "AccessDenied"}
+            code = {"ec2": "UnauthorizedOperation", "s3": "AccessDenied", "sts": "AccessDenied"}
             return refusal(call.service, code.get(call.service, "AccessDeniedException"), 403)
         if self.faults.get(call.action) and (fault := self.faults[call.action].pop(0)):
             return fault(call) if callable(fault) and not isinstance(fault, Response) else fault
         own = {
             "ec2:DescribeInstanceTopology": self.ec2.describe_topology,
             "eks:CreateAccessEntry": self.eks.access_entry,
+            "eks:DeleteAccessEntry": self.eks.access_entry,
             "eks:DescribeAccessEntry": self.eks.access_entry,
             "eks:DescribeCluster": self.eks.describe_cluster,
             "ssm:GetCommandInvocation": self.ssm.get_invocation,
             "ssm:SendCommand": self.ssm.send_command,
+            "sts:AssumeRole": lambda call: assume_role(self, call),
         }
         if call.action in own:
             return own[call.action](call)
@@ -86,9 +99,14 @@ class Aws:
                 self.bucket_policies[request.path] = request.get_data()
             kept = self.bucket_policies.get(request.path)
             return Response(kept) if kept else refusal("s3", "NoSuchBucketPolicy", 404)
+        if request.headers.get("X-Amz-Tagging", "").count("=") > 10:
+            return refusal("s3", "BadRequest", 400, "Object tags cannot be greater than 10")
+        request.environ["HTTP_X_MOTO_ACCOUNT_ID"] = call.account
         request.environ["wsgi.input"] = io.BytesIO(request.get_data())
         with self.moto_lock:
             answer = Response.from_app(self._moto, request.environ, buffered=True)
+        if call.action == "ec2:DescribeInstances" and self.ec2.managed:
+            answer.data = self.ec2.mark_managed(call, answer.data)
         if call.action == "sqs:GetQueueAttributes":
             # SQS writes a redrive policy without spaces; Terraform takes moto's for a change.
             answer.data = answer.data.replace(b'\\": ', b'\\":').replace(b', \\"', b',\\"')

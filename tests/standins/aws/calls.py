@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 
 from werkzeug import Response
 
-ACCOUNT = "123456789012"
+ACCOUNT, SECOND_ACCOUNT = "123456789012", "210987654321"
 _S3_ACTIONS = {"GET": "GetObject", "PUT": "PutObject", "DELETE": "DeleteObject"}
 
 
@@ -19,16 +19,19 @@ class Call(NamedTuple):
     resources: tuple
     params: dict
     headers: dict
+    account: str
 
 
-def read_call(request):
+def read_call(request, accounts=None):
+    """`accounts` has the account of each access key that is not in the usual one."""
     signed = request.args.get("X-Amz-Credential") or request.headers.get("Authorization", "")
     scope = re.search(r"([\w-]+)/\d{8}/([\w-]+)/([\w-]+)/aws4_request", signed)
     key, region, service = scope.groups() if scope else ("", "", "s3")
     body, params, resources = request.get_data(), {}, ["*"]
+    account = (accounts or {}).get(key, ACCOUNT)
 
     def arn(resource, of=service):
-        return f"arn:aws:{of}:{region}:{ACCOUNT}:{resource}"
+        return f"arn:aws:{of}:{region}:{account}:{resource}"
 
     if service == "s3":
         bucket, _, name = request.path[1:].partition("/")
@@ -38,7 +41,7 @@ def read_call(request):
         cluster, is_entry, role = request.path.partition("/access-entries")
         params = {"name": cluster.removeprefix("/clusters/"), "principalArn": role[1:]}
         params |= json.loads(body or "{}")
-        action = "Create" if body else "Describe"
+        action = {"POST": "Create", "DELETE": "Delete"}.get(request.method, "Describe")
         action += "AccessEntry" if is_entry else "Cluster"
         resources = [arn(f"cluster/{params['name']}")]
     elif "X-Amz-Target" in request.headers and "json" in request.content_type:
@@ -54,8 +57,9 @@ def read_call(request):
         text = body.decode(errors="replace")
         params = dict(parse_qsl(text)) or {"body": text}
         action = params.get("Action", request.path)
+        resources = [params["RoleArn"]] if action == "AssumeRole" else resources
     headers = dict(request.headers)
-    return Call(key, region, service, f"{service}:{action}", tuple(resources), params, headers)
+    return Call(key, region, service, f"{service}:{action}", tuple(resources), params, headers, account)
 
 
 def refusal(service, code, status=400, message="refused"):
@@ -63,6 +67,8 @@ def refusal(service, code, status=400, message="refused"):
     error = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
     if service == "ec2":
         return Response(f"<Response><Errors>{error}</Errors></Response>", status)
+    if service == "sts":
+        return Response(f"<ErrorResponse>{error}</ErrorResponse>", status)
     if service == "s3":
         return Response(error, status)
     body = json.dumps({"__type": code, "message": message})

@@ -6,29 +6,34 @@ from urllib.parse import parse_qsl, urlsplit
 
 from werkzeug import Response
 
-from tests.standins.aws.calls import refusal
+from tests.standins.aws.calls import ACCOUNT, refusal
 from tests.standins.aws.signature import signature
 
 
 class Eks:
     def __init__(self):
-        self.clusters = {}
-        self.access_entries = {}  # (cluster, role ARN) -> entry
+        self.clusters = {}  # by account and name
+        self.access_entries = {}  # by account, cluster and role ARN
 
-    def add(self, name, server, ca_file):
+    def add(self, name, server, ca_file, account=ACCOUNT):
         authority = {"data": base64.b64encode(ca_file.read_bytes()).decode()}
-        self.clusters[name] = {"endpoint": server, "certificateAuthority": authority}
+        self.clusters[account, name] = {"endpoint": server, "certificateAuthority": authority}
 
     def describe_cluster(self, call):
-        if call.params["name"] not in self.clusters:
+        if not (cluster := self.clusters.get((call.account, call.params["name"]))):
             return refusal("eks", "ResourceNotFoundException", 404)
-        return Response(json.dumps({"cluster": self.clusters[call.params["name"]]}))
+        return Response(json.dumps({"cluster": cluster}))
 
     def access_entry(self, call):
-        key = call.params["name"], call.params["principalArn"]
+        key = call.account, call.params["name"], call.params["principalArn"]
         if call.action == "eks:CreateAccessEntry":
-            fixed = {"clusterName": key[0], "createdAt": 0, "modifiedAt": 0}
+            fixed = {"clusterName": key[1], "createdAt": 0, "modifiedAt": 0}
             self.access_entries[key] = call.params | fixed
+        if key not in self.access_entries:
+            return refusal("eks", "ResourceNotFoundException", 404)
+        if call.action == "eks:DeleteAccessEntry":
+            del self.access_entries[key]
+            return Response("{}")
         return Response(json.dumps({"accessEntry": self.access_entries[key]}))
 
 
