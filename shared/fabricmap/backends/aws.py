@@ -16,6 +16,8 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.errors import Refused as Refused
 
+Keys = Mapping[str, str | None]
+
 _READ_SECONDS = 20
 _DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
 _NOT_SIGNED_IN = {
@@ -60,7 +62,7 @@ def client(
     *,
     deadline: Deadline | None = None,
     attempts: int = 3,
-    keys: Mapping[str, str | None] | None = None,
+    keys: Keys | None = None,
     **settings: Any,
 ) -> Any:
     """Without a deadline, a call to a service that hangs ends within about a minute."""
@@ -80,6 +82,21 @@ def client(
 
         made.meta.events.register("before-send", shorten)
     return made
+
+
+def assume_role(
+    role: str, region: str | None, deadline: Deadline | None = None, keys: Keys | None = None
+) -> Keys:
+    """The role's keys, for `client`. They last an hour."""
+    denied = "denied; allow the caller in the role's trust policy, and grant it sts:AssumeRole"
+    sts = client("sts", region, deadline=deadline, keys=keys)
+    with calling("sts:AssumeRole", role, AccessDenied=denied):
+        given = sts.assume_role(RoleArn=role, RoleSessionName="fabricmap")["Credentials"]
+    return {
+        "aws_access_key_id": given["AccessKeyId"],
+        "aws_secret_access_key": given["SecretAccessKey"],
+        "aws_session_token": given["SessionToken"],
+    }
 
 
 def region_of(arn: str) -> str | None:

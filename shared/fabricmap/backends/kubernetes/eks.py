@@ -1,25 +1,39 @@
-"""Signs in to EKS with the caller's own role: the token is a signed request to STS."""
+"""Signs in to EKS with the caller's role, or one that it assumes: the token is a signed request to STS."""
 
 import base64
 import time
 from functools import lru_cache
 from typing import Any
 
-from fabricmap.backends.aws import calling, client, region_of
+from fabricmap.backends.aws import Keys, assume_role, calling, client, region_of
 from fabricmap.backends.kubernetes.api import Access
-from fabricmap.errors import Transient
+from fabricmap.errors import BadInput, Transient
 
 # A token lasts 15 minutes, but no longer than the temporary credentials that signed it.
 _RENEW_SECONDS = 60
+_ASSUME_SECONDS = 1800
 
 
-def sign_in(name: str) -> Access:
+def sign_in(name: str, role: str | None = None) -> Access:
     """`name` is a cluster's name in the default region, or its ARN."""
     region = region_of(name) if name.startswith("arn:") else None
     short_name = name.rpartition("/")[2]
+
+    @lru_cache(maxsize=1)
+    def keys(_period: float) -> Keys | None:
+        return assume_role(role, region) if role else None
+
+    eks = client("eks", region, keys=keys(time.time() // _ASSUME_SECONDS))
+    subject = f"{name} as {role}" if role else name
     missing = "there is no such cluster in this account and region"
-    with calling("eks:DescribeCluster", name, ResourceNotFoundException=missing):
-        cluster = client("eks", region).describe_cluster(name=short_name)["cluster"]
+    with calling("eks:DescribeCluster", subject, ResourceNotFoundException=missing):
+        cluster = eks.describe_cluster(name=short_name)["cluster"]
+    if name.startswith("arn:") and cluster.get("arn", name) != name:
+        # EKS is asked by name alone, so it answers with the caller's own cluster of that name.
+        raise BadInput(
+            f"the EKS cluster {name} is in another account than the caller; give cluster.roleArn, "
+            "with a role of that account"
+        )
     authority = cluster.get("certificateAuthority", {}).get("data")
     if not (cluster.get("endpoint") and authority):
         raise Transient(f"EKS cluster {name} has no endpoint yet: it is {cluster.get('status')}")
@@ -27,11 +41,10 @@ def sign_in(name: str) -> Access:
     def name_cluster(request: Any, **_: Any) -> None:
         request.headers["x-k8s-aws-id"] = short_name
 
-    sts = client("sts", region)
-    sts.meta.events.register("before-sign", name_cluster)
-
     @lru_cache(maxsize=1)
     def token(_period: float) -> str:
+        sts = client("sts", region, keys=keys(time.time() // _ASSUME_SECONDS))
+        sts.meta.events.register("before-sign", name_cluster)
         with calling("sts:GetCallerIdentity"):
             url = sts.generate_presigned_url("get_caller_identity", ExpiresIn=60, HttpMethod="GET")
         return "k8s-aws-v1." + base64.urlsafe_b64encode(url.encode()).decode().rstrip("=")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from fabricmap.backends.clouds import RoleArn, aws_account_of
 from fabricmap.graph.names import is_label_key, is_label_value, is_object_name
 from fabricmap.inputs.params import Need, Needs, Params
 
@@ -92,6 +93,9 @@ class ClusterParams(Params):
     """By default `KUBECONFIG`, else the cluster that fabricmap runs in, else `~/.kube/config`."""
 
     eks: Annotated[str | None, Need.CLUSTER] = Field(None, description="EKS cluster name or ARN.")
+    role_arn: Annotated[RoleArn | None, Need.ROLE] = Field(
+        None, description="With `eks`: a role to assume, for a cluster in another account."
+    )
     gke: Annotated[str | None, Need.CLUSTER] = Field(
         None, description="GKE cluster, as `projects/P/locations/L/clusters/C`."
     )
@@ -103,17 +107,25 @@ class ClusterParams(Params):
     def _one_cluster(self) -> Self:
         if sum(map(bool, (self.eks, self.gke, self.oke, self.kubeconfig or self.context))) > 1:
             raise ValueError("give one of eks, gke, oke and kubeconfig")
+        if self.role_arn and not self.eks:
+            raise ValueError("roleArn goes with eks")
+        if self.role_arn and aws_account_of(self.eks) not in (None, aws_account_of(self.role_arn)):
+            raise ValueError("roleArn should be a role of the cluster's own account")
         return self
 
     @property
     def identity(self) -> str:
+        if self.eks and self.role_arn:  # which role signs in makes it no other cluster
+            account = aws_account_of(self.role_arn)
+            return self.eks if aws_account_of(self.eks) else f"{account}:{self.eks}"
         return ":".join(self.model_dump(exclude_none=True).values()) or "default"
 
     def needs(self) -> Needs:
         yield from super().needs()
         yield Need.EXTRA, "k8s"
         if self.eks:
-            yield from ((Need.EXTRA, "aws"), (Need.AWS, "eks:DescribeCluster"))
+            yield Need.EXTRA, "aws"
+            yield Need.AWS, "sts:AssumeRole" if self.role_arn else "eks:DescribeCluster"
         if self.gke:
             yield from ((Need.EXTRA, "gcp"), (Need.GCP, "container.clusters.get"))
             yield Need.GCP, "container.clusters.connect"

@@ -64,7 +64,8 @@ def configure(params: ClusterParams) -> Any:
     settings = Configuration()
     for cloud in CLOUDS:
         if name := getattr(params, cloud.kubernetes):
-            _use_access(settings, cloud.load(f"kubernetes.{cloud.kubernetes}").sign_in(name))
+            sign_in = cloud.load(f"kubernetes.{cloud.kubernetes}").sign_in
+            _use_access(settings, sign_in(name, *filter(None, [params.role_arn])))
             return settings
     listed = os.environ.get("KUBECONFIG")
     if params.kubeconfig:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, SecretStr, StringConstraints, model_validator
 
 from fabricmap.plugin import Credentials, Need, Needs, ProviderParams, Scope, Text, load_adapter
-from fabricmap.plugin.listings import ListingProvider, Page
+from fabricmap.plugin.listings import ListingProvider, Page, RoleArn
 from fabricmap.providers.aws.records import COMMAND, INSTANCE_ID, REGION, page_of, read_saved
 
 __all__ = ["AwsProvider"]
@@ -24,6 +24,9 @@ class AwsParams(ProviderParams):
         "`*` and `?` are wildcards.",
     )
     instance_types: list[str] = Field([], description="Only these types, such as `p5*`.")
+    role_arn: Annotated[RoleArn | None, Need.ROLE] = Field(
+        None, description="A role to assume, to list another account's instances."
+    )
 
     @model_validator(mode="after")
     def _tags_have_values(self) -> Self:
@@ -35,8 +38,11 @@ class AwsParams(ProviderParams):
         yield from super().needs()
         if self.input is None:
             yield Need.EXTRA, "aws"
-            yield Need.AWS, "ec2:DescribeInstances"
-            yield Need.AWS, "ec2:DescribeInstanceTopology"
+            if self.role_arn:
+                yield Need.AWS, "sts:AssumeRole"
+            else:
+                yield Need.AWS, "ec2:DescribeInstances"
+                yield Need.AWS, "ec2:DescribeInstanceTopology"
 
 
 class AwsCredentials(Credentials):
@@ -71,8 +77,8 @@ class AwsProvider(ListingProvider[AwsParams]):
         if self.params.instance_types:
             filters["instance-type"] = self.params.instance_types
         ec2 = load_adapter(f"{__name__}.ec2", "aws")
-        deadline = self.context.deadline
-        listed = ec2.list_instances(self.params.regions, filters, scope, deadline, self._keys())
+        caller = ec2.Caller(self._keys(), self.params.role_arn, self.context.deadline)
+        listed = ec2.list_instances(caller, self.params.regions, filters, scope)
         yield page_of(listed, self.placeholders)
 
     def read_pages(self, text: Text) -> Iterator[Page]:

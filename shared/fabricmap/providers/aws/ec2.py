@@ -1,14 +1,14 @@
-"""Lists running instances, and asks for each page's topology while the next page is read."""
+"""Lists running instances, and reads their topology meanwhile."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from botocore import xform_name
 
-from fabricmap.backends.aws import Refused, calling, client
+from fabricmap.backends.aws import Keys, Refused, assume_role, calling, client
 from fabricmap.plugin import BadInput, Deadline, Instance, OutOfTime, Scope, Transient, pages
 from fabricmap.providers.aws.records import INSTANCE_ID, REGION, Record
 from fabricmap.providers.aws.trimming import trim_listing
@@ -16,30 +16,34 @@ from fabricmap.providers.aws.trimming import trim_listing
 # The most that DescribeInstanceTopology takes. DescribeInstances would give 1,000, but an
 # instance with 32 interfaces is some 30 kB of XML, and the SDK holds a whole page as a tree.
 _PAGE = 100
+_PAGE_BY_IDS = 20  # the default, since MaxResults may not be sent with ids
 _ATTEMPTS = 6
+_SLOW_SECONDS = 1.05  # between calls for topology, once EC2 has throttled one
 
 Filters = Mapping[str, Sequence[str]]
 
 
+class Caller(NamedTuple):
+    keys: Keys | None
+    role: str | None
+    deadline: Deadline
+
+
 def list_instances(
-    regions: Sequence[str],
-    filters: Filters,
-    scope: Scope,
-    deadline: Deadline,
-    keys: Mapping[str, str | None] | None,
+    caller: Caller, regions: Sequence[str], filters: Filters, scope: Scope
 ) -> list[tuple[Instance, Record]]:
     wanted: dict[str, list[str] | None] = dict.fromkeys(regions or [""])
     if scope.nodes:
         wanted = _requested(scope, list(wanted))
     page_size = min(max(scope.page_size or _PAGE, 5), _PAGE)
 
-    def read_source(region: str) -> list[tuple[Instance, Record]]:
-        ec2 = client("ec2", region or None, deadline=deadline, attempts=_ATTEMPTS, keys=keys)
-        return _Region(ec2, page_size).read_source(filters, wanted[region])
+    def read_region(name: str) -> list[tuple[Instance, Record]]:
+        region = _Region(caller, name or None)
+        return _with_topology(region, _describe(region, filters, wanted[name], page_size))
 
     listed: list[tuple[Instance, Record]] = []
     with ThreadPoolExecutor(4) as pool:
-        for found in pool.map(read_source, wanted):
+        for found in pool.map(read_region, wanted):
             # A request may name the SDK's own region too. That is no repeat of EC2's.
             known = {instance.id for instance, _ in listed}
             listed += [pair for pair in found if pair[0].id not in known]
@@ -61,80 +65,29 @@ def _requested(scope: Scope, defaults: list[str]) -> dict[str, list[str] | None]
 
 
 class _Region:
-    """Each of the two actions has one call under way at a time, which keeps to EC2's rate."""
+    """Calls EC2 there. Each of the two actions has one call under way at a time."""
 
-    def __init__(self, ec2: Any, page_size: int) -> None:
-        ec2.meta.events.register("before-parse.ec2.DescribeInstances", trim_listing)
-        self._ec2 = ec2
-        self._name: str = ec2.meta.region_name
-        self._page_size = page_size
+    def __init__(self, caller: Caller, name: str | None) -> None:
+        keys, role, deadline = caller
+        if role:
+            keys = assume_role(role, name, deadline, keys)
+        self._ec2 = client("ec2", name, deadline=deadline, attempts=_ATTEMPTS, keys=keys)
+        self.name: str = self._ec2.meta.region_name
+        self._subject = f"{self.name} as {role}" if role else self.name
+        self._gap = self._last_sent = 0.0
+        events = self._ec2.meta.events
+        events.register("before-parse.ec2.DescribeInstances", trim_listing)
+        events.register("before-send.ec2.DescribeInstanceTopology", self._keep_pace)
+        events.register("response-received.ec2.DescribeInstanceTopology", self._note_throttling)
 
-    def read_source(self, filters: Filters, ids: list[str] | None) -> list[tuple[Instance, Record]]:
-        pool = ThreadPoolExecutor(1)
-        try:
-            asked = [(page, pool.submit(self._topology, page)) for page in self._list(filters, ids)]
-            return [
-                (instance, records.result().get(instance.id, {}))
-                for page, records in asked
-                for instance in page
-            ]
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _list(self, filters: Filters, ids: list[str] | None) -> Iterator[list[Instance]]:
-        # As a filter, unlike in InstanceIds, an id that EC2 has forgotten fails no call.
-        scopes: list[Filters] = [{}]
-        if ids is not None:
-            scopes = [{"instance-id": ids[at : at + _PAGE]} for at in range(0, len(ids), _PAGE)]
-        for scope in scopes:
-            chosen = {"instance-state-name": ["running"], **filters, **scope}
-            for answer in self._pages(
-                "DescribeInstances",
-                "Reservations",
-                Filters=[{"Name": name, "Values": values} for name, values in chosen.items()],
-                MaxResults=self._page_size,
-            ):
-                page = [self._identify(each) for group in answer for each in group["Instances"]]
-                # One reservation can overfill a page.
-                yield from (page[at : at + _PAGE] for at in range(0, len(page), _PAGE))
-
-    def _identify(self, described: Record) -> Instance:
-        host = described.get("PrivateDnsName", "")
-        tagged = [tag.get("Value") for tag in described.get("Tags", ()) if tag["Key"] == "Name"]
-        first = [each.get("PrivateIpAddress") for each in described.get("NetworkInterfaces", ())]
-        addresses = [described.get("PrivateIpAddress"), described.get("Ipv6Address"), *first]
-        return Instance(
-            described["InstanceId"],
-            self._name,
-            names=tuple(dict.fromkeys(filter(None, [host.partition(".")[0], host, *tagged]))),
-            addresses=tuple(sorted(set(filter(None, addresses)))),
-        )
-
-    def _topology(self, instances: list[Instance]) -> Mapping[str, Record]:
-        try:
-            return self._records(InstanceIds=[instance.id for instance in instances])
-        except Refused as error:
-            if not error.code.startswith("InvalidInstanceID"):
-                raise
-        # One id that this API does not know yet, or any more, can fail its whole call.
-        return self._all_records
-
-    @cached_property
-    def _all_records(self) -> Mapping[str, Record]:
-        return self._records(MaxResults=_PAGE)
-
-    def _records(self, **request: Any) -> Mapping[str, Record]:
-        answers = self._pages("DescribeInstanceTopology", "Instances", **request)
-        return {record["InstanceId"]: record for answer in answers for record in answer}
-
-    def _pages(self, action: str, key: str, **request: Any) -> Iterator[list[Any]]:
+    def pages(self, action: str, key: str, **request: Any) -> Iterator[list[Any]]:
         call = getattr(self._ec2, xform_name(action))
-        what = f"ec2:{action} in {self._name}"
+        what = f"ec2:{action} in {self.name}"
 
         def fetch(token: str) -> tuple[list[Any], str]:
             unsupported = "this region does not offer it"
             try:
-                with calling(f"ec2:{action}", self._name, UnsupportedOperation=unsupported):
+                with calling(f"ec2:{action}", self._subject, UnsupportedOperation=unsupported):
                     answer = call(**request, **({"NextToken": token} if token else {}))
             except OutOfTime:
                 raise OutOfTime(f"{what}: the step ran past its deadline") from None
@@ -144,3 +97,119 @@ class _Region:
             return answer.get(key, []), answer.get("NextToken") or ""
 
         return pages(what, fetch)
+
+    def _keep_pace(self, **_: Any) -> None:
+        """The SDK's random pauses waste time, and it stops retrying when most calls need it."""
+        time.sleep(max(0, self._last_sent + self._gap - time.monotonic()))
+        self._last_sent = time.monotonic()
+
+    def _note_throttling(self, parsed_response: Record | None, **_: Any) -> None:
+        if (parsed_response or {}).get("Error", {}).get("Code") == "RequestLimitExceeded":
+            self._gap = _SLOW_SECONDS
+
+
+def _describe(
+    region: _Region, filters: Filters, ids: list[str] | None, page_size: int
+) -> Iterator[Record]:
+    # As a filter, unlike in InstanceIds, an id that EC2 has forgotten fails no call.
+    scopes: list[Filters] = [{}] if ids is None else [{"instance-id": b} for b in _batches(ids)]
+    for scope in scopes:
+        chosen = {"instance-state-name": ["running"], **filters, **scope}
+        for answer in region.pages(
+            "DescribeInstances",
+            "Reservations",
+            Filters=[{"Name": name, "Values": values} for name, values in chosen.items()],
+            MaxResults=page_size,
+            IncludeManagedResources=True,  # such as the nodes of EKS Auto Mode
+        ):
+            yield from (each for group in answer for each in group["Instances"])
+
+
+def _with_topology(region: _Region, described: Iterator[Record]) -> list[tuple[Instance, Record]]:
+    topology, pool = _Topology(region), ThreadPoolExecutor(1)
+    instances: list[Instance] = []
+    managed, reading = set(), []
+    try:
+        for each in described:
+            if instances and len(instances) % _PAGE == 0:
+                reading.append(pool.submit(topology.read_page))
+            instances.append(_identify(each, region.name))
+            if each.get("Operator", {}).get("Managed"):
+                managed.add(each["InstanceId"])
+        for page in reading:
+            page.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    topology.read_rest({instance.id for instance in instances}, managed)
+    return [(instance, topology.records.get(instance.id, {})) for instance in instances]
+
+
+def _identify(described: Record, region: str) -> Instance:
+    host = described.get("PrivateDnsName", "")
+    tagged = [tag.get("Value") for tag in described.get("Tags", ()) if tag["Key"] == "Name"]
+    first = [each.get("PrivateIpAddress") for each in described.get("NetworkInterfaces", ())]
+    addresses = [described.get("PrivateIpAddress"), described.get("Ipv6Address"), *first]
+    return Instance(
+        described["InstanceId"],
+        region,
+        names=tuple(dict.fromkeys(filter(None, [host.partition(".")[0], host, *tagged]))),
+        addresses=tuple(sorted(set(filter(None, addresses)))),
+    )
+
+
+class _Topology:
+    """Reads records in few calls, since EC2 may allow only one a second.
+
+    The plain listing gives five times as many in a call as asking by id does. But it covers the
+    whole region, and may leave out instances that an AWS service manages.
+    """
+
+    def __init__(self, region: _Region) -> None:
+        self._region = region
+        self._listing = self._pages(MaxResults=_PAGE)
+        self._listed_all = False
+        self.records: dict[str, Record] = {}
+
+    def read_page(self) -> None:
+        if (page := next(self._listing, None)) is None:
+            self._listed_all = True
+        else:
+            self._keep(page)
+
+    def read_rest(self, ids: Set[str], managed: Set[str]) -> None:
+        while len(ids) > _PAGE and not self._listed_all and self._listing_pays(ids):
+            self.read_page()
+        missing = ids - self.records.keys()
+        if self._listed_all and len(missing) > _PAGE:
+            missing &= managed  # the others are of types that have no topology
+        for batch in _batches(sorted(missing)):
+            self._ask(batch, managed)
+
+    def _listing_pays(self, ids: Set[str]) -> bool:
+        """Until other clusters' records have cost as many calls as the rest would by id."""
+        found = len(self.records.keys() & ids)
+        return (len(self.records) - found) / _PAGE < (len(ids) - found) / _PAGE_BY_IDS
+
+    def _ask(self, ids: list[str], managed: Set[str]) -> None:
+        try:
+            for page in self._pages(InstanceIds=ids):
+                self._keep(page)
+        except Refused as error:
+            # One id that this API does not know yet, or any more, can fail its whole call.
+            if not error.code.startswith("InvalidInstanceID"):
+                raise
+            while not self._listed_all:
+                self.read_page()
+            hidden = [id_ for id_ in ids if id_ in managed and id_ not in self.records]
+            for half in filter(None, (hidden[::2], hidden[1::2])) if len(ids) > 1 else ():
+                self._ask(half, managed)
+
+    def _keep(self, page: list[Record]) -> None:
+        self.records.update((record["InstanceId"], record) for record in page)
+
+    def _pages(self, **request: Any) -> Iterator[list[Record]]:
+        return self._region.pages("DescribeInstanceTopology", "Instances", **request)
+
+
+def _batches(ids: list[str]) -> list[list[str]]:
+    return [ids[at : at + _PAGE] for at in range(0, len(ids), _PAGE)]

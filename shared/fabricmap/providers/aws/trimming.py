@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 from xml.etree import ElementTree
 
-_KEPT = {"instanceId", "privateDnsName", "privateIpAddress", "ipv6Address", "tagSet"}
+_KEPT = {"instanceId", "operator", "privateDnsName", "privateIpAddress", "ipv6Address", "tagSet"}
 
 
 def trim_listing(response_dict: dict[str, Any], **_: Any) -> None:
