@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fabricmap import registry
+from fabricmap.backends.clouds import aws_account_of
 from fabricmap.backends.kubernetes.params import ClusterParams
 from fabricmap.backends.secrets import platform_of
 from fabricmap.backends.shell import SshLogin
@@ -145,12 +146,10 @@ def _cannot_reach(entry: Source | Target, config: Config, platform: Platform) ->
                     f"on {cloud.name} cannot sign in to the cluster {part.identity}; give "
                     f"cluster.{cloud.cluster_key} with {cloud.cluster_form}"
                 )
-            elif (arn := re.match(r"arn:[^:]+:eks:[^:]+:(\d+):", own)) and (
-                arn[1] != platform.account
-            ):
+            elif not part.role_arn and aws_account_of(own) not in (None, platform.account):
                 yield (
                     f"in the account {platform.account} cannot sign in to the cluster {own}; "
-                    "deploy the module in that cluster's account"
+                    "give cluster.roleArn, with a role in that cluster's account"
                 )
     takes_keys = isinstance(entry, Source) and entry.provider_class.Credentials is not None
     has_keys = isinstance(entry, Source) and takes_keys and entry.credentials

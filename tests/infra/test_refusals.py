@@ -114,6 +114,8 @@ def test_a_cluster_of_the_same_name_in_another_account(check):
     config["targets"]["u"] = second | {"params": {"cluster": {"eks": arn % "210987654321"}}}
     with pytest.raises(BadInput, match="targets.u: .* in that cluster's account"):
         check(config)
+    config["targets"]["u"]["params"]["cluster"]["roleArn"] = "arn:aws:iam::210987654321:role/r"
+    check(config)
 
 
 @pytest.mark.parametrize("engine", ["kueue", "kai", "grove"])

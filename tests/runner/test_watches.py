@@ -195,6 +195,9 @@ def test_a_clusters_nodes_are_watched_once_and_as_narrowly_as_possible():
     source = racks(nodeSelector={"gpu": "yes", "hall": "a"})
     config = configuration(source, "k8s", {"nodeSelector": {"gpu": "yes"}})
     assert [stream.selector for stream in streams(Config.parse(config), None)] == ["gpu=yes"]
+    pools = {"nodeSelector": {"pool": ["a", "b"]}}
+    config = configuration(racks(**pools), "k8s", pools)
+    assert [stream.selector for stream in streams(Config.parse(config), None)] == ["pool in (a,b)"]
     assert not streams(Config.parse(config | {"watch": False}), None)
     assert not streams(Config.parse(configuration(racks(input="nodes.json"), "slurm")), None)
 
@@ -204,6 +207,9 @@ def test_a_clusters_nodes_are_watched_once_and_as_narrowly_as_possible():
     [
         ("nodes", "should be true, false, or a mapping"),
         ({"podSelector": {}}, "podSelector is empty"),
+        ({"nodeSelector": {"pool": []}}, "nodeSelector.pool: the list of values is empty"),
+        ({"nodeSelector": {"pool": ["a", "b),c"]}}, "1.: should be a label value[^\n]*$"),
+        ({"nodeSelector": {"pool": 1}}, "nodeSelector.pool: should be text; put it in quotes$"),
         ({"namespace": "slurm"}, "namespace needs podSelector"),
         ({"nodeselector": {}}, "nodeSelector"),
     ],

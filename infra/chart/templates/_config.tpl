@@ -141,7 +141,22 @@ when it reads the agent's annotation, and `domains` when it reads this cluster f
 {{- end }}
 {{- if ternary $own.enabled $agent (kindIs "bool" $own.enabled) }}
   {{- $shared := ternary (first $selectors) dict (eq (len (uniq $selectors)) 1) }}
-  {{- set $agent "nodeSelector" ($own.nodeSelector | default $shared) | toJson }}
+  {{- /* A pod's own nodeSelector takes no list of values. */}}
+  {{- $single := dict }}
+  {{- $lists := list }}
+  {{- range $key, $given := $own.nodeSelector | default $shared }}
+    {{- if kindIs "slice" $given }}
+      {{- $lists = append $lists (dict "key" $key "operator" "In" "values" $given) }}
+    {{- else }}
+      {{- $_ := set $single $key $given }}
+    {{- end }}
+  {{- end }}
+  {{- $affinity := deepCopy ($own.affinity | default dict) }}
+  {{- if $lists }}
+    {{- $terms := dict "nodeSelectorTerms" (list (dict "matchExpressions" $lists)) }}
+    {{- $_ := merge $affinity (dict "nodeAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" $terms)) }}
+  {{- end }}
+  {{- merge $agent (dict "nodeSelector" $single "affinity" $affinity) | toJson }}
 {{- else }}
   {{- "{}" }}
 {{- end }}

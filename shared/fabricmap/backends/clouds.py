@@ -1,6 +1,9 @@
 """The clouds that fabricmap runs on, and how a user's text names each one's services."""
 
-from typing import Any, NamedTuple
+import re
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import AfterValidator
 
 from fabricmap.backends.adapters import load_adapter
 
@@ -23,3 +26,19 @@ CLOUDS = (
     Cloud("gcp", "gs", "gcs", "projects/", (".run.app", ".cloudfunctions.net"), "gke"),
     Cloud("oci", "oci", "oci", "ocid1.vaultsecret.", (".oraclecloud.com",), "oke"),
 )
+
+
+def aws_account_of(name: str | None) -> str | None:
+    """None for a name that is no ARN."""
+    arn = re.match(r"arn:[^:]+:[^:]+:[^:]*:([0-9]{12}):", name or "")
+    return arn[1] if arn else None
+
+
+def _check_role(arn: str) -> str:
+    # No wildcard, since a module grants the role by this text.
+    if not re.fullmatch(r"arn:aws[a-z-]*:iam::[0-9]{12}:role/[A-Za-z0-9_+=,.@/-]{1,576}", arn):
+        raise ValueError("should be a role's ARN, such as arn:aws:iam::123456789012:role/NAME")
+    return arn
+
+
+RoleArn = Annotated[str, AfterValidator(_check_role)]

@@ -84,6 +84,7 @@ class Allow(Params):
     hosts: list[str] = Field([], description="Hosts to reach.")
     clusters: list[str] = Field([], description="Clusters, kubeconfig files and contexts.")
     secrets: list[str] = Field([], description="Secrets to use.")
+    roles: list[str] = Field([], description="AWS roles to assume.")
 
 
 class Guard(Params):

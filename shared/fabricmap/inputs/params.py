@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from functools import cache
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
+    FailFast,
     GetCoreSchemaHandler,
     PlainSerializer,
     PlainValidator,
+    TypeAdapter,
     ValidationError,
     WithJsonSchema,
     model_validator,
@@ -37,13 +40,32 @@ def check_host_list(hosts: str) -> str:
 HostList = Annotated[str, AfterValidator(check_host_list)]
 
 
+def one_or_more(kind: Any) -> PlainValidator:
+    """For `Annotated[str | list[str], ...]`. A plain union would report a fault once for each form."""
+
+    @cache
+    def adapter(is_list: bool) -> TypeAdapter[Any]:
+        return TypeAdapter(Annotated[list[kind], FailFast()] if is_list else kind)
+
+    def check(value: object) -> Any:
+        if value == []:
+            raise ValueError("the list of values is empty, so nothing would match")
+        return adapter(isinstance(value, list)).validate_python(value, strict=True)
+
+    return PlainValidator(check, json_schema_input_type=kind | list[kind])
+
+
+def values_of(given: str | Sequence[str]) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given
+
+
 Place = Sequence[str | int]
 
 
 class Need(StrEnum):
     """What a parameter makes fabricmap reach or require.
 
-    The first five are checked against `allow` for HTTP requests. The rest decide what a
+    The first six are checked against `allow` for HTTP requests. The rest decide what a
     function's package and role hold. Mark a field with `Annotated[str | None, Need.READ]`.
     """
 
@@ -52,6 +74,7 @@ class Need(StrEnum):
     HOST = "hosts"  # a host name, or a URL
     CLUSTER = "clusters"
     SECRET = "secrets"  # a reference for `read_secret`
+    ROLE = "roles"  # to assume: an AWS role's ARN
     EXTRA = "extras"  # of this package, such as `aws`
     RBAC = "rbac"  # `[NAMESPACE:]GROUP/RESOURCE:VERB`, such as `/nodes:list`
     AWS = "aws"  # an IAM action

@@ -1,5 +1,7 @@
 """For a provider that lists instances, and for reading any vendor's records."""
 
+from fabricmap.backends.clouds import RoleArn
+from fabricmap.inputs.params import one_or_more, values_of
 from fabricmap.providers.listings import JsonPage, ListingProvider, Page, regions_of
 from fabricmap.providers.placeholders import NIL_UUID, Placeholders
 from fabricmap.providers.records import UUID, Fault, Id, Name, Record, Secret, distinct, unexpected
@@ -15,8 +17,11 @@ __all__ = [
     "Page",
     "Placeholders",
     "Record",
+    "RoleArn",
     "Secret",
     "distinct",
+    "one_or_more",
     "regions_of",
     "unexpected",
+    "values_of",
 ]

@@ -18,12 +18,12 @@ from fabricmap.errors import BadInput
 from fabricmap.inputs.params import Need, Needs, Params
 from fabricmap.requests.resolve import Work, stored_credentials
 
-_REACHES = (Need.READ, Need.WRITE, Need.HOST, Need.CLUSTER, Need.SECRET)
+_REACHES = (Need.READ, Need.WRITE, Need.HOST, Need.CLUSTER, Need.SECRET, Need.ROLE)
 _SLURM_FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/opt/slurm/etc", "/usr/local/etc")
 
 
 class NotAllowed(BadInput):
-    """A request names a file, host, cluster or secret that the configuration does not allow."""
+    """A request names a file, host, cluster, secret or role that the configuration does not allow."""
 
 
 def check_allowed(config: Config, work: Work) -> None:

@@ -37,8 +37,9 @@ def streams(config: Config, site: str | None) -> dict[Stream, list[Interest]]:
         grouped[stream].append(interest)
     narrowed = {}
     for stream, interests in grouped.items():
-        common = set.intersection(*(set(each.watch.labels.items()) for each in interests))
-        selector = stream.selector or selector_text(dict(common))
+        first, *others = (each.watch.labels for each in interests)
+        common = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
+        selector = stream.selector or selector_text(common)
         narrowed[stream._replace(selector=selector)] = interests
     return narrowed
 

@@ -46,6 +46,8 @@ def test_a_role_signs_in_to_its_own_accounts_cluster_and_is_assumed_again_in_tim
     (tmp_path / "ca").write_text("PEM")
     aws.eks.add("train", "https://127.0.0.1:1", tmp_path / "ca")
     aws.eks.add("train", "https://127.0.0.1:2", tmp_path / "ca", SECOND_ACCOUNT)
+    with pytest.raises(BadInput, match="another account than the caller; give cluster.roleArn"):
+        sign_in(f"arn:aws:eks:us-east-1:{SECOND_ACCOUNT}:cluster/train")
     access = sign_in("train", foreign_role("eks:DescribeCluster"))
     assert (access.server, signer_of(access.token(), "train")) == ("https://127.0.0.1:2", "as-far")
     before, later = len(aws.made("sts:AssumeRole")), time.time() + 2700

@@ -20,7 +20,12 @@ from fabricmap.backends.kubernetes.api import (
     WatchBroken,
     Write,
 )
-from fabricmap.backends.kubernetes.params import ClusterParams, PodSelector
+from fabricmap.backends.kubernetes.params import (
+    ClusterParams,
+    PodSelector,
+    has_labels,
+    selector_text,
+)
 from fabricmap.engines.kubernetes.kai import TOPOLOGIES
 from fabricmap.errors import BadInput, OutOfTime, Permanent, Transient
 from tests.rigs.crds import install_crds
@@ -102,6 +107,9 @@ def test_pages_and_selectors_agree_with_the_server(kube, cluster, monkeypatch):
         selector = PodSelector.parse(params)
         assert names(cluster.list(NODES, selector=selector.text)) == list(expected)
         assert [name for name in nodes if selector.matches(nodes[name])] == list(expected)
+    for wanted, expected in [({"k": ["1", "3"]}, "ad"), ({"k": ["1", "2"], "j": ["", "1"]}, "b")]:
+        assert names(cluster.list(NODES, selector=selector_text(wanted))) == list(expected)
+        assert [name for name in nodes if has_labels(nodes[name], wanted)] == list(expected)
 
 
 @pytest.mark.fault("B31")

@@ -137,7 +137,7 @@ class Deployment(ExitStack):
 
     def groups_of(self, key, cluster):
         """The Kubernetes groups that the cluster's access entries give a function."""
-        entry = self.aws.eks.access_entries.get((cluster, self.outputs["roles"].get(key)))
+        entry = self.aws.eks.access_entries.get((ACCOUNT, cluster, self.outputs["roles"].get(key)))
         return entry and entry["kubernetesGroups"]
 
     def start_refresh(self):

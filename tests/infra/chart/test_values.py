@@ -107,6 +107,17 @@ def test_the_agent_asks_a_metadata_service_only_when_told_to():
     assert agent["containers"][0]["args"][-2:] == ["--cloud=nebius", f"--imds-url={url}"]
 
 
+def test_the_agent_follows_a_selector_that_lists_values():
+    selector = {"gpu": "yes", "pool": ["a", "b"]}
+    provider = {"name": "infiniband-k8s", "params": {"nodeSelector": selector}}
+    agent = pod_spec(rendered({"provider": provider}), "DaemonSet")
+    required = agent["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    assert agent["nodeSelector"] == {"gpu": "yes"}
+    assert required["nodeSelectorTerms"] == [
+        {"matchExpressions": [{"key": "pool", "operator": "In", "values": ["a", "b"]}]}
+    ]
+
+
 def test_the_monitor_the_route_and_the_policy_point_at_the_runner():
     objects = rendered(
         CRUSOE

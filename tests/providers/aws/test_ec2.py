@@ -24,7 +24,7 @@ SECOND = 0.1  # EC2's rate and the provider's pace, both ten times as fast
 
 @pytest.fixture(autouse=True)
 def quick_seconds(monkeypatch):
-    monkeypatch.setattr("fabricmap.providers.aws.ec2._SLOW_SECONDS", SECOND * 1.3, raising=False)
+    monkeypatch.setattr("fabricmap.providers.aws.ec2._SLOW_SECONDS", SECOND * 1.3)
 
 
 def discover(params=None, *, nodes=None, page_size=None, creds=None, seconds=120):
@@ -158,6 +158,24 @@ def test_instances_that_eks_auto_mode_manages_are_listed_and_placed(aws):
     assert {each.id for each in discover().instances if each.path} == aws.ec2.managed
     launched = list_many(aws, 150, managed=30)
     assert {each.id for each in discover().instances if each.path} == launched
+
+
+@pytest.mark.fault("D34")
+def test_a_managed_instance_keeps_its_place_beside_an_id_that_fails_their_call(aws):
+    launched = list_many(aws, 9, managed=9)
+    del aws.ec2.records["us-east-1"][min(launched)]
+    aws.ec2.refuses_unknown_ids = True
+    assert {each.id for each in discover().instances if not each.path} == {min(launched)}
+
+
+@pytest.mark.fault("D35")
+def test_a_cluster_in_a_crowded_region_does_not_wait_for_the_others_records(aws):
+    launched = list_many(aws, 120)
+    records = aws.ec2.records["us-east-1"]
+    others = {f"i-f{number:016x}": (PATH, "", "p5.48xlarge") for number in range(20_000)}
+    aws.ec2.records["us-east-1"] = others | records
+    assert {each.id for each in discover().instances if each.path} == launched
+    assert len(aws.made(TOPOLOGY)) == 2 * 120 / 20
 
 
 def test_a_role_opens_another_account(aws, foreign_role):

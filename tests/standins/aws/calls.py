@@ -59,7 +59,9 @@ def read_call(request, accounts=None):
         action = params.get("Action", request.path)
         resources = [params["RoleArn"]] if action == "AssumeRole" else resources
     headers = dict(request.headers)
-    return Call(key, region, service, f"{service}:{action}", tuple(resources), params, headers, account)
+    return Call(
+        key, region, service, f"{service}:{action}", tuple(resources), params, headers, account
+    )
 
 
 def refusal(service, code, status=400, message="refused"):

@@ -31,7 +31,15 @@ class Ec2:
         self._next_call = 0
 
     def launch(
-        self, nodes, count=1, *, block="", tags=None, region="us-east-1", kind="p5.48xlarge", key="admin"
+        self,
+        nodes,
+        count=1,
+        *,
+        block="",
+        tags=None,
+        region="us-east-1",
+        kind="p5.48xlarge",
+        key="admin",
     ):
         """Returns moto's descriptions. With `nodes` None, the topology API has no record."""
         tag_list = [{"Key": key, "Value": value} for key, value in (tags or {}).items()]

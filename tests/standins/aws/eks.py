@@ -22,7 +22,7 @@ class Eks:
     def describe_cluster(self, call):
         if not (cluster := self.clusters.get((call.account, call.params["name"]))):
             return refusal("eks", "ResourceNotFoundException", 404)
-        return Response(json.dumps({"cluster": cluster}))
+        return Response(json.dumps({"cluster": cluster | {"arn": call.resources[0]}}))
 
     def access_entry(self, call):
         key = call.account, call.params["name"], call.params["principalArn"]

@@ -30,7 +30,9 @@ def foreign_role(aws):
 
     def make(*actions, trusted=ACCOUNT):
         def policy(**statement):
-            return json.dumps({"Version": "2012-10-17", "Statement": [{"Effect": "Allow"} | statement]})
+            return json.dumps(
+                {"Version": "2012-10-17", "Statement": [{"Effect": "Allow"} | statement]}
+            )
 
         iam = aws.client("iam", key=aws.admin_of(SECOND_ACCOUNT))
         trust = policy(Action="sts:AssumeRole", Principal={"AWS": f"arn:aws:iam::{trusted}:root"})

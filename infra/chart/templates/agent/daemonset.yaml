@@ -1,5 +1,5 @@
 {{- with include "fabricmap.agent" . | fromJson }}
-{{- $own := merge (dict "imagePullSecrets" $.Values.imagePullSecrets "nodeSelector" .nodeSelector) $.Values.nodeDataBroker }}
+{{- $own := merge (dict "imagePullSecrets" $.Values.imagePullSecrets "nodeSelector" .nodeSelector "affinity" .affinity) $.Values.nodeDataBroker }}
 {{- $name := include "fabricmap.fullname" $ }}
 {{- $podSecurity := $.Values.podSecurityContext }}
 {{- $security := $.Values.securityContext }}

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from fabricmap.backends.clouds import RoleArn, aws_account_of
 from fabricmap.graph.names import is_label_key, is_label_value, is_object_name
-from fabricmap.inputs.params import Need, Needs, Params
+from fabricmap.inputs.params import Need, Needs, Params, one_or_more, values_of
 
 
 def _must(legal: Callable[[str], object], rule: str) -> AfterValidator:
@@ -34,16 +34,20 @@ ObjectName = Annotated[
 Namespace = Annotated[
     str, _must(is_namespace, "a namespace: at most 63 lower-case letters, digits and '-'")
 ]
-NodeSelector = dict[LabelKey, LabelValue]
+NodeSelector = dict[LabelKey, Annotated[str | list[str], one_or_more(LabelValue)]]
+WantedLabels = Mapping[str, str | list[str]]  # a list means any of its values
 
 
-def selector_text(labels: Mapping[str, str] | None) -> str:
+def selector_text(wanted: WantedLabels | None) -> str:
     """A `nodeSelector` as the API takes it."""
-    return ",".join(f"{key}={value}" for key, value in sorted((labels or {}).items()))
+    return ",".join(
+        f"{key}={given}" if isinstance(given, str) else f"{key} in ({','.join(given)})"
+        for key, given in sorted((wanted or {}).items())
+    )
 
 
-def has_labels(labels: Mapping[str, str], wanted: Mapping[str, str] | None) -> bool:
-    return not wanted or wanted.items() <= labels.items()
+def has_labels(labels: Mapping[str, str], wanted: WantedLabels | None) -> bool:
+    return not wanted or all(labels.get(key) in values_of(given) for key, given in wanted.items())
 
 
 class Requirement(Params):

@@ -1,11 +1,11 @@
 """How parameters declare which changes in a cluster matter to them. `serve` follows these."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fabricmap.backends.kubernetes.api import NODES, Object, Resource
 from fabricmap.backends.kubernetes.nodes import labels_of, node_of, region_of
-from fabricmap.backends.kubernetes.params import ClusterParams, NodeMetadata
+from fabricmap.backends.kubernetes.params import ClusterParams, NodeMetadata, WantedLabels
 from fabricmap.inputs.params import Params
 
 
@@ -15,7 +15,7 @@ class ClusterWatch:
 
     cluster: ClusterParams
     view: Callable[[Object], Hashable]  # what matters of an object; None if it does not count
-    labels: Mapping[str, str] = field(default_factory=dict)  # that an object must have
+    labels: WantedLabels = field(default_factory=dict)  # that an object must have
     resource: Resource = NODES
     namespace: str = ""
     selector: str = ""  # for the server, where `labels` cannot say it

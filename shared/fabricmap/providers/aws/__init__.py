@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, SecretStr, StringConstraints, model_validator
 
 from fabricmap.plugin import Credentials, Need, Needs, ProviderParams, Scope, Text, load_adapter
-from fabricmap.plugin.listings import ListingProvider, Page, RoleArn
+from fabricmap.plugin.listings import ListingProvider, Page, RoleArn, one_or_more, values_of
 from fabricmap.providers.aws.records import COMMAND, INSTANCE_ID, REGION, page_of, read_saved
 
 __all__ = ["AwsProvider"]
@@ -18,7 +18,7 @@ class AwsParams(ProviderParams):
     regions: list[Region] = Field(
         [], description="Where to look; by default the SDK's own region. A request's `nodes` win."
     )
-    tags: dict[str, str | list[str]] = Field(
+    tags: dict[str, Annotated[str | list[str], one_or_more(str)]] = Field(
         {},
         description="Only instances with all these tags. A list means any of its values; "
         "`*` and `?` are wildcards.",
@@ -27,12 +27,6 @@ class AwsParams(ProviderParams):
     role_arn: Annotated[RoleArn | None, Need.ROLE] = Field(
         None, description="A role to assume, to list another account's instances."
     )
-
-    @model_validator(mode="after")
-    def _tags_have_values(self) -> Self:
-        if [] in self.tags.values():
-            raise ValueError("a tag's list of values is empty; write '*' for any value")
-        return self
 
     def needs(self) -> Needs:
         yield from super().needs()
@@ -70,10 +64,7 @@ class AwsProvider(ListingProvider[AwsParams]):
     save_with = f"{COMMAND}, without --max-items or --no-paginate"
 
     def fetch_pages(self, scope: Scope) -> Iterator[Page]:
-        filters: dict[str, list[str]] = {
-            f"tag:{key}": [values] if isinstance(values, str) else values
-            for key, values in self.params.tags.items()
-        }
+        filters = {f"tag:{key}": values_of(given) for key, given in self.params.tags.items()}
         if self.params.instance_types:
             filters["instance-type"] = self.params.instance_types
         ec2 = load_adapter(f"{__name__}.ec2", "aws")

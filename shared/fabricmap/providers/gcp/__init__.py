@@ -30,7 +30,7 @@ from fabricmap.plugin import (
     load_adapter,
     parse_json,
 )
-from fabricmap.plugin.listings import ListingProvider, Page, Placeholders
+from fabricmap.plugin.listings import ListingProvider, Page, Placeholders, one_or_more, values_of
 
 REGION = r"[a-z]+(-[a-z]+)+[0-9]+"
 ZONE = rf"{REGION}-[a-z0-9]+"
@@ -54,8 +54,10 @@ class GcpParams(ProviderParams):
     regions: list[Annotated[str, Field(pattern=f"^{REGION}$")]] = Field(
         [], description="List every zone of these regions too."
     )
-    labels: dict[LabelKey, LabelValue] = Field(
-        {}, description="Keep only instances that have all these labels; `*` is any value."
+    labels: dict[LabelKey, Annotated[str | list[str], one_or_more(LabelValue)]] = Field(
+        {},
+        description="Keep only instances that have all these labels. A list means any of its "
+        "values, and `*` any value.",
     )
     domain_machine_types: list[str] | None = Field(
         None,
@@ -161,8 +163,8 @@ def _in_scope(record: _Record, params: GcpParams) -> bool:
         (record.status or "RUNNING").upper() == "RUNNING"
         and (listed or not zone or not (params.zones or params.regions))
         and all(
-            key in labels and value in (ANY_VALUE, labels[key])
-            for key, value in params.labels.items()
+            key in labels and not {ANY_VALUE, labels[key]}.isdisjoint(values_of(given))
+            for key, given in params.labels.items()
         )
     )
 

@@ -84,9 +84,11 @@ def _zones(params: GcpParams, scope: Scope, all_zones: Callable[[], list[str]]) 
 
 
 def _label_filter(params: GcpParams) -> str:
-    """Narrows the answer. The parser has the last word, as for an empty value."""
+    """Narrows the answer. The parser has the last word, as for a list or an empty value."""
     return " ".join(
-        f"(labels.{key}:*)" if value in (ANY_VALUE, "") else f'(labels.{key} = "{value}")'
+        f"(labels.{key}:*)"
+        if isinstance(value, list) or value in (ANY_VALUE, "")
+        else f'(labels.{key} = "{value}")'
         for key, value in params.labels.items()
     )
 

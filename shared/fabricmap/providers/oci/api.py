@@ -7,7 +7,7 @@ from pydantic import Field, SecretStr
 
 from fabricmap.backends.oci import REGION_PATTERN
 from fabricmap.plugin import Credentials, Need, Needs, ProviderParams, Scope, Text, load_adapter
-from fabricmap.plugin.listings import ListingProvider, Page
+from fabricmap.plugin.listings import ListingProvider, Page, one_or_more
 from fabricmap.providers.oci.hosts import COMMAND, ID_PATTERN, read_hosts
 
 LIST_HOSTS = "inspect compute-bare-metal-hosts"
@@ -25,8 +25,10 @@ class OciParams(ProviderParams):
     compartments: list[Compartment] = Field(
         [], description="OCIDs of the compartments whose instances count; by default all."
     )
-    tags: dict[str, str] = Field(
-        {}, description="Tags that an instance must have. A defined tag is `NAMESPACE.KEY`."
+    tags: dict[str, Annotated[str | list[str], one_or_more(str)]] = Field(
+        {},
+        description="Tags that an instance must have. A list means any of its values. A defined "
+        "tag is `NAMESPACE.KEY`.",
     )
     addresses: bool = Field(
         True, description="Read private addresses and DNS labels, to match nodes by them."

@@ -12,7 +12,7 @@ from oci.core import ComputeClient, VirtualNetworkClient
 from fabricmap.backends.oci.identity import Identity, api_key, default_identity
 from fabricmap.backends.oci.service import CALL_SECONDS, Refused, Service, canonical_region
 from fabricmap.plugin import Deadline, Finding, Instance, Permanent, Scope, Transient, pages
-from fabricmap.plugin.listings import Page, regions_of
+from fabricmap.plugin.listings import Page, regions_of, values_of
 from fabricmap.providers.oci import api as policy
 from fabricmap.providers.oci.api import OciCredentials, OciParams
 from fabricmap.providers.oci.hosts import ID_PATTERN, in_rack, instance_on, rack_of
@@ -161,7 +161,8 @@ class _Region:
         tags = {key.lower(): value for key, value in (record.get("freeformTags") or {}).items()}
         for namespace, defined in (record.get("definedTags") or {}).items():
             tags |= {f"{namespace}.{key}".lower(): value for key, value in defined.items()}
-        return alive and all(tags.get(k.lower()) == v for k, v in self._params.tags.items())
+        wanted = self._params.tags.items()
+        return alive and all(tags.get(key.lower()) in values_of(given) for key, given in wanted)
 
     def _read_addresses(self, compartment: str, ids: Set[str]) -> None:
         """By subnet, so that the number of calls does not follow the number of instances."""
