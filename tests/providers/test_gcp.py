@@ -173,12 +173,17 @@ def test_labels_narrow_the_call_and_the_file(gcp):
         assert names(discover(ONE_ZONE | {"labels": wanted})) == ["gpu-0"]
         assert len(gcp.compute.pages[-1][1]["items"]) == 1
         assert names(parse(records, labels=wanted)) == ["gpu-0"]
+    for teams, found in ((["a", "b"], ["gpu-0", "gpu-1", "gpu-2"]), (["c", "b"], ["gpu-2"])):
+        assert names(discover(ONE_ZONE | {"labels": {"team": teams}})) == found
+        assert names(parse(records, labels={"team": teams})) == found
 
 
 @pytest.mark.parametrize(
     "params",
     [
         {"labels": {"team": 'a") OR (name = "b'}},
+        {"labels": {"team": ["a", 'a") OR (name = "b']}},
+        {"labels": {"team": []}},
         {"labels": {"Team": "a"}},
         {"zones": ["us-central1"]},
         {"regions": ["us-central1-a"]},
@@ -247,3 +252,9 @@ def test_a_saved_file_needs_no_sdk_and_no_permission():
     assert (Need.GCP, "compute.zones.list") not in set(provider(ONE_ZONE).params.needs())
     code = "import sys; sys.modules['google'] = None; import fabricmap.providers.gcp"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_single_label_value_is_written_as_it_was_before_lists():
+    """A source's identity is made from this, and must outlast an upgrade."""
+    labels = {"one": "a", "two": ["a", "b"]}
+    assert GcpProvider.Params.parse({"labels": labels}).model_dump()["labels"] == labels

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import shutil
 
 import pytest
@@ -28,6 +29,20 @@ def test_format_lint_and_the_modules_own_tests(module):
 def test_the_example_is_valid_under_opentofu(module):
     for verb in ("init", "validate"):
         run_tool("tofu", verb, cwd=module / "examples/infiniband")
+
+
+def test_the_manuals_snippet_is_planned_as_it_is_printed(module, kube):
+    home, root = module.parent / "home", module.parent / "root"
+    (home / ".kube").mkdir(parents=True)
+    shutil.copy(kube.kubeconfig, home / ".kube/config")
+    (root / "fabricmap").mkdir(parents=True)
+    (root / "fabricmap/infra").symlink_to(module.parent)
+    page = (PROJECT / "docs/platforms/kubernetes.md").read_text()
+    (snippet,) = re.findall(r"```hcl\n(.*?)```", page, re.S)
+    (root / "main.tf").write_text(snippet)
+    run_tool("terraform", "init", cwd=root)
+    planned = run_tool("terraform", "plan", cwd=root, env={"HOME": str(home)})
+    assert "module.runner.helm_release.this will be created" in planned.stdout
 
 
 def test_it_installs_and_notices_a_changed_chart(module, kube):

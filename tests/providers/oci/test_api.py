@@ -74,6 +74,8 @@ def test_compartments_and_tags_limit_the_scope(cloud):
     assert set(by_name(discover(compartments=[COMPARTMENT]))) == {"a", "b"}
     assert set(by_name(discover(tags={"cluster": "train"}))) == {"a", "c"}
     assert set(by_name(discover(tags={"ops.team": "ml"}))) == {"b"}
+    assert set(by_name(discover(tags={"ops.team": ["web", "ml"]}))) == {"b"}
+    assert set(by_name(discover(tags={"ops.team": "html"}))) == set()
 
 
 def test_calls_follow_pages_and_not_instances(cloud):
