@@ -2,16 +2,21 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from fabricmap.backends.queue import Message
 from fabricmap.backends.store import open_store
 from fabricmap.config import Config
-from fabricmap.errors import Permanent
+from fabricmap.errors import FabricmapError, Permanent
 from fabricmap.graph import Graph
-from fabricmap.pipeline.discover import next_graph
+from fabricmap.graph.merge import Part
+from fabricmap.pipeline.cabling import judge
+from fabricmap.pipeline.discover import merged_graph, next_graph
 from fabricmap.pipeline.guard import recall
 from fabricmap.pipeline.lease import Busy
+from fabricmap.pipeline.merging import stored_part
 from fabricmap.pipeline.overrides import graph_for
 from fabricmap.pipeline.provenance import Foreign, head_for
 from fabricmap.pipeline.publish import Outcome, Unfinished
@@ -36,14 +41,30 @@ def runtime_for(config: Config, work: Work, site: str | None) -> Runtime:
     merged = {"sources": config.sources | work.sources, "targets": config.targets | work.targets}
     inline = dict.fromkeys(work.sources, work.inline) if work.inline else {}
     store = open_store(config.store_url)
-    return Pipeline(config.model_copy(update=merged), store, _NoQueue(), site=site, inline=inline)
+    return Pipeline(
+        config.model_copy(update=merged),
+        store,
+        _NoQueue(),
+        site=site,
+        inline=inline,
+        has_queue=False,
+    )
 
 
-def discover_now(runtime: Runtime, source: str, force: bool = False) -> None:
-    due = runtime.clock()
-    _patiently(runtime, lambda: discover_source(runtime, source, due, force=force))
-    if (failure := runtime.records.head(source).failure) and failure.at >= due:
-        raise Permanent(failure.message)  # another worker's discovery stood in for ours
+def discover_now(runtime: Runtime, source: str, force: bool = False) -> list[str]:
+    """Returns why some of a merge's sources failed: it goes on with their last graphs."""
+    due, failures = runtime.clock(), []
+    for name in runtime.config.with_inputs([source]):
+        try:
+            _patiently(runtime, partial(discover_source, runtime, name, due, force=force))
+            failure = runtime.records.head(name).failure
+            if failure and failure.at >= due and not runtime.config.sources[name].inputs:
+                raise Permanent(failure.message)  # another worker's discovery stood in for ours
+        except FabricmapError as error:
+            if name == source:
+                raise
+            failures.append(f"source {name}: {error}")
+    return failures
 
 
 def force_elsewhere(runtime: Runtime, source: str, targets: list[str]) -> None:
@@ -62,21 +83,33 @@ def publish_now(runtime: Runtime, target: str) -> Outcome | None:
 
 def preview_graph(runtime: Runtime, name: str, force: bool = False) -> Graph:
     """What a discovery would store. Another site's source is taken as it last stored it."""
+    return _preview(runtime, name, force).graph
+
+
+def _preview(runtime: Runtime, name: str, force: bool) -> Part:
     source, head = runtime.config.sources[name], runtime.records.head(name)
-    if source.run_on == runtime.site:
+    if source.run_on != runtime.site:
+        if head.current is None:
+            raise Permanent(f"source {name} runs elsewhere, and has stored no graph yet")
+        return stored_part(runtime, name, head)
+    if source.inputs:
+        parts = [_preview(runtime, each, force) for each in source.inputs]
+        found = merged_graph(runtime, name, source, head, parts, runtime.deadline(None))
+    else:
         fed = [each for each, target in runtime.config.targets.items() if target.source == name]
         deadline, credentials = runtime.deadline(None), runtime.inline.get(name)
         found = next_graph(runtime, name, source, head, deadline, fed, credentials, force)
-        return found.settled.graph
-    if graph := runtime.records.current_graph(name, head):
-        return graph
-    raise Permanent(f"source {name} runs elsewhere, and has stored no graph yet")
+    graph = found.settled.graph
+    if graph.cables:
+        faults = judge(runtime, name, source, head, graph, runtime.clock()).faults
+        graph = replace(graph, faults=tuple(faults))
+    return Part(name, graph, {*found.settled.missing_since, *found.settled.blank_since})
 
 
 def preview_plan(runtime: Runtime, name: str, graph: Graph, force: bool) -> Assessment | None:
     """What a publication would do; None for a target that is unpublished already."""
     target, records = runtime.config.targets[name], runtime.records
-    engine = target.engine_class(target.settings, runtime.config.context(name))
+    engine = runtime.config.open_engine(name, target)
     state, override, findings, former = starting_point(runtime, name, target, records.state(name))
     if override.suspended:
         done = state.withdrawn == override.suspended
@@ -91,7 +124,11 @@ def preview_plan(runtime: Runtime, name: str, graph: Graph, force: bool) -> Asse
             graph = records.current_graph(target.source, head) or graph
     past = recall(records, former or name, target.identity, state, override, runtime.clock())
     graph = graph_for(name, override, graph) or graph
-    return assess(engine, graph, state.owned, guard, past).with_findings(findings)
+    return (
+        assess(engine, graph, state.owned, guard, past)
+        .with_findings(findings)
+        .ignoring(target.ignored)
+    )
 
 
 def _patiently(runtime: Runtime, step: Callable[[], T]) -> T:

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
-from fabricmap.backends.queue import Message, Queue
+from fabricmap.backends.queue import LONGEST_DELAY, Message, Queue
 from fabricmap.backends.store import CanFill, open_store
-from fabricmap.config import load_config
+from fabricmap.config import Source, load_config
 from fabricmap.errors import FabricmapError, Permanent, Transient
 from fabricmap.pipeline import logs
 from fabricmap.pipeline.lease import Busy
@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 # Clouds announce an instance before its topology, and minutes before it joins the scheduler.
 FOLLOW_UPS = (90, 180, 300, 420, 600)
 _SKEW_ALLOWANCE = 2
-_LONGEST_DELAY = 900
 
 
 @dataclass
@@ -50,8 +49,11 @@ class Pipeline(Runtime):
     def on_schedule(self) -> None:
         self.refresh()
         for name, target in self.config.targets.items():
-            if target.run_on == self.site and self._runs_elsewhere(target.source):
-                self.enqueue_publish(name, target.engine)  # no discovery here will wake it
+            # No discovery here wakes the first kind. The second must run even if that one crashes.
+            if target.run_on == self.site and (
+                self._runs_elsewhere(target.source) or target.settings.tends
+            ):
+                self.enqueue_publish(name, target.engine)
         self.resume_requests(older_than=self.config.lease)
         for name in self.config.targets:
             if self.site in (None, self.config.targets[name].run_on):
@@ -68,6 +70,7 @@ class Pipeline(Runtime):
         if (folder, record) == ("sources", "head.json") and self._runs_elsewhere(name):
             markers = [each for each in waiting(self.store, self.clock()) if each.source == name]
             self._wake_requests_fed_from_elsewhere(markers)
+            self.enqueue_merges(name)
         for each, target in self.config.targets.items():
             new_head = (folder, name, record) == ("sources", target.source, "head.json")
             new_override = key == override_key(each)
@@ -78,19 +81,16 @@ class Pipeline(Runtime):
 
     def refresh(self, sources: Iterable[str] | None = None, delays: Iterable[float] = (0,)) -> None:
         """Asks for a discovery of configured sources, at each of `delays` seconds from now."""
-        now, configured = self.clock(), self.config.sources
-        names = list(configured if sources is None else sources)
+        now, names = self.clock(), self._to_ask(self.config.sources if sources is None else sources)
         for due in [self.slot_after(now + delay) for delay in delays]:
-            for name in names:
-                if configured[name].run_on == self.site:
-                    self._enqueue_discovery(name, configured[name].provider, due)
+            for name, provider in names.items():
+                self._enqueue_discovery(name, provider, due)
 
     def submit(self, work: Work, *, force: bool = False) -> str:
         """Accepts an HTTP request, and returns its key."""
         asked = record_request(self, work, force)
         for name, source in work.sources.items():
-            if source.run_on == self.site:
-                self._enqueue_discovery(name, source.provider, asked.due)
+            self._enqueue_for_request(name, source, asked.due)
         logs.note(log, "accepted", requests=[work.key], targets=list(work.targets))
         return work.key
 
@@ -110,8 +110,8 @@ class Pipeline(Runtime):
             source = self.config.sources.get(name)
             if source is None and (requests := read_requests(self, [marker])):
                 source = requests[0].sources.get(name)
-            if source and source.run_on == self.site:
-                self._enqueue_discovery(name, source.provider, marker.due)
+            if source:
+                self._enqueue_for_request(name, source, marker.due)
         self._wake_requests_fed_from_elsewhere(markers)
 
     def handle(self, message: Message, seconds: float | None = None) -> bool:
@@ -120,14 +120,14 @@ class Pipeline(Runtime):
         with logs.about(step=message.step, **{subject: message.name}):
             try:
                 if message.step == "discover":
-                    discover_source(self, message.name, message.due, seconds)
-                else:
-                    publish_target(self, message.name, seconds)
+                    discover_source(self, message.name, message.due, seconds, hops=message.hops)
+                elif not message.due or self._look(message):
+                    publish_target(self, message.name, seconds, message.hops)
             except Unfinished as error:
                 log.info("%s", error)
             except Transient as error:
                 log.log(logging.INFO if isinstance(error, Busy) else logging.WARNING, "%s", error)
-                # A publishing function may not send to the queues of discovery.
+                # Among functions, the deployment that changed the source has asked for that.
                 if isinstance(error, Foreign) and not (error.discovery_fails or self.deployed):
                     self.refresh([error.source])
                 raise
@@ -139,6 +139,33 @@ class Pipeline(Runtime):
     def statuses(self) -> list[Status]:
         names = target_names(self.config, self.records)
         return [status_of(self.config, self.records, name, self.clock()) for name in names]
+
+    def _look(self, look: Message) -> bool:
+        """Whether to publish now. With nothing awaited any more, this one read is all."""
+        state, target = self.records.state(look.name), self.config.targets.get(look.name)
+        if target is None or look.due > state.awaited_until:
+            return False
+        sources = self._to_ask([target.source]) if state.awaits_place else {}
+        for name, provider in sources.items():
+            ask = Message(
+                step="discover", name=name, kind=provider, due=look.due, hops=look.hops + 1
+            )
+            self.queue.send(ask, 0)
+        # The discovery wakes the target, but a node's deadline must not rely on that.
+        return not sources or target.settings.tends
+
+    def _to_ask(self, sources: Iterable[str]) -> dict[str, str]:
+        """What to discover here for these, with its provider. A merge follows its inputs."""
+        configured = self.config.sources
+        here = [n for n in self.config.with_inputs(sources) if configured[n].run_on == self.site]
+        return {
+            n: configured[n].provider for n in here if set(configured[n].inputs).isdisjoint(here)
+        }
+
+    def _enqueue_for_request(self, name: str, source: Source, due: float) -> None:
+        asked = {name: source.provider} if source.run_on == self.site else {}
+        for each, provider in (self._to_ask([name]) if source.inputs else asked).items():
+            self._enqueue_discovery(each, provider, due)
 
     def _runs_elsewhere(self, source: str) -> bool:
         return source in self.config.sources and self.config.sources[source].run_on != self.site
@@ -169,7 +196,7 @@ class Pipeline(Runtime):
             if (source, due) in self._enqueued:
                 return
         allowance = min(_SKEW_ALLOWANCE, self.config.request_aggregation_delay / 4)
-        delay = min(max(0, due - now + allowance), _LONGEST_DELAY)
+        delay = min(max(0, due - now + allowance), LONGEST_DELAY)
         self.queue.send(Message(step="discover", name=source, kind=provider, due=due), delay)
         with self._enqueuing:
             self._enqueued.add((source, due))

@@ -97,7 +97,7 @@ def test_history_and_diff(cluster):
     ]
     assert cluster("diff", "1", graphs[1]["digest"][:8]).out.splitlines()[1:] == [
         "  + n9 added at c < spine, domain nvl-c",
-        "  ~ n[3-4] moved from a < spine, domain nvl-a to b < spine, domain nvl-b",
+        "  ~ n[3-4] moved from a, domain nvl-a to b, domain nvl-b",
         "  - n8 removed from b < spine, domain nvl-b",
         "1 added, 2 moved, 1 removed",
     ]
@@ -150,7 +150,7 @@ def test_diff_and_rollback_follow_a_target_from_one_input_file_to_the_next(
     flags = ["--provider=test", "--engine=graph", f"--set=engine.topologyConfigPath={out}"]
     for day in ("mon", "tue", "wed"):
         fabricmap("apply", *flags, "--input", write(day, model(**{day: "n1"})))
-    assert "n1 moved from tue < spine, domain nvl-tue to wed" in fabricmap("diff").out
+    assert "n1 moved from tue, domain nvl-tue to wed" in fabricmap("diff").out
     for day in ("tue", "mon"):
         assert fabricmap("rollback").status == 0 and f'["{day}","spine"]' in out.read_text()
     assert "no earlier graph" in fabricmap("rollback").err

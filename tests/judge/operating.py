@@ -36,7 +36,7 @@ class Operator:
         self.folder, self.slurm, self.site, self.judge = folder, slurm, site, judge
         self.file = "topology.conf"
         self.adopting = True  # until the target is current on a file that it has newly taken over
-        self.block_sizes = []
+        self.merges = False  # a second source tells of the Ethernet switches
         self.lie = None
         self.in_memory = []  # scontrol commands whose effect is not in slurm.conf
         self.transcript = []
@@ -93,13 +93,7 @@ class Operator:
         target = {"topologyConfigPath": str(self.slurm.folder / self.file)}
         target |= {"reconfigure": True, "adopt": True}
         if self.file == "topology.yaml":
-            # The manual says to give them if the first run may see only part of a rack.
-            hidden = self.lie.hidden if self.lie else ()
-            trays = self.site.members("nvl")
-            if self.adopting and any(h.name in hidden or not (h.on and h.in_clique) for h in trays):
-                self.block_sizes = [18, 36]
-            blocks = TOPOLOGIES["nvlink"] | {"blockSizes": self.block_sizes}
-            target["topologies"] = TOPOLOGIES | {"nvlink": blocks}
+            target["topologies"] = TOPOLOGIES
         cliques = {"source": "nvidia-smi", "input": str(self.folder / "cliques.txt")}
         source = {"input": str(self.folder / "scan.txt"), "accelerator": cliques}
         config = {
@@ -107,6 +101,14 @@ class Operator:
             "sources": {"fabric": {"provider": "infiniband", "params": source}},
             "targets": {"slurm": {"source": "fabric", "engine": "slurm", "params": target}},
         }
+        if self.merges:
+            ethernet = self.folder / "ethernet.conf"
+            ethernet.write_text(self.site.ethernet())
+            config["sources"] |= {
+                "ethernet": {"provider": "slurm", "params": {"input": str(ethernet)}},
+                "site": {"provider": "merge", "params": {"sources": ["fabric", "ethernet"]}},
+            }
+            config["targets"]["slurm"]["source"] = "site"
         path = self.folder / "fabricmap.yaml"
         path.write_text(json.dumps(config, indent=1))
         return path

@@ -109,7 +109,9 @@ class Season:
 
 @contextmanager
 def new_season(folder, seed, clock):
-    """Powered-down nodes bring a common root, so every other site has none."""
+    """Powered-down nodes bring a common root, so every other site has none. Half merge."""
     site = Site(cloud_nodes=4 * (seed % 2))
     with running_site(folder / "slurm", site) as slurm:
-        yield Season(folder, slurm, site, random.Random(seed), clock)
+        season = Season(folder, slurm, site, random.Random(seed), clock)
+        season.operator.merges = seed % 4 in (0, 1)
+        yield season

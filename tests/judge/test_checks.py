@@ -32,7 +32,7 @@ def fails(season, check):
 
 
 def test_a_split_root_refuses_jobs(season):
-    edit(season, r"^SwitchName=.*Switches=.*\n")
+    edit(season, r"^SwitchName=site .*\n")
     season.slurm.run("scontrol", "reconfigure")
     assert "sbatch -p all -N296" in fails(season, JOBS)
 

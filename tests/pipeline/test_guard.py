@@ -228,7 +228,7 @@ def test_slurm_scales_to_zero_and_back_unheld(on_slurm, plugin, tmp_path, monkey
                 monkeypatch.setenv(name, value)
             refresh = on_slurm(slurm, refresh, plugin=plugin)
             assert not refresh([])
-            assert len(placed(slurm)) == (20 if generation == 2 else 0)
+            assert len(placed(slurm) - {"c1"}) == (20 if generation == 2 else 0)
             if running:
                 assert not refresh(listing("g[1-20]", generation)) and len(placed(slurm)) == 20
             text = slurm.topology_file.read_text()

@@ -39,7 +39,7 @@ def test_roles_come_from_the_reader_or_the_pattern(roles, params):
     graph = folded(Wiring(CABLES, **roles), **params)
     assert {each.id: each.path for each in graph.instances} == PATHS
     assert graph.switches.keys() == SWITCHES
-    assert graph.wiring.cables == [
+    assert graph.cables.cables == [
         CABLES[0],
         Cable("gpu2", "eth0", "leaf2", "1", 4, "NDR"),
         *CABLES[3:5],
@@ -69,4 +69,4 @@ def test_unknown_roles_are_refused(params, says):
 def test_cables_of_switches_that_are_not_selected_are_not_kept():
     cables = [*CABLES, Cable("gpu1", "mgmt", "oob", "1"), Cable("gpu2", "mgmt", "oob", "2")]
     graph = folded(Wiring(cables, hosts=PATHS), switchSelector={"exclude": ["oob"]})
-    assert len(graph.wiring.cables) == 4 and "oob" in graph.switches
+    assert len(graph.cables.cables) == 4 and "oob" in graph.switches

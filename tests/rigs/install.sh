@@ -25,7 +25,8 @@ install_slurm() {
     local suite=$1 home=$rigs/slurm/$1
     local mirror apt=$home/apt root=$home/root lib loader f
     lib=$root/usr/lib/$(uname -m)-linux-gnu
-    [ ! -e "$home/ready" ] || return 0
+    local packages=(slurmctld slurmdbd slurm-client slurmrestd slurm-wlm-{jwt,mysql}-plugin patchelf)
+    [ "$(cat "$home/ready" 2>/dev/null)" != "${packages[*]}" ] || return 0
     # shellcheck disable=SC2016
     mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
         awk -v r="$(. /etc/os-release && echo "$VERSION_CODENAME")" '$2 == r && !n++ {print $1}')
@@ -38,20 +39,19 @@ install_slurm() {
         -o "Dir::State::Lists=$apt/lists" -o "Dir::State::status=$apt/status" -o "Dir::Cache=$apt/cache"
         -o Acquire::Languages=none -o DPkg::Lock::Timeout=600)
     apt-get "${o[@]}" update --error-on=any
-    apt-get "${o[@]}" install -y --download-only --no-install-recommends \
-        slurmctld slurm-client slurmrestd slurm-wlm-jwt-plugin patchelf
+    apt-get "${o[@]}" install -y --download-only --no-install-recommends "${packages[@]}"
     for f in "$apt"/cache/archives/*.deb; do dpkg-deb -x "$f" "$root"; done
     [ ! -d "$root/lib/${lib##*/}" ] || cp -a "$root/lib/${lib##*/}/." "$lib" # bookworm
     # slurmctld re-executes itself at reconfigure, so a loader wrapper won't do.
     loader=$(echo "$lib"/ld-linux*.so.*)
-    for f in "$root"/usr/sbin/{slurmctld*,slurmrestd} \
-        "$root"/usr/bin/{scontrol,sbatch,salloc,srun,squeue,sinfo,scancel}; do
+    for f in "$root"/usr/sbin/{slurmctld*,slurmdbd*,slurmrestd} \
+        "$root"/usr/bin/{scontrol,sbatch,salloc,srun,squeue,sinfo,scancel,sacct,sacctmgr}; do
         "$loader" --library-path "$lib" "$root/usr/bin/patchelf" --set-interpreter "$loader" "$f"
         "$loader" --library-path "$lib" "$root/usr/bin/patchelf" --force-rpath --set-rpath "$lib/slurm-wlm:$lib" "$f"
         mv "$f" "$home/bin/$(basename "$f" -wlm)" # 24.11 must be named slurmctld
     done
     rm -rf "$apt"
-    touch "$home/ready"
+    echo "${packages[*]}" >"$home/ready"
 }
 
 # Terraform and OpenTofu find providers here, and contact nothing. The names are only folders.
@@ -68,8 +68,8 @@ mirror_providers() {
 }
 
 mkdir -p "$rigs"
-install_debian chromium curl ibsim-utils infiniband-diags opensm openssh-client openssh-server \
-    openssl pdsh rpm shellcheck systemd time
+install_debian chromium curl ibsim-utils infiniband-diags iproute2 lldpd mariadb-server-core \
+    opensm openssh-client openssh-server openssl pdsh rpm shellcheck systemd time
 install_slurm forky  # 26.05
 install_slurm trixie # 24.11
 install_conda kube kubernetes-server=1.34 kubernetes-client=1.34 etcd

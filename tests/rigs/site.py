@@ -168,6 +168,15 @@ class Site:
             lines.append(line + (f" Topology={topology}" if topology else ""))
         return "\n".join(lines) + "\n"
 
+    def ethernet(self):
+        """A topology.conf of the nodes that are not on InfiniBand."""
+        groups = {
+            name: [h.name for h in self.hosts.values() if h.group == name] for name in ETHERNET
+        }
+        leaves = {name: compress(nodes) for name, nodes in groups.items() if nodes}
+        lines = [f"SwitchName={name} Nodes={nodes}" for name, nodes in leaves.items()]
+        return "\n".join([*lines, f"SwitchName=ethernet Switches={','.join(leaves)}", ""])
+
     def hand_kept(self, swapped=SWAPPED):
         """The operator's topology.conf: one root, readable names, and two nodes mixed up."""
         listed_as = dict(zip(swapped, reversed(swapped), strict=True))

@@ -93,7 +93,7 @@ def test_the_schedule_sites_orders_and_remote(write, tmp_path, fabricmap, monkey
         assert fabricmap("apply", "--remote", hub.url, "--force") == (0, "OK\n", "")
         assert "out: current" in fabricmap("status", "--check", "--remote", hub.url).out
         assert fabricmap("apply", "--remote", hub.url, "--engine=nonsense").status == 2
-        assert "its function or site" in fabricmap("unpublish", "-c", path).out
+        assert "Its publisher will apply it" in fabricmap("unpublish", "-c", path).out
         wait_for(lambda: not out.exists(), "the site to unpublish")
         monkeypatch.setenv("FABRICMAP_TOKEN", "wrong")
         assert "401" in fabricmap("status", "--remote", hub.url).err

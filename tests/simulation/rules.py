@@ -94,9 +94,9 @@ RULES = [
         "follows its pin",
         "publish.py",
         {
-            "        graph = graph_for(": "        if pin := self.override.pin:\n"
+            "        self.graph = graph = graph_for(": "        if pin := self.override.pin:\n"
             "            self.runtime.records.graph(pin.source, pin.version)\n"
-            "        graph = graph_for("
+            "        self.graph = graph = graph_for("
         },
         first_seed=8,
         aim=("scheduler", "pause"),

@@ -87,7 +87,7 @@ def test_the_whole_story(kube, fabricmap, write):
     assert "w3" in run("plan", "--check", status=3)
     run("apply")
     run("status", "--check")
-    assert "w3 replaced (i-03 by i-07) and moved from a < spine to b < spine" in run("diff")
+    assert "w3 replaced (i-03 by i-07) and moved from a to b" in run("diff")
     assert start_job(kube, "new", 4, "w4") == {"w3", "w4", "w5", "w6"}
     assert leaves_of("new") == (2, {"b": 4})
     assert leaves_of("old", "--at", then) == (1, {"a": 3})

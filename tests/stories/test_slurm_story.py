@@ -59,7 +59,7 @@ def test_the_whole_story(start_slurm, fabricmap, write):
     assert "n07" in run("plan", "--check", status=3)
     run("apply")
     run("plan", "--check")
-    assert "n07 moved from a < spine, domain nvl-a to c < spine" in run("diff")
+    assert "n07 moved from a, domain nvl-a to c, domain nvl-c" in run("diff")
     assert leaves_of(old_job, "--at", then) == leaves_of(old_job) == (1, {"a": 4})
     assert leaves_of(old_job, "--at", "now") == (2, {"a": 3, "c": 1})
     slurm.run("scancel", old_job)

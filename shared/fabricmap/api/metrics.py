@@ -22,6 +22,7 @@ _TARGET_GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "drift": ("Changes left unmade by observeOnly or a hold.", lambda s: s.drift),
     "pinned": ("1 while rolled back.", lambda s: s.pinned is not None),
     "suspended": ("1 while unpublished.", lambda s: s.suspended),
+    "paused": ("1 while paused.", lambda s: bool(s.paused)),
     "findings": ("Findings of the source and the target.", lambda s: len(s.findings)),
 }
 

@@ -173,10 +173,13 @@ components:
         stale_cause: {type: string}
         unused: {type: string, description: Why the scheduler will not act on what is published.}
         incomplete: {type: string, description: The running GPU nodes that the source does not know.}
+        paused: {type: string, description: Until when.}
+        inputs: {type: object, description: "Of a merge: when each source was observed, oldest first."}
+        cable_faults: {type: integer}
         states:
           description: Empty when the target is current. A later release may add to these.
           type: array
-          items: {type: string, enum: [stale, held, failing, unused, incomplete, drift, pinned, suspended]}
+          items: {type: string, enum: [stale, held, failing, unused, incomplete, drift, pinned, suspended, paused]}
     Graph:
       type: object
       required: [source, seq, digest, instances]

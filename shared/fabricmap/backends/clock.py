@@ -34,7 +34,7 @@ class Deadline:
 
     def __init__(self, seconds: float, clock: Clock = time.time) -> None:
         self._clock = clock
-        self._end = clock() + seconds
+        self._end = self._last_end = clock() + seconds
         self.wrote = False
 
     def remaining(self, most: float = float("inf")) -> float:
@@ -47,6 +47,10 @@ class Deadline:
     def allows(self, seconds: float) -> bool:
         """Whether any time would be left after a pause this long."""
         return self._clock() + seconds < self._end
+
+    def allow(self, seconds: float) -> None:
+        """Leaves at least this much, out of the margin by which the lease lasts longer."""
+        self._end = max(self._end, min(self._clock(), self._last_end) + seconds)
 
     def before_write(self) -> None:
         """Engines call this before each write to a scheduler."""

@@ -1,6 +1,8 @@
 """What the pipeline lends to a provider or an engine for one step."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from fabricmap.backends.clock import Deadline
 from fabricmap.backends.kubernetes.params import NodeMetadata
@@ -12,3 +14,6 @@ class Context:
     node_metadata: NodeMetadata = field(default_factory=NodeMetadata)
     store_url: str = ""  # for adapters that pass files through the bucket
     name: str = ""  # of the source or target
+    # The parameters of the other targets that share a target's destination, by their names.
+    peers: Mapping[str, Any] = field(default_factory=dict)
+    keeps_cables: bool = False  # otherwise a cabled provider may save itself reading the ports

@@ -23,6 +23,7 @@ VERBS = {
     "diff": "show what changed between two graphs",
     "rollback": "pin targets to an earlier graph",
     "unpublish": "remove what fabricmap published, and suspend the targets",
+    "pause": "leave the targets as they are for a while; discovery goes on",
     "explain": "show how far apart a job's nodes are",
     "show": "draw the fabric as a tree or a page",
     "check": "validate a configuration",

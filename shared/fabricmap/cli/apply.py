@@ -39,9 +39,9 @@ def run(args: Namespace) -> int:
         targets = {name: each for name, each in work.targets.items() if each.source == source}
         with report.attempt(list(targets)):
             with terminal.progress(f"discovering {source}"):
-                discover_now(runtime, source, args.force)
-            if args.force:
-                _force_scan_elsewhere(runtime, source, list(targets))
+                report.warn_of(discover_now(runtime, source, args.force))
+            for each in runtime.config.with_inputs([source]) if args.force else ():
+                _force_scan_elsewhere(runtime, each, list(targets))
             terminal.tell_findings(runtime.records.head(source).findings)
             for name, target in targets.items():
                 with report.attempt([name]):

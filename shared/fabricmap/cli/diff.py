@@ -48,7 +48,7 @@ def run(args: Namespace) -> int:
         return 0
     first, last = (f"graph {each.seq} ({timestamp(each.at)})" for each in (before, after))
     say(f"{source}: from {first}{'' if origin == source else f' of {origin}'} to {last}", "bold")
-    lines = describe_differences(differences, {**old.switch_names, **new.switch_names})
+    lines = describe_differences(differences, {**old.readable, **new.readable})
     for line in lines[:_MOST_LINES]:
         mark, colour = _MARKS.get(line.kind, ("~", "yellow"))
         say(f"  {mark} {line.text}", colour)

@@ -108,11 +108,13 @@ def work_of(args: Namespace, config: Config) -> Work:
 
 def _override(work: Work, args: Namespace) -> Work:
     """A changed source is another source, and a changed destination another target."""
-    sources, targets = {}, {}
+    sources, targets = {}, dict[str, Target]()
     writers: dict[str, str] = {}
     for name, target in work.targets.items():
         feeder, source = target.source, work.sources[target.source]
         if (params := with_flags(source.params, "provider", args)) != source.params:
+            if source.inputs:
+                raise BadInput(f"source {feeder} is a merge, so --input and --set cannot change it")
             check_part("provider", source.provider, params, ["provider"], None)
             source = Source.parse(source.model_dump() | {"params": params})
             feeder = source_name(source)
@@ -121,10 +123,10 @@ def _override(work: Work, args: Namespace) -> Work:
         sources[feeder] = source
         changed = Target.parse(target.model_dump() | {"params": params, "source": feeder})
         place = changed.destination
-        if place and writers.setdefault(place, name) != name:
+        other = writers.setdefault(place, name) if place else name
+        if other != name and changed.clashes_with(targets.get(other, changed)):
             raise BadInput(
-                f"--set makes both {writers[place]} and {name} write to {place}; "
-                "choose one with --target"
+                f"--set makes both {other} and {name} write to {place}; choose one with --target"
             )
         rival = writers.get(changed.rival_destination or "")
         if rival and not (changed.observe_only or work.targets[rival].observe_only):

@@ -1,43 +1,69 @@
 """Runs a step for each target and reports it. One target's failure stops no other."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from difflib import unified_diff
+from functools import cache, partial
 from typing import Any
 
 from fabricmap.cli import terminal
 from fabricmap.cli.terminal import say
-from fabricmap.engines.base import Change
+from fabricmap.engines.base import CARRIERS, Change, count_changes
 from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.foreground import publish_now
-from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph.diff import differing_parts
+from fabricmap.graph.hostlist import abbreviate, natural_key
 from fabricmap.pipeline.reconcile import Assessment
 from fabricmap.pipeline.records import Override
 from fabricmap.pipeline.runtime import Runtime
+from fabricmap.pipeline.status import pause_ends
 from fabricmap.pipeline.takeover import starting_point
 
 _MARKS = {"add": ("+", "green"), "change": ("~", "yellow"), "remove": ("-", "red")}
+_LOSSES_FIRST = ("remove", "change", "add")
+_WORD = re.compile(r"[^\s,]+")
 _MOST_GROUPS = 12  # for each action and kind
 
 
-def say_changes(changes: Sequence[Change]) -> None:
-    groups: dict[tuple[str, str], dict[tuple[str, str], list[str]]] = defaultdict(dict)
-    for change in changes:
+def say_changes(changes: Sequence[Change], names: Mapping[str, str]) -> None:
+    """Like changes share a line. `names` are what people call the switches."""
+    groups: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(dict)
+    details = cache(partial(_detail, names))
+    for change in sorted(changes, key=lambda each: natural_key(each.name)):
         alike = groups[change.action, change.kind]
-        alike.setdefault((change.before, change.after), []).append(change.name)
-    for (action, kind), alike in sorted(groups.items()):
-        mark, colour = _MARKS[action]
-        for (before, after), names in list(alike.items())[:_MOST_GROUPS]:
-            what = kind if len(names) == 1 else count(len(names), kind)
-            detail = f"{before} -> {after}" if before and after else before or after
-            say(f"  {mark} {what} {abbreviate(names, 100)}{': ' if detail else ''}{detail}", colour)
+        alike.setdefault(details(change.before, change.after), []).append(change.name)
+    for action, kind in sorted(
+        groups, key=lambda g: (g[1] in CARRIERS, _LOSSES_FIRST.index(g[0]), g[1])
+    ):
+        (mark, colour), alike = _MARKS[action], groups[action, kind]
+        for detail, subjects in list(alike.items())[:_MOST_GROUPS]:
+            what = kind if len(subjects) == 1 else count(len(subjects), kind)
+            say(
+                f"  {mark} {what} {abbreviate(subjects, 100)}{': ' if detail else ''}{detail}",
+                colour,
+            )
         if rest := sum(map(len, list(alike.values())[_MOST_GROUPS:])):
             say(f"  {mark} and {count(rest, f'more {kind}')} (--json lists all)", colour)
 
 
+def _detail(names: Mapping[str, str], before: str, after: str) -> str:
+    old, new = differing_parts(before, after)
+    readable = [_WORD.sub(lambda word: names.get(word[0], word[0]), each) for each in (old, new)]
+    old, new = (old, new) if readable[0] == readable[1] else readable
+    return f"{old} -> {new}" if old and new else old or new
+
+
+def say_diffs(files: Mapping[str, tuple[str, str]]) -> None:
+    for name, (before, after) in files.items():
+        for line in unified_diff(before.splitlines(), after.splitlines(), name, name, lineterm=""):
+            say(line, {"+": "green", "-": "red"}.get(line[:1]))
+
+
 def tally(changes: Sequence[Change], words: tuple[str, str, str]) -> str:
     """`2 to add, 0 to change, 1 to remove`"""
-    counts: Counter[str] = Counter(change.action for change in changes)
+    counts = count_changes(changes)
     return ", ".join(f"{counts[a]:,} {word}" for a, word in zip(_MARKS, words, strict=True))
 
 
@@ -57,6 +83,11 @@ def tell_pin(runtime: Runtime, name: str) -> None:
         terminal.tell(f"{name} is pinned to graph {pin.version.seq} {until}")
 
 
+def tell_pause(runtime: Runtime, name: str) -> None:
+    if (override := _override(runtime, name)).paused_until > runtime.clock():
+        terminal.tell(f"{name} is paused, so this plan waits until {pause_ends(override)}")
+
+
 class Outcomes:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
@@ -72,16 +103,27 @@ class Outcomes:
             self._targets |= {name: {"error": str(error)} for name in targets}
             self.status = max(self.status, 2 if isinstance(error, BadInput) else 1)
 
+    def warn_of(self, errors: Sequence[str]) -> None:
+        """Failures that the command goes on after."""
+        for error in errors:
+            terminal.tell(f"error: {error}")
+            self.status = max(self.status, 1)
+
     def note(self, name: str, text: str) -> None:
         self._targets[name] = {"note": text}
         if not self._as_json:
             terminal.say(f"{name}: {text}")
 
-    def planned(self, name: str, destination: str, assessment: Assessment) -> None:
+    def planned(
+        self, name: str, destination: str, assessment: Assessment, diff: bool = False
+    ) -> None:
         changes = assessment.plan.changes
         words = tally(changes, ("to add", "to change", "to remove"))
         summary = f"Plan: {words}." if changes else "No changes."
-        self._show(name, destination, assessment, changes, summary)
+        files = assessment.plan.files if diff and changes else {}
+        self._show(name, destination, assessment, changes, summary, files)
+        if changes and assessment.plan.effect and not self._as_json:
+            say(assessment.plan.effect)
 
     def publish(self, runtime: Runtime, name: str) -> None:
         target = runtime.config.targets[name]
@@ -89,9 +131,12 @@ class Outcomes:
             outcome = publish_now(runtime, name)
         tell_pin(runtime, name)
         if outcome is None:
-            suspended = _override(runtime, name).suspended
-            until = "suspended until `fabricmap unpublish --release`"
-            self.note(name, until if suspended else "its source has no graph yet")
+            override, why = _override(runtime, name), "its source has no graph yet"
+            if override.suspended:
+                why = "suspended until `fabricmap unpublish --release`"
+            elif override.paused_until > runtime.clock():
+                why = f"paused until {pause_ends(override)}"
+            self.note(name, why)
             return
         assessment, applied = outcome.assessment, outcome.applied
         if not target.destination:
@@ -104,7 +149,7 @@ class Outcomes:
         else:
             words = tally(applied, ("added", "changed", "removed"))
             summary = f"Applied and read back: {words}." if applied else "No changes."
-            self._show(name, target.destination, assessment, applied, summary)
+            self._show(name, target.destination, assessment, applied, summary, {})
         if assessment.hold:
             self.status = max(self.status, 1)
 
@@ -114,7 +159,13 @@ class Outcomes:
         return self.status
 
     def _show(
-        self, name: str, where: str, assessment: Assessment, changes: Sequence[Change], summary: str
+        self,
+        name: str,
+        where: str,
+        assessment: Assessment,
+        changes: Sequence[Change],
+        summary: str,
+        files: Mapping[str, tuple[str, str]],
     ) -> None:
         output = assessment.output
         terminal.tell_findings(assessment.findings)
@@ -126,13 +177,18 @@ class Outcomes:
             self._targets[name] = {
                 "changes": [change._asdict() for change in changes],
                 "placed": len(output.placed),
-                "unplaced": dict(output.unplaced),
+                "unplaced": assessment.unplaced,
                 "hold": assessment.hold,
                 "unused": assessment.plan.unused,
                 "findings": [finding.message for finding in assessment.findings],
             }
+            if files:
+                self._targets[name]["files"] = {
+                    n: {"before": b, "after": a} for n, (b, a) in files.items()
+                }
             return
         terminal.say(f"{name} ({where})", "bold")
-        say_changes(changes)
-        unplaced = f", {len(output.unplaced):,} without" if output.unplaced else ""
+        say_changes(changes, assessment.names)
+        say_diffs(files)
+        unplaced = f", {len(assessment.unplaced):,} without" if assessment.unplaced else ""
         terminal.say(f"{summary} {count(len(output.placed), 'node')} with a place{unplaced}.")

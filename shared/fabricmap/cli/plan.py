@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from fabricmap.cli import options, terminal
-from fabricmap.cli.outcomes import Outcomes, tell_pin
+from fabricmap.cli.outcomes import Outcomes, tell_pause, tell_pin
 from fabricmap.errors import BadInput
 from fabricmap.foreground import preview_graph, preview_plan, runtime_for
 
@@ -13,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_site(parser)
     options.add_json(parser)
     parser.add_argument("--check", action="store_true", help="exit 3 if anything differs")
+    parser.add_argument("--diff", action="store_true", help="also print each file's unified diff")
     parser.add_argument("--force", action="store_true", help="show what `apply --force` would do")
 
 
@@ -40,7 +41,8 @@ def run(args: Namespace) -> int:
                         report.note(name, "suspended until `fabricmap unpublish --release`")
                         continue
                     tell_pin(runtime, name)
-                    report.planned(name, target.destination, assessment)
+                    tell_pause(runtime, name)
+                    report.planned(name, target.destination, assessment, args.diff)
                     drifted |= bool(assessment.plan.changes)
                     held |= bool(assessment.hold)
     return report.close() or (3 if args.check and (drifted or held) else int(held))

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from fabricmap.cli import options, terminal
 from fabricmap.errors import BadInput
 from fabricmap.pipeline.reconcile import render_alone
-from fabricmap.pipeline.sources import read_source
+from fabricmap.pipeline.sources import read_directly
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,8 +19,7 @@ def run(args: Namespace) -> int:
         raise BadInput(f"choose one with --target: {', '.join(work.targets)}")
     ((name, target),) = work.targets.items()
     with terminal.progress("discovering"):
-        context = config.context(target.source)
-        graph = read_source(work.sources[target.source], context, config.page_size, work.inline)
+        graph = read_directly(config, target.source, work.sources[target.source], work.inline)
     terminal.tell_findings(graph.findings)
     assessment = render_alone(target.engine_class(target.settings, config.context(name)), graph)
     terminal.tell_findings(assessment.findings)

@@ -77,14 +77,17 @@ def _say(status: Status) -> None:
     say(f"{status.target}: {words}", colour)
     limit = f", at most {format_duration(status.max_age)}" if status.max_age else ""
     age = "" if status.age is None else f" ({format_duration(status.age)} ago{limit})"
+    faults = status.cable_faults
     rows = [
         ("source", status.source and f"{status.source} ({status.provider or 'no graph yet'})"),
+        ("merges", ", ".join(f"{n} ({at or 'no graph yet'})" for n, at in status.inputs.items())),
         ("engine", status.engine),
         ("graph", status.digest and f"{status.seq} ({status.digest[:12]})"),
         ("observed", status.observed_at and status.observed_at + age),
         ("published", status.published_at),
         ("read back", status.verified_at),
         ("nodes", f"{status.placed:,} placed, {len(status.unplaced):,} unplaced"),
+        ("cables", faults and f"{count(faults, 'fault')}; `fabricmap cables` lists them"),
         *(("unplaced", each.message) for each in unplaced_findings(status.unplaced)),
         *(("finding", each) for each in status.findings[:_MOST_FINDINGS]),
         ("finding", len(status.findings) > _MOST_FINDINGS and "... --json lists all"),

@@ -10,7 +10,7 @@ from fabricmap.graph import Graph, Instance
 from fabricmap.graph.hostlist import abbreviate, expand
 from fabricmap.graph.join import join
 from fabricmap.pipeline.records import Publication
-from fabricmap.pipeline.sources import read_source
+from fabricmap.pipeline.sources import read_directly
 from fabricmap.pipeline.status import timestamp
 from fabricmap.reports.archive import Archive, NotFound, parse_moment
 from fabricmap.requests.resolve import Request, resolve_source
@@ -52,7 +52,7 @@ def _discovered_map(args: Namespace, archive: Archive) -> Map:
     request = Request.parse({"provider": {"name": args.provider, "params": params}})
     name, source, _ = resolve_source(archive.config, request)
     with terminal.progress("discovering"):
-        graph = read_source(source, archive.config.context(name), archive.config.page_size)
+        graph = read_directly(archive.config, name, source)
     return Map(graph, join(graph, None).matched)
 
 

@@ -1,10 +1,12 @@
 """Reads a configuration, and checks what lies across its parts."""
 
 import logging
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 
 from fabricmap.backends.store import open_store
 from fabricmap.config.model import Config
-from fabricmap.config.specs import Source, check_part
+from fabricmap.config.specs import Source, Target, check_part
 from fabricmap.errors import BadInput, unknown
 from fabricmap.inputs.documents import parse_yaml
 from fabricmap.inputs.params import fault_at
@@ -31,23 +33,18 @@ def parse_config(text: Text) -> Config:
     config = Config.parse(parse_yaml(text), text=text)
     for name, source in config.sources.items():
         check_part("provider", source.provider, source.params, ["sources", name], text)
-    destinations: dict[str, str] = {}
+    _check_merges(config, text)
+    writers: dict[str, Target] = {}
     for name, target in config.targets.items():
         place = ["targets", name]
         check_part("engine", target.engine, target.params, place, text)
         if target.source not in config.sources:
             problem = unknown("source", target.source, config.sources)
             raise fault_at([*place, "source"], problem, text)
-        writes = None if target.observe_only else target.destination
-        if writes and (other := destinations.setdefault(writes, name)) != name:
-            raise fault_at(place, f"writes to {writes}, as target {other} does", text)
-        if writes and (rival := destinations.get(target.rival_destination or "")):
-            problem = (
-                f"writes to {writes}, and target {rival} to {target.rival_destination}, but the "
-                "scheduler reads only one of the two; remove one target, or give it "
-                "`observeOnly: true`"
-            )
-            raise fault_at(place, problem, text)
+        if target.destination and not target.observe_only:
+            for problem in _clashes(config, target, writers):
+                raise fault_at(place, problem, text)
+            writers[name] = target
     _check_defaults(config, text)
     if config.http.ssl and not (config.ssl.cert and config.ssl.key):
         raise fault_at(["http", "ssl"], "needs ssl.cert and ssl.key", text)
@@ -55,6 +52,44 @@ def parse_config(text: Text) -> Config:
         log.warning("%s: pageSize is not positive, so each API's default is used", text.origin)
         return config.model_copy(update={"page_size": None})
     return config
+
+
+def _check_merges(config: Config, text: Text) -> None:
+    for name, source in config.sources.items():
+        for index, each in enumerate(source.inputs):
+            if each not in config.sources:
+                problem = unknown("source", each, config.sources)
+                raise fault_at(["sources", name, "params", "sources", index], problem, text)
+        if source.inputs and source.grace is not None:
+            problem = "a merge has no grace period of its own; set it on the sources that it merges"
+            raise fault_at(["sources", name, "grace"], problem, text)
+    try:
+        TopologicalSorter({name: each.inputs for name, each in config.sources.items()}).prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        problem = f"sources merge each other in a cycle: {' -> '.join(reversed(cycle))}"
+        raise fault_at(["sources", cycle[0]], problem, text) from None
+
+
+def _clashes(config: Config, target: Target, writers: dict[str, Target]) -> Iterator[str]:
+    writes = target.destination
+    for name, other in writers.items():
+        if target.clashes_with(other):
+            yield f"writes to {writes}, as target {name} does{target.settings.how_to_share}"
+        if other.destination == target.rival_destination:
+            yield (
+                f"writes to {writes}, and target {name} to {target.rival_destination}, but the "
+                "scheduler reads only one of the two; remove one target, or give it "
+                "`observeOnly: true`"
+            )
+    for name in config.with_inputs([target.source]):
+        source, own = config.sources[name], target.settings.destination() or ""
+        is_near = source.run_on == target.run_on or " localhost:" not in own
+        if is_near and source.settings.reads_back(own):
+            yield (
+                f"writes to the controller that its own source {name} reads, so a mistake would "
+                "confirm itself; give that source an `input` file"
+            )
 
 
 def _check_defaults(config: Config, text: Text) -> None:

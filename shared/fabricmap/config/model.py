@@ -1,6 +1,8 @@
 """The configuration file. Topograph's own loads as it is."""
 
 import os
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,7 +17,7 @@ from fabricmap.backends.kubernetes.params import (
     NodeSelector,
     PodSelector,
 )
-from fabricmap.config.specs import Name, Source, Target
+from fabricmap.config.specs import AnyEngine, Name, Source, Target
 from fabricmap.inputs.params import Duration, Need, Params
 
 
@@ -85,6 +87,9 @@ class Allow(Params):
     clusters: list[str] = Field([], description="Clusters, kubeconfig files and contexts.")
     secrets: list[str] = Field([], description="Secrets to use.")
     roles: list[str] = Field([], description="AWS roles to assume.")
+    overrides: bool = Field(
+        False, description="Let callers roll back, unpublish and pause targets with `--remote`."
+    )
 
 
 class Guard(Params):
@@ -188,6 +193,36 @@ class Config(Params):
     def context(self, name: str, deadline: Deadline | None = None) -> Context:
         deadline = deadline or Deadline(self.deadline)
         return Context(deadline, self.node_metadata, self.store or "", name)
+
+    def open_engine(self, name: str, target: Target, deadline: Deadline | None = None) -> AnyEngine:
+        peers = {
+            other: each.settings
+            for other, each in self.targets.items()
+            if other != name and each.engine == target.engine and not each.observe_only
+            if each.destination == target.destination
+        }
+        context = replace(self.context(name, deadline), peers=peers)
+        return target.engine_class(target.settings, context)
+
+    def with_inputs(self, names: Iterable[str]) -> list[str]:
+        """These sources and all that they merge, each after its own inputs."""
+        ordered: dict[str, None] = {}
+
+        def visit(name: str) -> None:
+            if name not in ordered:
+                for each in self.sources[name].inputs if name in self.sources else ():
+                    visit(each)
+                ordered[name] = None
+
+        for name in names:
+            visit(name)
+        return list(ordered)
+
+    def merges_of(self, name: str, site: str | None) -> list[str]:
+        """Those at a site that have this source as an input."""
+        return [
+            n for n, each in self.sources.items() if each.run_on == site and name in each.inputs
+        ]
 
     def default_source(self) -> Source | None:
         fields = {"provider": self.provider, "params": self.provider_params}

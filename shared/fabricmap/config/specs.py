@@ -2,9 +2,9 @@
 
 import hashlib
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fabricmap import registry
 from fabricmap.backends.queue import NAME_PATTERN
@@ -13,11 +13,13 @@ from fabricmap.engines.base import Engine, EngineParams
 from fabricmap.errors import BadInput
 from fabricmap.graph.codec import canonical_json
 from fabricmap.graph.hostlist import expand
+from fabricmap.graph.place import HandPlace
 from fabricmap.inputs.params import Duration, HostList, Need, Needs, Params, Place, fault_at
 from fabricmap.inputs.text import Text
-from fabricmap.limits import MAX_NAME_LENGTH
+from fabricmap.limits import MAX_NAME_LENGTH, MAX_TIERS
 from fabricmap.providers.base import Provider, ProviderParams
 
+MERGE = "merge"
 CLOUD_GRACE = 120
 CABLED_GRACE = 7 * 86400
 
@@ -33,6 +35,23 @@ def fingerprint(*values: object) -> str:
 class RegionNodes(Params):
     region: str = Field("", description="Where these instances are.")
     instances: dict[Word, Word] = Field({}, description="Instance id to node name.")
+
+
+class PlaceEntry(Params):
+    """Where some nodes are, whatever the source says."""
+
+    like: Word | None = Field(None, description="A node whose switches and domain they share.")
+    path: list[Word] = Field(
+        [], max_length=MAX_TIERS, description="Or their switches, leaf first: known or new ones."
+    )
+    domain: Word | None = Field(None, description="Or, or also, their accelerator domain.")
+    reason: str = Field("", max_length=500, description="Shown by `explain` and `show`.")
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.like) == bool(self.path or self.domain):
+            raise ValueError("give either `like`, or `path` or `domain`")
+        return self
 
 
 class Source(Params):
@@ -54,6 +73,22 @@ class Source(Params):
     run_on: Name | None = Field(
         None, description="The site that runs it, with `fabricmap serve --site NAME`."
     )
+
+    place: dict[HostList, PlaceEntry] = Field(
+        {}, description="Places by hand, by host list, for nodes that the source gets wrong."
+    )
+
+    @property
+    def inputs(self) -> list[str]:
+        """The sources that it merges. Known without the provider, which a function may lack."""
+        return list(self.params.get("sources") or ()) if self.provider == MERGE else []
+
+    @property
+    def hand_places(self) -> list[HandPlace]:
+        return [
+            HandPlace(expand(nodes), e.like or "", tuple(e.path), e.domain or "", e.reason)
+            for nodes, e in self.place.items()
+        ]
 
     @property
     def provider_class(self) -> type[Provider[Any]]:
@@ -98,8 +133,8 @@ class Target(Params):
     observe_only: bool = Field(False, description="Plan and report, but never write.")
     ignore: HostList | None = Field(
         None,
-        description="A host list of GPU nodes that the source need not know. They do not make "
-        "the target `incomplete`.",
+        description="A host list of nodes that the source or the scheduler need not know. They "
+        "are in no finding, and do not make the target `incomplete`.",
     )
     run_on: Name | None = Field(
         None, description="The site that runs it, with `fabricmap serve --site NAME`."
@@ -135,6 +170,12 @@ class Target(Params):
     @property
     def rival_destination(self) -> str | None:
         return self._at_site(self.settings.rival_destination())
+
+    def clashes_with(self, other: "Target") -> bool:
+        """Whether the two would overwrite each other."""
+        if not self.destination or self.destination != other.destination:
+            return False
+        return not self.settings.shares_destination(other.settings)
 
     def _at_site(self, destination: str | None) -> str | None:
         return f"{destination} at {self.run_on}" if destination and self.run_on else destination

@@ -2,7 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
@@ -15,6 +16,17 @@ from fabricmap.inputs.params import Params
 
 
 class EngineParams(Params):
+    how_to_share: ClassVar[str] = ""  # ends the refusal of two targets with one destination
+
+    def shares_destination(self, other: "EngineParams") -> bool:
+        """Whether the two write different parts of it. Each then has the other in its `peers`."""
+        return False
+
+    @property
+    def tends(self) -> bool:
+        """Whether the engine has work in `tend`, so that the schedule must call it by itself."""
+        return False
+
     def destination(self) -> str | None:
         """Names what is written, such as `file localhost:/etc/slurm/topology.conf`.
 
@@ -62,6 +74,9 @@ class Change(NamedTuple):
     after: str = ""
 
 
+# Kinds of change that only bring the others about.
+CARRIERS = ("file", "key", "controller", "HyperNode")
+HAND_PLACED = "hand-placed"  # the kind of finding for nodes that only an adopted file places
 SWITCHES, DOMAINS = "switches", "accelerator domains"  # the topologies of a set of labels
 
 
@@ -82,8 +97,31 @@ class Plan:
     # still name what the plan removes.
     owned: Mapping[str, Any] = field(default_factory=dict)
     hold: str = ""  # why the plan must not be applied, and what to do
+    held_back: str = ""  # why a part was left out of a plan that may be applied
     unused: str = ""  # why the scheduler will not act on what is published, and what to do
     findings: tuple[Finding, ...] = ()
+    files: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # text before and after
+    effect: str = ""  # a sentence on how the scheduler comes to load the changes
+
+
+class Awaited(NamedTuple):
+    """A node that waits for its place. Times are Unix seconds."""
+
+    since: float
+    until: float
+    is_known: bool  # the graph has its place already
+
+
+def count_changes(changes: Iterable[Change]) -> Counter[str]:
+    """By action. A node counts once, and a file or a reconfigure only if nothing else changes."""
+    actions: dict[tuple[str, str], str] = {}
+    for change in changes:
+        key = change.kind, change.name
+        actions[key] = (
+            change.action if actions.get(key, change.action) == change.action else "change"
+        )
+    own = [action for (kind, _), action in actions.items() if kind not in CARRIERS]
+    return Counter(own or list(actions.values())[:1])
 
 
 class Workload(NamedTuple):
@@ -93,6 +131,32 @@ class Workload(NamedTuple):
     submitted: float | None = None
     started: float | None = None
     ended: float | None = None
+    name: str = ""
+    pool: str = ""  # its partition or node selector
+    eligible: frozenset[str] | None = None  # the nodes of that pool; None if they are not known
+    # Nodes that the scheduler has elsewhere than the map says, with the reason.
+    overridden: tuple[tuple[str, str], ...] = ()
+
+
+class Capacity(NamedTuple):
+    """The nodes that a job could use, and those of them that are wholly free now."""
+
+    eligible: frozenset[str]
+    free: frozenset[str]
+    pool: str = ""  # in words: "partition gpu"
+
+
+class Check(NamedTuple):
+    """One link of the chain from the source to a placed job, for `fabricmap doctor`."""
+
+    link: str  # "loaded", "policy" or "canary"; the pipeline checks the others
+    result: Literal["ok", "warn", "fail"]
+    message: str
+    remedy: str = ""
+
+    @classmethod
+    def unknown(cls, link: str, why: str, remedy: str = "") -> "Check":
+        return cls(link, "warn", f"not checked: {why}", remedy)
 
 
 P = TypeVar("P", bound=EngineParams)
@@ -139,6 +203,13 @@ class Engine(ABC, Generic[P, S, O, L]):
         """The state for `withdraw`. An engine may read more here, such as who needs its output."""
         return self.observe(owned)
 
+    def tend(self, graph: Graph | None, trouble: str) -> list[Awaited]:
+        """Ends every step, even one that failed or published nothing, as `trouble` then says.
+
+        For what must not wait for a map, such as releasing a new node. Returns the nodes that wait.
+        """
+        return []
+
     def post_status(self, status: str | None) -> None:
         """Leaves this JSON where workload owners can read it; None removes it.
 
@@ -148,3 +219,15 @@ class Engine(ABC, Generic[P, S, O, L]):
     def find_workload(self, query: str) -> Workload:
         """Where a job (by id) or pods (by `[NAMESPACE:]SELECTOR`) run."""
         raise BadInput("this engine knows no jobs or pods")
+
+    def list_workloads(self, since: float, pool: str) -> Iterable[Workload]:
+        """Those that ran after `since`, in a partition or under a pod selector if one is given."""
+        raise BadInput("this engine knows no jobs or pods")
+
+    def read_capacity(self, pool: str) -> Capacity:
+        """Of a partition, or of the nodes under a label selector; by default of the usual ones."""
+        raise BadInput("this engine knows no free nodes")
+
+    def diagnose(self, output: O, state: S) -> Iterable[Check]:
+        """Whether the scheduler has loaded the map and acts on it. Changes nothing."""
+        return ()

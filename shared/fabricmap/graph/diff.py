@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph.hostlist import abbreviate, natural_key
 from fabricmap.graph.model import Graph, Instance
 
 
@@ -15,6 +15,21 @@ def describe_place(switches: list[str], domain: str | None, subdomain: str | Non
         subdomain and f"sub-domain {subdomain}",
     )
     return ", ".join(filter(None, parts))
+
+
+def differing_parts(before: str, after: str) -> tuple[str, str]:
+    """Two places in words, without the upper switches and the domains that they share."""
+    old, new = before.split(", "), after.split(", ")
+    if not (before and after) or before == after:
+        return before, after
+    shared = set(old) & set(new)
+    old, new = ([part for part in each if part not in shared] for each in (old, new))
+    if not (old and new):
+        return before, after
+    was, now = old[0].split(" < "), new[0].split(" < ")
+    while len(was) > 1 and len(now) > 1 and was[-1] == now[-1]:
+        del was[-1], now[-1]
+    return ", ".join([" < ".join(was), *old[1:]]), ", ".join([" < ".join(now), *new[1:]])
 
 
 class Difference(NamedTuple):
@@ -54,7 +69,7 @@ def diff(before: Graph, after: Graph, node_names: Mapping[str, str]) -> list[Dif
             differences.append(Difference("removed", name(before, old), old, None))
         elif current and _place(old) != _place(current):
             differences.append(Difference("moved", name(after, current), old, current))
-    return sorted(differences, key=lambda each: (each.kind, each.node))
+    return sorted(differences, key=lambda each: (each.kind, natural_key(each.node)))
 
 
 def _place(instance: Instance) -> tuple[object, ...]:
@@ -73,14 +88,10 @@ def describe_differences(
     """In words, with nodes that changed alike on one line."""
     alike: dict[tuple[str, str], list[str]] = {}
     for kind, node, before, after in differences:
-        if (
-            before
-            and after
-            and before.path != after.path
-            and _place(before)[1:] == _place(after)[1:]
-        ):
-            before, after = (each._replace(domain="", subdomain="") for each in (before, after))
         old, new = (place_of(each, switch_names) if each else "" for each in (before, after))
+        if before and after and old == new and before.path != after.path:
+            old, new = place_of(before, {}), place_of(after, {})  # other switches of one name
+        old, new = differing_parts(old, new)
         if before and after:
             words = f"moved from {old} to {new}" if old != new else f"stayed at {new}"
             if kind == "replaced":

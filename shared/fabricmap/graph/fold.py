@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TypeVar
 
+from fabricmap.graph.cables import CableMap, Layer, Wiring
 from fabricmap.graph.model import Finding, Graph, Instance, Legend
 from fabricmap.graph.readable import group_names
 from fabricmap.limits import MAX_TIERS
@@ -92,8 +93,17 @@ class Switch:
 Cabling = Mapping[str, Switch]  # by id
 
 
-def fold(cabling: Cabling, findings: Iterable[Finding] = (), *, named: bool = False) -> Graph:
-    """A group has the smallest id among its switches and, if `named`, that switch's name."""
+def fold(
+    cabling: Cabling,
+    findings: Iterable[Finding] = (),
+    *,
+    named: bool = False,
+    wiring: Wiring | None = None,
+) -> Graph:
+    """A group has the smallest id among its switches and, if `named`, that switch's name.
+
+    With `wiring`, the graph keeps those of its cables that are in `cabling`.
+    """
     tree = _Tree(cabling)
     subnet_of = connected({id_: switch.peers for id_, switch in cabling.items()})
     used: set[str] = set()
@@ -108,7 +118,8 @@ def fold(cabling: Cabling, findings: Iterable[Finding] = (), *, named: bool = Fa
         switch_names={group: tree.name(group) for group in groups if named},
         switches={id_: subnet if subnet in used else "" for id_, subnet in subnet_of.items()},
     )
-    return replace(graph, legend=Legend(tree.readable_names(groups)))
+    cables = tree.cable_map(wiring) if wiring else None
+    return replace(graph, legend=Legend(tree.readable_names(groups)), cables=cables)
 
 
 def _fabrics(cabling: Cabling, subnet_of: Mapping[str, str]) -> Iterable[dict[str, list[str]]]:
@@ -152,6 +163,7 @@ class _Tree:
         self._made: dict[str, str] = {}  # names of the leaves and roots that are no switch
         self._placed: set[str] = set()  # switches that have a tier
         self._group_of: dict[str, str] = {}  # of those switches
+        self._tier_of: dict[str, int] = {}
 
     def path(self, leaf: str) -> Iterator[str]:
         group: str | None = leaf
@@ -173,12 +185,23 @@ class _Tree:
                 names[root] = top + _OWN_ROOT
         return names
 
+    def cable_map(self, wiring: Wiring) -> CableMap:
+        layers = {
+            id_: Layer(self._tier_of[id_], self._group_of[id_]) if id_ in self._tier_of else Layer()
+            for id_ in self._cabling
+            if id_ in wiring.switches
+        }
+        with_hosts = {id_ for id_, switch in self._cabling.items() if switch.hosts}
+        return CableMap.of(wiring, layers, self._parents, with_hosts)
+
     def add_fabric(self, hosts_on: Mapping[str, list[str]]) -> None:
         tier = self._add_leaves(hosts_on)
         self._group_of.update(tier)
+        self._tier_of.update(dict.fromkeys(tier, 0))
         groups = set(tier.values())
-        for _ in range(MAX_TIERS - 2):
+        for height in range(1, MAX_TIERS - 1):
             tier = self._add_tier(tier)
+            self._tier_of.update(dict.fromkeys(tier, height))
             self._group_of.update(tier)
             groups.update(tier.values())
             if len(set(tier.values())) < 2:  # what lies beyond a single top is empty leaves

@@ -11,6 +11,7 @@ _DIGITS = "0123456789"
 _LONGEST_NUMBER = 18  # Slurm silently clamps numbers that overflow 64 bits
 _LONGEST_RANGE = 65_536  # Slurm refuses more in one range
 _TERM = re.compile(r"(?:[^\s,\[\]]++|\[[^\[\]]*+\])++|([\[\]])")
+_HEX_ID = re.compile(r"(?:^|[^0-9A-Za-z]|0x)[0-9A-Fa-f]{12,}$")  # a range would hide it from grep
 _BRACKETS = re.compile(r"\[([^\]]*)\]")
 _RANGE = re.compile(rf"\s*([0-9]{{1,{_LONGEST_NUMBER}}})(?:-([0-9]{{1,{_LONGEST_NUMBER}}}))?\s*")
 
@@ -77,6 +78,8 @@ def _one_run(ordered: list[str]) -> str:
     """The usual rack, `n[01-18]`, without looking at each name's parts. Otherwise empty."""
     if not 1 < len(ordered) <= _LONGEST_RANGE or len(set(map(len, ordered))) > 1:
         return ""
+    if _HEX_ID.search(ordered[0]):
+        return ""
     prefix = ordered[0].rstrip(_DIGITS)
     first, last = ordered[0][len(prefix) :], ordered[-1][len(prefix) :]
     if not (0 < len(first) <= _LONGEST_NUMBER and ordered[-1].startswith(prefix)):
@@ -99,8 +102,8 @@ def _terms(names: list[str]) -> Iterator[str]:
         if "" in tails:
             tails.remove("")
             yield prefix
-        if len(tails) == 1:
-            yield prefix + tails[0]
+        if len(tails) == 1 or (tails and _HEX_ID.search(prefix + tails[0])):
+            yield from (prefix + tail for tail in tails)
         elif tails:
             yield f"{prefix}[{','.join(_runs(tails))}]"
 

@@ -12,7 +12,7 @@ from fabricmap.graph.hostlist import abbreviate
 from fabricmap.limits import MAX_NODES, MAX_TIERS
 
 if TYPE_CHECKING:
-    from fabricmap.graph.cables import Wiring
+    from fabricmap.graph.cables import CableMap
 
 PARTIAL = "partial"  # the kind of finding which says that the graph lists only some instances
 
@@ -44,6 +44,14 @@ class Finding(NamedTuple):
         return cls(kind, f"{problem}: {abbreviate(names)}", names)
 
 
+class CableFault(NamedTuple):
+    kind: str
+    subject: str  # with `kind`, what makes it the same fault in the next scan
+    message: str
+    nodes: tuple[str, ...] = ()  # the hosts that it affects
+    since: float = 0
+
+
 @dataclass(frozen=True)
 class Legend:
     """What people read beside the ids. It stays outside the digest, so it makes no new graph."""
@@ -67,9 +75,9 @@ class Graph:
     # Every switch that a scan reached, with or without hosts, and its subnet: "" for a subnet
     # that gives no host a place. It is no part of the stored graph.
     switches: Mapping[str, str] = field(default_factory=dict, compare=False)
-    # The cables that it was folded from, with every device's role. They are stored apart.
-    wiring: "Wiring | None" = field(default=None, compare=False, repr=False)
+    cables: "CableMap | None" = field(default=None, compare=False, repr=False)  # stored apart
     legend: Legend = field(default=Legend(), compare=False)
+    faults: tuple[CableFault, ...] = field(default=(), compare=False)  # the head's; not stored here
 
     @classmethod
     def of(

@@ -41,7 +41,7 @@ HostList = Annotated[str, AfterValidator(check_host_list)]
 
 
 def one_or_more(kind: Any) -> PlainValidator:
-    """For `Annotated[str | list[str], ...]`. A plain union would report a fault once for each form."""
+    """For `Annotated[str | list[str], ...]`. A union would report a fault for each form."""
 
     @cache
     def adapter(is_list: bool) -> TypeAdapter[Any]:

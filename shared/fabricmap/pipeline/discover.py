@@ -1,22 +1,28 @@
 """The discover step: ask the source, move its head, wake its targets."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 from fabricmap.backends.clock import WORST_SKEW, Deadline
 from fabricmap.config import Source
 from fabricmap.errors import FabricmapError, Transient
 from fabricmap.graph import Graph, codec
+from fabricmap.graph.merge import Part
+from fabricmap.graph.place import without_hand_places
 from fabricmap.inputs.params import Params
 from fabricmap.pipeline import logs, provenance, retention, takeover
+from fabricmap.pipeline.cabling import keep_cables, prune_cables
 from fabricmap.pipeline.grace import Settled, settle
-from fabricmap.pipeline.lease import Lease, leased
+from fabricmap.pipeline.lease import Busy, Lease, leased
+from fabricmap.pipeline.looks import arrivals
+from fabricmap.pipeline.merging import read_inputs
 from fabricmap.pipeline.partial_scans import LastScan, Switches, predecessor
 from fabricmap.pipeline.records import Corrupt, Failure, Head, Version, head_key
 from fabricmap.pipeline.runtime import Runtime
-from fabricmap.pipeline.sources import read_source, refuse_lost_topology
+from fabricmap.pipeline.sources import placed_by_hand, read_source, refuse_lost_topology
 
 log = logging.getLogger(__name__)
 
@@ -42,24 +48,31 @@ class Discovery(NamedTuple):
     settled: Settled  # what the head should move to
     intact: bool  # the head's own graph can still be read
     switches: Switches
+    previous: Graph | None = None
 
 
 def discover(
-    runtime: Runtime, job: SourceJob, due: float, deadline: Deadline, *, force: bool = False
+    runtime: Runtime,
+    job: SourceJob,
+    due: float,
+    deadline: Deadline,
+    *,
+    force: bool = False,
+    hops: int = 0,
 ) -> None:
     """Raises what the discovery raised, after recording it. `force` accepts a partial scan."""
     name, source = job.name, job.source
     fed = {each: t.engine for each, t in runtime.config.targets.items() if t.source == name}
     targets = {**fed, **job.waiting_targets}
+    wake = partial(_wake, runtime, name, hops + 1 if hops else 0)
+    if source.inputs:
+        return _merge(runtime, job, deadline, partial(wake, targets))
     if not force and _has_begun_since(runtime, job, due):
-        _wake(runtime, job.waiting_targets)  # they may have just missed it
-        return
-
+        return _wake_targets(runtime, job.waiting_targets)  # they may have just missed it
     with leased(runtime, head_key(name), Head) as lease:
         began, head = runtime.clock(), lease.record
         if due <= _own(runtime, name, head).covered <= began + WORST_SKEW:  # since the check above
-            _wake(runtime, job.waiting_targets)
-            return
+            return _wake_targets(runtime, job.waiting_targets)
         try:
             force = source.provider_class.cabled and (force or job.is_forced(head))
             found = next_graph(
@@ -70,12 +83,50 @@ def discover(
             lease.update(failure=Failure.of(error, began, head.failure))
             if not isinstance(error, Transient):
                 job.failed(began)
-            _wake(runtime, fed)  # the last good graph still repairs drift
+            wake(fed)  # the last good graph still repairs drift
             raise error from None
         _move_head(runtime, lease, name, source, found, began)
-        _wake(runtime, targets)
+        wake(targets)
         # Last: after a crash before this, the message that comes back must do it all again.
+        return lease.release(covered=began)
+
+
+def _merge(runtime: Runtime, job: SourceJob, deadline: Deadline, wake: Callable[[], None]) -> None:
+    """It is never skipped, since only the heads tell whether there is news."""
+    name, source = job.name, job.source
+    with leased(runtime, head_key(name), Head) as lease:
+        began = runtime.clock()
+        try:
+            inputs = read_inputs(runtime, source)
+            told = {"inputs": inputs.observed, "failure": inputs.failure}
+            if inputs.parts:
+                found = merged_graph(runtime, name, source, lease.record, inputs.parts, deadline)
+                oldest = min(inputs.observed.values())
+                _move_head(runtime, lease, name, source, found, began, observed_at=oldest, **told)
+            else:
+                lease.update(**told)
+        except Busy:
+            raise
+        except Exception as caught:
+            error = logs.expected(caught)
+            lease.update(failure=Failure.of(error, began, lease.record.failure))
+            wake()
+            raise error from None
+        if inputs.failure and inputs.failure.kind != "transient":
+            job.failed(inputs.failure.at)
+        wake()
         lease.release(covered=began)
+
+
+def merged_graph(
+    runtime: Runtime, name: str, source: Source, head: Head, parts: list[Part], deadline: Deadline
+) -> Discovery:
+    """Writes nothing. Each part has had its own grace period and its own checks."""
+    found = read_source(source, runtime.config.context(name, deadline), parts=parts)
+    graph, previous = placed_by_hand(found, source), _stored_graph(runtime, name, head.current)
+    now = runtime.clock()
+    missing = {id_: head.missing_since.get(id_, now) for id_ in sorted(graph.missing)}
+    return Discovery(Settled(graph, missing), previous is not None, Switches([], {}), previous)
 
 
 def _has_begun_since(runtime: Runtime, job: SourceJob, due: float) -> bool:
@@ -112,6 +163,8 @@ def next_graph(
     )
     previous = _stored_graph(runtime, stored_as, head.current)
     newest = previous if head is latest else _stored_graph(runtime, name, latest.current)
+    as_stored = previous
+    previous, newest = (each and without_hand_places(each) for each in (previous, newest))
     last = None
     if source.provider_class.cabled:
         scanned, graph = head, previous
@@ -126,7 +179,7 @@ def next_graph(
             scanned = scanned.model_copy(update={"identity": ""})  # it may be of another fabric
         past = (scanned, graph) if scanned.current else predecessor(runtime.records, targets)
         last = LastScan(source, *past, began)
-    context = config.context(name, deadline)
+    context = replace(config.context(name, deadline), keeps_cables=True)
     known = last.known if last else None
     found = read_source(source, context, config.page_size, credentials, known)
     if previous is not None:
@@ -138,7 +191,11 @@ def next_graph(
     if warnings:
         found = replace(found, findings=(*found.findings, *warnings))
     settled = settle(found, previous, head, source, began, runtime.clock())
-    return Discovery(settled, newest is not None, switches)
+    if source.place:
+        graph = placed_by_hand(settled.graph, source)
+        missing = {id_: at for id_, at in settled.missing_since.items() if id_ in graph.missing}
+        settled = replace(settled, graph=graph, missing_since=missing)
+    return Discovery(settled, newest is not None, switches, previous and as_stored)
 
 
 def _stored_graph(runtime: Runtime, name: str, version: Version | None) -> Graph | None:
@@ -162,9 +219,15 @@ def _own(runtime: Runtime, name: str, head: Head) -> Head:
 
 
 def _move_head(
-    runtime: Runtime, lease: Lease[Head], name: str, source: Source, found: Discovery, began: float
+    runtime: Runtime,
+    lease: Lease[Head],
+    name: str,
+    source: Source,
+    found: Discovery,
+    began: float,
+    **otherwise: Any,
 ) -> None:
-    settled, intact, switches = found
+    settled, intact, switches, previous = found
     graph, head = settled.graph, lease.record
     digest, history = codec.digest(graph), head.history
     changed = not (intact and head.current and head.current.digest == digest)
@@ -177,20 +240,26 @@ def _move_head(
         others = provenance.heads_aside(runtime, name, head).values()
         latest = {v for each in others for v in each.history if v in head.history}
         history = sorted({*history, *latest}, key=lambda each: each.seq)
-    lease.update(
+    previous = previous and replace(previous, missing=frozenset(head.missing_since))
+    changes = {
         **provenance.stamps(runtime, name, head, history),
-        history=retention.still_stored(runtime, name, history),
-        provider=source.provider,
-        identity=source.identity,
-        observed_at=began,
-        missing_since=settled.missing_since,
-        blank_since=settled.blank_since,
-        switches=switches.subnets,
-        switches_gone_since=switches.gone_since,
-        findings=list(graph.findings),
-        legend=codec.encode_legend(replace(graph.legend, sources={})),
-        failure=None,
-    )
+        **keep_cables(runtime, name, source, head, graph, digest, began),
+        "history": retention.still_stored(runtime, name, history),
+        "provider": source.provider,
+        "identity": source.identity,
+        "observed_at": began,
+        "missing_since": settled.missing_since,
+        "blank_since": settled.blank_since,
+        "arrived": arrivals(graph, previous, head.arrived, began),
+        "switches": switches.subnets,
+        "switches_gone_since": switches.gone_since,
+        "findings": list(graph.findings),
+        "legend": codec.encode_legend(replace(graph.legend, sources={})),
+        "failure": None,
+    }
+    lease.update(**changes | otherwise)
+    if lease.record.cables != head.cables:
+        prune_cables(runtime, name, lease.record.cables)
     if changed:
         retention.prune_graphs(runtime, name, history)
     logs.note(
@@ -204,14 +273,21 @@ def _move_head(
     )
 
 
-def _wake(runtime: Runtime, engines: Mapping[str, str]) -> None:
+def _wake(runtime: Runtime, source: str, hops: int, engines: Mapping[str, str]) -> None:
+    try:
+        runtime.enqueue_merges(source, hops)
+    finally:
+        _wake_targets(runtime, engines, hops)
+
+
+def _wake_targets(runtime: Runtime, engines: Mapping[str, str], hops: int = 0) -> None:
     """Targets at other sites notice the head by themselves."""
     configured = runtime.config.targets
     refused: FabricmapError | None = None
     for target, engine in engines.items():
         if target not in configured or configured[target].run_on == runtime.site:
             try:
-                runtime.enqueue_publish(target, engine)
+                runtime.enqueue_publish(target, engine, hops)
             except FabricmapError as error:  # one target's queue holds up no other
                 refused = error
     if refused:

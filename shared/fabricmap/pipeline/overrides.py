@@ -1,4 +1,4 @@
-"""Force, rollback, unpublish and release: written to the store, carried out by the publisher."""
+"""Force, rollback, unpublish and pause: written to the store, carried out by the publisher."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ from fabricmap.config import Config
 from fabricmap.graph import Graph, codec
 from fabricmap.pipeline.provenance import own_record, signature
 from fabricmap.pipeline.records import (
+    FOR_EVER,
     Override,
     Pin,
     RecordStore,
@@ -46,7 +47,7 @@ def pin(records: RecordStore, target: str, source: str, version: Version, force:
     """A `force` here, as in `unpin`, is used up by the next publication."""
     graph = records.graph_or_equal(source, version)
     copy = Pin(source=source, version=version, graph=codec.encode(graph))
-    _change(records, target, pin=copy, force=force, awaits=0)
+    _change(records, target, pin=copy, force=force, awaits=0, paused_until=0)
 
 
 def unpin(records: RecordStore, target: str, force: float = 0) -> None:
@@ -62,6 +63,18 @@ def suspend(records: RecordStore, target: str, now: float, force: float = 0) -> 
 
 def resume(records: RecordStore, target: str, force: float = 0) -> None:
     _change(records, target, suspended=0, force=force, awaits=0)
+
+
+def pause(records: RecordStore, target: str, now: float, seconds: float | None) -> None:
+    _change(
+        records,
+        target,
+        paused_until=min(now + (FOR_EVER if seconds is None else seconds), FOR_EVER),
+    )
+
+
+def unpause(records: RecordStore, target: str, force: float = 0) -> None:
+    _change(records, target, paused_until=0, force=force, awaits=0)
 
 
 def is_forced(override: Override, state: TargetState, now: float) -> bool:
@@ -87,12 +100,15 @@ def _pinned_graph(key: str, pin: Pin, current: Graph | None) -> Graph:
         graph,
         instances=tuple(each for _, each in sorted((instances | dict(graph.by_id)).items())),
         requested=current.requested,
+        faults=current.faults,
         missing=frozenset(graph.by_id.keys() - present.keys()),
     )
 
 
 def _change(records: RecordStore, target: str, **changes: object) -> None:
-    key = override_key(target)
-    records.update(
-        key, Override, lambda override: (override or Override()).model_copy(update=changes)
-    )
+    def change(stored: Override | None) -> Override:
+        before = stored or Override()
+        after = before.model_copy(update=changes)
+        return after if after == before else after.model_copy(update={"given": before.given + 1})
+
+    records.update(override_key(target), Override, change)

@@ -46,7 +46,8 @@ def origin_of(config: Config, name: str) -> str:
         return ""
     paths = (Path(path) for need, path in needs if need is Need.READ)
     files = sorted(str(path.absolute()) for path in paths)
-    return fingerprint(source.identity, files, source.credentials, config.env)[:16]
+    inputs = (origin_of(config, each) for each in source.inputs)
+    return fingerprint(source.identity, files, source.credentials, config.env, *inputs)[:16]
 
 
 def destination_of(config: Config, target: Target) -> str:
@@ -139,7 +140,7 @@ def heads_aside(runtime: Runtime, name: str, head: Head) -> dict[str, Head]:
     """Those that stay when this configuration moves the head."""
     origin, aside = origin_of(runtime.config, name), dict(head.aside)
     if head.origin:
-        shared: dict[str, Any] = {"origins": {}, "feeds": {}, "failure": None}
+        shared: dict[str, Any] = {"origins": {}, "feeds": {}, "failure": None, "arrived": {}}
         aside[head.origin] = _alone(head).model_copy(update=shared | {"history": head.history[-1:]})
     since = runtime.clock() - max(CABLED_GRACE, runtime.config.retention.history)
     kept = [

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple, Protocol
 from fabricmap.backends.clock import Deadline
 from fabricmap.config import Target
 from fabricmap.config.specs import AnyEngine, fingerprint
-from fabricmap.engines.base import Change, Plan
+from fabricmap.engines.base import Change, Plan, count_changes
 from fabricmap.errors import FabricmapError, OutOfTime, Transient
 from fabricmap.graph import Finding, Graph
 from fabricmap.pipeline import logs, retention
 from fabricmap.pipeline.guard import DAY, Past, recall
 from fabricmap.pipeline.lease import Busy, Lease, leased
+from fabricmap.pipeline.looks import PATIENCE, Wait, send_looks, wait_for_arrivals
 from fabricmap.pipeline.overrides import graph_for, is_forced
 from fabricmap.pipeline.provenance import Foreign, destination_of, head_for, signature
 from fabricmap.pipeline.reconcile import Assessment, Owned, assess, assess_withdrawal, converge
@@ -33,6 +34,8 @@ from fabricmap.pipeline.status import describe, find_gaps
 from fabricmap.pipeline.takeover import take_over
 
 log = logging.getLogger(__name__)
+
+_TIME_TO_TEND = 8  # within what a deadline leaves for the release
 
 
 class Term(NamedTuple):
@@ -82,7 +85,7 @@ class Unfinished(Transient):
     """The publisher wrote and ran out of time. It has enqueued itself to go on."""
 
 
-def publish(runtime: Runtime, job: TargetJob, deadline: Deadline) -> Outcome | None:
+def publish(runtime: Runtime, job: TargetJob, deadline: Deadline, hops: int = 0) -> Outcome | None:
     """None when there is nothing to publish yet. Raises a failure after recording it."""
     with leased(runtime, target_key(job.name, "state"), TargetState) as lease:
         # Read only now: whoever held the lease before may have published something newer.
@@ -90,11 +93,11 @@ def publish(runtime: Runtime, job: TargetJob, deadline: Deadline) -> Outcome | N
         if settings is None:
             return None
         target, term = settings
-        step = _Step(runtime, job.name, target, term, lease)
+        step = _Step(runtime, job.name, target, term, lease, deadline, hops)
         try:
             step.read_records()
             job.check(target)
-            outcome = step.run(deadline)
+            outcome = step.run()
         except Busy:
             raise
         except Exception as caught:
@@ -114,10 +117,19 @@ def publish(runtime: Runtime, job: TargetJob, deadline: Deadline) -> Outcome | N
 
 class _Step:
     def __init__(
-        self, runtime: Runtime, name: str, target: Target, term: Term, lease: Lease[TargetState]
+        self,
+        runtime: Runtime,
+        name: str,
+        target: Target,
+        term: Term,
+        lease: Lease[TargetState],
+        deadline: Deadline,
+        hops: int,
     ) -> None:
         self.runtime, self.name, self.lease = runtime, name, lease
-        self.target, self.term = target, term
+        self.target, self.term, self.deadline, self.hops = target, term, deadline, hops
+        self.graph: Graph | None = None
+        self.wait = Wait()
         self.override, self.head = Override(), Head()
         self.engine: AnyEngine | None = None
         self.changes: dict[str, Any] = {}  # to the state, written with the release
@@ -128,6 +140,7 @@ class _Step:
         runtime, name, target = self.runtime, self.name, self.target
         start = take_over(runtime, name, target, self.lease)
         self.override = start.override
+        self.changes["obeyed"] = self.override.given
         self._keep_warnings(start.findings)
         latest = runtime.records.head(target.source)
         head = head_for(runtime, name, target, latest, self.lease.record)
@@ -136,15 +149,17 @@ class _Step:
         self.head = head or Head()
         self.changes |= signature(runtime.config, target)
 
-    def run(self, deadline: Deadline) -> Outcome | None:
-        context = self.runtime.config.context(self.name, deadline)
-        self.engine = engine = self.target.engine_class(self.target.settings, context)
+    def run(self) -> Outcome | None:
+        self.engine = engine = self.runtime.config.open_engine(
+            self.name, self.target, self.deadline
+        )
+        self.changes["is_paused"] = self.override.paused_until > self.runtime.clock()
         if self.override.suspended:
             return self._withdraw(engine)
-        if not (self.override.pin or self.term.has_graph(self.head)):
+        if self.changes["is_paused"] or not (self.override.pin or self.term.has_graph(self.head)):
             return None
         current = self.runtime.records.current_graph(self.target.source, self.head)
-        graph = graph_for(self.name, self.override, current)
+        self.graph = graph = graph_for(self.name, self.override, current)
         if graph is None:
             return None
         if self.target.destination is None:
@@ -153,13 +168,21 @@ class _Step:
             outcome = self._write(engine, graph)
         if self.term.uses_up_force(self.override, self.head):
             self.changes["forced"] = self.override.force
-        outcome = replace(outcome, assessment=outcome.assessment.with_findings(self.warnings))
+        assessment = outcome.assessment.with_findings(self.warnings).ignoring(self.target.ignored)
+        if assessment.has_scheduler and not (self.override.pin or assessment.plan.changes):
+            self.wait = wait_for_arrivals(graph, self.head.arrived, assessment.nodes)
+        outcome = replace(outcome, assessment=assessment)
         self._record(outcome)
         self._record_gaps(graph, outcome.assessment)
         return outcome
 
     def end(self, failure: Failure | None) -> None:
         state = self.lease.record
+        try:
+            self._tend(failure)
+        except FabricmapError as error:
+            log.error("%s", error)
+            failure = failure or Failure.of(error, self.runtime.clock(), state.failure)
         # The clock may have been set back.
         covered_before = min(state.covered, self.runtime.clock())
         self.changes |= {
@@ -173,6 +196,35 @@ class _Step:
         if self.engine and self.target.destination and not self.override.suspended:
             self._post_status(self.engine, state.model_copy(update=self.changes))
         self.lease.release(**self.changes)
+
+    def _tend(self, failure: Failure | None) -> None:
+        """Does what cannot wait for a map, and asks to be called again while a node is awaited."""
+        runtime, target, wait = self.runtime, self.target, self.wait
+        if target.observe_only or self.name not in runtime.config.targets:
+            return
+        if target.settings.tends:
+            self.deadline.allow(_TIME_TO_TEND)  # the step may have used it all
+            engine = self.engine or runtime.config.open_engine(self.name, target, self.deadline)
+            for node in engine.tend(self.graph, self._trouble(failure)):
+                until = min(node.since + PATIENCE, node.until)
+                wait |= Wait(until, self.graph is not None and not node.is_known, [node.until])
+        if runtime.has_queue:
+            self.changes |= send_looks(
+                runtime, self.name, target, self.lease.record, wait, self.hops
+            )
+
+    def _trouble(self, failure: Failure | None) -> str:
+        override, head = self.override, self.head
+        troubles = (
+            failure and f"publishing fails: {failure.message}",
+            override.suspended and "the target is suspended",
+            self.changes.get("is_paused") and "the target is paused",
+            override.pin and "the target is pinned to an earlier graph",
+            head.failure and f"discovery fails: {head.failure.message}",
+            self.graph is None and "the source has no graph yet",
+            self.changes.get("drift") and f"the target is held: {self.changes['hold']}",
+        )
+        return next((each for each in troubles if isinstance(each, str) and each), "")
 
     def _keep_warnings(self, new: tuple[Finding, ...]) -> None:
         """What a rename left behind is found once, and shown for a day."""
@@ -228,12 +280,12 @@ class _Step:
     def _record(self, outcome: Outcome) -> None:
         assessment, output = outcome.assessment, outcome.assessment.output
         self.changes |= {
-            "unplaced": dict(output.unplaced),
+            "unplaced": assessment.unplaced,
             "findings": [each for each in assessment.findings if each.kind != "unplaced"],
             "hold": assessment.hold,
             "unused": assessment.plan.unused,
             "unknown_since": {},
-            "drift": len(assessment.plan.changes),
+            "drift": count_changes(assessment.plan.changes).total(),
         }
         logs.note(
             log,
@@ -283,7 +335,7 @@ class _Step:
     def _record_gaps(self, graph: Graph, assessment: Assessment) -> None:
         gaps = find_gaps(graph, assessment, self.target.ignored)
         since, now = self.lease.record.unknown_since, self.runtime.clock()
-        self.changes["unknown_since"] = {n: min(since.get(n, now), now) for n in gaps.nodes}
+        self.changes["unknown_since"] = gaps.since(since, now)
         self.changes["findings"] += gaps.findings
 
     def _post_status(self, engine: AnyEngine, state: TargetState) -> None:

@@ -1,12 +1,12 @@
 """Observe, render, plan, guard, apply and read back: the same for every engine."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fabricmap.config.model import Guard
 from fabricmap.config.specs import AnyEngine
-from fabricmap.engines.base import Change, Output, Plan, State
+from fabricmap.engines.base import HAND_PLACED, Change, Output, Plan, State
 from fabricmap.errors import Permanent, Transient
 from fabricmap.graph import Finding, Graph
 from fabricmap.graph.join import Node, unplaced_findings
@@ -14,6 +14,7 @@ from fabricmap.pipeline.guard import Past, weigh
 
 Owned = Mapping[str, Any]
 _ROUNDS = 3
+_ABOUT_ABSENCE = ("unscheduled", HAND_PLACED, "partly-placed")
 
 
 @dataclass(frozen=True)
@@ -24,15 +25,32 @@ class Assessment:
     plan: Plan
     held: str = ""  # the guard's reason for keeping some removals out of the plan
     nodes: tuple[Node, ...] = ()  # the scheduler's
+    has_scheduler: bool = False  # that lists its nodes
+    ignored: Collection[str] = ()  # nodes that no finding is to name
+    names: Mapping[str, str] = field(default_factory=dict)  # what people call the switches
 
     @property
     def hold(self) -> str:
-        return self.plan.hold or self.held
+        return self.plan.hold or self.held or self.plan.held_back
+
+    @property
+    def unplaced(self) -> dict[str, str]:
+        return {node: why for node, why in self.output.unplaced.items() if node not in self.ignored}
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        unplaced = unplaced_findings(self.output.unplaced)
-        return tuple(dict.fromkeys((*unplaced, *self.output.findings, *self.plan.findings)))
+        found = (*unplaced_findings(self.unplaced), *self.output.findings, *self.plan.findings)
+        return tuple(filter(None, map(self._without_ignored, dict.fromkeys(found))))
+
+    def _without_ignored(self, finding: Finding) -> Finding | None:
+        if not self.ignored or finding.kind not in _ABOUT_ABSENCE:
+            return finding
+        nodes = [node for node in finding.nodes if node not in self.ignored]
+        problem = finding.message.rpartition(": ")[0]
+        return Finding.about(finding.kind, problem, nodes) if nodes else None
+
+    def ignoring(self, nodes: Collection[str]) -> "Assessment":
+        return replace(self, ignored=nodes)
 
     def with_findings(self, findings: tuple[Finding, ...]) -> "Assessment":
         return replace(self, plan=replace(self.plan, findings=(*findings, *self.plan.findings)))
@@ -51,14 +69,16 @@ def assess(
     output = engine.render(graph, state)
     plan = engine.plan(output, state)
     verdict = weigh(guard, past or Past(), graph, state, output, plan)
-    nodes = state.nodes or ()
+    found = Assessment(
+        output, plan, "", state.nodes or (), state.nodes is not None, names=graph.readable
+    )
     if not verdict.reason:
-        return Assessment(output, plan, nodes=nodes)
+        return found
     if not verdict.nodes:
-        return Assessment(output, replace(plan, hold=plan.hold or verdict.reason), nodes=nodes)
+        return replace(found, plan=replace(plan, hold=plan.hold or verdict.reason))
     state = replace(state, held=verdict.nodes)
     output = engine.render(graph, state)
-    return Assessment(output, engine.plan(output, state), verdict.reason, nodes)
+    return replace(found, output=output, plan=engine.plan(output, state), held=verdict.reason)
 
 
 def assess_withdrawal(engine: AnyEngine, owned: Owned, *, forced: bool = False) -> Assessment:

@@ -13,8 +13,12 @@ from pydantic import BaseModel, ConfigDict
 from fabricmap.backends.store import Store
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding, Graph, codec
+from fabricmap.graph.cable_memory import Earlier, Memory
+from fabricmap.graph.cables import Cable, CableMap, Layer
+from fabricmap.graph.model import CableFault
 
 FORMAT = 1
+FOR_EVER = 253_402_214_400  # the last day of 9999; JSON has no infinity
 
 
 class Record(BaseModel):
@@ -71,6 +75,11 @@ class Head(Leased):
     findings: list[Finding] = []
     legend: dict[str, Any] | None = None  # the latest, without `sources`, which is large
     inputs: dict[str, float] = {}  # of a merge: when each source was observed; 0 if never
+    arrived: dict[str, float] = {}  # instances that were first listed in the last minutes
+    cables: list[Version] = []  # the cable records that are kept; `instances` counts cables
+    judged: str = ""  # digest of the cables and the graph that gave `faults`
+    judge_again_at: float = 0  # when a cable that is gone will be forgotten
+    faults: list[CableFault] = []
     # provenance.py tells by these whose a graph is.
     origin: str = ""  # of the last discovery
     origins: dict[int, str] = {}  # of each kept graph
@@ -126,6 +135,11 @@ class TargetState(Leased):
     renamed: str = ""  # the target that went on from this state
     warnings: list[Finding] = []  # of what a rename left behind; shown for a day
     warned_at: float = 0
+    looks: list[float] = []  # when those that are under way are due
+    awaited_until: float = 0  # a look that is due later has nothing to do
+    awaits_place: bool = False  # a look asks the source again first
+    is_paused: bool = False  # the last step was
+    obeyed: int = 0  # the last `Override.given` that a step has read
 
 
 class Pin(Record):
@@ -144,6 +158,17 @@ class Override(Record):
     destination: str = ""  # these three as in `TargetState`
     origin: str = ""
     aside: dict[str, "Override"] = {}
+    paused_until: float = 0
+    given: int = 0  # counts its changes
+
+    @property
+    def standing(self) -> dict[str, Any]:
+        """What lasts until it is released."""
+        return {"pin": self.pin, "suspended": self.suspended, "paused_until": self.paused_until}
+
+    @property
+    def stands(self) -> bool:
+        return any(self.standing.values())
 
 
 class Publication(Record):
@@ -159,6 +184,33 @@ class Publication(Record):
 
 class StoredGraph(Record):
     graph: dict[str, Any]
+
+
+class StoredCables(Record):
+    cables: list[Cable] = []
+    switches: dict[str, Layer] = {}
+    heard_from: list[str] | None = None
+    left_out: list[str] = []
+    gone: list[Earlier] = []
+    faster: list[Earlier] = []
+    faults: list[CableFault] = []
+
+    @classmethod
+    def of(cls, fabric: CableMap, memory: Memory, faults: list[CableFault]) -> "StoredCables":
+        return cls.model_construct(
+            cables=list(fabric.cables),
+            switches=dict(fabric.switches),
+            heard_from=None if fabric.heard_from is None else sorted(fabric.heard_from),
+            left_out=sorted(fabric.left_out),
+            gone=list(memory.gone),
+            faster=list(memory.faster),
+            faults=faults,
+        )
+
+    @property
+    def fabric(self) -> CableMap:
+        heard = None if self.heard_from is None else set(self.heard_from)
+        return CableMap(self.cables, self.switches, {}, heard, set(self.left_out))
 
 
 class StoredOutput(Record):
@@ -206,6 +258,10 @@ def head_key(source: str) -> str:
 
 def graph_key(source: str, version: Version) -> str:
     return f"v1/sources/{source}/graphs/{version.seq:010}-{version.digest}.json.gz"
+
+
+def cables_key(source: str, version: Version) -> str:
+    return f"v1/sources/{source}/cables/{version.seq:010}-{version.digest}.json.gz"
 
 
 def target_key(target: str, record: str) -> str:
@@ -300,11 +356,22 @@ class RecordStore:
         if head.legend is not None:
             legend = replace(codec.decode_legend(head.legend), sources=legend.sources)
         missing = frozenset(head.missing_since)
-        return replace(graph, findings=tuple(head.findings), missing=missing, legend=legend)
+        findings, faults = tuple(head.findings), tuple(head.faults)
+        return replace(graph, findings=findings, missing=missing, legend=legend, faults=faults)
 
     def add_graph(self, source: str, version: Version, graph: Graph) -> None:
         key = graph_key(source, version)
         self.store.create(key, encode(key, StoredGraph.model_construct(graph=codec.encode(graph))))
+
+    def cables(self, source: str, version: Version) -> StoredCables:
+        key = cables_key(source, version)
+        if (stored := self.read(key, StoredCables)) is None:
+            raise Corrupt(f"store record {key} is missing")
+        return stored
+
+    def add_cables(self, source: str, version: Version, cables: StoredCables) -> None:
+        key = cables_key(source, version)
+        self.store.create(key, encode(key, cables))
 
     def publications(self, target: str | None = None) -> list[Published]:
         """Oldest first; of every target by default."""

@@ -42,6 +42,10 @@ def kept_history(
     return history
 
 
+def unexpired(runtime: Runtime, versions: list[Version]) -> list[Version]:
+    return versions[_expired(runtime, [version.at for version in versions], 0) :]
+
+
 def prune_graphs(runtime: Runtime, source: str, history: list[Version]) -> None:
     """Only below the head's seq: a later worker may be about to move the head to one above."""
     kept = {graph_key(source, version) for version in history}

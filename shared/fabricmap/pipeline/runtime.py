@@ -9,6 +9,7 @@ from fabricmap.backends.clock import Clock, Deadline
 from fabricmap.backends.queue import Message, Queue
 from fabricmap.backends.store import Store
 from fabricmap.config import Config
+from fabricmap.config.specs import MERGE
 from fabricmap.inputs.params import Params
 from fabricmap.pipeline.records import RecordStore
 
@@ -23,6 +24,7 @@ class Runtime:
     clock: Clock = time.time
     site: str | None = None  # this process runs what has this `runOn`
     deployed: bool = False  # as cloud functions
+    has_queue: bool = True  # the command has none, so nothing comes back to it later
     inline: dict[str, Params] = field(default_factory=dict, repr=False)  # credentials, by source
     tidied: dict[str, float] = field(default_factory=dict)  # when each sweep last ran here
     abandoned: set[str] = field(default_factory=set)  # our leases whose release was not written
@@ -46,5 +48,10 @@ class Runtime:
         available = math.inf if seconds is None else max(seconds - _TIME_TO_RELEASE, seconds / 2)
         return Deadline(min(self.config.deadline, available), self.clock)
 
-    def enqueue_publish(self, target: str, engine: str) -> None:
-        self.queue.send(Message(step="publish", name=target, kind=engine), 0)
+    def enqueue_publish(self, target: str, engine: str, hops: int = 0) -> None:
+        self.queue.send(Message(step="publish", name=target, kind=engine, hops=hops), 0)
+
+    def enqueue_merges(self, source: str, hops: int = 0) -> None:
+        """Those here that have this source as an input."""
+        for name in self.config.merges_of(source, self.site):
+            self.queue.send(Message(step="discover", name=name, kind=MERGE, hops=hops), 0)

@@ -1,15 +1,18 @@
 """Asks a source for its graph. Touches no store."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pydantic import SecretStr
 
 from fabricmap.backends.context import Context
 from fabricmap.backends.secrets import read_secret
-from fabricmap.config import Source
+from fabricmap.config import Config, Source
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding, Graph
 from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph.merge import Part
+from fabricmap.graph.place import with_hand_places
 from fabricmap.graph.reach import KnownFabric
 from fabricmap.graph.tiers import pad_bottom, trim_top
 from fabricmap.inputs.documents import parse_yaml
@@ -20,15 +23,34 @@ from fabricmap.providers.base import Scope
 _BLANK = "no-topology-at-all"
 
 
+def read_directly(
+    config: Config, name: str, source: Source, inline: Params | None = None, *, cables: bool = False
+) -> Graph:
+    """With no store: a merge's sources are all asked from here."""
+    parts = [
+        Part(each, read_directly(config, each, config.sources[each])) for each in source.inputs
+    ]
+    context = replace(config.context(name), keeps_cables=cables)
+    return placed_by_hand(
+        read_source(source, context, config.page_size, inline, None, parts), source
+    )
+
+
+def placed_by_hand(graph: Graph, source: Source) -> Graph:
+    return with_hand_places(graph, source.hand_places) if source.place else graph
+
+
 def read_source(
     source: Source,
     context: Context,
     page_size: int | None = None,
     inline: Params | None = None,
     known: KnownFabric | None = None,
+    parts: Sequence[Part] = (),
 ) -> Graph:
+    """Before the source's `place`, which comes after the grace period."""
     credentials = inline or _stored_credentials(source)
-    scope = Scope(source.node_map, page_size, known or KnownFabric())
+    scope = Scope(source.node_map, page_size, known or KnownFabric(), parts)
     try:
         return _read_source(source, context, scope, credentials)
     except Exception as error:

@@ -1,13 +1,15 @@
 """Each target's state, with its cause: for the command, the API, the metrics and the alarms."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
+from math import inf
 from typing import Any, NamedTuple
 
 from fabricmap.backends.clock import WORST_SKEW
 from fabricmap.config import Config, Source, Target
 from fabricmap.config.names import TEXT_TARGET
+from fabricmap.engines.base import HAND_PLACED
 from fabricmap.errors import Permanent
 from fabricmap.graph import Finding, Graph
 from fabricmap.graph.hostlist import abbreviate
@@ -15,18 +17,24 @@ from fabricmap.graph.join import join, unplaced_findings
 from fabricmap.inputs.durations import format_duration
 from fabricmap.pipeline.provenance import own_head, own_records
 from fabricmap.pipeline.reconcile import Assessment
-from fabricmap.pipeline.records import Head, Override, RecordStore, TargetState
+from fabricmap.pipeline.records import FOR_EVER, Head, Override, RecordStore, TargetState
 
 
 class Gaps(NamedTuple):
     nodes: list[str]  # those that the source should know, since it knows others like them
     findings: list[Finding]  # about the rest
+    not_new: Collection[str] = ()  # an adopted file has them, so no source is merely late
+
+    def since(self, before: Mapping[str, float], now: float) -> dict[str, float]:
+        first = {node: now - _TIME_TO_APPEAR * (node in self.not_new) for node in self.nodes}
+        return {node: min(before.get(node, at), at) for node, at in first.items()}
 
 
 def find_gaps(graph: Graph, assessment: Assessment, ignored: Collection[str]) -> Gaps:
     """A source may rightly know nothing of a whole type, such as GPU nodes on Ethernet."""
     output, nodes = assessment.output, assessment.nodes
-    unplaced = output.unplaced.keys() - ignored
+    by_hand = {n for each in output.findings if each.kind == HAND_PLACED for n in each.nodes}
+    unplaced = by_hand.union(output.unplaced).difference(ignored)
     if graph.requested:
         unplaced &= set(graph.requested.values())
     up = (node for node in nodes if node.running and not node.down)
@@ -42,7 +50,7 @@ def find_gaps(graph: Graph, assessment: Assessment, ignored: Collection[str]) ->
             continue
         if node.gpu_type in placed_types or not placed_types:
             expected.append(node.name)
-        else:
+        elif node.name not in by_hand:
             others.setdefault(node.gpu_type, []).append(node.name)
     findings = [
         Finding.about(
@@ -53,12 +61,12 @@ def find_gaps(graph: Graph, assessment: Assessment, ignored: Collection[str]) ->
         )
         for gpu_type, names in sorted(others.items())
     ]
-    return Gaps(expected, findings)
+    return Gaps(expected, findings, by_hand)
 
 
 # Each raises an alarm in every Terraform module. With `drift` they fail `status --check`.
 ALARMING = ("stale", "held", "failing", "unused", "incomplete")
-STATES = (*ALARMING, "drift", "pinned", "suspended")
+STATES = (*ALARMING, "drift", "pinned", "suspended", "paused")
 
 _TIME_TO_APPEAR = 600  # a cloud may list an instance minutes after its node has joined
 _BRIEF_LINES = 20
@@ -91,6 +99,9 @@ class Status:
     stale_cause: str = ""
     unused: str = ""
     incomplete: str = ""
+    paused: str = ""  # until when
+    inputs: dict[str, str | None] = field(default_factory=dict)  # of a merge, oldest first
+    cable_faults: int = 0
 
     @property
     def causes(self) -> dict[str, str]:
@@ -107,6 +118,7 @@ class Status:
             and f"it keeps graph {self.pinned} until `fabricmap rollback --release`",
             "suspended": self.suspended
             and "nothing is published until `fabricmap unpublish --release`",
+            "paused": self.paused and f"nothing is changed until {self.paused}",
         }
         return {state: cause for state in STATES if (cause := causes[state])}
 
@@ -155,6 +167,13 @@ def describe(
     active = not override.suspended
     edited = _edited(state, head, target, None if override.pin else source)
     stale_cause = _why_stale(state, head, override, age, edited) if active else ""
+    paused = _until_when_paused(state, override, now) if active else ""
+    if paused and 0 <= now + WORST_SKEW - head.observed_at <= (state.max_age or inf) + WORST_SKEW:
+        stale_cause = ""
+    inputs = sorted(head.inputs.items(), key=lambda pair: pair[1])
+    if stale_cause and inputs:
+        oldest, at = inputs[0]
+        stale_cause += f". Source {oldest} {'is the oldest' if at else 'has no graph yet'}"
     failures = [each for each in (state.failure, head.failure) if each]
     # A suspended target does not follow its source.
     lasting = [each for each in failures if each.lasting and (active or each is state.failure)]
@@ -173,8 +192,8 @@ def describe(
         stale=bool(stale_cause),
         placed=state.placed,
         unplaced=state.unplaced,
-        drift=state.drift,
-        hold=state.hold,
+        drift=0 if paused else state.drift,
+        hold="" if paused else state.hold,
         pinned=override.pin.version.seq if override.pin else None,
         suspended=bool(override.suspended),
         findings=[finding.message for finding in (*head.findings, *state.findings)],
@@ -182,8 +201,23 @@ def describe(
         failing=bool(lasting),
         stale_cause=stale_cause,
         unused=state.unused if active else "",
-        incomplete=_why_incomplete(state, override, now, target) if active else "",
+        incomplete=_why_incomplete(state, override, now, target) if active and not paused else "",
+        paused=paused,
+        inputs={source: timestamp(at or None) for source, at in inputs},
+        cable_faults=len(head.faults),
     )
+
+
+def pause_ends(override: Override) -> str:
+    at = f"{timestamp(override.paused_until)}, or " if override.paused_until < FOR_EVER else ""
+    return f"{at}`fabricmap pause --release`"
+
+
+def _until_when_paused(state: TargetState, override: Override, now: float) -> str:
+    if override.paused_until > now:
+        return pause_ends(override)
+    has_just_ended = now - override.paused_until < (state.max_age or 0)
+    return "the next refresh" if state.is_paused and has_just_ended else ""
 
 
 def _edited(state: TargetState, head: Head, target: Target | None, source: Source | None) -> str:

@@ -37,17 +37,15 @@ def starting_point(runtime: Runtime, name: str, target: Target, stored: TargetSt
     if not target.destination or name == target_name(target):  # named by its destination
         return Start(stored, override)
     state = own_record(stored, config, target)
-    if state is not stored and not override.destination and (override.pin or override.suspended):
+    if state is not stored and not override.destination and override.stands:
         override = override.model_copy(update=_signature_of(stored))
     own_override = own_record(override, config, target)
     if former := _former_target(runtime, name, state):
         theirs = runtime.records.state(former)
         kept = {"covered": state.covered, "aside": state.aside, "failure": None, "renamed": ""}
-        if state.renamed or not (own_override.pin or own_override.suspended):
+        if state.renamed or not own_override.stands:
             given = own_record(runtime.records.override(former), config, target)
-            own_override = own_override.model_copy(
-                update={"pin": given.pin, "suspended": given.suspended}
-            )
+            own_override = own_override.model_copy(update=given.standing)
         return Start(theirs.model_copy(update=kept), own_override, former=former)
     findings = [] if state.engine else _left_behind(runtime, name)
     if not state.engine and state is not stored and (lost := _losses(name, name, stored, override)):
@@ -73,10 +71,10 @@ def take_over(runtime: Runtime, name: str, target: Target, lease: Lease[TargetSt
         )
     # Signed again after each edit, or two edits in turn would look like another configuration.
     outdated = override.destination and _signature_of(override) != signature(config, target)
-    if start.former or (outdated and (override.pin or override.suspended)):
+    if start.former or (outdated and override.stands):
         overrides.address(records, config, name, published_here=True)
     if start.former:
-        carried = {"pin": override.pin, "suspended": override.suspended}
+        carried = override.standing
         records.update(key, Override, lambda old: (old or Override()).model_copy(update=carried))
         _hand_on(runtime, start.former, name)
     if start.state is not stored:

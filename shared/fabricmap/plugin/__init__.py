@@ -11,7 +11,11 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.backends.context import Context
 from fabricmap.backends.paging import pages
 from fabricmap.engines.base import (
+    HAND_PLACED,
+    Awaited,
+    Capacity,
     Change,
+    Check,
     Engine,
     EngineParams,
     Grouping,
@@ -24,6 +28,7 @@ from fabricmap.engines.base import (
 from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent, Transient, unknown
 from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.join import Join, Node, join
+from fabricmap.graph.merge import merge
 from fabricmap.graph.model import graft
 from fabricmap.inputs.documents import parse_json, parse_yaml
 from fabricmap.inputs.params import Duration, Need, Needs, Params, fault_at
@@ -51,13 +56,17 @@ else:
 
 
 __all__ = [
+    "HAND_PLACED",
     "MAX_INPUT_BYTES",
     "MAX_LISTED_NODES",
     "MAX_NAME_LENGTH",
     "MAX_NODES",
     "MAX_TIERS",
+    "Awaited",
     "BadInput",
+    "Capacity",
     "Change",
+    "Check",
     "Context",
     "Credentials",
     "Deadline",
@@ -92,6 +101,7 @@ __all__ = [
     "graft",
     "join",
     "load_adapter",
+    "merge",
     "pages",
     "parse_json",
     "parse_yaml",

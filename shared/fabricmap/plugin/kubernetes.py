@@ -8,6 +8,7 @@ from fabricmap.backends.kubernetes.api import (
     POD_EXEC,
     PODS,
     Cluster,
+    Conflict,
     Forbidden,
     NotServed,
     Object,
@@ -55,6 +56,7 @@ from fabricmap.engines.kubernetes.base import (
 from fabricmap.engines.kubernetes.nodes import NodeState, PlaceParams, place, read_nodes
 from fabricmap.graph.diff import describe_place
 from fabricmap.graph.names import fnv1a, is_label_value, is_object_name, label_value
+from fabricmap.inputs.params import values_of
 from fabricmap.providers.accelerator.params import inherit_cluster
 
 __all__ = [
@@ -71,6 +73,7 @@ __all__ = [
     "ClusterEngineParams",
     "ClusterParams",
     "ClusterWatch",
+    "Conflict",
     "Forbidden",
     "LabelKey",
     "Namespace",
@@ -111,4 +114,5 @@ __all__ = [
     "read_nodes",
     "region_of",
     "selector_text",
+    "values_of",
 ]

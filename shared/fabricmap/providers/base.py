@@ -1,7 +1,7 @@
 """The provider interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
@@ -11,6 +11,7 @@ from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput
 from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.join import Node, join
+from fabricmap.graph.merge import Part
 from fabricmap.graph.reach import KnownFabric
 from fabricmap.inputs.params import Need, Params
 from fabricmap.inputs.text import Text
@@ -46,6 +47,10 @@ class ProviderParams(Params):
     def reads_a_file(self) -> bool:
         return self.input is not None
 
+    def reads_back(self, destination: str) -> bool:
+        """Whether the source would only find again what a target writes there."""
+        return False
+
 
 class Credentials(Params):
     """Type each secret field as `SecretStr`. The others name the identity, and may be stored."""
@@ -58,6 +63,7 @@ class Scope:
     nodes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # region -> id -> node
     page_size: int | None = None  # positive; clamp it to the API's own limit
     known: KnownFabric = field(default_factory=KnownFabric)  # empty unless the source is cabled
+    parts: Sequence[Part] = ()  # the graphs that a merge is made of
 
     @property
     def node_names(self) -> dict[str, str]:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from fabricmap.errors import BadInput, FabricmapError, Permanent
 from fabricmap.graph import Finding, Graph
-from fabricmap.graph.cables import Cable, Wiring, distinct
+from fabricmap.graph.cables import Wiring, distinct
 from fabricmap.graph.fold import Cabling, Switch, fold
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.inputs.params import Params
@@ -74,9 +74,16 @@ class CabledParams(ProviderParams):
         None, description="Use only these switches, to leave out a storage or management fabric."
     )
 
-    def fold(self, cabling: Cabling, findings: Iterable[Finding], *, named: bool = False) -> Graph:
+    def fold(
+        self,
+        cabling: Cabling,
+        findings: Iterable[Finding],
+        *,
+        named: bool = False,
+        wiring: Wiring | None = None,
+    ) -> Graph:
         """The tree of the selected switches. The others still count as seen."""
-        graph = fold(self.select(cabling), findings, named=named)
+        graph = fold(self.select(cabling), findings, named=named, wiring=wiring)
         return replace(graph, switches={**dict.fromkeys(cabling, ""), **graph.switches})
 
     def select(self, cabling: Cabling) -> Cabling:
@@ -102,6 +109,7 @@ class CabledProvider(Provider[P]):
     Params: ClassVar[type[CabledParams]] = CabledParams
     cabled = True
     named: ClassVar[bool] = True  # a group of switches is published under a name, not an id
+    absence: ClassVar[str] = "no cable of the source leads to it"  # why a node has no place
 
     def scan(self, scope: Scope) -> Wiring:
         """Every cable, or an error."""
@@ -128,10 +136,16 @@ class CabledProvider(Provider[P]):
         explained = {node for each in findings for node in each.nodes}
         if loose := set(wiring.hosts) - cabled - explained:
             findings.append(Finding.about("uncabled", "linked to no switch", loose))
-        graph = self.params.fold(cabling, findings, named=self.named and bool(wiring.names))
+        graph = self.params.fold(
+            cabling,
+            findings,
+            named=self.named and bool(wiring.names),
+            wiring=replace(wiring, switches=cabling),
+        )
+        legend = replace(graph.legend, absence=self.absence)
         uses = Counter(graph.switch_names.values())
         names = {id_: name for id_, name in graph.switch_names.items() if uses[name] == 1}
-        return replace(graph, switch_names=names, wiring=self._selected(wiring, cabling))
+        return replace(graph, switch_names=names, legend=legend)
 
     def _with_roles(self, wiring: Wiring, fault: Callable[[str], FabricmapError]) -> Wiring:
         cables = list(distinct(wiring.cables))
@@ -155,18 +169,6 @@ class CabledProvider(Provider[P]):
         elif not switches or not hosts:
             (hosts if switches else switches).update(rest)
         return replace(wiring, cables=cables, switches=switches, hosts=hosts)
-
-    def _selected(self, wiring: Wiring, cabling: Cabling) -> Wiring:
-        """Only the cables that were folded, each host's with the host first."""
-        kept, hosts = self.params.select(cabling), wiring.hosts
-        cables = []
-        for cable in wiring.cables:
-            a, a_port, b, b_port, width, speed = cable
-            if b in kept and (a in kept or (a in hosts and kept[b].hosts)):
-                cables.append(cable)
-            elif b in hosts and a in kept and kept[a].hosts:
-                cables.append(Cable(b, b_port, a, a_port, width, speed))
-        return replace(wiring, cables=cables, switches=set(kept))
 
 
 def _by_switch(wiring: Wiring) -> Cabling:

@@ -15,6 +15,7 @@ from fabricmap.reports.archive import Archive
 @dataclass
 class Branch:
     name: str
+    id: str = ""
     branches: list["Branch"] = field(default_factory=list)
     nodes: list[tuple[str, Instance]] = field(default_factory=list)
     size: int = 0  # nodes at any depth
@@ -34,8 +35,10 @@ class Picture:
 
     def roots(self) -> list[Branch]:
         graph, top, loose = self.graph, Branch(""), Branch("no switch")
-        branches = {id_: Branch(graph.switch_names.get(id_, id_)) for id_ in graph.parents}
-        for id_, parent in sorted(graph.parents.items(), key=lambda pair: natural_key(pair[0])):
+        branches = {id_: Branch(graph.readable.get(id_, id_), id_) for id_ in graph.parents}
+        for id_, parent in sorted(
+            graph.parents.items(), key=lambda pair: natural_key(branches[pair[0]].name)
+        ):
             (branches[parent] if parent else top).branches.append(branches[id_])
         named = ((self.name(each), each) for each in graph.instances)
         for name, each in sorted(named, key=lambda pair: (pair[1].domain, natural_key(pair[0]))):

@@ -23,7 +23,7 @@ _SLURM_FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/opt/slurm/etc", "/usr/local
 
 
 class NotAllowed(BadInput):
-    """A request names a file, host, cluster, secret or role that the configuration does not allow."""
+    """A request names a file, host, cluster, secret or role that is not allowed."""
 
 
 def check_allowed(config: Config, work: Work) -> None:

@@ -132,6 +132,10 @@ def resolve_source(
     for each, configured in config.sources.items():
         if configured.provider == name and configured.identity == source.identity:
             return each, configured, None
+    if source.inputs:
+        raise BadInput(
+            "a request cannot make a merge; list it under `sources` in the configuration"
+        )
     source = source.model_copy(update={"credentials": stored_credentials(config, source)})
     return source_name(source), source, None
 

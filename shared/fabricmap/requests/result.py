@@ -51,6 +51,8 @@ def _target_result(runtime: Runtime, name: str, source: str, due: float) -> Resu
         return Result("held", state.hold)
     if override.suspended:
         return Result("held", "the target is suspended until `fabricmap unpublish --release`")
+    if state.is_paused:
+        return Result("held", "the target is paused; `fabricmap pause --release` ends that")
     writes = configured.destination if configured else not name.startswith(TEXT_TARGET)
     returned = None if writes else records.read(target_key(name, "output"), StoredOutput)
     return Result("done", returned.text if returned else "OK\n")

@@ -30,29 +30,39 @@ from fabricmap.requests.retention import prune_request_sources, prune_requests
 
 
 def discover_source(
-    runtime: Runtime, name: str, due: float, seconds: float | None = None, *, force: bool = False
+    runtime: Runtime,
+    name: str,
+    due: float,
+    seconds: float | None = None,
+    *,
+    force: bool = False,
+    hops: int = 0,
 ) -> None:
     deadline = runtime.deadline(seconds)
-    markers = [each for each in waiting(runtime.store, runtime.clock()) if each.source == name]
+    everyone = waiting(runtime.store, runtime.clock())
+    markers = [each for each in everyone if each.source == name]
+    merging = [each for each in everyone if name in runtime.config.with_inputs([each.source])]
     requests = read_requests(runtime, markers)
     _mention(markers)
     stored = (request.sources.get(name) for request in requests)
     source = runtime.config.sources.get(name) or next(filter(None, stored), None)
     if source is None or source.run_on != runtime.site:
         return
-    job = _SourceJob(runtime, name, source, _engines(runtime, markers, requests), markers)
-    discover(runtime, job, due, deadline, force=force)
+    job = _SourceJob(runtime, name, source, _engines(runtime, markers, requests), markers, merging)
+    discover(runtime, job, due, deadline, force=force, hops=hops)
     if name.startswith(REQUEST_SOURCE):
         prune_request_sources(runtime)
 
 
-def publish_target(runtime: Runtime, name: str, seconds: float | None = None) -> Outcome | None:
+def publish_target(
+    runtime: Runtime, name: str, seconds: float | None = None, hops: int = 0
+) -> Outcome | None:
     deadline = runtime.deadline(seconds)
     if _last_settings(runtime, name) is None:
         return None
     markers = [marker for marker in pending(runtime.store) if marker.target == name]
     _mention(markers)
-    outcome = publish(runtime, _TargetJob(runtime, name, markers), deadline)
+    outcome = publish(runtime, _TargetJob(runtime, name, markers), deadline, hops)
     if markers or name.startswith(TEXT_TARGET):  # the command leaves no marker
         prune_requests(runtime)
     return outcome
@@ -65,6 +75,7 @@ class _SourceJob:
     source: Source
     waiting_targets: Mapping[str, str]
     markers: list[Marker]
+    forcing: list[Marker]  # with those that wait for a merge of it
 
     def credentials(self) -> Params | None:
         inline = self.runtime.inline.get(self.name)
@@ -74,7 +85,7 @@ class _SourceJob:
         return inline
 
     def is_forced(self, head: Head) -> bool:
-        for marker in self.markers:
+        for marker in self.forcing:
             if marker.due > head.covered:
                 with suppress(Permanent):  # an unreadable request holds up nothing else
                     request = self.runtime.records.read(request_key(marker.request), StoredRequest)

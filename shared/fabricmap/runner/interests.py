@@ -103,7 +103,7 @@ class _Interests:
     def _refreshing(self, targets: Iterable[str]) -> tuple[list[str], list[str]]:
         """Their sources that run here, and those of them whose source does not."""
         fed = {name: self._config.targets[name].source for name in targets}
-        here = [source for source in fed.values() if source in self._sources]
+        here = [each for each in self._config.with_inputs(fed.values()) if each in self._sources]
         return here, [name for name, source in fed.items() if source not in here]
 
 

@@ -105,6 +105,8 @@ class Poller:
         if not pipeline.site:  # a site may read only its own configured targets
             names |= set(target_names(config, pipeline.records)) - config.targets.keys()
         feeding = {target.source for target in ours.values()}
+        for source in config.sources.values():
+            feeding.update(source.inputs if source.run_on == pipeline.site else ())
         heads = {head_key(name) for name in feeding if config.sources[name].run_on != pipeline.site}
         return heads | {override_key(name) for name in names}
 

@@ -111,7 +111,7 @@ def over_ssh(slurm, login, path=None):
 def test_over_ssh_nothing_need_be_installed(start_slurm, tmp_path):
     slurm = start_slurm("n[1-2]")
     with running_sshd(tmp_path / "ssh", slurm.env) as sshd:
-        over_ssh(slurm, sshd.params).publish(graph_of("n[1-2] leaf"))
+        over_ssh(slurm, sshd.params).publish(graph_of("n1 leaf<s", "n2 other<s"))
     assert "SwitchName=leaf" in slurm.run("scontrol", "show", "topology")
 
 
@@ -121,7 +121,7 @@ def test_a_forced_command_allows_only_its_verbs_on_its_path(start_slurm, tmp_pat
     marker = tmp_path / "marker"
     with running_sshd(tmp_path / "ssh", slurm.env, key_options=forced) as sshd:
         login = sshd.login | {"keySecret": str(sshd.key_file), "hostKey": sshd.host_key}
-        over_ssh(slurm, login).publish(graph_of("n[1-2] leaf"))
+        over_ssh(slurm, login).publish(graph_of("n1 leaf<s", "n2 other<s"))
         with pytest.raises(Permanent, match="may only run fabricmap-slurm on"):
             over_ssh(slurm, login, slurm.folder / "slurm.conf").publish(graph_of("n1 leaf"))
 

@@ -64,7 +64,7 @@ def test_finds_where_pods_run(kube):
     add_pod(kube, "over", "n3", "eval", done)
     add_pod(kube, "waiting", None, "next")
     find = Target("k8s").engine().find_workload
-    assert find("app=train")._replace(submitted=None) == (("n1", "n2"), None, 10**9 + 10, None)
+    assert find("app=train")._replace(submitted=None)[:4] == (("n1", "n2"), None, 10**9 + 10, None)
     over = find("default:app in (eval)")
     assert (over.nodes, over.started, over.ended) == (("n3",), 10**9, 10**9 + 100)
     assert over.submitted > 10**9

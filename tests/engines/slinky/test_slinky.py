@@ -265,7 +265,7 @@ def test_a_nodes_own_domain_label_wins(site):
     for host in "k2", "k3":
         site.patch_node(host, labels={"clique": "c"})
     target.publish(GRAPH)
-    assert row(site.file()) == "block002=w1 block001=w[2-3] block003=w4 1,2"
+    assert row(site.file()) == "block002=w1 block001=w[2-3] block003=w4 1,2,4"
 
 
 def test_topographs_key_is_taken_over_and_anothers_needs_adopt(site):

@@ -26,7 +26,7 @@ def test_a_change_between_the_two_keys_loses_nothing(site):
     assert "`adopt: true`" in site.target(topologies=topologies).publish(split).hold
     target = site.target(topologies=topologies, adopt=True)
     target.publish(split)
-    assert "fabricmap-root" in site.file("topology.yaml")
+    assert 'children: "a,b"' in site.file("topology.yaml")
     assert '"topology.yaml":null' in site.target().plan(split).unused
 
     assert [each.kind for each in target.unpublish().findings] == ["not-restored"]

@@ -93,7 +93,7 @@ def test_the_first_original_comes_back_byte_for_byte(start_slurm):
     cluster = target(slurm)
     cluster.publish(GRAPH)
     slurm.topology_file.write_text(HAND_KEPT)
-    assert [each.kind for each in cluster.plan(GRAPH).findings] == ["adopted-again"]
+    assert [each.kind for each in cluster.plan(GRAPH).findings] == ["adopted-again", "adopted"]
     cluster.publish(GRAPH)
     cluster.unpublish()
     assert slurm.topology_file.read_bytes() == TWO_PLACES.encode()
@@ -128,11 +128,11 @@ def test_topology_yaml_hides_a_sites_conf_only_with_adopt_and_until_unpublish(st
     yaml, before = slurm.folder / "topology.yaml", places(slurm)
     hold = yaml_target(slurm, adopt=False).publish(GRAPH).hold
     assert "ignore" in hold and "`adopt: true`" in hold and not yaml.exists()
-    assert "n[2-6]" in yaml_target(slurm).publish(graph_of("n1 a<t")).hold
+    assert "n[2-6]" in messages(yaml_target(slurm).publish(graph_of("n1 a<t")), "hand-placed")
     assert places(slurm, "fabric") == before
 
     yaml_target(slurm, adopt=False).publish(GRAPH)
-    assert places(slurm)["n1"] == ("l1", "s")
+    assert places(slurm)["n5"] == places(slurm)["n1"] == ("a", "t")
     yaml_target(slurm).unpublish()
     assert (yaml.exists(), slurm.topology_file.read_text()) == (False, HAND_KEPT)
     assert places(slurm) == before

@@ -156,8 +156,9 @@ def test_the_commands_are_held_and_force_passes(start_slurm, fabricmap, write, t
     params = {"topologyConfigPath": str(slurm.topology_file), "reconfigure": True, "adopt": True}
 
     def wire(leaf):
-        blocks = [{"switch": leaf, "nodes": ["n[1-2]"]}]
-        return str(write("model.yaml", {"switches": {"s": {"switches": [leaf]}}, "blocks": blocks}))
+        blocks = [{"switch": leaf, "nodes": ["n1"]}, {"switch": "other", "nodes": ["n2"]}]
+        switches = {"s": {"switches": [leaf, "other"]}}
+        return str(write("model.yaml", {"switches": switches, "blocks": blocks}))
 
     config = {
         "store": str(tmp_path / "store"),

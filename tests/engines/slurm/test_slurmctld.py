@@ -169,7 +169,7 @@ def test_partitions_get_their_own_topologies(start_slurm):
     assert places(slurm)["n4"] == ("l2", "s")
 
     only_text = Target(slurm_engine(topologies=topologies)).publish(GRAPH)
-    assert only_text.output.text == output.text
+    assert only_text.output.text == output.text.replace("[1, 2, 4]", "[1, 2]")
     (slurm.folder / "topology.yaml.fabricmap-adopted").unlink()
     published.unpublish()
     assert places(slurm, "t") == places(slurm) == {}

@@ -22,5 +22,5 @@ def test_published_sizes_stay_with_a_finding(start_slurm):
         graph_of(*RACKS)
     )
     assert row(slurm.topology_file.read_text()).endswith(" 4,8")
-    [finding] = [each.message for each in result.findings if each.kind == "block-sizes"]
-    assert "[4, 8, 16]" in finding and "largest jobs" in finding
+    kept, refused = [each.message for each in result.findings if each.kind == "block-sizes"]
+    assert "[4, 8, 16]" in kept and "refuse a job of 9 nodes" in refused

@@ -256,7 +256,8 @@ def test_no_agent_no_right_or_no_namespace_is_named(kube, monkeypatch):
 
 def test_rights_are_cut_to_the_agents_namespace(monkeypatch):
     monkeypatch.delenv("POD_NAMESPACE", raising=False)
-    assert set(InfinibandKubernetesProvider.Params.parse({}).needs()) == {(Need.EXTRA, "k8s")}
+    always = {(Need.EXTRA, "k8s"), (Need.AGENT, "infiniband")}
+    assert set(InfinibandKubernetesProvider.Params.parse({}).needs()) == always
     needs = set(InfinibandKubernetesProvider.Params.parse({"namespace": "ib"}).needs())
     rules = ["ib:/pods:list", "ib:/pods/exec:get", "ib:/pods/exec:create"]
-    assert needs == {(Need.EXTRA, "k8s"), *((Need.RBAC, rule) for rule in rules)}
+    assert needs == {*always, *((Need.RBAC, rule) for rule in rules)}

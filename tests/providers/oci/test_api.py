@@ -111,7 +111,7 @@ def test_each_region_is_asked(cloud):
 
 
 def test_a_region_cannot_name_another_domain(cloud):
-    with pytest.raises(BadInput, match="no OCI region"):
+    with pytest.raises(BadInput, match="not an OCI region"):
         discover(Scope({"example.com": {"i": "n"}}))
     assert not cloud.calls
 

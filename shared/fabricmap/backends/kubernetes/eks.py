@@ -1,4 +1,4 @@
-"""Signs in to EKS with the caller's role, or one that it assumes: the token is a signed request to STS."""
+"""Signs in to an EKS cluster, as the caller or as a role that it assumes."""
 
 import base64
 import time

@@ -8,20 +8,22 @@ from fabricmap.errors import BadInput
 from fabricmap.inputs.params import Params
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$"
+LONGEST_DELAY = 900
 
 
 class Message(Params):
     step: Literal["discover", "publish"]
     name: str = Field(pattern=NAME_PATTERN)  # of the source or target
     kind: str  # its provider or engine, which picks the function
-    due: float = Field(0, allow_inf_nan=False)  # a discovery must begin after this time
+    due: float = Field(0, allow_inf_nan=False)  # a discovery must begin after it; a look's slot
+    hops: int = Field(0, ge=0)  # calls that fed each other since the first look; 0 before one
 
     @property
     def function(self) -> str:
         return f"{self.step}-{self.kind}"
 
     def encode(self) -> str:
-        return self.model_dump_json()
+        return self.model_dump_json(exclude=None if self.hops else {"hops"})
 
     @classmethod
     def decode(cls, body: str | bytes) -> "Message":

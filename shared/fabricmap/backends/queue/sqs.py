@@ -4,10 +4,8 @@ import math
 from collections.abc import Mapping
 
 from fabricmap.backends.aws import calling, client
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import LONGEST_DELAY, Message
 from fabricmap.errors import Permanent
-
-_MAX_DELAY = 900
 
 
 class SqsQueue:
@@ -18,7 +16,7 @@ class SqsQueue:
 
     def send(self, message: Message, delay: float) -> None:
         url = self._url_for(message)
-        seconds = min(max(0, math.ceil(delay)), _MAX_DELAY)
+        seconds = min(max(0, math.ceil(delay)), LONGEST_DELAY)
         with calling("sqs:SendMessage", url):
             self._sqs.send_message(QueueUrl=url, MessageBody=message.encode(), DelaySeconds=seconds)
 

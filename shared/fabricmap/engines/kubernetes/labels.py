@@ -1,8 +1,10 @@
 """The `k8s` engine: each node's place as labels."""
 
 import json
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -16,22 +18,50 @@ from fabricmap.engines.kubernetes.nodes import (
     LabelParams,
     Labels,
 )
-from fabricmap.plugin import Finding, Graph, Grouping, Needs, Output
+from fabricmap.engines.kubernetes.startup_taint import (
+    EVENT_NAMESPACE,
+    EVENTS,
+    StartupTaint,
+    Tainted,
+    taint_view,
+    tainted,
+    tell_why,
+    write_releasing,
+)
+from fabricmap.plugin import (
+    Awaited,
+    Change,
+    EngineParams,
+    Finding,
+    Graph,
+    Grouping,
+    Instance,
+    Needs,
+    Output,
+)
+from fabricmap.plugin.hosts import abbreviate
 from fabricmap.plugin.kubernetes import (
     DOMAINS,
+    HOSTNAME_LABEL,
     NODES,
     SWITCHES,
+    ClusterWatch,
     LabelKey,
+    NodeMetadata,
     NodeState,
+    Object,
+    Watches,
     Write,
     WritePlan,
     WritingEngine,
     change_of,
     describe_place,
+    has_labels,
     merge_patch,
     place,
     read_nodes,
     selector_text,
+    values_of,
 )
 
 # Topograph's keys before v1.0. Other programs use the same prefix, so it is not ours as a whole.
@@ -45,6 +75,14 @@ _TOPOGRAPH_ROLES = {
 
 
 class KubernetesParams(LabelParams):
+    how_to_share = "; give each a nodeSelector that leaves out the other's nodes"
+
+    startup_taint: StartupTaint | None = Field(
+        None, description="Remove this taint from a new node in the patch that labels it."
+    )
+    fault_label: LabelKey | None = Field(
+        None, description="While a cable fault affects a node, this label holds the fault's kind."
+    )
     keep_labels: list[LabelKey] = Field(
         default_factory=list,
         description="Old topology label keys, from Topograph or an earlier configuration, that "
@@ -58,13 +96,42 @@ class KubernetesParams(LabelParams):
                 f"this target writes the label {both[0]}; remove it from nodeSelector and "
                 "keepLabels"
             )
+        if self.fault_label in (*self.tier_keys, self.domain_key, SUBDOMAIN_KEY, HOSTNAME_LABEL):
+            raise ValueError(
+                f"label {self.fault_label} would have two meanings; choose another key"
+            )
         return self
+
+    @property
+    def tends(self) -> bool:
+        return self.startup_taint is not None
+
+    def shares_destination(self, other: EngineParams) -> bool:
+        """Whether other selectors overlap depends on the nodes, so that shows only later."""
+
+        def covers(wide: "KubernetesParams", narrow: "KubernetesParams") -> bool:
+            return all(
+                key in narrow.node_selector
+                and set(values_of(narrow.node_selector[key])) <= set(values_of(given))
+                for key, given in wide.node_selector.items()
+            )
+
+        return isinstance(other, KubernetesParams) and not (
+            covers(self, other) or covers(other, self)
+        )
+
+    def watches(self, metadata: NodeMetadata) -> Watches:
+        yield from super().watches(metadata)
+        if self.startup_taint:
+            view = partial(taint_view, key=self.startup_taint.key)
+            yield ClusterWatch(self.cluster, view, self.node_selector)
 
     @property
     def written(self) -> dict[str, str]:
         """Each key that is written now, and its role."""
         accelerator = {self.domain_key: "domain", SUBDOMAIN_KEY: "sub-domain"}
-        return dict.fromkeys(self.tier_keys, "switch") | accelerator
+        fault = {self.fault_label: "fault"} if self.fault_label else {}
+        return dict.fromkeys(self.tier_keys, "switch") | accelerator | fault
 
     def destination(self) -> str:
         return f"node labels of cluster {self.cluster.identity}"
@@ -72,6 +139,8 @@ class KubernetesParams(LabelParams):
     def needs(self) -> Needs:
         yield from super().needs()
         yield from NODES.needs("patch")
+        if self.startup_taint:
+            yield from EVENTS.needs("create", namespace=EVENT_NAMESPACE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +150,9 @@ class LabelState(NodeState):
     deselected: Mapping[str, ClusterNode] = field(default_factory=dict)  # that we once labelled
     # Objects in use, each with the keys that it needs and that would otherwise be removed.
     dependents: Mapping[str, list[str]] = field(default_factory=dict)
+    contested: Mapping[str, str] = field(
+        default_factory=dict
+    )  # node -> a target that selects it too
 
     def ours(self, labels: Labels) -> dict[str, str]:
         return {key: value for key, value in labels.items() if key in self.roles}
@@ -96,39 +168,62 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
 
     Params = KubernetesParams
     State = LabelState
+    _last_seen: LabelState | None = None  # spares `tend` a second listing
 
     def observe(self, owned: Mapping[str, Any]) -> LabelState:
-        params = self.params
+        params, peers = self.params, self.context.peers
         theirs = {
             *params.keep_labels,
             *params.node_selector,
             params.accelerator_domain_source_label,
+            *(key for peer in peers.values() for key in peer.node_selector),
         }
         known = _TOPOGRAPH_ROLES | owned.get("keys", {}) | params.written
         roles = {key: role for key, role in known.items() if key not in theirs}
-        wanted = {*roles, params.accelerator_domain_source_label}.__contains__
+        wanted = {*roles, *theirs}.__contains__
         selector = selector_text(params.node_selector)
-        selected = read_nodes(self.cluster, self.context, selector, wanted)
+        selected = read_nodes(self.cluster, self.context, selector, wanted, self._taint_of)
         deselected = {}
         labelled = owned.get("nodes", ())
         strays = None if labelled == "all" else set(labelled) - selected.keys()
         if selector and (strays is None or strays):
             deselected = {
-                name: node
+                name: self._without_peers_labels(node)
                 for name, node in read_nodes(self.cluster, self.context, "", wanted).items()
                 if name not in selected and (strays is None or name in strays)
             }
         nodes = tuple(each.node for each in selected.values())
         kept = {key: known[key] for key in params.keep_labels if key in owned.get("keys", {})}
         retired = {key for each in selected.values() for key in self._retired(each.labels, roles)}
-        return LabelState(
+        self._last_seen = LabelState(
             nodes=nodes,
             selected=selected,
             roles=roles,
             kept=kept,
             deselected=deselected,
             dependents=find_dependents(self.cluster, retired),
+            contested={
+                name: target
+                for target, peer in peers.items()
+                for name, node in selected.items()
+                if has_labels(node.labels, peer.node_selector)
+            },
         )
+        return self._last_seen
+
+    def _taint_of(self, item: Object) -> Tainted | None:
+        taint = self.params.startup_taint
+        return tainted(item, taint.key) if taint else None
+
+    def _without_peers_labels(self, node: ClusterNode) -> ClusterNode:
+        """A node that has passed to another target has that one's labels."""
+        for peer in self.context.peers.values():
+            if has_labels(node.labels, peer.node_selector):
+                theirs = _TOPOGRAPH_ROLES | peer.written
+                return node._replace(
+                    labels={k: v for k, v in node.labels.items() if k not in theirs}
+                )
+        return node
 
     def observe_for_withdrawal(self, owned: Mapping[str, Any]) -> LabelState:
         state = self.observe(owned)
@@ -142,6 +237,8 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
             name: self.params.labels_for(instance, state.labels(name))
             for name, instance in placed.items()
         }
+        for name, kind in self._faults(graph, placed).items():
+            labels[name][self.params.fault_label or ""] = kind
         if needed := {key for keys in state.dependents.values() for key in keys}:
             for name in placed:
                 present = state.labels(name)
@@ -149,15 +246,66 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
                 labels[name] = {**labels[name], **{key: present[key] for key in sorted(staying)}}
         for name, node in (*state.selected.items(), *state.deselected.items()):
             not_requested = graph.requested and name not in placed and name not in unplaced
-            if not_requested or name in state.held:
+            if not_requested or name in state.held or name in state.contested:
                 labels[name] = state.ours(node.labels)
         labels = {name: labels[name] for name in sorted(labels) if labels[name]}
         lines = (f"\n  {json.dumps(name)}: {json.dumps(pairs)}" for name, pairs in labels.items())
         text = f"{{{','.join(lines)}\n}}\n"
         return LabelOutput(text=text, placed=placed, unplaced=unplaced, labels=labels)
 
+    def _faults(self, graph: Graph, placed: Mapping[str, Instance]) -> dict[str, str]:
+        """The kind of each node's gravest fault."""
+        faults = reversed(graph.faults) if self.params.fault_label else ()
+        kinds = {host: fault.kind for fault in faults for host in fault.nodes}
+        return {
+            name: kinds[host]
+            for name, instance in (placed.items() if kinds else ())
+            for host in (*instance.names, instance.id)
+            if host in kinds
+        }
+
+    def apply(self, plan: WritePlan) -> None:
+        self._last_seen = None
+        if taint := self.params.startup_taint:
+            selector = selector_text(self.params.node_selector)
+            write_releasing(self.cluster, taint.key, selector, plan.stages[0])
+        else:
+            super().apply(plan)
+
+    def tend(self, graph: Graph | None, trouble: str) -> list[Awaited]:
+        taint, state = self.params.startup_taint, self._last_seen or self.observe({})
+        waiting: dict[str, Tainted] = {n: e.extra for n, e in state.selected.items() if e.extra}
+        if not (taint and waiting):
+            return []
+        placed, unplaced = place(graph, state) if graph else ({}, {})
+        awaited, releases, reasons, now = [], [], {}, time.time()
+        for name, node in waiting.items():
+            until = node.created + taint.give_up_after
+            is_labelled = bool(state.ours(state.labels(name)).keys() - {self.params.fault_label})
+            has_none = not (node.may_have_topology or name in placed)
+            if now < until and not (node.is_registered and (is_labelled or has_none)):
+                awaited.append(Awaited(node.created, until, name in placed or has_none))
+                continue
+            releases.append(node.release(name))
+            if name in state.contested:
+                reasons[name] = f"targets {self.context.name} and {state.contested[name]} select it"
+            elif has_none and not is_labelled:
+                reasons[name] = f"instances of type {node.instance_type} have no topology"
+            elif not is_labelled:
+                reasons[name] = trouble or unplaced.get(name, "the source gave it no place in time")
+        write_releasing(self.cluster, taint.key, selector_text(self.params.node_selector), releases)
+        tell_why(self.cluster, waiting, reasons)
+        return awaited
+
     def plan(self, output: LabelOutput, state: LabelState) -> WritePlan:
         plan = self._plan_labels(output, state)
+        if state.contested:
+            others = " and ".join(sorted(set(state.contested.values())))
+            why = (
+                f"target {others} selects these nodes too, so their labels stay as they are: "
+                f"{abbreviate(state.contested)}. Change a nodeSelector, or the nodes' labels"
+            )
+            plan = replace(plan, held_back=why)
         if not state.dependents:
             return plan
         needed = sorted({key for keys in state.dependents.values() for key in keys})
@@ -180,13 +328,22 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
             keys.update(before)
             if before or after:
                 labelled.append(name)
-            if before == after:
+            taint = node.extra if after and name in output.placed else None
+            is_released = taint and taint.is_registered
+            if before == after and not is_released:
                 continue
             patch = merge_patch(before, {**dict.fromkeys(before), **after})
+            body = {"metadata": {"labels": patch}}
             writes.append(
-                Write("patch", NODES, name, {"metadata": {"labels": patch}}, uid=node.uid)
+                taint.release(name, patch)
+                if taint and is_released
+                else Write("patch", NODES, name, body, uid=node.uid)
             )
-            changes.append(change_of("node", name, self._describe(before), self._describe(after)))
+            changes.append(
+                change_of("node", name, self._describe(before), self._describe(after))
+                if patch
+                else Change("change", "node", name, "startup taint", "released")
+            )
         custom = {key: state.roles[key] for key in sorted(keys - _TOPOGRAPH_ROLES.keys())}
         owned = {
             "keys": {**state.kept, **custom},
@@ -196,7 +353,8 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         return WritePlan(changes=tuple(changes), groupings=groupings, owned=owned, stages=(writes,))
 
     def withdraw(self, state: LabelState) -> WritePlan:
-        plan = self._plan_labels(LabelOutput(text="", labels={}), state)
+        theirs = {name: state.ours(state.labels(name)) for name in state.contested}
+        plan = self._plan_labels(LabelOutput(text="", labels=theirs), state)
         if not state.dependents:
             return plan
         hold = (
@@ -210,7 +368,9 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         """Our keys on a node that today's parameters would not write, wherever the node is."""
         params = self.params
         accelerator = () if params.own_domain(labels) else (params.domain_key, SUBDOMAIN_KEY)
-        return (labels.keys() & roles.keys()).difference(params.tier_keys, accelerator)
+        return (labels.keys() & roles.keys()).difference(
+            params.tier_keys, accelerator, [params.fault_label]
+        )
 
     def _groupings(self, output: LabelOutput, state: LabelState) -> dict[str, Grouping]:
         def closest(labels: Labels, role: str) -> str:

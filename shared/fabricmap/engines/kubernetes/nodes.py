@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from fabricmap.backends.context import Context
-from fabricmap.backends.kubernetes.api import NODES, Cluster
+from fabricmap.backends.kubernetes.api import NODES, Cluster, Object
 from fabricmap.backends.kubernetes.nodes import HOSTNAME_LABEL, labels_of, node_of
 from fabricmap.backends.kubernetes.params import LabelKey, NodeMetadata
 from fabricmap.backends.kubernetes.watching import ClusterWatch, Watches, label_view
@@ -101,6 +101,7 @@ class ClusterNode(NamedTuple):
     node: Node
     uid: str
     labels: Labels  # only those that the engine asked for
+    extra: Any = None  # what else it asked for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,7 +116,11 @@ class NodeState(State):
 
 
 def read_nodes(
-    cluster: Cluster, context: Context, selector: str, wanted: Callable[[str], object]
+    cluster: Cluster,
+    context: Context,
+    selector: str,
+    wanted: Callable[[str], object],
+    extra: Callable[[Object], Any] = lambda _: None,
 ) -> dict[str, ClusterNode]:
     """Keeps little of each node, since a large cluster's list outgrows a function's memory."""
     nodes = {}
@@ -123,7 +128,7 @@ def read_nodes(
         for item in page:
             node = node_of(item, context.node_metadata)
             labels = {key: value for key, value in labels_of(item).items() if wanted(key)}
-            nodes[node.name] = ClusterNode(node, item["metadata"]["uid"], labels)
+            nodes[node.name] = ClusterNode(node, item["metadata"]["uid"], labels, extra(item))
     return nodes
 
 

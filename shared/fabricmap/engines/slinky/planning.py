@@ -21,12 +21,13 @@ from fabricmap.plugin.kubernetes import NODES, Write, WritePlan, change_of
 
 def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) -> WritePlan:
     findings: list[Finding] = []
-    changes, first, hold = _file_changes(params, output, state), [], ""
+    changes, first, hold, files = _file_changes(params, output, state), [], "", {}
     adopted = state.owned.get("adopted")
     if changes:
         text = file_text(params, output.file, state)
         first.append(write_key(params, state, text, annotations(params, output.file)))
         hold = _why_not_write(params, output.file, state)
+        files[params.topology_config_path] = state.text or "", text
         if state.keeper in ("other", "topograph"):
             adopted = adopted or state.text
             findings += [] if adopted == state.text else [_adopted_again(params)]
@@ -53,6 +54,7 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
         ),
         hold=hold,
         unused=unused,
+        files=files,
         findings=tuple(findings),
         owned={
             "adopted": adopted,
@@ -120,7 +122,7 @@ def _file_changes(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState
     if params.config_update_mode == "skeleton-only":
         differs = _outline(old) != _outline(new) if ours else _lacks_a_place(old, output)
     else:
-        differs = bool(flaw(old, RELAXED, ()))
+        differs = bool(flaw(old, RELAXED, (), site_wrote=state.keeper == "other"))
     if not (edits or differs):
         return []
     return [Change("add" if state.text is None else "change", "key", _key(params)), *edits]

@@ -9,9 +9,10 @@ from fabricmap.engines.slinky.configmap import manifest
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.state import SlinkyState
 from fabricmap.engines.slinky.workers import SPEC_ANNOTATION
+from fabricmap.engines.slurm.adoption import as_kept_by_site
 from fabricmap.engines.slurm.handover import carried_over, with_renamed
 from fabricmap.engines.slurm.layout import Layout, Site
-from fabricmap.engines.slurm.padding import as_padded_by_site
+from fabricmap.engines.slurm.reading import read_file
 from fabricmap.engines.slurm.topology import (
     BLOCK,
     COMMON_ROOT,
@@ -169,7 +170,16 @@ def _site(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topo
         nodes_name_roots=params.use_dynamic_nodes,
         fixed_roots=params.config_update_mode == "none",
         forbidden=forbidden,
+        installed=params.config_update_mode != "none",
+        chosen_sizes={each.sizes for each in _taken_over(params, state).values()},
+        machines={node.name: node.instance_id for node in state.nodes},
     )
+
+
+def _taken_over(params: SlinkyParams, state: SlinkyState) -> Topologies:
+    if state.keeper == "topograph":
+        return state.written
+    return read_file(state.owned.get("adopted") or "", yaml=bool(params.topologies))
 
 
 def _join(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topologies) -> Join:
@@ -212,8 +222,10 @@ def _previous(graph: Graph, params: SlinkyParams, state: SlinkyState) -> Topolog
     follows = False
     if other and other.written and (keeper == "nobody" or (other.keeper, other.key) == _OUR_YAML):
         keeper, file, follows = other.keeper, other.written, True
+    # A skeleton lists no nodes, so there is nothing in it to mend.
+    mendable = keeper == "other" and not params.config_update_mode
     file = _filled(file, graph, params, state)
-    file = as_padded_by_site(file) if keeper == "other" else file
+    file = as_kept_by_site(file, mendable=mendable) if keeper == "other" else file
     return (carried_over if follows else with_renamed)(file, params, members)
 
 

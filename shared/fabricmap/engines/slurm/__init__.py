@@ -1,7 +1,7 @@
 """The `slurm` engine: topology.conf or topology.yaml. `layout` and what it imports are pure."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fabricmap.engines.slurm.controller import Script
@@ -18,9 +18,11 @@ from fabricmap.engines.slurm.planning import (
 from fabricmap.engines.slurm.reading import host_names
 from fabricmap.engines.slurm.rules import RELAXED
 from fabricmap.engines.slurm.topology import Topologies
+from fabricmap.engines.slurm.usage import unscheduled_findings
 from fabricmap.engines.slurm.withdrawal import plan_withdrawal
 from fabricmap.engines.slurm.writing import write_file
 from fabricmap.plugin import Engine, Graph, Output, State, Workload, join
+from fabricmap.plugin.hosts import compress, expand
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,10 +52,12 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
         return SlurmState(nodes=report.nodes, controller=controller)
 
     def render(self, graph: Graph, state: SlurmState) -> SlurmOutput:
-        layout = Layout(graph, self.params, self._site(graph, state))
+        site = self._site(graph, state)
+        layout = Layout(graph, self.params, site)
         topologies = layout.topologies
         if now := state.controller:
             topologies = keep_named_units(topologies, now.previous, now.overrides)
+            layout.findings += unscheduled_findings(graph, site.nodes)
         return SlurmOutput(
             text=write_file(topologies, yaml=bool(self.params.topologies)),
             placed=layout.placed,
@@ -67,6 +71,8 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
             return SlurmPlan()
         wanted, now = output.topologies, state.controller
         plan = plan_publication(self.params, wanted, now)
+        if now.keeper == "other" and not plan.files:  # so no note in the file can remember it
+            plan = replace(plan, owned={"sourced": compress({*_sourced(state), *output.placed})})
         return check_publication(plan, self.params, wanted, now, forced=state.forced)
 
     def withdraw(self, state: SlurmState) -> SlurmPlan:
@@ -103,5 +109,12 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
             powered_down=now.known != now.running,
             partitions={name: host_names(keys.get("Nodes")) for name, keys in partitions.items()},
             full_blocks=now.report.version < RELAXED,
-            whole_row=bool(self.params.path()),
+            installed=bool(self.params.path()),
+            chosen_sizes=now.chosen_sizes,
+            sourced=_sourced(state),
+            machines={node.name: node.instance_id for node in now.report.nodes},
         )
+
+
+def _sourced(state: SlurmState) -> set[str]:
+    return set(expand(state.owned.get("sourced", "")))

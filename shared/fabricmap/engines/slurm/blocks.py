@@ -7,9 +7,10 @@ from itertools import count, groupby, pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
+from fabricmap.engines.slurm.alignment import Paths, aligned
 from fabricmap.engines.slurm.names import is_safe
 from fabricmap.engines.slurm.padding import fill_slots
-from fabricmap.engines.slurm.sizes import infer_sizes, padded_counts
+from fabricmap.engines.slurm.sizes import grown_sizes, infer_sizes, padded_counts, spanning_sizes
 from fabricmap.engines.slurm.topology import Block, Group, Topology, doubles
 from fabricmap.plugin import MAX_NODES, BadInput, Instance
 from fabricmap.plugin.hosts import natural_key
@@ -103,6 +104,8 @@ class Style(NamedTuple):
     full_blocks: bool  # this Slurm loads no block below the base size
     forbidden: str  # characters, in names
     whole_row: bool  # inferred sizes must let one job span all blocks
+    may_grow: bool = False  # nobody else chose the sizes in use
+    align: bool = False
 
 
 def fabric_positions(instances: Iterable[Instance]) -> Positions:
@@ -113,6 +116,10 @@ def fabric_positions(instances: Iterable[Instance]) -> Positions:
         if path
     ]
     return {each[3]: each[:3] for each in sorted(met, reverse=True)}
+
+
+def paths_of(positions: Positions) -> Paths:
+    return {domain: path for domain, (_, path, _) in positions.items()}
 
 
 def build_blocks(
@@ -137,6 +144,10 @@ def build_blocks(
     inferred = () if given else infer_sizes(weights, style.whole_row)
     sizes = tuple(given) or _sizes_in_use(previous.sizes, inferred, weights, style)
     plain = not given and not any(group.subdomain for group in groups)
+    joined = not all(map(previous.has_place, live))
+    growing = style.may_grow and joined and not given and sizes == previous.sizes
+    if growing and not plain and (inferred[0], inferred[-1]) > (sizes[0], sizes[-1]):
+        sizes = inferred
     size = MAX_NODES if plain else sizes[0]
     packed = {}
     for group in groups:
@@ -144,8 +155,8 @@ def build_blocks(
         blocks = pack(members.get(group, ()), in_use.get(group, ()), kept, size)
         packed[group] = [Block(block.name, block.nodes, label, group) for block in blocks]
     # With another base size, the site's padding would no longer align anything.
-    if previous.keeps_positions and previous.sizes[:1] in ((), sizes[:1]):
-        paths = {domain: path for domain, (_, path, _) in positions.items()}
+    if previous.keeps_positions and previous.sizes[:1] in ((), sizes[:1]) and not style.align:
+        paths = paths_of(positions)
         nearby = sorted(groups, key=lambda group: paths.get(group.domain, ()))
         blocks = [block for group in nearby for block in packed[group]]
         row = fill_slots(previous.blocks, blocks, sizes, paths)
@@ -154,11 +165,36 @@ def build_blocks(
     tail = [] if plain else _pad(packed, weights, sizes)
 
     rank = _fabric_order(groups, in_use, positions)
+    if previous.adopted and not style.align:  # the site's order stays, and new domains follow it
+        rank = {domain: len(previous.blocks) + each for domain, each in rank.items()}
+        rank |= {group.domain: index for index, group in reversed(list(enumerate(in_use)))}
     listed = sorted(groups, key=lambda group: rank[group.domain])
     # Topograph numbers by domain name, except for the plain blocks of topology.yaml.
     numbered = [packed[group] for group in (listed if plain and style.yaml else groups)]
     _number([*numbered, tail], previous, style)
-    return Row([block for group in listed for block in packed[group]] + tail, sizes, inferred)
+    row = [block for group in listed for block in packed[group]]
+    if growing and plain:
+        sizes = grown_sizes(sizes, counts_of(previous.blocks), counts_of(row))
+    if not style.align:
+        return Row(row + tail, sizes, inferred)
+    return _aligned_row(Row(row, sizes, inferred), previous, paths_of(positions), style, plain)
+
+
+def counts_of(blocks: Sequence[Block]) -> list[int]:
+    return [len(block.nodes) for block in blocks]
+
+
+def _aligned_row(row: Row, previous: Topology, paths: Paths, style: Style, plain: bool) -> Row:
+    """Inferred sizes go on doubling until they span the padding too."""
+    base = row.sizes[0]
+    spans = [1 << level for level in range(16)] if plain else [s // base for s in row.sizes]
+    blocks = aligned(row.blocks, paths, spans)
+    if len(blocks) > MAX_NODES:
+        raise BadInput(f"alignBlocks needs over {MAX_NODES:,} blocks; give fewer blockSizes")
+    _number([blocks], previous, style)
+    if plain:
+        return Row(blocks, sizes := spanning_sizes(counts_of(blocks), base), sizes)
+    return row._replace(blocks=blocks)
 
 
 def _sizes_in_use(

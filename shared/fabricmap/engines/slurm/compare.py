@@ -37,9 +37,9 @@ def node_changes(before: Topology, after: Topology, nodes: Collection[str]) -> I
 
 
 def same_order(before: Topology, after: Topology, nodes: Collection[str]) -> bool:
-    # An old Slurm shows no sizes.
-    sizes = before.sizes or after.sizes
-    return before.aggregates(sizes, nodes) == after.aggregates(after.sizes, nodes)
+    # An old Slurm shows no sizes, and a site's file may leave them to Slurm.
+    old, new = before.sizes or after.sizes, after.sizes or before.sizes
+    return before.aggregates(old, nodes) == after.aggregates(new, nodes)
 
 
 def groupings(

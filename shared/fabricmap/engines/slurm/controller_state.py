@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from fabricmap.engines.slurm.adoption import as_kept_by_site
 from fabricmap.engines.slurm.conf_syntax import SlurmConf, included_names, read_slurm_conf
 from fabricmap.engines.slurm.controller import Report
 from fabricmap.engines.slurm.handover import carried_over, with_renamed
 from fabricmap.engines.slurm.node_topology import Overrides, broken_overrides, read_overrides
 from fabricmap.engines.slurm.ownership import PLACEHOLDER, Keeper, keeper_of
-from fabricmap.engines.slurm.padding import as_padded_by_site
 from fabricmap.engines.slurm.params import LayoutParams
 from fabricmap.engines.slurm.reading import host_names, read_file
 from fabricmap.engines.slurm.rules import RELAXED, flaw
@@ -44,7 +44,7 @@ class ControllerState:
         if self.keeper == "nobody":
             return {}
         found = self._with_includes() if self.includes else read_file(self.text, yaml=self.yaml)
-        return as_padded_by_site(found) if self.keeper == "other" else found
+        return as_kept_by_site(found) if self.keeper == "other" else found
 
     @cached_property
     def includes(self) -> list[str]:
@@ -71,6 +71,13 @@ class ControllerState:
         if self.written or self.yaml or self.unread or self.text.startswith(PLACEHOLDER):
             return with_renamed(self.written, self.params, members)
         return {name: _as_shown(each) for name, each in self.loaded.items()}
+
+    @property
+    def chosen_sizes(self) -> set[tuple[int, ...]]:
+        """The block sizes of Topograph's file, in use or set aside."""
+        aside = read_file((self.report.adopted or b"").decode(errors="replace"), yaml=self.yaml)
+        theirs = self.written if self.keeper == "topograph" else {}
+        return {each.sizes for each in (*aside.values(), *theirs.values())}
 
     def _in_other_file(self) -> Topologies:
         """What is in use from topology.conf or topology.yaml, when ours is to take its place."""

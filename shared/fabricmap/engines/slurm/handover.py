@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fabricmap.engines.slurm.ownership import all_flat
 from fabricmap.engines.slurm.params import LayoutParams
-from fabricmap.engines.slurm.topology import CONF_NAME, Switch, Topologies, Topology
+from fabricmap.engines.slurm.topology import CONF_NAME, Topologies, Topology
 from fabricmap.plugin.hosts import expand
 
 
@@ -38,18 +38,14 @@ def standing_in(names: Collection[str], conf: Topologies) -> Topologies:
     if CONF_NAME not in conf:
         return all_flat(names)
     return {
-        name: replace(conf[CONF_NAME], name=name, default=flat.default)
+        name: replace(conf[CONF_NAME], name=name, default=flat.default, adopted=False)
         for name, flat in all_flat(names).items()
     }
 
 
 def _only(topology: Topology, nodes: set[str]) -> Topology:
-    """Without the switches' labels too, since topology.yaml names them by id."""
     return replace(
         topology,
-        switches=[
-            Switch(s.name, s.children, [n for n in s.nodes if n in nodes])
-            for s in topology.switches
-        ],
+        switches=[s._replace(nodes=[n for n in s.nodes if n in nodes]) for s in topology.switches],
         blocks=[b._replace(nodes=[n for n in b.nodes if n in nodes]) for b in topology.blocks],
     )

@@ -5,10 +5,21 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
 
-from fabricmap.engines.slurm.blocks import Positions, Style, build_blocks, fabric_positions
+from fabricmap.engines.slurm.adoption import left_as_adopted, mend_tree
+from fabricmap.engines.slurm.alignment import straddling
+from fabricmap.engines.slurm.blocks import (
+    Positions,
+    Row,
+    Style,
+    build_blocks,
+    counts_of,
+    fabric_positions,
+    paths_of,
+)
 from fabricmap.engines.slurm.names import is_plain, name_after_nodes, name_switches
 from fabricmap.engines.slurm.ownership import all_alike
 from fabricmap.engines.slurm.params import LayoutParams, Shape, TopologyParams
+from fabricmap.engines.slurm.sizes import smallest_refused_job
 from fabricmap.engines.slurm.topology import (
     BLOCK,
     COMMON_ROOT,
@@ -16,6 +27,7 @@ from fabricmap.engines.slurm.topology import (
     FLAT,
     NO_TOPOLOGY,
     TREE,
+    Place,
     Topologies,
     Topology,
 )
@@ -26,7 +38,7 @@ from fabricmap.engines.slurm.tree import (
     roots_to_keep_together,
     under_common_root,
 )
-from fabricmap.plugin import BadInput, Finding, Graph, Instance, Join, unknown
+from fabricmap.plugin import HAND_PLACED, BadInput, Finding, Graph, Instance, Join, unknown
 from fabricmap.plugin.hosts import expand
 
 NO_SWITCH = "the source knows no switch for it"
@@ -47,7 +59,10 @@ class Site:
     partitions: Mapping[str, Sequence[str]] | None = None  # None: there is no Slurm to ask
     selected: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by topology name
     full_blocks: bool = False
-    whole_row: bool = False  # text that is only returned keeps Topograph's block sizes
+    installed: bool = False  # text that is only returned keeps Topograph's sizes and names
+    chosen_sizes: Collection[tuple[int, ...]] = ()  # by somebody else, in a file that we took over
+    machines: Mapping[str, str] = field(default_factory=dict)  # the scheduler's instance ids
+    sourced: Collection[str] = frozenset()  # placed by the source since the file was adopted
     nodes_name_roots: bool = False  # in their `Topology=`, so Slurm cannot start if one goes
     fixed_roots: bool = False  # somebody else writes the file, so we can add no root to it
     forbidden: str = ""  # characters, in the names of switches and blocks
@@ -128,8 +143,13 @@ class Layout:
         previous = site.previous.get(name)
         if previous is None or previous.plugin != plugin or previous.is_one_filler_block:
             previous = Topology(name)
-        live, lost = self._sort_out(nodes, plugin)
-        staying = [*site.held, *(node for node in lost if node in site.absent)]
+        by_leaf = plugin == BLOCK and shape.blocks_from == "leaf"
+        live, lost = self._sort_out(nodes, plugin, by_leaf)
+        unit_of = attrgetter("domain" if plugin == BLOCK and not by_leaf else "path")
+        if len(previous.units) == 1 and len(set(map(unit_of, live.values()))) > 1:
+            previous = replace(previous, adopted=False)  # a flat file has nothing to keep
+        by_hand = left_as_adopted(previous, lost.keys() - site.sourced, site.machines)
+        staying = [*site.held, *by_hand, *(node for node in lost if node in site.absent)]
         kept = {node: previous.places[node] for node in staying if previous.has_place(node)}
         for node in kept:
             live.pop(node, None)
@@ -137,21 +157,47 @@ class Layout:
         self.placed |= live
         if not (live or kept) and (plugin == BLOCK or self._params.topologies):
             return Topology(name), lost
+        if unsourced := [node for node in by_hand if node in kept]:
+            problem = "the source has never placed these, so they keep their adopted places"
+            self.findings.append(Finding.about(HAND_PLACED, problem, unsourced))
         if plugin == BLOCK:
-            return self._blocks(previous, shape, live, kept), lost
+            topology = self._blocks(previous, shape, live, kept)
+        else:
+            # A node that the site left out of its file stays out.
+            left_out = by_hand.keys() - previous.places.keys()
+            nowhere = [n for n, why in lost.items() if why != BAD_NAME and n not in left_out]
+            topology = self._tree(previous, live, kept, nowhere)
+        if previous.adopted:
+            topology = replace(topology, adopted=True, hand_placed=by_hand)
+        return topology, lost
 
-        kept |= {node: (NO_TOPOLOGY,) for node, reason in lost.items() if reason != BAD_NAME}
-        display = {} if self._params.topologies else self._graph.switch_names
-        names = name_switches(self._graph.parents, display, previous.switches, site.forbidden)
-        switches = build_tree(self._graph, names, live, kept, previous)
-        return self._rooted(Topology(name, switches=switches), previous), lost
+    def _tree(
+        self,
+        previous: Topology,
+        live: Mapping[str, Instance],
+        kept: Mapping[str, Place],
+        nowhere: Collection[str],
+    ) -> Topology:
+        graph, site, wish = self._graph, self._site, self._params.switch_names
+        display = {} if self._params.topologies else graph.switch_names
+        if wish == "readable" or (wish is None and site.installed):
+            display = graph.readable
+        if previous.adopted:
+            switches = mend_tree(previous, live, kept, nowhere, display, site.forbidden)
+        else:
+            names = name_switches(graph.parents, display, previous.switches, site.forbidden)
+            kept = {**kept, **dict.fromkeys(nowhere, (NO_TOPOLOGY,))}
+            switches = build_tree(graph, names, live, kept, previous)
+        return self._rooted(Topology(previous.name, switches=switches), previous)
 
     def _rooted(self, tree: Topology, previous: Topology) -> Topology:
         """With the common root, where it is asked for or jobs would be refused without it."""
         site, wish = self._site, self._params.common_root
         declined = wish is False and not any(map(previous.has_place, site.held))
         roots: Collection[str]
-        if wish or (wish is None and site.powered_down):
+        # A powered-down node without a place may come up anywhere.
+        anywhere = site.powered_down and (not previous.adopted or NO_TOPOLOGY in tree.units)
+        if wish or (wish is None and anywhere):
             roots = roots_of(tree.switches)
         elif declined or (site.fixed_roots and COMMON_ROOT not in previous.units):
             return tree
@@ -164,11 +210,11 @@ class Layout:
         return tree
 
     def _sort_out(
-        self, nodes: list[str], plugin: str
+        self, nodes: list[str], plugin: str, by_leaf: bool
     ) -> tuple[dict[str, Instance], dict[str, str]]:
         """The nodes that the graph can place, and the reason for each other one."""
         matched, unmatched = self._site.nodes.matched, self._site.nodes.unmatched
-        tree, all_plain = plugin == TREE, is_plain("".join(nodes)) and all(nodes)
+        tree, all_plain = plugin == TREE or by_leaf, is_plain("".join(nodes)) and all(nodes)
         everyone = all_plain and not unmatched and len(nodes) == len(matched)
         if everyone and all(map(attrgetter("path" if tree else "domain"), matched.values())):
             return dict(matched), {}
@@ -191,36 +237,54 @@ class Layout:
         self, previous: Topology, shape: Shape, live: dict[str, Instance], kept: Collection[str]
     ) -> Topology:
         site = self._site
+        if shape.blocks_from == "leaf":
+            live = {n: each._replace(domain=each.path[0], subdomain="") for n, each in live.items()}
+            positions = fabric_positions(live.values())
+        else:
+            positions = self._positions
         style = Style(
-            bool(self._params.topologies), site.full_blocks, site.forbidden, site.whole_row
+            bool(self._params.topologies),
+            site.full_blocks,
+            site.forbidden,
+            site.installed,
+            site.installed and not previous.adopted and previous.sizes not in site.chosen_sizes,
+            shape.align_blocks,
         )
-        row = build_blocks(live, kept, previous, shape.block_sizes, self._positions, style)
+        row = build_blocks(live, kept, previous, shape.block_sizes, positions, style)
         blocks = row.blocks
         if rule := shape.block_name:
             blocks, findings = name_after_nodes(
                 blocks, rule.node_name_regexp, rule.format, style.forbidden, previous
             )
             self.findings += findings
-        if previous.keeps_positions and not row.keeps_positions:
+        if previous.keeps_positions and not (row.keeps_positions or shape.align_blocks):
             message = (
                 f"topology {previous.name} loses the padding of the adopted file, which was made "
                 f"for blocks of {previous.sizes[0]}; to keep it, set "
                 f"`blockSizes: {list(previous.sizes)}`"
             )
             self.findings.append(Finding("padding-lost", message))
-        if row.inferred and (row.inferred[0], row.inferred[-1]) > (row.sizes[0], row.sizes[-1]):
-            message = (
-                f"topology {previous.name} keeps its block sizes {list(row.sizes)}, though the "
-                f"domains now suggest {list(row.inferred)}; set blockSizes to change them"
-            )
-            groups, rest = divmod(len(blocks) * row.sizes[0], row.sizes[-1])
-            if groups and rest:
-                message += ". Until then Slurm refuses the largest jobs, unless they use --segment"
-            self.findings.append(Finding("block-sizes", message))
-        return Topology(
+        topology = Topology(
             previous.name, blocks=blocks, sizes=row.sizes, keeps_positions=row.keeps_positions
         )
+        if previous.adopted and not (previous.sizes or shape.block_sizes or shape.align_blocks):
+            return replace(topology, sizes=())  # the site leaves them to Slurm
+        self.findings += _about_sizes(previous.name, row, shape.align_blocks)
+        self.findings += straddling(topology, paths_of(positions), self._graph.readable)
+        return topology
 
     @cached_property
     def _positions(self) -> Positions:
         return fabric_positions(self._site.nodes.matched.values())
+
+
+def _about_sizes(name: str, row: Row, padded: bool) -> list[Finding]:
+    sizes, inferred, problems = row.sizes, row.inferred, []
+    if inferred and (inferred[0], inferred[-1]) > (sizes[0], sizes[-1]):
+        problems.append(
+            f"keeps its block sizes {list(sizes)}, though the domains now suggest others; to "
+            f"change them, set `blockSizes: {list(inferred)}`"
+        )
+    if (problems or padded) and (job := smallest_refused_job(counts_of(row.blocks), sizes)):
+        problems.append(f"makes Slurm refuse a job of {job:,} nodes, unless it uses --segment")
+    return [Finding("block-sizes", f"topology {name} {problem}") for problem in problems]

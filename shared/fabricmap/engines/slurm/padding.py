@@ -7,22 +7,11 @@ padding among blocks from its own part of the network, or starts a larger block 
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import takewhile
 
-from fabricmap.engines.slurm.topology import Block, Topologies
+from fabricmap.engines.slurm.topology import Block
 
 Location = tuple[str, ...]  # switches from the top down, then the domain
-
-
-def as_padded_by_site(topologies: Topologies) -> Topologies:
-    """Marks the rows of a site's own file that have empty blocks."""
-    return {
-        name: replace(each, keeps_positions=True)
-        if each.places and not all(block.nodes for block in each.blocks)
-        else each
-        for name, each in topologies.items()
-    }
 
 
 def fill_slots(

@@ -53,6 +53,18 @@ class Shape(Params):
         "By default inferred from the accelerator domains.",
     )
     block_name: BlockName | None = Field(None, description="Names blocks after their nodes.")
+    blocks_from: Literal["domain", "leaf"] = Field(
+        "domain", description="`leaf` makes a block of each leaf, for a fabric without NVLink."
+    )
+    align_blocks: bool = Field(
+        False, description="Pad with empty blocks, so that no aggregate spans two switches."
+    )
+
+    def check_block_keys(self, plugin: str | None) -> None:
+        for key in ("block_name", "blocks_from", "align_blocks"):
+            field = Shape.model_fields[key]
+            if plugin != BLOCK and getattr(self, key) != field.default:
+                raise ValueError(f"{field.alias} needs plugin {BLOCK}")
 
     @field_validator("block_sizes")
     @classmethod
@@ -83,8 +95,7 @@ class TopologyParams(Shape):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.block_name and self.plugin != BLOCK:
-            raise ValueError(f"blockName needs plugin {BLOCK}")
+        self.check_block_keys(self.plugin)
         if self.plugin != FLAT and not self.has_members():
             raise ValueError(f"{self.plugin} needs {self.members_by}, and not empty")
         return self
@@ -108,13 +119,17 @@ class LayoutParams(Shape, EngineParams):
         description="Put all roots under one switch, so that jobs may span them. "
         "By default once a node is powered down, or running nodes would lose the root they share.",
     )
+    switch_names: Literal["ids", "readable"] | None = Field(
+        None,
+        description="What new switches are called. By default an installed file has readable "
+        "names, and text that is only returned has ids.",
+    )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.plugin and self.topologies:
             raise ValueError("give plugin or topologies, not both")
-        if self.block_name and self.plugin != BLOCK:
-            raise ValueError(f"blockName needs plugin {BLOCK}")
+        self.check_block_keys(self.plugin)
         for name in self.topologies:
             if not _TOPOLOGY_NAME.fullmatch(name):
                 raise ValueError(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from fabricmap.engines.slurm.adoption import names_kept
 from fabricmap.engines.slurm.compare import differences, groupings, node_changes, same_order
 from fabricmap.engines.slurm.controller import Action
 from fabricmap.engines.slurm.controller_state import ControllerState
@@ -27,8 +28,9 @@ class SlurmPlan(Plan):
 def plan_publication(params: SlurmParams, wanted: Topologies, now: ControllerState) -> SlurmPlan:
     path, old = params.path() or "", now.report.content
     ours = now.keeper == "fabricmap"
+    aligns = any(shape.align_blocks for shape in (params, *params.topologies.values()))
     # Topograph lists blocks by name, and nodes that Slurm lacks. Neither is worth a reconfigure.
-    edits = differences(now.written, wanted, None if ours else now.known, order=ours)
+    edits = differences(now.written, wanted, None if ours else now.known, order=ours or aligns)
     rewrite = bool(edits or now.refusal(now.written))
     effective = wanted if rewrite else now.written
     stale = [] if now.unread else _not_loaded(effective, now)
@@ -63,19 +65,35 @@ def plan_publication(params: SlurmParams, wanted: Topologies, now: ControllerSta
     adopting = rewrite and now.keeper in ("other", "topograph")
     if adopting and now.report.adopted not in (None, old):
         findings.append(_adopted_again(path, now))
+    if adopting:
+        findings += names_kept(now.written, wanted)
     # The first release's script would set this file aside over the site's original.
     adopting &= now.report.adopted is None or now.report.revision > 1
+    text = write_file(wanted, yaml=now.yaml, banner=BANNER) if rewrite else ""
     return SlurmPlan(
         changes=tuple(changes),
         groupings=_groupings(params, wanted, now) if rewrite else {},
         hold=hold,
         unused=unused,
         findings=tuple(findings),
+        files={path: (now.text, text)} if rewrite else {},
+        effect=_effect(params, load, stale),
         action="adopt" if adopting else "install",
         old=old,
-        new=write_file(wanted, yaml=now.yaml, banner=BANNER).encode() if rewrite else old or b"",
+        new=text.encode() if rewrite else old or b"",
         load=load,
     )
+
+
+def _effect(params: SlurmParams, load: bool, stale: list[Change]) -> str:
+    if load:
+        return "Slurm will be reconfigured."
+    why = (
+        "no running node is concerned"
+        if params.reconfigure and not stale
+        else "`reconfigure` is off"
+    )
+    return f"Slurm will not be reconfigured: {why}."
 
 
 def _adopted_again(path: str, now: ControllerState) -> Finding:
@@ -136,7 +154,7 @@ def _not_loaded(wanted: Topologies, now: ControllerState) -> list[Change]:
         loaded = now.loaded.get(name, Topology(name))
         moves = list(node_changes(loaded, topology, nodes))
         in_use = not nodes.isdisjoint(topology.places)
-        resized = in_use and loaded.sizes[:1] not in ((), topology.sizes[:1])
+        resized = in_use and topology.sizes and loaded.sizes[:1] not in ((), topology.sizes[:1])
         missing = now.yaml and name not in now.loaded
         if not moves and (missing or resized or not same_order(loaded, topology, nodes)):
             changes.append(Change("change", "topology", name, "as loaded", "as written"))

@@ -7,6 +7,7 @@ from typing import Any
 
 from fabricmap.engines.slurm.conf_syntax import Includes, conf_lines
 from fabricmap.engines.slurm.topology import (
+    ADOPTED_NOTE,
     CONF_NAME,
     POSITIONS_NOTE,
     Block,
@@ -20,6 +21,9 @@ from fabricmap.plugin.hosts import expand
 
 _STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})*+"'
 _GROUP_NOTE = re.compile(rf"^ *# (\S+) holds (\[{_STRING}(?:, {_STRING})?\])$", re.MULTILINE)
+_SWITCH_NOTE = re.compile(rf"^ *# (\S+) is ({_STRING})$", re.MULTILINE)
+_PAIRS = rf"(?:{_STRING}: {_STRING}(?:, (?=\"))?)*+"
+_ADOPTED = re.compile(rf"^ *{ADOPTED_NOTE}(\[{_STRING}, \{{{_PAIRS}\}}\])$", re.MULTILINE)
 _SIZES = re.compile(r"(?: *+[0-9]{1,10}+ *+(?:,|$))++")
 _ENTRY_START = re.compile(r"^(?=- )", re.MULTILINE)
 
@@ -143,4 +147,11 @@ def _read_entry(entry: Any, names: _Expander) -> Topology:
 def _with_notes(topology: Topology, text: str) -> Topology:
     groups = {name: Group(*json.loads(parts)) for name, parts in _GROUP_NOTE.findall(text)}
     blocks = [block._replace(group=groups.get(block.name)) for block in topology.blocks]
+    if labels := {name: json.loads(label) for name, label in _SWITCH_NOTE.findall(text)}:
+        switches = [s._replace(label=labels.get(s.name, s.label)) for s in topology.switches]
+        topology = replace(topology, switches=switches)
+    if note := _ADOPTED.search(text):
+        nodes, machines = json.loads(note[1])
+        hand_placed = {node: machines.get(node, "") for node in expand(nodes)}
+        topology = replace(topology, adopted=True, hand_placed=hand_placed)
     return replace(topology, blocks=blocks, keeps_positions=POSITIONS_NOTE in text)

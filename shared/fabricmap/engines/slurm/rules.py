@@ -43,7 +43,8 @@ def _always(topology: Topology, site_wrote: bool) -> Iterator[str]:
     if twice := _repeated(names):
         yield f"names are defined twice: {twice}"
     # Slurm loads this, and a site may mean it. From us it would be a mistake.
-    if not site_wrote and (twice := _repeated(node for nodes in lists for node in nodes)):
+    meant = site_wrote or topology.adopted
+    if not meant and (twice := _repeated(node for nodes in lists for node in nodes)):
         yield f"nodes have two places: {twice}"
     if undefined := set(children).difference(names):
         yield f"child switches are not defined: {abbreviate(undefined)}"

@@ -2,11 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from math import gcd, lcm
+from itertools import accumulate, zip_longest
+from math import gcd, inf, lcm
 
 from fabricmap.engines.slurm.topology import Group
 
 Counts = Mapping[Group, int]
+Row = Sequence[int]  # nodes in each block
+_MOST_LEVELS = 16  # that Slurm loads
 
 
 def infer_sizes(nodes: Counts, whole_row: bool = False) -> tuple[int, ...]:
@@ -17,10 +20,58 @@ def infer_sizes(nodes: Counts, whole_row: bool = False) -> tuple[int, ...]:
     """
     subdomains = [count for group, count in nodes.items() if group.subdomain]
     if not subdomains:
-        levels = (2 * len(nodes) - 1 if whole_row else len(nodes)).bit_length()
-        return tuple(min(nodes.values()) << level for level in range(levels))
+        base, row = min(nodes.values()), list(nodes.values())
+        if whole_row:
+            return spanning_sizes(row, base)
+        return tuple(base << level for level in range(len(row).bit_length()))
     base = max(subdomains)
     return tuple(sorted({base, base * _span(_largest_domain(nodes), base)}))
+
+
+def spanning_sizes(row: Row, base: int) -> tuple[int, ...]:
+    """Doubles `base` until one size holds every block, and every node."""
+    levels = _span(max(len(row) * base, sum(row)), base).bit_length()
+    return tuple(base << level for level in range(min(levels, _MOST_LEVELS)))
+
+
+def grown_sizes(sizes: Sequence[int], before: Row, row: Row) -> tuple[int, ...]:
+    """For a row that gained nodes: a rack that was half seen, or one that is half seen now.
+
+    The first size rises with the smallest block. It falls only if a job would be refused that the
+    row could take before.
+    """
+    could_run = (smallest_refused_job(before, sizes) or sum(before) + 1) - 1
+    for base in range(max(sizes[0], min(row)), 0, -1):
+        grown = spanning_sizes(row, base)
+        if sum(row) < sum(before) or (smallest_refused_job(row, grown) or inf) > could_run:
+            break
+    return grown
+
+
+def smallest_refused_job(row: Row, sizes: Sequence[int]) -> int | None:
+    """Of the jobs that the row has nodes for, when they do not use `--segment`.
+
+    A job must fit in one aggregate of the next size, and there in the fewest of the size before.
+    """
+    total, base = sum(row), sizes[0]
+    if max(row, default=0) < min(base, total):
+        return max(row) + 1
+    for lower, upper in zip_longest(sizes, sizes[1:]):
+        span = lower // base
+        parts = [sum(row[i : i + span]) for i in range(0, len(row), span)]
+        if upper is None and len(row) % span:  # Slurm leaves out a last part that is not whole
+            parts.pop()
+        width = upper // lower if upper else max(len(parts), 1)
+        best: dict[int, int] = defaultdict(int)  # nodes, by number of parts
+        for first in range(0, len(parts), width):
+            ranked = sorted(parts[first : first + width], reverse=True)
+            for count, nodes in enumerate(accumulate(ranked), 1):
+                best[count] = max(best[count], nodes)
+        room = best[1]
+        for count in range(2, -(-min(upper or total, total) // lower) + 1):
+            if (room := max(room, best[count])) < min(count * lower, total):
+                return max(room, (count - 1) * lower) + 1
+    return None
 
 
 def padded_counts(nodes: Counts, blocks: Counts, sizes: Sequence[int]) -> tuple[Counts, int]:

@@ -12,6 +12,7 @@ FLAT: Final = "topology/flat"
 CONF_NAME = "default"  # what Slurm calls the topology of topology.conf
 NO_TOPOLOGY = "no-topology"  # the switch of nodes without a place
 COMMON_ROOT = "fabricmap-root"
+ADOPTED_NOTE = "# Adopted: names stay, and so do these nodes, which the source has never placed: "
 POSITIONS_NOTE = "# These blocks keep their positions, as the adopted file padded them.\n"
 
 Place = tuple[str, ...]  # switch names, closest first; or one block's name
@@ -49,6 +50,8 @@ class Topology:
     blocks: Sequence[Block] = ()
     sizes: tuple[int, ...] = ()
     keeps_positions: bool = False  # the site padded its blocks, so none may move
+    adopted: bool = False  # it is the site's own, or was mended from that
+    hand_placed: Mapping[str, str] | None = None  # node -> machine; None until we have written it
 
     @property
     def plugin(self) -> str:

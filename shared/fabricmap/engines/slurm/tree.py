@@ -24,7 +24,7 @@ def roots_to_keep_together(tree: Topology, previous: Topology) -> set[str]:
     if len(roots) < 2 or old_roots == [COMMON_ROOT]:
         return set(roots)
     together = set()
-    for old_root, nodes in _nodes_below(previous.switches, old_roots).items():
+    for old_root, nodes in nodes_below(previous.switches, old_roots).items():
         now = {tree.places[node][-1] for node in nodes if node in tree.places}
         if old_root == COMMON_ROOT or len(now) > 1:
             together |= now
@@ -47,7 +47,7 @@ def common_root_findings(tree: Topology, absent: Collection[str], held: bool) ->
     joined = next((each.children for each in tree.switches if each.name == COMMON_ROOT), ())
     parts = [
         root
-        for root, nodes in _nodes_below(tree.switches, joined).items()
+        for root, nodes in nodes_below(tree.switches, joined).items()
         if any(node not in absent for node in nodes)
     ]
     if len(parts) < 2:
@@ -64,7 +64,7 @@ def common_root_findings(tree: Topology, absent: Collection[str], held: bool) ->
     return [Finding("common-root", message)]
 
 
-def _nodes_below(switches: Sequence[Switch], tops: Iterable[str]) -> dict[str, list[str]]:
+def nodes_below(switches: Sequence[Switch], tops: Iterable[str]) -> dict[str, list[str]]:
     """A file kept by hand may put a switch or a node below several others."""
     by_name = {switch.name: switch for switch in switches}
     nodes: dict[str, list[str]] = defaultdict(list)

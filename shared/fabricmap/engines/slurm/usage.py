@@ -7,7 +7,7 @@ from itertools import product
 from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.params import SlurmParams
 from fabricmap.engines.slurm.topology import CONF_NAME, TREE, Topologies, Topology
-from fabricmap.plugin import Finding
+from fabricmap.plugin import Finding, Graph, Join
 from fabricmap.plugin.hosts import abbreviate, compress
 
 _RECONFIGURE = "and run `scontrol reconfigure`"
@@ -50,6 +50,28 @@ def usage(
             usable = True
     findings = list(dict.fromkeys(findings))
     return ". ".join(causes if usable else (each.message for each in findings)), findings
+
+
+def unscheduled_findings(graph: Graph, nodes: Join) -> list[Finding]:
+    """Whole racks and leaves that Slurm lacks. A cloud's may well be another cluster's."""
+    if graph.id_pattern or not nodes.matched:
+        return []
+    units = defaultdict(list)
+    for each in graph.instances:
+        if each.id not in graph.missing and (each.domain or each.path):
+            units[each.domain or each.path[0]].append(each)
+    for each in nodes.matched.values():
+        units.pop(each.domain or "".join(each.path[:1]), None)
+    return [
+        Finding.about(
+            "unscheduled",
+            f"{graph.readable.get(unit, unit)} is on the fabric but not in Slurm; add its nodes to "
+            "slurm.conf, or to the target's `ignore`",
+            map(graph.node_name, instances),
+        )
+        for unit, instances in sorted(units.items())
+        if len(instances) > 1
+    ]
 
 
 def _users(

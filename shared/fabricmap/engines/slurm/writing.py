@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from fabricmap.engines.slurm.names import comment_text
 from fabricmap.engines.slurm.topology import (
+    ADOPTED_NOTE,
     CONF_NAME,
     POSITIONS_NOTE,
     Block,
@@ -26,6 +27,8 @@ def write_file(topologies: Topologies, *, yaml: bool, banner: str = "") -> str:
 
 
 def _conf(topology: Topology) -> Iterator[str]:
+    if topology.adopted:
+        yield _adopted_note(topology)
     for switch in topology.switches:
         if switch.label:
             yield f"# {switch.name}={comment_text(switch.label)}\n"
@@ -47,6 +50,12 @@ def _setting(key: str, names: Sequence[str]) -> str:
     return f" {key}={compress(names)}" if names else ""
 
 
+def _adopted_note(topology: Topology) -> str:
+    nodes = topology.hand_placed or {}
+    machines = {node: machine for node, machine in sorted(nodes.items()) if machine}
+    return f"{ADOPTED_NOTE}{json.dumps([compress(nodes), machines])}\n"
+
+
 def _group_note(block: Block) -> str:
     """Lets a later run find the block's domain when none of its nodes is running."""
     return f"# {block.name} holds {json.dumps([part for part in block.group or () if part])}\n"
@@ -55,9 +64,13 @@ def _group_note(block: Block) -> str:
 def _yaml(topology: Topology) -> Iterator[str]:
     # No name holds a quote or a backslash, and quoting keeps `no` and `010` text.
     yield f'- topology: "{topology.name}"\n  cluster_default: {json.dumps(topology.default)}\n'
+    if topology.adopted:
+        yield f"  {_adopted_note(topology)}"
     if topology.switches:
         yield "  tree:\n    switches:\n"
         for switch in topology.switches:
+            if switch.label:
+                yield f"      # {switch.name} is {json.dumps(switch.label)}\n"
             yield f'      - switch: "{switch.name}"\n'
             yield _entry("children", switch.children) + _entry("nodes", switch.nodes)
     elif topology.blocks:

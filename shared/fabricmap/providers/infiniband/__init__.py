@@ -30,7 +30,7 @@ from fabricmap.plugin.kubernetes import (
 )
 from fabricmap.plugin.listings import Fault
 from fabricmap.providers.infiniband.capture import Capture, parse_capture
-from fabricmap.providers.infiniband.names import NameMap, name_cabling, parse_name_map
+from fabricmap.providers.infiniband.names import NameMap, name_cabling, name_wiring, parse_name_map
 from fabricmap.providers.infiniband.params import (
     InfinibandKubernetesParams,
     InfinibandParams,
@@ -39,6 +39,7 @@ from fabricmap.providers.infiniband.params import (
 from fabricmap.providers.infiniband.scan import Entry, Scan
 
 P = TypeVar("P", bound=ScanParams)
+ABSENCE = "it is not on the InfiniBand fabric"
 
 # Users' PATH lacks the sbin folders, and ibnetdiscover fails with the status that ssh keeps.
 _WRAPPER = ("sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin; "$@"; exit $(($? == 255 ? 1 : $?))', "sh")
@@ -48,7 +49,9 @@ class _Infiniband(Provider[P]):
     cabled = True
 
     def parse(self, text: Text) -> Graph:
-        return self._fold(parse_capture(text), self._names, [], text.fault)
+        return self._fold(
+            parse_capture(text, self.context.keeps_cables), self._names, [], text.fault
+        )
 
     @cached_property
     def _names(self) -> NameMap:
@@ -56,19 +59,25 @@ class _Infiniband(Provider[P]):
         return parse_name_map(read_text(file)) if file else {}
 
     def _scan(self, entries: Sequence[Entry], scope: Scope) -> Scan:
-        scan = Scan(self.params, self._names, self.context.deadline, scope.known)
+        scan = Scan(
+            self.params, self._names, self.context.deadline, scope.known, self.context.keeps_cables
+        )
         scan.run(entries)
         return scan
 
     def _fold(
         self, capture: Capture, names: NameMap, findings: list[Finding], fault: Fault
     ) -> Graph:
-        cabling, unnamed = name_cabling(capture, names)
+        if self.context.keeps_cables:
+            cabling, unnamed, wiring = name_wiring(capture, names)
+        else:
+            (cabling, unnamed), wiring = name_cabling(capture, names), None
         capture.clear()  # most of the memory
         if not any(switch.hosts for switch in cabling.values()):
             cause = unnamed[0].message if unnamed else "no adapter is cabled to a switch"
             raise fault(f"no host is named on the fabric: {cause}")
-        return self.params.fold(cabling, [*findings, *unnamed])
+        graph = self.params.fold(cabling, [*findings, *unnamed], wiring=wiring)
+        return replace(graph, legend=replace(graph.legend, absence=ABSENCE))
 
 
 class InfinibandProvider(_Infiniband[InfinibandParams]):

@@ -4,11 +4,12 @@ It lists every cable at both ends. Ends that disagree mean that a part of the te
 """
 
 import re
-import sys
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise, repeat
+from operator import itemgetter
+from sys import intern
 from typing import NamedTuple
 
 from fabricmap.plugin import BadInput, Text
@@ -21,13 +22,22 @@ _RECORD = re.compile(
 )
 _TO_SWITCH = re.compile(r'\n[^"\n]*+"(S-.{16})".*+')
 _TO_ADAPTER = re.compile(r'"H-([0-9a-f]{16})"[^("\n]*+\(([0-9a-f]{1,16})\)[^"\n]*+"(.*)"')
+# The same lines, with both ports and the rate.
+_NEAR, _FAR = r'\n[ \t]*+(?:\[(\d++)\])?+[^"\n]*+', r"(?:\[(\d++)\])?+"
+_RATE = r"(?:[ \t]++lid[ \t]++\d++[ \t]++(\w++))?+"
+_TRUNK = re.compile(rf'{_NEAR}"(S-.{{16}})"{_FAR}(?:.*"{_RATE})?')
+_HOST_LINK = re.compile(
+    rf'{_NEAR}"H-([0-9a-f]{{16}})"{_FAR}[^("\n]*+\(([0-9a-f]{{1,16}})\)[^"\n]*+"(.*)"{_RATE}'
+)
 _END = r"(SW|CA|RT)[ \t]++\d++[ \t]++(\d{1,3})[ \t]++0x([0-9a-f]{16})"
 _PORT_LINE = re.compile(
-    rf"^[ \t]*+{_END}[^'\n-]*+-[ \t]++{_END}[ \t]++\([ \t]++'(.{{0,255}}?)' - '(.{{0,255}})' \)",
+    rf"^[ \t]*+{_END}([^'\n-]*+)-[ \t]++{_END}[ \t]++\([ \t]++'(.{{0,255}}?)' - '(.{{0,255}})' \)",
     re.MULTILINE,
 )
 
 Row = tuple[str, str, str]  # an adapter's GUID, its port's GUID, its description
+Socket = tuple[str, str, str]  # of a row: the switch's port, the adapter's port, the rate
+Trunk = tuple[str, str, str, str]  # the switch's port, its peer, the peer's port, the rate
 
 
 class Listed(NamedTuple):
@@ -38,12 +48,23 @@ class Listed(NamedTuple):
     adapters: tuple[str, ...]  # GUIDs, in hex
     ports: "array[int]"  # the GUIDs of the adapters' ports
     descriptions: tuple[str, ...]
+    # Only where the cables are kept:
+    sockets: Sequence[Socket] = ()
+    trunks: Sequence[Trunk] = ()  # each is listed at the end with the lower GUID
 
     @classmethod
-    def of(cls, description: str, peers: Iterable[str], rows: Iterable[Row]) -> "Listed":
+    def of(
+        cls,
+        description: str,
+        peers: Iterable[str],
+        rows: Iterable[Row],
+        sockets: Sequence[Socket] = (),
+        trunks: Sequence[Trunk] = (),
+    ) -> "Listed":
         adapters, ports, descriptions = tuple(zip(*rows, strict=True)) or ((), (), ())
         guids = array("Q", map(int, ports, repeat(16)))
-        return cls(description, list(map(sys.intern, peers)), adapters, guids, descriptions)
+        peers = list(map(intern, peers))
+        return cls(description, peers, adapters, guids, descriptions, sockets, trunks)
 
     def rows(self) -> Iterator[Row]:
         return zip(self.adapters, map(hex, self.ports), self.descriptions, strict=True)
@@ -52,10 +73,10 @@ class Listed(NamedTuple):
 Capture = dict[str, Listed]  # by `S-GUID`
 
 
-def parse_capture(text: Text) -> Capture:
+def parse_capture(text: Text, with_cables: bool = False) -> Capture:
     """The text may hold several runs, on one subnet or on many."""
     capture: Capture = {}
-    for id_, listed in chain(_records(text), _port_lines(text)):
+    for id_, listed in chain(_records(text, with_cables), _port_lines(text)):
         add_switch(capture, id_, listed)
     if not capture:
         raise text.fault(_why_empty(text.content))
@@ -68,11 +89,18 @@ def add_switch(capture: Capture, id_: str, listed: Listed) -> None:
     if earlier := capture.get(id_):
         peers = Counter(earlier.peers) | Counter(listed.peers)
         rows = {row[1]: row for row in chain(earlier.rows(), listed.rows())}
-        listed = Listed.of(listed.description, peers.elements(), rows.values())
+        both = earlier, listed
+        sockets = dict(
+            pair for each in both for pair in zip(each.ports, each.sockets, strict=False)
+        )
+        trunks = list({trunk[0]: trunk for each in both for trunk in each.trunks}.values())
+        listed = Listed.of(
+            listed.description, peers.elements(), rows.values(), list(sockets.values()), trunks
+        )
     capture[id_] = listed
 
 
-def _records(text: Text) -> Iterator[tuple[str, Listed]]:
+def _records(text: Text, with_cables: bool) -> Iterator[tuple[str, Listed]]:
     content = text.content
     if _RECORD.match("\n" + content[:200]):
         content = "\n" + content
@@ -87,11 +115,26 @@ def _records(text: Text) -> Iterator[tuple[str, Listed]]:
             early[adapter] = bool(to_switch)
         elif switch:
             lines = record.end(), following.start() if following else len(content)
-            listed = Listed.of(
-                rest.partition('"')[2].rpartition('"')[0],
-                _TO_SWITCH.findall(content, *lines),
-                _TO_ADAPTER.findall(content, *lines),
-            )
+            description = rest.partition('"')[2].rpartition('"')[0]
+            if with_cables:
+                trunks, links = _TRUNK.findall(content, *lines), _HOST_LINK.findall(content, *lines)
+                listed = Listed.of(
+                    description,
+                    map(itemgetter(1), trunks),
+                    map(itemgetter(1, 3, 4), links),
+                    [(intern(port), far, intern(rate)) for port, _, far, _, _, rate in links],
+                    [
+                        (intern(port), intern(peer), intern(far), intern(rate))
+                        for port, peer, far, rate in trunks
+                        if switch < peer
+                    ],
+                )
+            else:
+                peers, rows = (
+                    _TO_SWITCH.findall(content, *lines),
+                    _TO_ADAPTER.findall(content, *lines),
+                )
+                listed = Listed.of(description, peers, rows)
             for adapter in listed.adapters:
                 recorded.setdefault(adapter, False)
             yield switch, listed
@@ -106,11 +149,13 @@ def _records(text: Text) -> Iterator[tuple[str, Listed]]:
 def _port_lines(text: Text) -> Iterator[tuple[str, Listed]]:
     if "'" not in text.content:
         return
-    switches: dict[str, tuple[str, list[str], list[Row]]] = {}
+    switches: dict[str, tuple[str, list[str], list[Row], list[Socket], list[Trunk]]] = {}
     seen = set()
     awaited: dict[str, str] = {}  # far ends whose own line has not come yet
     for line in _PORT_LINE.finditer(text.content):
-        kind, port, guid, far_kind, far_port, far_guid, description, far_description = line.groups()
+        kind, port, guid, rate, far_kind, far_port, far_guid, description, far_description = (
+            line.groups()
+        )
         near, far = f"{guid}/{port}", f"{far_guid}/{far_port}"
         if near in seen:
             continue
@@ -119,13 +164,17 @@ def _port_lines(text: Text) -> Iterator[tuple[str, Listed]]:
         if far not in seen:
             awaited[far] = far_guid
         if kind == "SW":
-            _, peers, rows = switches.setdefault(f"S-{guid}", (description, [], []))
+            _, peers, rows, sockets, trunks = switches.setdefault(
+                f"S-{guid}", (description, [], [], [], [])
+            )
             if far_kind == "SW":
                 peers.append(f"S-{far_guid}")
+                trunks += [(port, peers[-1], far_port, rate)] * (guid < far_guid)
             elif far_kind == "CA":
                 # This form lacks the adapter's own GUID. Ports, where theirs differ, count from it.
                 adapter = f"{max(0, int(far_guid, 16) - int(far_port)):016x}"
                 rows.append((adapter, far_guid, far_description))
+                sockets.append((port, far_port, rate))
     if awaited:
         raise _damaged(text, f"0x{min(awaited.values())}", "has a cable, but no line for it")
     yield from ((id_, Listed.of(*parts)) for id_, parts in switches.items())

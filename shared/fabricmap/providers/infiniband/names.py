@@ -3,9 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from fabricmap.plugin import Finding, Text
-from fabricmap.plugin.cables import Cabling, Switch
+from fabricmap.plugin.cables import Cable, Cabling, Switch, Wiring, parse_rate
 from fabricmap.providers.infiniband.capture import Capture
 
 NameMap = Mapping[int, str]  # GUID -> description
@@ -44,7 +45,43 @@ def parse_name_map(text: Text) -> dict[int, str]:
 
 def name_cabling(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding]]:
     """Adapters that tell no host are left out, with a finding for each description."""
-    cabling = {}
+    return _named(capture, names)[:2]
+
+
+def name_wiring(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding], Wiring]:
+    """The same, and each cable, from a capture that was read with them."""
+    cabling, findings, left_out = _named(capture, names)
+    cables, make = [], tuple.__new__  # twice as fast as Cable()
+    for id_, listed in capture.items():
+        columns = zip(listed.ports, listed.descriptions, listed.sockets, strict=True)
+        named = (column for column in columns if column[0] not in left_out)
+        for host, (_, description, (port, far, rate)) in zip(
+            cabling[id_].hosts, named, strict=True
+        ):
+            adapter = _adapter(description.strip().partition(" ")[2], far)
+            cables.append(make(Cable, (host, adapter, id_, port, *parse_rate(rate))))
+        cables += [
+            make(Cable, (id_, a, peer, b, *parse_rate(rate))) for a, peer, b, rate in listed.trunks
+        ]
+    hosts = {host for switch in cabling.values() for host in switch.hosts}
+    return (
+        cabling,
+        findings,
+        Wiring(cables, cabling, hosts, {i: s.name for i, s in cabling.items()}),
+    )
+
+
+@lru_cache(maxsize=256)
+def _adapter(words: str, port: str) -> str:
+    """`mlx5_0`, and `mlx4_0:2` for a second port. A factory's description names none."""
+    name = words.strip()
+    if not name or " " in name:
+        return ""
+    return name if port in ("", "1") else f"{name}:{port}"
+
+
+def _named(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding], set[int]]:
+    cabling, left_out = {}, set()
     unnamed = defaultdict(list)
     host_in = _HostNames()
     for id_, listed in capture.items():
@@ -58,15 +95,17 @@ def name_cabling(capture: Capture, names: NameMap) -> tuple[Cabling, list[Findin
                 hosts.append(word)
             elif host and not (" " in rest and _VENDOR.search(rest)):
                 hosts.append(host)
-            elif _IN_SWITCH not in description:
-                unnamed[" ".join((mapped or description).split())].append(port)
+            else:
+                left_out.add(port)
+                if _IN_SWITCH not in description:
+                    unnamed[" ".join((mapped or description).split())].append(port)
         name = names.get(int(id_[2:], 16), listed.description)
         managed = _MANAGED.fullmatch(name)
         cabling[id_] = Switch(managed[1] if managed else name, hosts, listed.peers)
     if usual := _usual_spellings({host for each in cabling.values() for host in each.hosts}):
         for switch in cabling.values():
             switch.hosts = [usual.get(host, host) for host in switch.hosts]
-    return cabling, [_unnamed_finding(*pair) for pair in sorted(unnamed.items())]
+    return cabling, [_unnamed_finding(*pair) for pair in sorted(unnamed.items())], left_out
 
 
 class _HostNames(dict[str, str]):

@@ -52,7 +52,12 @@ class _Run(NamedTuple):
 
 class Scan:
     def __init__(
-        self, params: ScanParams, names: NameMap, deadline: Deadline, known: KnownFabric
+        self,
+        params: ScanParams,
+        names: NameMap,
+        deadline: Deadline,
+        known: KnownFabric,
+        with_cables: bool,
     ) -> None:
         self.capture: Capture = {}
         self.findings: list[Finding] = []
@@ -61,6 +66,7 @@ class Scan:
         self._names = names
         self._deadline = deadline
         self._known = known
+        self._with_cables = with_cables
         self._runs: list[_Run] = []
         self._failures: dict[str, FabricmapError] = {}
         self._known_ports: set[int] = set()
@@ -130,7 +136,9 @@ class Scan:
             allowed = not named or adapter in named or adapter.partition(":")[0] in named
             if allowed and guid not in self._known_ports and (wanted := self._wanted()):
                 with suppress(FabricmapError):
-                    run = _discover(entry, adapter, budget.remaining(self._params.timeout))
+                    run = _discover(
+                        entry, adapter, budget.remaining(self._params.timeout), self._with_cables
+                    )
                     self._known_ports.update(*(each.ports for each in run.capture.values()))
                     if not wanted.isdisjoint(self._shown_by(run)):
                         self._add(run)
@@ -179,8 +187,12 @@ class Scan:
         def discover(adapter: str) -> None:
             # One that hangs must leave time for the next.
             seconds = min(self._params.timeout, self._deadline.remaining() / (1 if last else 2))
-            run = _discover(entry, adapter, seconds) if adapter else _discover_any(entry, seconds)
-            self._add(run)
+            cables = self._with_cables
+            self._add(
+                _discover(entry, adapter, seconds, cables)
+                if adapter
+                else _discover_any(entry, seconds, cables)
+            )
 
         try:
             if self._params.switch_selector and not self._params.adapters:
@@ -207,17 +219,19 @@ class Scan:
             return {}
 
 
-def _discover_any(entry: Entry, seconds: float) -> _Run:
+def _discover_any(entry: Entry, seconds: float, with_cables: bool) -> _Run:
     """From infiniband-diags 56, a scan that names no port may choose an Ethernet one, and fail."""
     budget = Deadline(seconds)
     try:
-        return _discover(entry, "", seconds)
+        return _discover(entry, "", seconds, with_cables)
     except _Exited as error:
         failure = error
     with suppress(Permanent, _Exited, OutOfTime):  # the scan's failure says more than ibstat's
         for adapter in _active_ports(entry, budget):
             try:
-                return _discover(entry, adapter, budget.remaining())._replace(adapter="")
+                return _discover(entry, adapter, budget.remaining(), with_cables)._replace(
+                    adapter=""
+                )
             except _Exited as error:
                 failure = error
                 if _NO_PORT not in str(error):
@@ -225,12 +239,12 @@ def _discover_any(entry: Entry, seconds: float) -> _Run:
     raise failure
 
 
-def _discover(entry: Entry, adapter: str, seconds: float) -> _Run:
+def _discover(entry: Entry, adapter: str, seconds: float, with_cables: bool) -> _Run:
     device, _, port = adapter.partition(":")
     argv = ["ibnetdiscover", *(("-C", device) if device else ()), *(("-P", port) if port else ())]
     out, err = _output(entry, argv, seconds)
     try:
-        capture = parse_capture(Text("the output of ibnetdiscover", out))
+        capture = parse_capture(Text("the output of ibnetdiscover", out), with_cables)
     except BadInput as error:
         raise Transient(str(error)) from None
     warning = ""

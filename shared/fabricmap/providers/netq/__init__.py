@@ -23,7 +23,7 @@ from fabricmap.plugin import (
     parse_json,
     read_text,
 )
-from fabricmap.plugin.cables import CabledParams, Switch
+from fabricmap.plugin.cables import Cable, CabledParams, Switch, Wiring
 from fabricmap.plugin.http import JsonApi, Refused, Url
 from fabricmap.plugin.listings import Fault, Id, Name, Record, Secret, unexpected
 from fabricmap.providers.netq.records import (
@@ -120,11 +120,12 @@ class NetqProvider(Provider[NetqParams]):
 
     def _fold(self, topologies: Mapping[str, Topology], fault: Fault) -> Graph:
         cabling: dict[str, Switch] = {}
+        cables: list[Cable] = []
         hosts: set[str] = set()
         findings: list[Finding] = []
         premises_of: dict[str, str] = {}
         for prefix, topology in topologies.items():
-            listed, odd = add_cables(cabling, topology, prefix, fault)
+            listed, odd = add_cables(cabling, cables, topology, prefix, fault)
             hosts.update(listed)
             findings += odd
             premises_of |= dict.fromkeys(cabling.keys() - premises_of.keys(), prefix)
@@ -133,16 +134,15 @@ class NetqProvider(Provider[NetqParams]):
             raise fault("the topology has no host that is linked to a switch; is LLDP on?")
         if loose := hosts - cabled:
             findings.append(Finding.about("uncabled", "linked to no switch", loose))
-        graph = self.params.fold(cabling, findings, named=True)
+        linked = {id_: switch for id_, switch in cabling.items() if switch.hosts or switch.peers}
+        wiring = Wiring(cables, linked, hosts, {id_: each.name for id_, each in cabling.items()})
+        graph = self.params.fold(cabling, findings, named=True, wiring=wiring)
         uses = Counter(graph.switch_names.values())
         names = {id_: name for id_, name in graph.switch_names.items() if uses[name] == 1}
         # NetQ numbers its nodes anew as they come and go, and lists switches that it has lost.
-        switches = {
-            premises_of[id_] + switch.name: graph.switches[id_]
-            for id_, switch in cabling.items()
-            if switch.hosts or switch.peers
-        }
-        return replace(graph, switch_names=names, switches=switches)
+        switches = {premises_of[i] + switch.name: graph.switches[i] for i, switch in linked.items()}
+        legend = replace(graph.legend, absence="NetQ shows no cable to it")
+        return replace(graph, switch_names=names, switches=switches, legend=legend)
 
     def _with_saved_domains(self, graph: Graph) -> Graph:
         if not self.params.nvlink_input:

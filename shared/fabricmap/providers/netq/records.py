@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import Field
 
 from fabricmap.plugin import MAX_NODES, BadInput, Finding, Graph, Node, Permanent, Transient, join
-from fabricmap.plugin.cables import Switch
+from fabricmap.plugin.cables import Cable, Switch
 from fabricmap.plugin.http import JsonApi, Refused
 from fabricmap.plugin.listings import NIL_UUID, Fault, Id, Name, Record
 
@@ -76,9 +76,29 @@ class _Tier(Record):
     compounded_nodes: list[Any] | None = None  # read one by one, like the links
 
 
+class _End(Record):
+    node: Name = ""
+    interface: Name | None = None
+
+
+class _Strand(Record):
+    interfaces: tuple[_End, ...] = ()
+
+
 class _Link(Record):
     id: str
     size: int | None = Field(None, ge=0, le=1024)  # cables
+    compounded_links: Any = None  # their ports, which no tree depends on
+
+    def ports(self, near: str, far: str) -> list[tuple[str, str]]:
+        """A pair for each cable; empty where NetQ does not tell them."""
+        pairs = []
+        strands = self.compounded_links if isinstance(self.compounded_links, list) else []
+        for strand in _readable(_Strand, strands, []):
+            port = {end.node: end.interface or "" for end in strand.interfaces}
+            pairs.append((port.get(near, ""), port.get(far, "")))
+        size = self.size or 1
+        return (pairs + [("", "")] * size)[:size]
 
 
 class Topology(Record):
@@ -94,7 +114,7 @@ def read_topology(answer: Any, fault: Fault) -> Topology:
 
 
 def add_cables(
-    cabling: dict[str, Switch], topology: Topology, prefix: str, fault: Fault
+    cabling: dict[str, Switch], cables: list[Cable], topology: Topology, prefix: str, fault: Fault
 ) -> tuple[Iterable[str], list[Finding]]:
     """Returns the names of the hosts, and a finding for the nodes or links that were left out."""
     listed = [each for tier in topology.nodes or () for each in tier.compounded_nodes or ()]
@@ -109,6 +129,8 @@ def add_cables(
         if len(ends) != 2 or not all(end in hosts or end in switches for end in ends):
             odd_links.append(f"{link.id[:100]!r} does not join two of the topology's nodes")
             continue
+        a, b = (hosts.get(end, prefix + end) for end in ends)
+        cables += [Cable(a, a_port, b, b_port) for a_port, b_port in link.ports(*ends)]
         for near, far in (ends, ends[::-1]):
             if near in switches and far in hosts:
                 switches[near].hosts += [hosts[far]] * (link.size or 1)

@@ -1,0 +1,442 @@
+"""Judges each cable against its peers and its own past. In doubt it says nothing.
+
+A host's peers are the hosts that are named like it: `gpu012` is not compared with `storage3`.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from operator import itemgetter
+from typing import TypeVar
+
+from fabricmap.graph.cable_memory import Memory
+from fabricmap.graph.cables import Cable, CableMap, end
+from fabricmap.graph.fold import elect
+from fabricmap.graph.hostlist import abbreviate, natural_key
+from fabricmap.graph.model import CableFault, Graph
+
+KINDS = (
+    *("switch-gone", "slow-link", "missing-rail", "wrong-rail", "miscabled", "few-uplinks"),
+    *("small-domain", "missing", "misplaced", "unplanned"),
+)
+_QUORUM = 3  # among fewer, nothing is unusual
+_AFFECTS = 0.25  # of a switch's uplinks; real fabrics always lack a few
+_NUMBERS = re.compile(r"[0-9]+")
+_rate = itemgetter(4, 5)
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+
+def find_faults(fabric: CableMap, graph: Graph, memory: Memory | None = None) -> list[CableFault]:
+    judge = _Judge(fabric, memory or Memory())
+    return in_order(
+        [
+            *judge.gone_switches(),
+            *judge.slow_host_links(),
+            *judge.slow_uplinks(),
+            *judge.missing_rails(),
+            *judge.wrong_rails(),
+            *judge.stray_cables(),
+            *judge.few_uplinks(),
+            *_small_domains(graph),
+        ]
+    )
+
+
+def in_order(faults: Iterable[CableFault]) -> list[CableFault]:
+    return sorted(faults, key=lambda each: (KINDS.index(each.kind), natural_key(each.subject)))
+
+
+def _usual(values: Iterable[K], quorum: int = _QUORUM) -> K | None:
+    """What more than half of them are."""
+    counts = Counter(values)
+    if counts.total() < quorum:
+        return None
+    ((value, count),) = counts.most_common(1)
+    return value if 2 * count > counts.total() else None
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def _fault(kind: str, subject: str, message: str, nodes: Iterable[str] = ()) -> CableFault:
+    return CableFault(kind, subject, message, tuple(sorted(set(nodes))))
+
+
+class _Judge:
+    def __init__(self, fabric: CableMap, memory: Memory) -> None:
+        self.fabric, self.layers = fabric, fabric.switches
+        layers = self.layers
+        host_links = [cable for cable in fabric.cables if cable[0] not in layers]
+        self.trunks = [cable for cable in fabric.cables if cable[0] in layers]
+        self.of_host = _grouped(host_links, itemgetter(0))
+        self.on_switch = _grouped(host_links, itemgetter(2))
+        self.uplinks = _grouped(
+            (c for c in self.trunks if 0 <= layers[c[0]][0] < layers[c[2]][0]), itemgetter(0)
+        )
+        self.faster = {each.cable[:4]: each.cable for each in memory.faster}
+        self.gone = [each for each in memory.gone if fabric.could_see(each.cable.a, each.cable.b)]
+        self.kind = _kinds(self.of_host)
+        links: dict[str, Counter[str]] = defaultdict(Counter)
+        for switch, cables in self.on_switch.items():
+            if layers[switch].tier >= 0:
+                links[layers[switch].group].update(map(itemgetter(0), cables))
+        self.home = elect(links)
+        # The hosts of one kind in one group.
+        self.teams = _grouped(self.home, lambda host: (self.home[host], self.kind[host]))
+        self.strays, side_links = self._leaving_the_group()
+        self.rails = self.of_host | {
+            host: [cable for cable in self.of_host[host] if cable not in side_links]
+            for host in {cable.a for cable in side_links}
+        }
+
+    def _leaving_the_group(self) -> tuple[dict[str, list[Cable]], set[Cable]]:
+        """Stray cables by host, and those that lead to a management or storage network."""
+        leaving = [
+            cable
+            for switch, cables in self.on_switch.items()
+            for group in [self.layers[switch].group]
+            for cable in cables
+            if self.home.get(cable[0], group) != group
+        ]
+        strays, side_links = [], set()
+        alike = _grouped(leaving, lambda c: (self.home[c.a], self.kind[c.a], c.a_port))
+        for (group, kind, _), cables in alike.items():
+            is_usual = 2 * len({cable.a for cable in cables}) > len(self.teams[group, kind])
+            for cable in cables:
+                if is_usual or self._root(self.layers[cable.b].group) != self._root(group):
+                    side_links.add(cable)
+                else:
+                    strays.append(cable)
+        return _grouped(strays, itemgetter(0)), side_links
+
+    @cached_property
+    def lost(self) -> dict[str, list[Cable]]:
+        """By host or lower switch: the cables that it had, if it is still there."""
+        present = (
+            e.cable for e in self.gone if e.cable.a in self.of_host or e.cable.a in self.layers
+        )
+        return _grouped(present, itemgetter(0))
+
+    def _lost_with_a_switch(self, device: str) -> int:
+        return sum(cable.b not in self.layers for cable in self.lost.get(device, ()))
+
+    def _lost_alone(self, device: str) -> list[Cable]:
+        return [cable for cable in self.lost.get(device, ()) if cable.b in self.layers]
+
+    def _above(self, group: str) -> Iterator[str]:
+        yield group
+        while group in self.fabric.parents:
+            yield (group := self.fabric.parents[group])
+
+    def _root(self, group: str) -> str:
+        return list(self._above(group))[-1]
+
+    def _hosts_under(self, switch: str) -> list[str]:
+        tier, group = self.layers[switch]
+        if tier <= 0:
+            return [cable.a for cable in self.on_switch.get(switch, ())]
+        return [
+            h for (home, _), team in self.teams.items() if group in self._above(home) for h in team
+        ]
+
+    def gone_switches(self) -> Iterator[CableFault]:
+        had = defaultdict(list)
+        for each in self.gone:
+            for switch in (each.cable.b,) if each.is_hosts else (each.cable.a, each.cable.b):
+                if switch not in self.layers:
+                    had[switch].append(each)
+        for switch, cables in had.items():
+            if hosts := {each.cable.a for each in cables if each.is_hosts}:
+                rails = Counter(
+                    (now := len(self.of_host.get(host, ())), now + len(self.lost.get(host, ())))
+                    for host in hosts
+                )
+                left, whole = max(rails, key=lambda each: (rails[each], each))
+                verb = "has" if len(hosts) == 1 else "have"
+                effect = f"{verb} {left} of {whole} rails" if left else f"{verb} no link left"
+                message = f"{switch}: {abbreviate(hosts)} {effect}"
+            else:
+                below = {each.cable.a for each in cables if each.cable.a in self.layers}
+                hosts = {
+                    host
+                    for each in below
+                    for lost in [self._lost_with_a_switch(each)]
+                    if lost >= _AFFECTS * (lost + len(self.uplinks.get(each, ())))
+                    for host in self._hosts_under(each)
+                }
+                message = f"{switch}: its {len(cables):,} cables to other switches are gone"
+            yield _fault("switch-gone", switch, message, hosts)
+        yield from self._rails_without_a_leaf()
+
+    def _rails_without_a_leaf(self) -> Iterator[CableFault]:
+        """With no past, a dead leaf shows as a group whose hosts all lack the same rail."""
+        adapters = {
+            team: _usual(frozenset(map(itemgetter(1), self.rails[host])) for host in hosts)
+            for team, hosts in self.teams.items()
+        }
+        for teams in _grouped(self.teams, itemgetter(1)).values():
+            whole = _usual(adapters[team] for team in teams) or frozenset()
+            for team in teams:
+                own, hosts = adapters[team], self.teams[team]
+                if not own or not own < whole or len(whole - own) > _AFFECTS * len(whole):
+                    continue
+                anywhere = {cable.a_port for host in hosts for cable in self.of_host[host]}
+                if (lacking := whole - anywhere) and not any(map(self._lost_with_a_switch, hosts)):
+                    names = ", ".join(sorted(lacking, key=natural_key))
+                    leaves = abbreviate({cable.b for cable in self.rails[hosts[0]]}, 80)
+                    message = (
+                        f"the leaf for {names} beside {leaves}: {abbreviate(hosts)} have "
+                        f"{len(own)} of {len(whole)} rails"
+                    )
+                    yield _fault("switch-gone", f"{team[0]} {names}", message, hosts)
+
+    def slow_host_links(self) -> Iterator[CableFault]:
+        by_group = _grouped(self.on_switch, lambda switch: self.layers[switch].group or switch)
+        for switches in by_group.values():
+            links = [cable for switch in switches for cable in self.on_switch[switch]]
+            if not self.faster and len(set(map(_rate, links))) < 2:
+                continue
+            keys: list[Callable[[Cable], Hashable]] = [
+                lambda cable: (cable.b, self.kind[cable.a], cable.a_port),
+                lambda cable: (cable.b, self.kind[cable.a]),
+                lambda cable: self.kind[cable.a],
+            ]
+            peers, neighbours = _Peers(links, keys), _Peers(links, [itemgetter(2), lambda _: 0])
+            for cable in links:
+                own = set(map(_rate, self.of_host[cable.a]))
+                is_by_design = len(self.of_host[cable.a]) > 1 and len(own) == 1
+                compared = (
+                    self._was_faster(cable)
+                    or (not is_by_design and peers.faster(cable))
+                    or neighbours.far_faster(cable)
+                )
+                if compared:
+                    yield self._slow(cable, compared, [cable.a])
+
+    def slow_uplinks(self) -> Iterator[CableFault]:
+        for switches in _grouped(self.uplinks, lambda switch: self.layers[switch]).values():
+            links = [cable for switch in switches for cable in self.uplinks[switch]]
+            if not self.faster and len(set(map(_rate, links))) < 2:
+                continue
+            peers = _Peers(links, [itemgetter(0), lambda _: 0])
+            for switch in switches:
+                own = self.uplinks[switch]
+                slow = {
+                    cable: compared
+                    for cable in own
+                    if (
+                        compared := self._was_faster(cable)
+                        or peers.faster(cable)
+                        or peers.far_faster(cable)
+                    )
+                }
+                whole = sum(self.faster.get(cable[:4], cable).gigabits for cable in own)
+                whole = max(whole, len(own) * max(cable.gigabits for cable in own))
+                affects = whole - sum(cable.gigabits for cable in own) >= _AFFECTS * whole
+                for cable, compared in slow.items():
+                    yield self._slow(cable, compared, self._hosts_under(switch) if affects else ())
+
+    def _was_faster(self, cable: Cable) -> str:
+        before = self.faster.get(cable[:4])
+        return f"it ran at {before.rate}" if before else ""
+
+    def _slow(self, cable: Cable, compared: str, nodes: Iterable[str]) -> CableFault:
+        ends = self._ends(cable)
+        return _fault("slow-link", ends, f"{ends} runs at {cable.rate}; {compared}", nodes)
+
+    def _ends(self, cable: Cable) -> str:
+        near = end(cable.a, cable.a_port, is_host=cable.a not in self.layers)
+        return f"{near} - {end(cable.b, cable.b_port)}"
+
+    def missing_rails(self) -> Iterator[CableFault]:
+        heard = self.fabric.heard_from
+        for hosts in self.teams.values():
+            counts = {h: len(self.rails[h]) + self._lost_with_a_switch(h) for h in hosts}
+            usual = _usual(counts.values()) or 0
+            for host, count in counts.items():
+                if lost := self._lost_alone(host):
+                    cables = ", ".join(map(self._ends, lost))
+                    whole = len(self.of_host[host]) + len(self.lost[host])
+                    message = (
+                        f"{host} has {len(self.of_host[host])} of {whole} rails; it had {cables}"
+                    )
+                # One that lacks most is of another sort, such as a service host with one port.
+                elif count < usual <= 2 * count and (heard is None or host in heard):
+                    lacks = self._lacking(host, hosts)
+                    message = f"{host} has {count} of the {usual} rails of its peers{lacks}"
+                else:
+                    continue
+                yield _fault("missing-rail", host, message, [host])
+
+    def _lacking(self, host: str, team: Collection[str]) -> str:
+        uses = Counter((cable.a_port, cable.b) for each in team for cable in self.rails[each])
+        own = Counter(cable.b for cable in self.rails[host])
+        adapters = {cable.a_port for cable in self.rails[host]}
+        lacking = [
+            f"{adapter} to {leaf}" if adapter else f"a cable to {leaf}"
+            for (adapter, leaf), count in sorted(uses.items())
+            if 2 * count > len(team) and not (adapter in adapters if adapter else own[leaf])
+        ]
+        return f"; it lacks {', '.join(lacking)}" if lacking else ""
+
+    def wrong_rails(self) -> Iterator[CableFault]:
+        for (group, _), hosts in self.teams.items():
+            links = [c for host in hosts if len(rails := self.rails[host]) > 1 for c in rails]
+            uses = Counter(map(itemgetter(2, 1), links))
+            if len(uses) == len({leaf for leaf, _ in uses}):
+                continue
+            usual = {
+                leaf: adapter
+                for leaf, cables in _grouped(links, itemgetter(2)).items()
+                if self.layers[leaf].group == group
+                if (adapter := _usual(cable.a_port for cable in cables))
+            }
+            leaf_of = {adapter: leaf for leaf, adapter in usual.items()}
+            for host, cables in _grouped(links, itemgetter(0)).items():
+                wrong = [c for c in cables if usual.get(c.b, c.a_port) != c.a_port]
+                # A host with an adapter that its peers lack numbers them in another way.
+                known = all(
+                    2 * uses[c.b, c.a_port] > len(hosts) or c.a_port in leaf_of for c in cables
+                )
+                if wrong and known:
+                    message = "; ".join(
+                        f"{self._ends(cable)}, where most hosts have {usual[cable.b]}"
+                        for cable in sorted(wrong)
+                    )
+                    yield _fault("wrong-rail", host, message, [host])
+
+    def stray_cables(self) -> Iterator[CableFault]:
+        for host, cables in self.strays.items():
+            for cable in cables:
+                others = abbreviate({c.b for c in self.rails[host] if c not in cables}, 80)
+                message = (
+                    f"{self._ends(cable)} leads out of its group; its other cables go to {others}"
+                )
+                yield _fault("miscabled", self._ends(cable), message, [host])
+        for switch, cables in self.uplinks.items():
+            parent = self.fabric.parents.get(self.layers[switch].group)
+            odd = [cable for cable in cables if self.layers[cable[2]][1] != parent]
+            for cable in odd if len(odd) <= _AFFECTS * len(cables) else ():
+                message = (
+                    f"{self._ends(cable)} leads out of the group of the switch's other uplinks"
+                )
+                yield _fault("miscabled", self._ends(cable), message)
+
+    def few_uplinks(self) -> Iterator[CableFault]:
+        heard = self.fabric.heard_from
+        counts = {
+            switch: len(self.uplinks.get(switch, ())) + self._lost_with_a_switch(switch)
+            for switch, layer in self.layers.items()
+            if layer.tier >= 0 and (heard is None or switch in heard)
+        }
+        # Across groups, only switches that serve as many of the same are alike.
+        served = Counter(cable[2] for cables in self.uplinks.values() for cable in cables)
+        served.update({switch: len(cables) for switch, cables in self.on_switch.items()})
+
+        def role(switch: str) -> Hashable:
+            tier, group = self.layers[switch]
+            kinds = (self.kind[cable.a] for cable in self.on_switch.get(switch, ()))
+            return tier, self._root(group), _usual(kinds, 1) if tier == 0 else None
+
+        usual: dict[str, int] = {}
+        for alike in _grouped(counts, role).values():
+            size = sorted(served[switch] for switch in alike)[len(alike) // 2]
+            full = [switch for switch in alike if 4 * served[switch] >= 3 * size]
+            usual |= dict.fromkeys(full, _usual(counts[switch] for switch in full) or 0)
+        for alike in _grouped(counts, self.layers.__getitem__).values():
+            if (most := _usual(counts[switch] for switch in alike)) is not None:
+                usual |= dict.fromkeys(alike, most)
+        for switch, count in counts.items():
+            lost = self._lost_alone(switch)
+            whole = max(usual.get(switch, 0), count + len(lost))
+            if count < whole:
+                had = (
+                    f"; it had {', '.join(map(self._ends, lost[:4]))}"
+                    if lost
+                    else ", as its peers have"
+                )
+                more = f" and {len(lost) - 4} more" if lost[4:] else ""
+                nodes = self._hosts_under(switch) if whole - count >= _AFFECTS * whole else ()
+                message = f"{switch} has {count} uplinks, not {whole}{had}{more}"
+                yield _fault("few-uplinks", switch, message, nodes)
+
+
+class _Peers:
+    """Compares a link with the first of some groupings in which it has enough company."""
+
+    def __init__(self, links: Sequence[Cable], keys: Sequence[Callable[[Cable], Hashable]]) -> None:
+        known = [cable for cable in links if cable.gigabits]
+        self._ports = {(cable.b, cable.b_port, _rate(cable)) for cable in known}
+        self._levels = [
+            (
+                key,
+                {
+                    name: Counter(map(_rate, cables))
+                    for name, cables in _grouped(known, key).items()
+                },
+            )
+            for key in keys
+        ]
+
+    def faster(self, cable: Cable) -> str:
+        """Several links at one lower rate are older cards, and a pair at half width is a split."""
+        rates, usual = self._company(cable)
+        if not usual or rates[_rate(cable)] >= _QUORUM or self._is_split(cable, usual):
+            return ""
+        return f"its peers at {usual.rate}" if usual.gigabits > cable.gigabits else ""
+
+    def far_faster(self, cable: Cable) -> str:
+        """No sort of host is built for one lane, or for under a quarter of its neighbours' rate."""
+        rates, usual = self._company(cable)
+        if usual is None and cable.width == 1:
+            wider = Counter({rate: count for rate, count in rates.items() if rate[0] > 1})
+            if 2 * wider.total() >= rates.total() > 0:
+                usual = Cable("", "", "", "", *wider.most_common(1)[0][0])
+        if usual and (cable.width == 1 < usual.width or 4 * cable.gigabits < usual.gigabits):
+            return f"its peers at {usual.rate}"
+        return ""
+
+    def _company(self, cable: Cable) -> tuple[Counter[tuple[int, str]], Cable | None]:
+        rates = Counter[tuple[int, str]]()
+        for key, groups in self._levels if cable.gigabits else ():
+            rates = groups[key(cable)]
+            if (total := rates.total()) >= _QUORUM:
+                ((rate, count),) = rates.most_common(1)
+                return rates, Cable("", "", "", "", *rate) if 2 * count > total else None
+        return rates, None
+
+    def _is_split(self, cable: Cable, usual: Cable) -> bool:
+        if (2 * cable.width, cable.speed) != (usual.width, usual.speed):
+            return False
+        stem = cable.b_port.rstrip("0123456789")
+        number = int(cable.b_port[len(stem) :][:9] or 0)
+        return any((cable.b, f"{stem}{number + s}", _rate(cable)) in self._ports for s in (-1, 1))
+
+
+def _kinds(hosts: Collection[str]) -> dict[str, str]:
+    """Where names follow no pattern, all hosts are of one kind."""
+    stems = {host: _NUMBERS.sub("#", host.lower().partition(".")[0]) for host in hosts}
+    loners = sum(count == 1 for count in Counter(stems.values()).values())
+    return dict.fromkeys(hosts, "") if 2 * loners > len(hosts) else stems
+
+
+def _small_domains(graph: Graph) -> Iterator[CableFault]:
+    members = _grouped((each for each in graph.instances if each.domain), lambda each: each.domain)
+    sizes = Counter(map(len, members.values()))
+    usual = _usual(sizes.elements()) or 0
+    for domain, instances in members.items():
+        size = len(instances)
+        is_smaller_model = 2 * size <= usual and sizes[size] >= _QUORUM
+        if size < usual and not is_smaller_model:
+            nodes = list(map(graph.node_name, instances))
+            message = (
+                f"NVLink domain {domain} has {size} nodes, not {usual} as most: {abbreviate(nodes)}"
+            )
+            yield _fault("small-domain", domain, message, nodes)

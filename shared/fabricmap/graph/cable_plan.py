@@ -1,0 +1,182 @@
+"""Compares cables with a plan: by pairs of devices, and by ports whose spellings are certain."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
+
+from fabricmap.graph.cable_faults import in_order
+from fabricmap.graph.cables import Cable, CableMap, distinct, end
+from fabricmap.graph.model import CableFault
+
+_CAGE = re.compile(r"1/(\d{1,3})/([12])")
+_STYLE = re.compile(r"[a-z]*")
+# The plan tells more of the same cable.
+_SAID_BETTER = {"miscabled": "misplaced", "wrong-rail": "misplaced", "missing-rail": "missing"}
+
+
+def with_plan(
+    fabric: CableMap, faults: Sequence[CableFault], plan: Iterable[Cable]
+) -> list[CableFault]:
+    differences = list(_Comparison(fabric, plan).faults())
+    said = {(each.kind, each.nodes) for each in differences}
+    own = (each for each in faults if (_SAID_BETTER.get(each.kind), each.nodes) not in said)
+    return in_order([*own, *differences])
+
+
+class _Comparison:
+    def __init__(self, fabric: CableMap, plan: Iterable[Cable]) -> None:
+        self.fabric = fabric
+        self.devices = {c.a for c in fabric.cables} | {c.b for c in fabric.cables}
+        self.hosts = self.devices - fabric.switches.keys()
+        # Cage numbers are certain only on NDR switches whose ports are not split.
+        rates = defaultdict(set)
+        for cable in fabric.cables:
+            for device in (cable.a, cable.b):
+                rates[device].add((cable.width, cable.speed))
+        self.caged = {d for d, own in rates.items() if (4, "NDR") in own and (2, "NDR") not in own}
+        name = _Spellings({*self.devices, *fabric.left_out})
+        planned = distinct(cable._replace(a=name[cable.a], b=name[cable.b]) for cable in plan)
+        self.plan = [self._turned(c) for c in planned if fabric.could_see(c.a, c.b)]
+
+    def _turned(self, cable: Cable) -> Cable:
+        """In the order of the fabric's own. A device that was not found comes first, as a host."""
+
+        def rank(device: str) -> tuple[int, str]:
+            layer = self.fabric.switches.get(device)
+            return (layer.tier + 1 if layer else -2 if device in self.hosts else -1), device
+
+        if rank(cable.a) <= rank(cable.b):
+            return cable
+        return Cable(cable.b, cable.b_port, cable.a, cable.a_port)
+
+    def faults(self) -> Iterator[CableFault]:
+        planned, found = self.plan, list(self.fabric.cables)
+        for certain in (True, False):
+            planned, found, _ = self._pair(planned, found, (0, 2), (0, 2), certain)
+        moved: list[tuple[Cable, Cable]] = []
+        # Each device's own port first: swapped rails are two moves, not a change of adapter.
+        for devices, ports, certain in (
+            ((0,), (0,), True),
+            ((0, 2), (), False),
+            ((0,), (0,), False),
+            ((2,), (2,), True),
+        ):
+            is_far_end = devices == (2,)
+            hosts = [c for c in planned if is_far_end and c.a not in self.fabric.switches]
+            others = [c for c in planned if not is_far_end or c.a in self.fabric.switches]
+            others, found, pairs = self._pair(others, found, devices, ports, certain)
+            planned, moved = [*hosts, *others], [*moved, *pairs]
+        yield from (self._misplaced(*pair) for pair in moved)
+        in_plan = {c.a for c in self.plan} | {c.b for c in self.plan}
+        yield from self._one_sided("missing", planned, self.devices, "planned", "not found")
+        yield from self._one_sided("unplanned", found, in_plan, "found", "not in the plan")
+
+    def _pair(
+        self,
+        planned: list[Cable],
+        found: list[Cable],
+        devices: tuple[int, ...],
+        ports: tuple[int, ...],
+        certain: bool,
+    ) -> tuple[list[Cable], list[Cable], list[tuple[Cable, Cable]]]:
+        """Pairs cables by these ends' devices and those ends' ports. The rest come first."""
+
+        def key(cable: Cable) -> tuple[object, ...]:
+            spelt = (self._port(cable, side) for side in ports if certain)
+            return (*(cable[side] for side in devices), *spelt)
+
+        waiting = defaultdict(list)
+        for cable in found:
+            waiting[key(cable)].append(cable)
+        unpaired, pairs = [], []
+        for cable in planned:
+            rivals = waiting.get(key(cable), [])
+            fitting = (r for r in rivals if not any(self._differ(cable, r, s) for s in ports))
+            is_told = not certain or all(self._port(cable, side) for side in ports)
+            if is_told and (match := next(fitting, None)):
+                rivals.remove(match)
+                pairs.append((cable, match))
+            else:
+                unpaired.append(cable)
+        return unpaired, [cable for rest in waiting.values() for cable in rest], pairs
+
+    def _port(self, cable: Cable, side: int) -> str:
+        """Empty where it cannot be compared: a plan's port 3 of a host is no adapter's name."""
+        device, port = (cable.a, cable.a_port) if side == 0 else (cable.b, cable.b_port)
+        port = _plain(port)
+        if device in self.caged and (cage := _CAGE.fullmatch(port)):
+            port = str(2 * (int(cage[1]) - 1) + int(cage[2]))
+        return "" if port.isdigit() and device not in self.fabric.switches else port
+
+    def _differ(self, planned: Cable, found: Cable, side: int) -> bool:
+        one, other = self._port(planned, side), self._port(found, side)
+        return bool(one and other) and one != other and _style(one) == _style(other)
+
+    def _near(self, cable: Cable) -> str:
+        return end(cable.a, cable.a_port, is_host=cable.a not in self.fabric.switches)
+
+    def _misplaced(self, planned: Cable, found: Cable) -> CableFault:
+        near, wanted, got = self._near(found), end(*planned[2:4]), end(*found[2:4])
+        if planned.a != found.a:
+            near, wanted, got = got, self._near(planned), self._near(found)
+        elif self._differ(planned, found, 0):
+            near, wanted, got = found.a, f"{planned.a_port} - {wanted}", f"{found.a_port} - {got}"
+        nodes = tuple(self.hosts.intersection((planned.a, found.a)))
+        return CableFault("misplaced", near, f"{near}: planned {wanted}, found {got}", nodes)
+
+    def _one_sided(
+        self, kind: str, cables: list[Cable], known: Collection[str], verb: str, problem: str
+    ) -> Iterator[CableFault]:
+        """A device that the other side lacks, such as a host that is off, is one fault."""
+        absent = Counter(d for cable in cables for d in (cable.a, cable.b) if d not in known)
+        of_device = defaultdict(list)
+        for cable in cables:
+            if strangers := [each for each in (cable.a, cable.b) if each in absent]:
+                of_device[max(strangers, key=absent.__getitem__)].append(cable)
+            else:
+                ends = f"{self._near(cable)} - {end(cable.b, cable.b_port)}"
+                yield CableFault(kind, ends, f"{ends} is {problem}", self._hosts_of([cable]))
+        for device, own in of_device.items():
+            peers = sorted({cable.b if cable.a == device else cable.a for cable in own})
+            listed = ", ".join(peers[:4]) + (", ..." if peers[4:] else "")
+            cabled = "a cable" if len(own) == 1 else f"{len(own):,} cables"
+            message = f"{device} is {problem}; it was {verb} with {cabled} to {listed}"
+            nodes = self._hosts_of(own)
+            leaves = (self.fabric.switches.get(peer) for peer in peers)
+            if kind == "missing" and not nodes and all(e and e.tier == 0 for e in leaves):
+                nodes = () if self._is_above_the_leaves(peers) else (device,)
+            yield CableFault(kind, device, message, nodes)
+
+    def _is_above_the_leaves(self, leaves: list[str]) -> bool:
+        return len({self.fabric.switches[leaf].group for leaf in leaves}) > 1
+
+    def _hosts_of(self, cables: Iterable[Cable]) -> tuple[str, ...]:
+        return tuple(sorted(self.hosts.intersection(d for c in cables for d in (c.a, c.b))))
+
+
+class _Spellings(dict[str, str]):
+    """A plan's name for a device, as the fabric spells it: case and domain may differ."""
+
+    def __init__(self, devices: Collection[str]) -> None:
+        super().__init__({device: device for device in devices})
+        uses = Counter(map(_short, devices))
+        self._by_short = {_short(device): device for device in devices if uses[_short(device)] == 1}
+
+    def __missing__(self, name: str) -> str:
+        return self.setdefault(name, self._by_short.get(_short(name), name))
+
+
+def _short(name: str) -> str:
+    return name.lower().partition(".")[0]
+
+
+@lru_cache(maxsize=4096)
+def _plain(port: str) -> str:
+    return re.sub(r"^(port\s*|p)(?=\d+$)", "", port.lower()).lstrip("0") or port
+
+
+def _style(port: str) -> tuple[str, int]:
+    """`mlx5_0`, `HCA-1` and `ibp24s0` cannot be derived from each other."""
+    letters = _STYLE.match(port)
+    return letters[0] if letters else "", port.count("/")
