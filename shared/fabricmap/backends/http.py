@@ -31,6 +31,10 @@ class Answer(NamedTuple):
     data: bytes
 
 
+class Form(dict[str, str]):
+    """A body that is sent as a form, not as JSON."""
+
+
 class HttpClient:
     """Connections to the host of `url`, through the environment's proxy unless `direct`."""
 
@@ -149,7 +153,7 @@ class JsonApi:
     ) -> Answer:
         given = {key: value for key, value in (query or {}).items() if value is not None}
         url = f"{self._url}/{path.lstrip('/')}" if path else self._url
-        url += f"?{urlencode(given)}" if given else ""
+        url += f"?{urlencode(given, doseq=True)}" if given else ""
         for _ in range(4):
             answer = retrying(
                 partial(self._attempt, what, method, url, body), _PAUSES, self._deadline
@@ -165,7 +169,10 @@ class JsonApi:
         except OutOfTime:
             raise OutOfTime(f"{what}: the step's deadline has passed") from None
         headers, data = {"Accept": "application/json"}, None
-        if body is not None:
+        if isinstance(body, Form):
+            headers["Content-Type"] = "application/x-www-form-urlencoded"
+            data = urlencode(body).encode()
+        elif body is not None:
             headers["Content-Type"] = "application/json"
             data = json.dumps(body, separators=(",", ":"), ensure_ascii=False).encode()
         answer = self._client.exchange(what, method, url, headers | self.headers, data, seconds)

@@ -22,3 +22,12 @@ def check_url(url: str) -> str:
 
 Url = Annotated[str, AfterValidator(check_url)]
 """A parameter's type. Mark the field too: `Annotated[Url | None, Need.HOST]`."""
+
+
+def _encrypted(url: str) -> str:
+    if not url.lower().startswith("https://"):
+        raise ValueError("should start with https://")
+    return url
+
+
+HttpsUrl = Annotated[Url, AfterValidator(_encrypted)]

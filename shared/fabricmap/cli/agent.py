@@ -39,6 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="NAME",
         help="its DaemonSet (default: %(default)s)",
     )
+    add("--lldp", action="store_true", help="also keep the LLDP neighbours, for lldp-k8s")
     add("--interval", default="5m", help="time between checks (default: %(default)s)")
     add("--once", action="store_true", help="check once, and exit 1 if anything could not be read")
 
@@ -58,6 +59,7 @@ def run(args: Namespace) -> int:
         "cluster": {"kubeconfig": args.kubeconfig},
         "cloud": args.cloud,
         "imdsUrl": args.imds_url,
+        "lldp": args.lldp,
         "nvidiaSmi": args.nvidia_smi,
         "gpuOperatorNamespace": args.gpu_operator_namespace,
         "devicePluginDaemonSet": args.device_plugin_daemon_set,

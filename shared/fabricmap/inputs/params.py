@@ -80,7 +80,7 @@ class Need(StrEnum):
     AWS = "aws"  # an IAM action
     GCP = "gcp"  # an IAM permission
     OCI = "oci"  # a policy's verb and resource type
-    AGENT = "agent"  # from the node agent: `infiniband` (its pod scans) or `nvidia-smi`
+    AGENT = "agent"  # from the node agent: `infiniband` (its pod scans), `lldp` or `nvidia-smi`
 
 
 Needs = Iterator[tuple[Need, str]]

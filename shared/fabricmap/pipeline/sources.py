@@ -128,8 +128,9 @@ def _stored_credentials(source: Source) -> Params | None:
     except BadInput:
         raise text.fault("is not valid YAML") from None
     keys = sorted(field.alias or name for name, field in model.model_fields.items())
-    if not isinstance(document, dict) or not document or document.keys() - keys:
-        raise text.fault(f"should be a YAML mapping with keys among: {', '.join(keys)}")
+    if not isinstance(document, dict) or not document or (keys and document.keys() - keys):
+        among = f" with keys among: {', '.join(keys)}" if keys else ""
+        raise text.fault(f"should be a YAML mapping{among}")
     return model.parse(document, text=text)
 
 

@@ -3,9 +3,11 @@
 from fabricmap.graph.cables import Cable, Wiring, parse_rate
 from fabricmap.graph.fold import Cabling, Switch
 from fabricmap.graph.reach import KnownFabric
-from fabricmap.providers.cabled import CabledParams, CabledProvider, Pattern
+from fabricmap.limits import MAX_CABLES
+from fabricmap.providers.cabled import CabledParams, CabledProvider, Pattern, device_ids
 
 __all__ = [
+    "MAX_CABLES",
     "Cable",
     "CabledParams",
     "CabledProvider",
@@ -14,5 +16,6 @@ __all__ = [
     "Pattern",
     "Switch",
     "Wiring",
+    "device_ids",
     "parse_rate",
 ]

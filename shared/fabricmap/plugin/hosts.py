@@ -1,21 +1,25 @@
 """Host lists, and running one program on many hosts."""
 
-from fabricmap.backends.shell import Ssh, open_shell
-from fabricmap.backends.shell.sweep import Answers, SweepParams, sweep
+from fabricmap.backends.shell import Ssh, SshLogin, open_shell
+from fabricmap.backends.shell.sweep import Answers, SweepParams, hosts_to_ask, sweep
 from fabricmap.graph.hostlist import abbreviate, compress, count_hosts, expand, natural_key
+from fabricmap.inputs.host_output import split_by_host
 from fabricmap.inputs.params import HostList, check_host_list
 
 __all__ = [
     "Answers",
     "HostList",
     "Ssh",
+    "SshLogin",
     "SweepParams",
     "abbreviate",
     "check_host_list",
     "compress",
     "count_hosts",
     "expand",
+    "hosts_to_ask",
     "natural_key",
     "open_shell",
+    "split_by_host",
     "sweep",
 ]

@@ -1,6 +1,6 @@
 """For a provider that asks a vendor's HTTP API."""
 
-from fabricmap.backends.http import ATTEMPT_SECONDS, JsonApi, Refused
-from fabricmap.backends.urls import Url
+from fabricmap.backends.http import ATTEMPT_SECONDS, Form, JsonApi, Refused
+from fabricmap.backends.urls import HttpsUrl, Url
 
-__all__ = ["ATTEMPT_SECONDS", "JsonApi", "Refused", "Url"]
+__all__ = ["ATTEMPT_SECONDS", "Form", "HttpsUrl", "JsonApi", "Refused", "Url"]

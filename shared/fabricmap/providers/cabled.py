@@ -1,7 +1,7 @@
 """The skeleton of the providers that read cables: roles, the choice of switches, and folding."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Annotated, ClassVar, Self, TypeVar
 
@@ -15,6 +15,7 @@ from fabricmap.graph.hostlist import abbreviate
 from fabricmap.inputs.params import Params
 from fabricmap.inputs.patterns import compile_pattern
 from fabricmap.inputs.text import Text
+from fabricmap.limits import MAX_CABLES, MAX_NAME_LENGTH
 from fabricmap.providers.base import Provider, ProviderParams, Scope
 
 
@@ -97,6 +98,12 @@ class CabledParams(ProviderParams):
         return selected
 
 
+def device_ids(names: Mapping[str, str]) -> dict[str, str]:
+    """From each device's key and name. It goes by its name, unless that is empty or shared."""
+    uses = Counter(names.values())
+    return {key: name if name and uses[name] == 1 else key for key, name in names.items()}
+
+
 P = TypeVar("P", bound=CabledParams)
 
 
@@ -148,7 +155,16 @@ class CabledProvider(Provider[P]):
         return replace(graph, switch_names=names, legend=legend)
 
     def _with_roles(self, wiring: Wiring, fault: Callable[[str], FabricmapError]) -> Wiring:
+        if len(wiring.cables) > MAX_CABLES:
+            raise fault(f"has more than the limit of {MAX_CABLES:,} cables")
         cables = list(distinct(wiring.cables))
+        if (
+            len(longest := max((text for c in cables for text in c[:4]), key=len, default=""))
+            > MAX_NAME_LENGTH
+        ):
+            raise fault(
+                f"the name {longest[:40]!r}... is over the limit of {MAX_NAME_LENGTH} characters"
+            )
         switches = set(wiring.switches)
         hosts = set(wiring.hosts) - switches
         rest = {each.a for each in cables}.union(each.b for each in cables) - switches - hosts

@@ -44,6 +44,7 @@ from fabricmap.inputs.params import Need, Needs
 from fabricmap.limits import MAX_NAME_LENGTH
 from fabricmap.providers.accelerator import domains
 from fabricmap.providers.accelerator.params import ANNOTATION, NvidiaSmi
+from fabricmap.providers.lldp import neighbours
 
 Annotations = dict[str, str]
 
@@ -66,6 +67,8 @@ class AgentParams(NvidiaSmi):
         "none", description="Where nvidia-smi runs, to learn the NVLink clique."
     )
 
+    lldp: bool = Field(False, description="Also keep the LLDP neighbours, from the host's lldpd.")
+
     @model_validator(mode="after")
     def _both_or_neither(self) -> Self:
         if bool(self.cloud) != bool(self.imds_url):
@@ -86,7 +89,7 @@ class NodeAgent:
         self._params = params
         self._tell = tell
         self._told: list[str] = []
-        self._plugin_pod: Object | None = None  # remembered, since finding it lists every node's
+        self._plugin_pod: Object | None = None
 
     def keep_current(self, interval: float) -> NoReturn:
         pause = _FIRST_RETRY
@@ -118,7 +121,7 @@ class NodeAgent:
         if node is None:
             raise Transient(f"the cluster has no node {self._params.node!r}")
         wanted: Annotations = {}
-        for source in (self._identity, partial(self._clique, cluster)):
+        for source in (self._identity, partial(self._clique, cluster), self._neighbours):
             try:
                 wanted |= source(node)
             except FabricmapError as error:
@@ -143,6 +146,16 @@ class NodeAgent:
         if not found[INSTANCE_ANNOTATION]:
             raise Permanent(f"{api.name}: its answer has no {instance}")
         return {key: value for key, value in found.items() if value}
+
+    def _neighbours(self, node: Object) -> Annotations:
+        if not self._params.lldp:
+            return {}
+        status, out, err = LocalShell().run(neighbours.QUERY, timeout=_SOURCE_SECONDS)
+        try:
+            heard = neighbours.read_neighbours(err if status else out.decode(errors="replace"))
+        except ValueError as error:
+            raise Transient(f"lldpctl failed; is lldpd running on the host? {error}") from None
+        return {neighbours.ANNOTATION: neighbours.encode_annotation(heard)}
 
     def _clique(self, cluster: Cluster, node: Object) -> Annotations:
         if self._params.nvidia_smi == "none":
@@ -179,11 +192,10 @@ class NodeAgent:
         if not has_labels(labels_of(node), template["spec"].get("nodeSelector")):
             return None
         selector = selector_text(daemon_set["spec"]["selector"].get("matchLabels"))
-        for page in cluster.pages(PODS, namespace, selector=selector):
+        here = f"spec.nodeName={self._params.node},status.phase=Running"
+        for page in cluster.pages(PODS, namespace, selector=selector, fields=here):
             for pod in page:
-                here = pod["spec"].get("nodeName") == self._params.node
-                if here and pod["status"].get("phase") == "Running":
-                    return pod
+                return pod
         raise Transient(f"DaemonSet {namespace}/{name} has no running pod on this node")
 
 

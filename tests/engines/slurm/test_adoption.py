@@ -139,7 +139,7 @@ def test_topology_yaml_hides_a_sites_conf_only_with_adopt_and_until_unpublish(st
 
     # Once a partition names the topology, Slurm cannot start without the file.
     yaml_target(slurm).publish(graph_of("n[1-3] l1", "n[4-6] l2"))
-    assert places(slurm)["n1"] == ("l1", "fabricmap-root")
+    assert places(slurm)["n1"] == ("a", "t")
     with (slurm.folder / "slurm.conf").open("a") as conf:
         conf.write("PartitionName=gpu Nodes=ALL Topology=fabric\n")
     left = messages(yaml_target(slurm).unpublish(), "not-restored")

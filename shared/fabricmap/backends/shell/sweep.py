@@ -4,7 +4,7 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.backends.shell import Completed, SshLogin, open_shell
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding
+from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.params import Duration, Params
 
 # Names come from other machines, and pdsh gives a meaning to `-`, `^`, `/`, `@`, `:` and `[`.
@@ -45,6 +46,24 @@ class Answers(NamedTuple):
             return []
         problem = f"no answer from {what} (first cause: {self.failures[min(self.failures)]})"
         return [Finding.about("unanswered", problem, self.failures)]
+
+
+def hosts_to_ask(hosts: str | None, requested: Collection[str], deadline: Deadline) -> set[str]:
+    """A host list, or else Slurm's nodes. A request narrows them, and cannot name others."""
+    known = set(expand(hosts) if hosts else _slurm_nodes(deadline))
+    return known.intersection(requested) if requested else known
+
+
+def _slurm_nodes(deadline: Deadline) -> Iterable[str]:
+    command = ["sinfo", "--all", "--noheader", "--Node", "--format=%N %t"]
+    try:
+        done = open_shell(None).run(command, timeout=deadline.remaining(30))
+    except Permanent as error:
+        raise Permanent(f"{error}; name the nodes with `hosts`") from None
+    if done.status:
+        raise Transient(f"sinfo failed: {done.stderr.strip()[:300]}")
+    rows = (line.split() for line in done.stdout.decode(errors="replace").splitlines())
+    return (row[0] for row in rows if row and not row[-1].endswith("~"))  # ~: powered down
 
 
 def sweep(

@@ -108,6 +108,15 @@ def _named(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding], se
     return cabling, [_unnamed_finding(*pair) for pair in sorted(unnamed.items())], left_out
 
 
+def host_and_adapter(description: str, port: str) -> tuple[str, str] | None:
+    """Both are empty where it tells no host. None for SHARP's engine, which is no adapter."""
+    if _IN_SWITCH in description:
+        return None
+    word, _, rest = description.strip().partition(" ")
+    host = "" if " " in rest and _VENDOR.search(rest) else _HostNames()[word]
+    return host, host and _adapter(rest, port)
+
+
 class _HostNames(dict[str, str]):
     """A description's first word, or "" if no host has it. Judged once for all its adapters."""
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated
 
@@ -14,14 +14,20 @@ from fabricmap.plugin import (
     Instance,
     Need,
     Needs,
-    Permanent,
     ProviderParams,
     Scope,
     Text,
     Transient,
     parse_json,
 )
-from fabricmap.plugin.hosts import Answers, HostList, SweepParams, expand, open_shell, sweep
+from fabricmap.plugin.hosts import (
+    Answers,
+    HostList,
+    SweepParams,
+    expand,
+    hosts_to_ask,
+    sweep,
+)
 from fabricmap.plugin.http import Url
 from fabricmap.plugin.listings import ListingProvider, Page
 from fabricmap.providers.oci.hosts import ID_PATTERN, in_rack, instance_on, text_of
@@ -55,9 +61,7 @@ class OciImdsProvider(ListingProvider[OciImdsParams]):
     id_pattern = ID_PATTERN
 
     def fetch_pages(self, scope: Scope) -> Iterator[Page]:
-        hosts = set(expand(self.params.hosts) if self.params.hosts else self._slurm_nodes())
-        if scope.nodes:  # a request narrows the sweep, and cannot aim it at other hosts
-            hosts &= set(scope.node_names.values())
+        hosts = hosts_to_ask(self.params.hosts, scope.node_names.values(), self.context.deadline)
         answers = sweep(hosts, self._command(), self.params, self.context.deadline)
         instances: dict[str, Instance] = {}
         failures = dict(answers.failures)
@@ -94,17 +98,6 @@ class OciImdsProvider(ListingProvider[OciImdsParams]):
         if not any(any(instance.path) or instance.domain for instance in instances):
             raise text.fault("has no line `NODE: JSON` with a node's rdmaTopologyData")
         yield Page(instances)
-
-    def _slurm_nodes(self) -> Iterable[str]:
-        command = ["sinfo", "--all", "--noheader", "--Node", "--format=%N %t"]
-        try:
-            done = open_shell(None).run(command, timeout=self.context.deadline.remaining(30))
-        except Permanent as error:
-            raise Permanent(f"{error}; name the nodes with `hosts`") from None
-        if done.status:
-            raise Transient(f"sinfo failed: {done.stderr.strip()[:300]}")
-        rows = (line.split() for line in done.stdout.decode(errors="replace").splitlines())
-        return (row[0] for row in rows if row and not row[-1].endswith("~"))  # ~: powered down
 
     def _command(self) -> list[str]:
         base = (self.params.imds_url or "http://169.254.169.254/opc/v2").rstrip("/")

@@ -1,0 +1,198 @@
+"""Ethernet and RoCE fabrics, from the LLDP neighbours of their hosts and switches."""
+
+from collections.abc import Callable, Collection, Hashable
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from pydantic import Field, model_validator
+
+from fabricmap.plugin import (
+    BadInput,
+    FabricmapError,
+    Need,
+    Needs,
+    Permanent,
+    Scope,
+    Text,
+    compile_pattern,
+)
+from fabricmap.plugin.cables import CabledParams, CabledProvider, Pattern, Wiring
+from fabricmap.plugin.hosts import (
+    Answers,
+    HostList,
+    SweepParams,
+    expand,
+    hosts_to_ask,
+    split_by_host,
+    sweep,
+)
+from fabricmap.plugin.kubernetes import (
+    NODES,
+    ClusterParams,
+    ClusterWatch,
+    NodeMetadata,
+    NodeSelector,
+    Object,
+    Watches,
+    Watching,
+    annotations_of,
+    connect,
+    inherit_cluster,
+    selector_text,
+)
+from fabricmap.providers.lldp.neighbours import (
+    ANNOTATION,
+    QUERY,
+    Neighbour,
+    decode_annotation,
+    read_neighbours,
+)
+from fabricmap.providers.lldp.wiring import hear_each_other, wiring_of
+
+_IN_SONIC = ("docker", "exec", "lldp", "lldpctl", "-f", "json0")
+
+
+class PortParams(CabledParams):
+    interfaces: list[str] = Field([], description="Use only the hosts' ports of these names.")
+    interface_regex: Pattern | None = Field(
+        None, description="Or those in whose name this RE2 pattern is found."
+    )
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.interfaces and self.interface_regex:
+            raise ValueError("give interfaces or interfaceRegex, not both")
+        return self
+
+    def wanted_port(self) -> Callable[[str], object]:
+        if self.interfaces:
+            return set(self.interfaces).__contains__
+        return compile_pattern(self.interface_regex).search if self.interface_regex else bool
+
+
+class LldpParams(PortParams, SweepParams):
+    hosts: HostList | None = Field(
+        None, description="The hosts to ask, such as `gpu[01-64]`; by default Slurm's nodes."
+    )
+    switch_hosts: HostList | None = Field(
+        None, description="Switches to ask too. Without them only the leaves are seen."
+    )
+    sonic: bool = Field(False, description="The switches run SONiC, with lldpd in a container.")
+    sudo: bool = Field(False, description="Run `lldpctl` with `sudo -n`.")
+    lldp_file_name: str | None = Field(None, description="Topograph's name for `input`.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _file_name_is_input(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("input") is None:
+            return {**data, "input": data.get("lldpFileName")}
+        return data
+
+    def needs(self) -> Needs:
+        yield from super().needs()
+        for hosts in () if self.input else (self.hosts, self.switch_hosts):
+            yield from ((Need.HOST, host) for host in expand(hosts or ""))
+
+
+class LldpKubernetesParams(PortParams, Watching):
+    cluster: ClusterParams = Field(default_factory=ClusterParams, description="Whose nodes.")
+    node_selector: NodeSelector = Field({}, description="Use only nodes with all these labels.")
+    rail_id: str | int | None = Field(
+        None, alias="railID", description="Topograph's key. It has no effect: every rail is read."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _domains_from_the_same_cluster(cls, data: Any) -> Any:
+        return inherit_cluster(data)
+
+    def watches(self, metadata: NodeMetadata) -> Watches:
+        if not self.input:
+            yield ClusterWatch(self.cluster, _annotation_view, self.node_selector)
+
+    def needs(self) -> Needs:
+        yield from super().needs()
+        if not self.input:
+            yield Need.AGENT, "lldp"
+            yield from NODES.needs("list")
+
+
+def _annotation_view(node: Object) -> Hashable:
+    return annotations_of(node).get(ANNOTATION)
+
+
+P = TypeVar("P", bound=PortParams)
+
+
+class _Provider(CabledProvider[P]):
+    absence = "it hears no switch by LLDP, or was not asked"
+
+    def parse_cables(self, text: Text) -> Wiring:
+        outputs = split_by_host(text)
+        outputs.pop("Interface", None)  # a line of the plain form, not a host
+        if not outputs:
+            raise text.fault(
+                "does not say which device heard these neighbours; save the output of "
+                "`pdsh -w HOSTS lldpctl -f json0`, or of clush or dshbak"
+            )
+        return self._wiring(Answers(outputs, {}), read_neighbours, text.fault)
+
+    def _wiring(
+        self,
+        answers: Answers,
+        read: Callable[[str], list[Neighbour]],
+        fault: Callable[[str], FabricmapError],
+        switches: Collection[str] = (),
+    ) -> Wiring:
+        tables = {}
+        for device, output in answers.outputs.items():
+            try:
+                tables[device] = read(output)
+            except ValueError as error:
+                answers.failures[device] = str(error)
+        findings, pattern = answers.findings("lldpctl"), self.params.switches
+        if not tables:
+            raise fault(findings[0].message if findings else "no device was asked")
+        if not (pattern or switches) and hear_each_other(tables):
+            raise fault(
+                "the devices hear each other, so some are switches; set the parameter `switches` "
+                "to a pattern that matches the switches' names"
+            )
+        is_switch = compile_pattern(pattern).search if pattern else None
+        return wiring_of(tables, is_switch, switches, self.params.wanted_port(), findings)
+
+
+class LldpProvider(_Provider[LldpParams]):
+    """Runs `lldpctl` on hosts and switches, over pdsh or ssh."""
+
+    Params = LldpParams
+
+    def scan(self, scope: Scope) -> Wiring:
+        params = self.params
+        switches, hosts = expand(params.switch_hosts or ""), set()
+        if params.hosts or not switches:
+            hosts = hosts_to_ask(params.hosts, scope.node_names.values(), self.context.deadline)
+        ask = partial(sweep, params=params, deadline=self.context.deadline)
+        query = ("sudo", "-n", "lldpctl", "-f", "json0") if params.sudo else QUERY
+        answers = ask(hosts, query)
+        more = ask(switches, _IN_SONIC if params.sonic else query)
+        answers = Answers(answers.outputs | more.outputs, answers.failures | more.failures)
+        return self._wiring(answers, read_neighbours, Permanent, set(switches))
+
+
+class LldpKubernetesProvider(_Provider[LldpKubernetesParams]):
+    """Reads the LLDP neighbours that the node agent keeps on each Node."""
+
+    Params = LldpKubernetesParams
+
+    def scan(self, scope: Scope) -> Wiring:
+        answers = Answers({}, {})
+        selector = selector_text(self.params.node_selector)
+        for page in connect(self.params.cluster, self.context).pages(NODES, selector=selector):
+            for node in page:
+                name, annotations = node["metadata"]["name"], annotations_of(node)
+                if ANNOTATION in annotations:
+                    answers.outputs[name] = annotations[ANNOTATION]
+                else:
+                    answers.failures[name] = "`fabricmap agent --lldp` has not annotated it"
+        return self._wiring(answers, decode_annotation, Permanent)
