@@ -14,6 +14,7 @@ class Stepper:
     def __init__(self, config_file, store, *, token=None, **options):
         self.now, self.sent = 1_800_000_000.0, []
         self._waiting, self._order = [], itertools.count()
+        self.folder = store
         config = load_config(config_file)
         self.pipeline = Pipeline(config, open_store(str(store)), self, lambda: self.now, **options)
         self.records = self.pipeline.records

@@ -4,6 +4,7 @@ import logging
 from typing import Any
 from urllib.parse import unquote_plus
 
+from fabricmap.pipeline.first_refresh import await_publications
 from functions.aws import deployment
 
 log = logging.getLogger("fabricmap.trigger")
@@ -19,7 +20,10 @@ def handler(event: Any, _context: Any) -> None:
     if kind == _SCHEDULE:
         pipeline.on_schedule()
     elif kind in _CHANGES:
+        began = pipeline.clock()
         pipeline.on_event()
+        if kind[0] == "fabricmap" and (seconds := fields.get("wait")):
+            await_publications(pipeline.config, pipeline.records, began, seconds)
     elif keys := _written_keys(fields):
         for key in keys:
             pipeline.on_stored(key)

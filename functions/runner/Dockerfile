@@ -18,7 +18,7 @@ RUN UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 sh functions/runner/install.sh /opt/fabr
 FROM ${BASE}
 # ssh needs its user in /etc/passwd.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends infiniband-diags openssh-client tini \
+    && apt-get install -y --no-install-recommends infiniband-diags lldpd openssh-client tini \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 65532 fabricmap \
     && useradd --uid 65532 --gid 65532 --home-dir /var/lib/fabricmap --create-home fabricmap

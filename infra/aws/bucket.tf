@@ -89,9 +89,19 @@ resource "aws_s3_object" "config" {
   content      = module.packaging.document.content
   content_type = "application/json"
 
+  # An object takes at most 10 tags.
+  override_provider {
+    default_tags {
+      tags = {}
+    }
+  }
+
   lifecycle {
+    # The functions read the old one until they have moved.
+    create_before_destroy = true
+
     precondition {
-      condition     = alltrue([for name, f in local.workers : length(setsubtract(f.needs.clusters, local.clusters_of[name])) == 0])
+      condition     = alltrue([for name, f in local.workers : length(setsubtract(f.needs.clusters, local.named_clusters[name][*].eks)) == 0])
       error_message = "On AWS, each cluster in config must be given as `cluster.eks`. Leave any other to a site (runOn)."
     }
     precondition {
@@ -111,6 +121,13 @@ resource "aws_s3_object" "current_config" {
   key          = "config/current.json"
   content      = module.packaging.document.content
   content_type = "application/json"
+
+  # An object takes at most 10 tags.
+  override_provider {
+    default_tags {
+      tags = {}
+    }
+  }
 }
 
 resource "aws_s3_object" "package" {
@@ -120,4 +137,11 @@ resource "aws_s3_object" "package" {
   key         = "packages/${each.key}.zip"
   source      = module.packaging.packages[each.key].path
   source_hash = module.packaging.packages[each.key].fingerprint
+
+  # An object takes at most 10 tags.
+  override_provider {
+    default_tags {
+      tags = {}
+    }
+  }
 }

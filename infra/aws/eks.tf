@@ -1,9 +1,16 @@
 locals {
   # From the parameters as written: these key resources, so they must be known during plan.
+  named_clusters = {
+    for name, function in local.workers : name => flatten([
+      for params in function.params : [
+        for cluster in [try(params.cluster, {}), try(params.accelerator.cluster, {})] :
+        { eks = cluster.eks, assumed = contains(keys(cluster), "roleArn") } if contains(try(keys(cluster), []), "eks")
+      ]
+    ])
+  }
+  # A cluster that is reached through another role knows that role, and not the function's own.
   clusters_of = {
-    for name, function in local.workers : name => distinct(compact(flatten([
-      for params in function.params : [try(params.cluster.eks, null), try(params.accelerator.cluster.eks, null)]
-    ])))
+    for name, clusters in local.named_clusters : name => distinct([for each in clusters : each.eks if !each.assumed])
   }
   cluster_arns = {
     for cluster in distinct(flatten(values(local.clusters_of))) :
@@ -20,9 +27,9 @@ locals {
       rules      = local.functions[name].needs.rbac
       subjects   = [{ kind = "Group", name = "${var.name}-${name}" }]
       namespaced = local.functions[name].namespaced
-      clusters   = clusters
+      clusters   = distinct(local.named_clusters[name][*].eks)
       role_arn   = aws_iam_role.this[name].arn
-    } if length(clusters) > 0
+    } if length(local.named_clusters[name]) > 0
   }
 }
 
@@ -38,7 +45,7 @@ resource "aws_eks_access_entry" "this" {
 
 module "rbac" {
   source   = "../modules/rbac"
-  for_each = { for name, grant in local.rbac : name => grant if var.manage_rbac }
+  for_each = { for name, grant in local.rbac : name => grant if var.manage_rbac && length(local.clusters_of[name]) > 0 }
 
   name       = each.value.name
   rules      = each.value.rules

@@ -1,5 +1,6 @@
 locals {
-  worker_timeout = ceil(local.seconds.deadline) + 40
+  worker_timeout  = ceil(local.seconds.deadline) + 40
+  waiting_seconds = var.wait_for_first_refresh ? var.first_refresh_seconds : 0
 }
 
 resource "aws_cloudwatch_log_group" "this" {
@@ -19,7 +20,7 @@ resource "aws_lambda_function" "this" {
   architectures     = [var.architecture]
   handler           = "functions.aws.${each.value.kind == "" ? each.key : "worker"}.handler"
   memory_size       = each.key == "trigger" ? 256 : var.memory_mb
-  timeout           = each.value.kind == "" ? 60 : local.worker_timeout
+  timeout           = each.value.kind == "" ? 60 + (each.key == "trigger" ? local.waiting_seconds : 0) : local.worker_timeout
   s3_bucket         = aws_s3_object.package[each.key].bucket
   s3_key            = aws_s3_object.package[each.key].key
   s3_object_version = aws_s3_object.package[each.key].version_id
@@ -43,7 +44,14 @@ resource "aws_lambda_function" "this" {
   depends_on = [aws_iam_role_policy.this]
 }
 
+moved {
+  from = aws_lambda_function_url.api
+  to   = aws_lambda_function_url.api[0]
+}
+
 resource "aws_lambda_function_url" "api" {
+  count = var.function_url ? 1 : 0
+
   function_name      = aws_lambda_function.this["api"].function_name
   authorization_type = "AWS_IAM"
 }

@@ -20,11 +20,12 @@ data "aws_region" "this" {}
 module "packaging" {
   source = "../packaging"
 
-  config   = var.config
-  store    = local.store
-  packages = var.packages
-  plugins  = var.plugins
-  platform = { cloud = "aws", account = local.account, manage_rbac = var.manage_rbac }
+  on_demand = var.on_demand
+  config    = var.config
+  store     = local.store
+  packages  = var.packages
+  plugins   = var.plugins
+  platform  = { cloud = "aws", account = local.account, manage_rbac = var.manage_rbac }
   runtime = merge(local.runtime, {
     platform = "${var.architecture == "arm64" ? "aarch64" : "x86_64"}-manylinux_2_34"
     # A plugin may need anything.

@@ -1,6 +1,6 @@
 output "url" {
-  description = "The HTTP API, for `fabricmap apply --remote URL`. Callers need `caller_policy`."
-  value       = aws_lambda_function_url.api.function_url
+  description = "The HTTP API, for `fabricmap apply --remote URL`. Callers need `operator_policy`."
+  value       = one(aws_lambda_function_url.api[*].function_url)
 }
 
 output "store" {
@@ -28,17 +28,37 @@ output "rbac" {
   }
 }
 
+locals {
+  calling = [
+    for action, condition in {
+      "lambda:InvokeFunctionUrl" = { StringEquals = { "lambda:FunctionUrlAuthType" = "AWS_IAM" } }
+      "lambda:InvokeFunction"    = { Bool = { "lambda:InvokedViaFunctionUrl" = "true" } }
+    } : { Effect = "Allow", Action = action, Resource = aws_lambda_function.this["api"].arn, Condition = condition }
+  ]
+  reading = [
+    { Effect = "Allow", Action = "s3:ListBucket", Resource = [local.bucket] },
+    { Effect = "Allow", Action = "s3:GetObject", Resource = formatlist("${local.bucket}/%s", module.packaging.store_access.reader.read) },
+  ]
+}
+
 output "caller_policy" {
   description = "An IAM policy that lets a user or role call the HTTP API."
-  value = jsonencode({
-    Version = "2012-10-17"
-    Statement = [
-      for action, condition in {
-        "lambda:InvokeFunctionUrl" = { StringEquals = { "lambda:FunctionUrlAuthType" = "AWS_IAM" } }
-        "lambda:InvokeFunction"    = { Bool = { "lambda:InvokedViaFunctionUrl" = "true" } }
-      } : { Effect = "Allow", Action = action, Resource = aws_lambda_function.this["api"].arn, Condition = condition }
-    ]
-  })
+  value       = jsonencode({ Version = "2012-10-17", Statement = local.calling })
+}
+
+output "reader_policy" {
+  description = "An IAM policy that changes nothing. IAM cannot tell a URL's routes apart, so it reads the bucket: use `-c` with `config_url`."
+  value       = jsonencode({ Version = "2012-10-17", Statement = local.reading })
+}
+
+output "operator_policy" {
+  description = "Both of those: every verb by `--remote`."
+  value       = jsonencode({ Version = "2012-10-17", Statement = concat(local.calling, local.reading) })
+}
+
+output "event_bus" {
+  description = "Where ./forward sends the instance events of another account or region."
+  value       = "arn:${local.partition}:events:${local.here}:event-bus/default"
 }
 
 output "site_policies" {

@@ -12,16 +12,8 @@ locals {
     }
   }
 
-  # Step => the steps whose queues it sends to.
-  next_steps = {
-    api      = ["discover"]
-    trigger  = ["discover", "publish"]
-    discover = ["publish"]
-    publish  = ["publish"]
-  }
-
   # Each of these has its own statement, which names resources. The other needs take none.
-  scoped_actions = ["eks:DescribeCluster", "ssm:SendCommand"]
+  scoped_actions = ["eks:DescribeCluster", "ssm:SendCommand", "sts:AssumeRole"]
 
   statements = {
     for name, f in local.functions : name => concat(
@@ -37,11 +29,7 @@ locals {
         {
           Action = ["sqs:SendMessage"]
           Resource = concat(
-            # A publisher sends only to itself, to go on where its time ran out.
-            [
-              for other, worker in local.workers : aws_sqs_queue.work[other].arn
-              if contains(local.next_steps[f.step], worker.step) && (f.step != "publish" || other == name)
-            ],
+            [for other in module.packaging.sends_to[name] : aws_sqs_queue.work[other].arn],
             name == "trigger" ? [aws_sqs_queue.dead_letters.arn] : [],
           )
         },
@@ -50,6 +38,7 @@ locals {
           Resource = [for other, queue in aws_sqs_queue.work : queue.arn if other == name]
         },
         { Action = sort(setsubtract(f.needs.aws, local.scoped_actions)), Resource = ["*"] },
+        { Action = ["sts:AssumeRole"], Resource = f.needs.roles },
         {
           Action = ["secretsmanager:GetSecretValue"]
           # An ARN may be written without its random suffix.
@@ -57,7 +46,7 @@ locals {
         },
         {
           Action   = ["eks:DescribeCluster"]
-          Resource = [for cluster in f.needs.clusters : startswith(cluster, "arn:") ? cluster : "arn:${local.partition}:eks:${local.here}:cluster/${cluster}"]
+          Resource = [for cluster in lookup(local.clusters_of, name, []) : local.cluster_arns[cluster]]
         },
       ],
       [

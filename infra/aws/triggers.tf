@@ -6,11 +6,7 @@ locals {
     {
       for name in ["instances"] : name => {
         schedule = null
-        pattern = jsonencode({
-          source        = ["aws.ec2"]
-          "detail-type" = ["EC2 Instance State-change Notification"]
-          detail        = { state = ["running", "stopped", "terminated"] }
-        })
+        pattern  = jsonencode(jsondecode(file("${path.module}/forward/instances.json")))
       } if anytrue([for source in module.packaging.sources : source.run_on == null])
     },
   )
@@ -23,6 +19,14 @@ resource "aws_cloudwatch_event_rule" "this" {
   event_pattern       = each.value.pattern
   schedule_expression = each.value.schedule
   tags                = var.tags
+}
+
+# A forwarded event keeps its source, so the rule above matches it too.
+resource "aws_cloudwatch_event_permission" "forwarded" {
+  for_each = toset(var.event_accounts)
+
+  statement_id = "${var.name}-${each.key}"
+  principal    = each.key
 }
 
 resource "aws_lambda_permission" "rule" {
@@ -86,7 +90,7 @@ resource "aws_lambda_function_event_invoke_config" "trigger" {
 
 resource "aws_lambda_invocation" "refresh" {
   function_name = local.trigger.function_name
-  input         = jsonencode({ source = "fabricmap", "detail-type" = "Deployed" })
+  input         = jsonencode({ source = "fabricmap", "detail-type" = "Deployed", wait = local.waiting_seconds })
   triggers = merge(
     { config = module.packaging.document.key },
     { for name, package in module.packaging.packages : name => package.fingerprint },

@@ -135,3 +135,43 @@ variable "force_destroy" {
   type        = bool
   default     = false
 }
+
+variable "on_demand" {
+  description = "Engines, such as graph and slurm, to deploy only so that they return their text to HTTP requests."
+  type        = list(string)
+  default     = []
+}
+
+variable "wait_for_first_refresh" {
+  description = "Whether an apply ends only when each target of the functions has published, or else fails with that target's error."
+  type        = bool
+  default     = false
+}
+
+variable "first_refresh_seconds" {
+  description = "How long it waits. Errors are retried meanwhile, since new roles take a while to work."
+  type        = number
+  default     = 300
+
+  validation {
+    condition     = var.first_refresh_seconds >= 1 && var.first_refresh_seconds <= 840 && floor(var.first_refresh_seconds) == var.first_refresh_seconds
+    error_message = "first_refresh_seconds must be a whole number from 1 to 840."
+  }
+}
+
+variable "function_url" {
+  description = "Whether to give the HTTP API a function URL. Some regions have none."
+  type        = bool
+  default     = true
+}
+
+variable "event_accounts" {
+  description = "Other accounts that may forward their instance events, with the module in ./forward."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = alltrue([for account in var.event_accounts : can(regex("^[0-9]{12}$", account))])
+    error_message = "Each of event_accounts must be an account's 12 digits."
+  }
+}

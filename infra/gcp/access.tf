@@ -11,6 +11,7 @@ locals {
     { for name, target in module.packaging.targets : "targets.${name}" => { function = "publish-${target.kind}", value = var.config.targets[name] } if target.run_on == null },
     { for kind in compact([local.defaults.provider]) : "provider" => { function = "discover-${kind}", value = merge({ params = local.defaults.providerParams }, local.default_credentials) } },
     { for kind in compact([local.defaults.engine]) : "engine" => { function = "publish-${kind}", value = { params = local.defaults.engineParams } } },
+    { for key, value in var.config : key => { function = "publish-notify", value = value } if key == "notify" },
   )
   depth1 = merge([for at, it in local.depth0 : { for key in try(keys(it.value), [for index, _ in it.value : index], []) : "${at}.${key}" => { function = it.function, value = it.value[key] } }]...)
   depth2 = merge([for at, it in local.depth1 : { for key in try(keys(it.value), [for index, _ in it.value : index], []) : "${at}.${key}" => { function = it.function, value = it.value[key] } }]...)
@@ -21,7 +22,7 @@ locals {
   clusters = { for at, it in local.places : at => it if endswith(at, ".cluster.gke") }
   secrets = {
     for at, it in local.places : at => it
-    if can(regex("[.]ssh([.][0-9]+)?[.]keySecret$", at)) || (endswith(at, ".credentials") && contains(keys(local.depth1), at))
+    if can(regex("[.]ssh([.][0-9]+)?[.]keySecret$", at)) || at == "notify.urlSecret" || (endswith(at, ".credentials") && contains(keys(local.depth1), at))
   }
   instance_projects = distinct([
     for at, it in local.depth0 : try(coalesce(it.value.params.project_id), var.project_id) if it.function == "discover-gcp"

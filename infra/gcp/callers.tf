@@ -1,7 +1,10 @@
 # Who may call the HTTP API: an operator all of it, a reader the routes that change nothing.
 
 locals {
-  reading_paths = ["/metrics", "/v1/graph", "/v1/lookup", "/v1/openapi.yaml", "/v1/page", "/v1/status", "/v1/topology"]
+  reading_paths = [
+    "/metrics", "/v1/cables", "/v1/graph", "/v1/lookup", "/v1/openapi.yaml", "/v1/outline", "/v1/page",
+    "/v1/records", "/v1/status", "/v1/topology",
+  ]
 
   operator_policy = {
     project   = local.project

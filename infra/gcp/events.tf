@@ -172,3 +172,27 @@ resource "google_storage_bucket_object" "deployed" {
     module.rbac,
   ]
 }
+
+data "google_client_config" "caller" {
+  count = var.wait_for_first_refresh ? 1 : 0
+
+  # Read only then, so that the token is fresh.
+  depends_on = [google_storage_bucket_object.deployed]
+}
+
+resource "terraform_data" "first_refresh" {
+  count = var.wait_for_first_refresh ? 1 : 0
+
+  triggers_replace = [google_storage_bucket_object.deployed.name, [for package in module.packaging.packages : package.fingerprint]]
+
+  provisioner "local-exec" {
+    interpreter = module.packaging.python
+    command     = "${path.module}/wait.py"
+    environment = {
+      FABRICMAP_DOCUMENT = module.packaging.document.content
+      FABRICMAP_SECONDS  = var.first_refresh_seconds
+      # Terraform does not show the environment, but would hide the error if this were sensitive.
+      FABRICMAP_ACCESS_TOKEN = try(nonsensitive(data.google_client_config.caller[0].access_token), data.google_client_config.caller[0].access_token)
+    }
+  }
+}

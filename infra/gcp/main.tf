@@ -23,11 +23,12 @@ terraform {
 module "packaging" {
   source = "../packaging"
 
-  config   = var.config
-  store    = "gs://${google_storage_bucket.store.name}"
-  plugins  = var.plugins
-  packages = var.packages
-  platform = { cloud = "gcp", manage_rbac = var.manage_rbac }
+  on_demand = var.on_demand
+  config    = var.config
+  store     = "gs://${google_storage_bucket.store.name}"
+  plugins   = var.plugins
+  packages  = var.packages
+  platform  = { cloud = "gcp", manage_rbac = var.manage_rbac }
   runtime = merge(local.runtime, {
     # These are half of a package. A plugin may import any of them.
     only_for = { for name, globs in local.runtime.only_for : name => globs if length(var.plugins) == 0 }

@@ -3,16 +3,7 @@
 locals {
   queue_region  = coalesce(var.queue_region, var.region)
   tasks_at_once = 4
-  next_steps = {
-    api      = ["discover"]
-    trigger  = ["discover", "publish"]
-    discover = ["publish"]
-    publish  = ["publish"]
-  }
-  sends_to = {
-    for name, function in local.functions :
-    name => [for worker, its in local.workers : worker if contains(local.next_steps[function.step], its.step)]
-  }
+  sends_to      = module.packaging.sends_to
   queue_names = {
     for name, queue in google_cloud_tasks_queue.this :
     name => "projects/${queue.project}/locations/${queue.location}/queues/${queue.name}"

@@ -173,3 +173,26 @@ variable "force_destroy" {
   type        = bool
   default     = false
 }
+
+variable "on_demand" {
+  description = "Engines, such as graph and slurm, to deploy only so that they return their text to HTTP requests."
+  type        = list(string)
+  default     = []
+}
+
+variable "wait_for_first_refresh" {
+  description = "Whether an apply ends only when each target of the functions has published, or else fails with that target's error."
+  type        = bool
+  default     = false
+}
+
+variable "first_refresh_seconds" {
+  description = "How long it waits. Errors are retried meanwhile, since new roles take a while to work."
+  type        = number
+  default     = 600
+
+  validation {
+    condition     = var.first_refresh_seconds >= 1 && var.first_refresh_seconds <= 3000 && floor(var.first_refresh_seconds) == var.first_refresh_seconds
+    error_message = "first_refresh_seconds must be a whole number from 1 to 3000."
+  }
+}

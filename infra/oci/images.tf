@@ -20,10 +20,11 @@ locals {
 module "packaging" {
   source = "../packaging"
 
-  config   = merge({ schedule = "1h" }, var.config)
-  store    = local.store
-  plugins  = var.plugins
-  platform = { cloud = "oci", manage_rbac = var.manage_rbac }
+  on_demand = var.on_demand
+  config    = merge({ schedule = "1h" }, var.config)
+  store     = local.store
+  plugins   = var.plugins
+  platform  = { cloud = "oci", manage_rbac = var.manage_rbac }
   # Any file will do: it only says that this function needs no build.
   packages = { for name in keys(var.packages) : name => "${path.module}/versions.tf" }
   runtime  = merge(local.runtime, { platform = "${local.architecture.wheels}-manylinux_2_28" })

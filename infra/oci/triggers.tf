@@ -84,3 +84,17 @@ resource "oci_functions_invoke_function" "refresh" {
 
   depends_on = [oci_identity_policy.this, oci_objectstorage_object.directory, oci_logging_log.functions, module.rbac]
 }
+
+resource "oci_functions_invoke_function" "first_refresh" {
+  count = var.wait_for_first_refresh ? 1 : 0
+
+  function_id    = local.trigger
+  fn_invoke_type = "sync"
+  invoke_function_body = jsonencode({
+    eventType = "fabricmap.wait"
+    seconds   = var.first_refresh_seconds
+    config    = oci_functions_function.this["trigger"].config.FABRICMAP_CONFIG
+  })
+
+  depends_on = [oci_functions_invoke_function.refresh]
+}

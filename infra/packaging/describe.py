@@ -13,6 +13,7 @@ from refusals import Platform, deployed, refusals
 from fabricmap import registry
 from fabricmap.backends.controller.params import Ssm
 from fabricmap.config import Config, load_config
+from fabricmap.config.specs import NOTIFY
 from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.inputs.params import Need
 
@@ -80,7 +81,7 @@ def _by_kind(needs: Iterable[tuple[Need, str]]) -> dict[str, list[str]]:
 
 def check_packages(packages: dict[str, str], recipes: dict[str, Recipe]) -> None:
     """`packages` may list functions that are not deployed, as the index of `make dist` does."""
-    known = {"api", "trigger"}
+    known = {"api", "trigger", f"publish-{NOTIFY}"}
     known.update(f"discover-{name}" for name in registry.installed("provider"))
     known.update(f"publish-{name}" for name in registry.installed("engine"))
     for name, path in packages.items():

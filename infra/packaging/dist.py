@@ -47,6 +47,7 @@ def packages_of(cloud: str, runtime: Runtime) -> Iterator[tuple[str, str, Recipe
     source = source_digest(runtime)
     for function in ("api", "trigger"):
         yield function, "api", recipe_of(function, runtime, (), source)
+    yield "publish-notify", "api", recipe_of("publish-notify", runtime, (), source)
     for step, group in (("discover", "fabricmap.providers"), ("publish", "fabricmap.engines")):
         for kind in _PROJECT["entry-points"][group]:
             if kind in CLOUDS and kind != cloud:

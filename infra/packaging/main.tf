@@ -19,9 +19,11 @@ locals {
   # Names key resources, so they are taken from the configuration here: they are then known during
   # plan even if a parameter, such as a new instance's id, is not. `try` and `lookup` would hide them.
   config = merge(
-    { for key in ["sources", "targets", "provider", "providerParams", "engine", "engineParams"] : key => null },
-    var.config,
+    { for key in ["sources", "targets", "provider", "providerParams", "engine", "engineParams", "notify"] : key => null },
+    { onDemand = [] },
+    local.given,
   )
+  given = merge(var.config, { for key in ["onDemand"] : key => var.on_demand if length(var.on_demand) > 0 })
   sources = {
     for name, source in merge({}, local.config.sources) :
     name => merge({ provider = null, runOn = null, params = null }, source)
@@ -35,6 +37,8 @@ locals {
     [{ step = "publish", kind = local.config.engine, params = local.config.engineParams }],
     [for s in local.sources : { step = "discover", kind = s.provider, params = s.params } if s.runOn == null],
     [for t in local.targets : { step = "publish", kind = t.engine, params = t.params } if t.runOn == null],
+    [for engine in local.config.onDemand : { step = "publish", kind = engine, params = null }],
+    [for key in keys(var.config) : { step = "publish", kind = "notify", params = null } if key == "notify"],
   )
   work_of = { for each in local.work : "${each.step}-${each.kind}" => each... if each.kind != null }
   functions = merge(
@@ -52,23 +56,27 @@ locals {
   }
 
   described = jsondecode(data.external.describe.result.json)
-  document  = jsonencode(merge(var.config, { store = var.store }))
+  document  = jsonencode(merge(local.given, { store = var.store }))
   recipes = {
     for name, function in local.functions : name => local.described.functions[name].recipe
     if !contains(keys(var.packages), name)
   }
 }
 
-data "external" "describe" {
-  program = concat(
+locals {
+  python = concat(
     ["uv", "tool", "run", "--quiet", "--isolated", "--python", var.runtime.python],
     ["--constraints", "${local.repository}/requirements/all.txt"],
     ["--with-editable", local.repository],
     [for plugin in var.plugins : "--with=${plugin}"],
-    ["python", "-B", "${path.module}/describe.py"],
+    ["python", "-B"],
   )
+}
+
+data "external" "describe" {
+  program = concat(local.python, ["${path.module}/describe.py"])
   query = {
-    config   = jsonencode(var.config)
+    config   = jsonencode(local.given)
     platform = jsonencode(var.platform)
     runtime  = jsonencode(merge(var.runtime, { plugins = var.plugins }))
     packages = jsonencode(var.packages)

@@ -2,7 +2,7 @@ output "functions" {
   description = <<-END
     Name (api, trigger, discover-PROVIDER, publish-ENGINE) => step, kind, the params of its sources
     or targets as written, and needs: a sorted list for each of read, write, hosts, clusters,
-    secrets, extras, rbac, aws, gcp and oci. Needs are unknown until the whole configuration is known;
+    secrets, roles, extras, rbac, aws, gcp and oci. Needs are unknown until the whole configuration is known;
     `namespaced`, for infra/modules/rbac, is always known.
   END
   value = {
@@ -10,7 +10,7 @@ output "functions" {
     name => merge(function, {
       needs = local.described.functions[name].needs
       namespaced = length(var.plugins) > 0 || contains(["infiniband-k8s", "nfd", "slinky"], function.kind) || anytrue([
-        for params in function.params : contains(keys(merge({}, params)), "statusConfigMap")
+        for params in function.params : length(setintersection(keys(merge({}, params)), ["startupTaint", "statusConfigMap"])) > 0
       ])
     })
   }
@@ -64,7 +64,7 @@ output "store_access" {
   description = "For `functions` and for `sites`: name => the patterns of keys to read, own, write and delete. `reader` writes nothing. See store.tf."
   value = {
     reader    = local.function_access
-    functions = { for name, function in local.functions : name => merge(local.function_access, local.step_access[function.step]) }
+    functions = { for name, function in local.functions : name => merge(local.function_access, local.step_access[function.kind == "notify" ? "notify" : function.step]) }
     sites     = local.site_access
   }
 }
@@ -83,4 +83,23 @@ output "document" {
   description = "The configuration with its store, to upload: key and content."
   value       = { key = "config/${sha256(local.document)}.json", content = local.document }
   depends_on  = [data.external.describe]
+}
+
+output "sends_to" {
+  description = "Function name => the functions whose queues it sends to."
+  value = {
+    for name, function in local.functions : name => [
+      for other, its in local.functions : other if its.kind != "" && (
+        function.kind == "" ? true :
+        function.step == "discover" ? its.step == "publish" || its.kind == "merge" :
+        # A publisher goes on where its time ran out, and asks again while a node is awaited.
+        function.kind != "notify" && (other == name || its.kind == "notify" || its.step == "discover")
+      )
+    ]
+  }
+}
+
+output "python" {
+  description = "The command line of a Python that has fabricmap and the plugins."
+  value       = local.python
 }

@@ -74,6 +74,9 @@ def refusals(config: Config, platform: Platform) -> Iterator[str]:
             "maxAge: it is shorter than schedule, so every target would be stale between two "
             "refreshes; raise it, or leave it out"
         )
+    cloud, secret = _CLOUDS[platform.cloud], config.notify and config.notify.url_secret
+    if secret and not re.match(cloud.secret_pattern, str(secret)):
+        yield f"notify.urlSecret: a function on {cloud.name} needs {cloud.secret_form}"
     for place, entry in deployed(config):
         for obstacle in (*_lacks(entry, platform), *_cannot_reach(entry, config, platform)):
             yield f"{place}: a function {obstacle}, or leave it to a site (runOn)"
@@ -102,9 +105,10 @@ def deployed(config: Config) -> Iterator[tuple[str, Source | Target]]:
 def _lacks(entry: Source | Target, platform: Platform) -> Iterator[str]:
     """Files, programs and devices of a machine."""
     needs = sorted(set(entry.needs()))
-    kinds = {kind for kind, _ in needs}
+    kinds, given = {kind for kind, _ in needs}, entry.settings.model_dump()
+    controllers_file = given.get("topologyConfigPath")
     for kind, value in needs:
-        if kind is Need.READ:
+        if kind is Need.READ and not (Need.HOST in kinds and value == controllers_file):
             yield f"cannot read the file {value}; remove it"
         if kind is Need.SECRET and not platform_of(value):
             yield f"cannot read the file {value}; name a secret of the cloud's secret store"
@@ -116,11 +120,18 @@ def _lacks(entry: Source | Target, platform: Platform) -> Iterator[str]:
     if Need.RBAC in kinds and not any(each.eks or each.gke or each.oke for each in clusters):
         yield f"has no kubeconfig; give cluster.{_CLOUDS[platform.cloud].cluster_key}"
 
-    given = entry.settings.model_dump()
     if _is_like(entry, "provider", "infiniband") and not given["ssh"]:
         yield "has no InfiniBand adapter; give ssh, with a host on the fabric"
     if _is_like(entry, "provider", "oci-imds") and not (given["ssh"] and given["hosts"]):
         yield "has no pdsh and no sinfo; give hosts and ssh.keySecret"
+    if _is_like(entry, "provider", "lldp") and not (
+        given["ssh"] and (given["hosts"] or given["switchHosts"])
+    ):
+        yield "has no pdsh and no sinfo; give hosts and ssh.keySecret"
+    if _is_like(entry, "provider", "sharp") and not given["ssh"]:
+        yield "has no pdsh; give ssh.keySecret"
+    if _is_like(entry, "provider", "slurm") and Need.HOST not in kinds:
+        yield "has no scontrol; name a controller"
     if _is_like(entry, "provider", "nscale") and given["hosts"] and not given["ssh"]:
         yield "has no pdsh; give ssh.keySecret"
     accelerator = given.get("accelerator") or {}

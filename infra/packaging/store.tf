@@ -10,11 +10,16 @@ locals {
     api      = { write = ["v1/requests/*", "v1/targets/*/spec.json", "v1/targets/*/order.json"] }
     discover = { own = ["v1/requests/*", "v1/sources/*"] }
     publish  = { own = ["v1/requests/*", "v1/targets/*"] }
+    notify   = { write = ["v1/notices/*"] }
   }
 
   owned_by_site = {
     for name, site in local.sites :
     name => concat(formatlist("v1/sources/%s/*", site.sources), formatlist("v1/targets/%s/*", site.targets))
+  }
+  merged = { for name, source in local.sources : name => source.provider == "merge" ? source.params.sources : [] }
+  notices = {
+    for name in keys(local.sites) : name => [for key in keys(var.config) : "v1/notices/*" if key == "notify"]
   }
   # No `distinct` here: the number of patterns must be known during plan, even if a source's name is not.
   site_access = {
@@ -23,9 +28,11 @@ locals {
         ["config/*", "v1/requests/*/request.json"],
         local.owned_by_site[name],
         [for target in site.targets : "v1/sources/${local.described.targets[target].source}/*"],
+        formatlist("v1/sources/%s/*", flatten([for source in site.sources : local.merged[source]])),
+        local.notices[name],
       )
       own   = local.owned_by_site[name]
-      write = []
+      write = local.notices[name]
       delete = concat(
         formatlist("v1/requests/pending/%s/*", site.sources),
         [for target in site.targets : "v1/requests/pending/${local.described.targets[target].source}/${target}/*"],

@@ -64,3 +64,9 @@ variable "packages" {
   type        = map(string)
   default     = {}
 }
+
+variable "on_demand" {
+  description = "Engines to deploy with no target."
+  type        = list(string)
+  default     = []
+}

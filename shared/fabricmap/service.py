@@ -1,24 +1,26 @@
 """The pipeline's entry points: what events, ticks, requests and messages call."""
 
 import logging
-import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from fabricmap.backends.queue import LONGEST_DELAY, Message, Queue
 from fabricmap.backends.store import CanFill, open_store
 from fabricmap.config import Source, load_config
+from fabricmap.config.specs import NOTIFY
 from fabricmap.errors import FabricmapError, Permanent, Transient
 from fabricmap.pipeline import logs
 from fabricmap.pipeline.lease import Busy
 from fabricmap.pipeline.logs import log_as_json
 from fabricmap.pipeline.provenance import Foreign
 from fabricmap.pipeline.publish import Unfinished
-from fabricmap.pipeline.records import override_key, target_key
+from fabricmap.pipeline.records import Corrupt, override_key, target_key
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import Status, status_of, target_names
+from fabricmap.reports.questions import answer_waiting, recent_questions, send_to_publisher
 from fabricmap.requests.records import Marker, RequestedTarget, read_requests, waiting
 from fabricmap.requests.resolve import Work
 from fabricmap.requests.retention import make_room
@@ -47,44 +49,56 @@ class Pipeline(Runtime):
         self.refresh(sources, (0, *FOLLOW_UPS))
 
     def on_schedule(self) -> None:
-        self.refresh()
+        now = self.clock()
+        markers = waiting(self.store, now)
+        self.refresh(routine=not markers)
         for name, target in self.config.targets.items():
             # No discovery here wakes the first kind. The second must run even if that one crashes.
             if target.run_on == self.site and (
                 self._runs_elsewhere(target.source) or target.settings.tends
             ):
                 self.enqueue_publish(name, target.engine)
-        self.resume_requests(older_than=self.config.lease)
+        self._resume([each for each in markers if now - each.due > self.config.lease])
+        fed = self.config.with_inputs(each.source for each in self.config.targets.values())
+        for name, source in self.config.sources.items():
+            if name not in fed and self.site in (None, source.run_on):
+                self.enqueue_notice(name)
         for name in self.config.targets:
             if self.site in (None, self.config.targets[name].run_on):
                 status = status_of(self.config, self.records, name, self.clock())
                 causes = [f"{state}: {cause}" for state, cause in status.causes.items()]
                 health = {"age": status.age or 0, **status.alarms, "causes": causes}
                 logs.note(log, "target health", target=name, **health)
+                self.enqueue_notice(name)
 
     def on_stored(self, key: str) -> None:
         """An object was written: another site's head, or an operator's override."""
         _, folder, name, record = [*key.split("/", 3), "", "", ""][:4]
         if key == override_key(name) and name not in self.config.targets:
-            self._wake_request_target(name)
+            self._wake_request_target(name, self._wake_for_override)
         if (folder, record) == ("sources", "head.json") and self._runs_elsewhere(name):
             markers = [each for each in waiting(self.store, self.clock()) if each.source == name]
             self._wake_requests_fed_from_elsewhere(markers)
             self.enqueue_merges(name)
         for each, target in self.config.targets.items():
             new_head = (folder, name, record) == ("sources", target.source, "head.json")
-            new_override = key == override_key(each)
-            if target.run_on == self.site and (
-                (new_head and self._runs_elsewhere(name)) or new_override
-            ):
+            if target.run_on == self.site and new_head and self._runs_elsewhere(name):
                 self.enqueue_publish(each, target.engine)
+            if target.run_on == self.site and key == override_key(each):
+                self._wake_for_override(each, target.engine)
 
-    def refresh(self, sources: Iterable[str] | None = None, delays: Iterable[float] = (0,)) -> None:
+    def refresh(
+        self,
+        sources: Iterable[str] | None = None,
+        delays: Iterable[float] = (0,),
+        *,
+        routine: bool = False,
+    ) -> None:
         """Asks for a discovery of configured sources, at each of `delays` seconds from now."""
         now, names = self.clock(), self._to_ask(self.config.sources if sources is None else sources)
         for due in [self.slot_after(now + delay) for delay in delays]:
             for name, provider in names.items():
-                self._enqueue_discovery(name, provider, due)
+                self._enqueue_discovery(name, provider, due, routine)
 
     def submit(self, work: Work, *, force: bool = False) -> str:
         """Accepts an HTTP request, and returns its key."""
@@ -94,10 +108,9 @@ class Pipeline(Runtime):
         logs.note(log, "accepted", requests=[work.key], targets=list(work.targets))
         return work.key
 
-    def resume_requests(self, older_than: float = -math.inf) -> None:
-        """Enqueues the requests that wait in the store, or only those overdue by `older_than`."""
-        now = self.clock()
-        self._resume([each for each in waiting(self.store, now) if now - each.due > older_than])
+    def resume_requests(self) -> None:
+        """Enqueues the requests that wait in the store."""
+        self._resume(waiting(self.store, self.clock()))
 
     def follow_requests(self) -> None:
         """Enqueues those that wait for a configured source, whose API may be another site's."""
@@ -120,9 +133,22 @@ class Pipeline(Runtime):
         with logs.about(step=message.step, **{subject: message.name}):
             try:
                 if message.step == "discover":
-                    discover_source(self, message.name, message.due, seconds, hops=message.hops)
+                    discover_source(
+                        self,
+                        message.name,
+                        message.due,
+                        seconds,
+                        hops=message.hops,
+                        routine=message.routine,
+                    )
+                elif message.kind == NOTIFY:
+                    from fabricmap.pipeline.notices import notify  # it loads an HTTP client
+
+                    notify(self, message.name)
+                elif message.asks:
+                    answer_waiting(self, message.name, seconds)
                 elif not message.due or self._look(message):
-                    publish_target(self, message.name, seconds, message.hops)
+                    self._publish(message, seconds)
             except Unfinished as error:
                 log.info("%s", error)
             except Transient as error:
@@ -139,6 +165,19 @@ class Pipeline(Runtime):
     def statuses(self) -> list[Status]:
         names = target_names(self.config, self.records)
         return [status_of(self.config, self.records, name, self.clock()) for name in names]
+
+    def _publish(self, message: Message, seconds: float | None) -> None:
+        try:
+            publish_target(self, message.name, seconds, message.hops, routine=message.routine)
+        except Corrupt:
+            target = self.config.targets.get(message.name)
+            if target and message.routine:  # its discovery did not look at the stored graph
+                self.refresh([target.source])
+            raise
+        finally:
+            if message.name in self.config.targets:
+                with suppress(FabricmapError):  # the schedule sends one too
+                    self.enqueue_notice(message.name)
 
     def _look(self, look: Message) -> bool:
         """Whether to publish now. With nothing awaited any more, this one read is all."""
@@ -174,18 +213,32 @@ class Pipeline(Runtime):
         """The discovery at the other site cannot reach this queue."""
         names = {each.target for each in markers if self._runs_elsewhere(each.source)}
         for name in sorted(names - self.config.targets.keys()):
-            self._wake_request_target(name)
+            self._wake_request_target(name, self.enqueue_publish)
 
-    def _wake_request_target(self, name: str) -> None:
+    def _wake_request_target(self, name: str, wake: Callable[[str, str], None]) -> None:
         try:
             spec = self.records.read(target_key(name, "spec"), RequestedTarget)
         except Permanent as error:  # a site may not read what is another's
             log.log(logging.DEBUG if self.site else logging.ERROR, "%s", error)
             return
         if spec and not spec.folder and spec.target.run_on == self.site:
-            self.enqueue_publish(name, spec.target.engine)
+            wake(name, spec.target.engine)
 
-    def _enqueue_discovery(self, source: str, provider: str, due: float) -> None:
+    def _wake_for_override(self, name: str, engine: str) -> None:
+        """A question alone publishes nothing. One for an outcome publishes as it is answered."""
+        with suppress(Permanent):  # the publisher records that
+            override = self.records.override(name)
+            if questions := recent_questions(override, self.clock()).values():
+                send_to_publisher(self, name, engine)
+                last = list(questions)[-1]
+                is_covered = last.kind == "outcome" and last.number == override.given
+                if is_covered or override.given == self.records.state(name).obeyed:
+                    return
+        self.enqueue_publish(name, engine)
+
+    def _enqueue_discovery(
+        self, source: str, provider: str, due: float, routine: bool = False
+    ) -> None:
         with self._enqueuing:
             now = self.clock()
             if now < self._last_enqueued:  # the clock was set back, so those will run too early
@@ -197,9 +250,12 @@ class Pipeline(Runtime):
                 return
         allowance = min(_SKEW_ALLOWANCE, self.config.request_aggregation_delay / 4)
         delay = min(max(0, due - now + allowance), LONGEST_DELAY)
-        self.queue.send(Message(step="discover", name=source, kind=provider, due=due), delay)
-        with self._enqueuing:
-            self._enqueued.add((source, due))
+        self.queue.send(
+            Message(step="discover", name=source, kind=provider, due=due, routine=routine), delay
+        )
+        if not routine:  # which cannot stand in for a request's
+            with self._enqueuing:
+                self._enqueued.add((source, due))
 
 
 def load_pipeline(config_url: str, queue: Queue) -> Pipeline:

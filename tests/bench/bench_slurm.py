@@ -1,9 +1,5 @@
-"""Rendering and planning alone, on a graph that is already in memory.
+"""Rendering and planning alone, on a graph that is already in memory."""
 
-The bound on growth is on function calls: time also grows as the graph leaves the CPU's cache.
-"""
-
-import cProfile
 import gc
 import time
 
@@ -26,16 +22,13 @@ def _graph(count):
 
 
 def _cost(work):
-    """CPU seconds, and function calls."""
     times = []
-    for _ in range(3):
+    for _ in range(5):
         gc.collect()
         began = time.process_time()
         work()
         times.append(time.process_time() - began)
-    with cProfile.Profile() as profile:
-        work()
-    return min(times), sum(entry.callcount for entry in profile.getstats())
+    return min(times)
 
 
 def _costs(plugin, count):
@@ -67,11 +60,10 @@ def _costs(plugin, count):
 
 
 def figures(folder):
+    gc.set_threshold(100_000)  # as the functions and `serve` do; the command collects less still
     for plugin in "topology/tree", "topology/block":
         costs = zip(_costs(plugin, 10_000), _costs(plugin, 100_000), strict=True)
         for step, (small, large) in zip(("rendering", "an empty plan"), costs, strict=True):
             what = f"{plugin}, {step}"
-            cpu, calls = (more / less for less, more in zip(small, large, strict=True))
-            yield Figure(f"{what}, 100,000 nodes", large[0] / yardstick(), "yardsticks")
-            yield Figure(f"{what}, ten times the nodes, CPU", cpu, "times")
-            yield Figure(f"{what}, ten times the nodes, function calls", calls, "times", 12)
+            yield Figure(f"{what}, 100,000 nodes", large / yardstick(), "yardsticks")
+            yield Figure(f"{what}, ten times the nodes, CPU", large / small, "times", 12)

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from fabricmap.backends.context import Context
 from fabricmap.engines.slurm import SlurmEngine, SlurmState
-from fabricmap.engines.slurm.controller import read_job, read_report
+from fabricmap.engines.slurm.accounting import read_jobs
+from fabricmap.engines.slurm.controller import read_report
 from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.reading import read_file
 from fabricmap.errors import FabricmapError
@@ -81,7 +82,7 @@ def topology_file(text):
 
 
 def job(text):
-    read_job("1", text)
+    list(read_jobs(Text("jobs", text), 0, ""))
 
 
 def duration(text):
@@ -111,7 +112,9 @@ SEEDS = {
     host_list: ["r[1-2]n[08-11,3]-ib,login a1", "n[9-10],n09,n,18446744073709551616"],
     scontrol: [REPORT.format(plugin=plugin) for plugin in ("tree", "block")],
     topology_file: [TREE, BLOCKS, YAML],
-    job: ["n[1-2]|1700000000|1700000005|1700000100|COMPLETED\n"],
+    job: [
+        "JobID|JobName|State|Start|End|NodeList\n6_1|a|b|COMPLETED|1700000005|2026-01-01T10:00:00|n[1-2]\n"
+    ],
     duration: ["1h30m15.5s", "250ms"],
     model: [
         _sample("shared/fabricmap/providers/model/examples/small-tree.yaml"),

@@ -34,6 +34,7 @@ def check(fabricmap, write):
 
 
 def states(steps):
+    steps.now += 3  # scrapes that are closer share a reading
     (entry,) = steps.client.get("/v1/status").json["targets"]
     metrics = steps.client.get("/metrics").text
     raised = [state for state in ALARMING if f'target_{state}{{target="out"}} 1' in metrics]

@@ -14,6 +14,7 @@ class Device:
     guid: int
     description: str
     links: dict = field(default_factory=dict)  # port -> (peer, its port)
+    rates: dict = field(default_factory=dict)  # port -> width and speed, if not 4xHDR
 
     @property
     def id(self):
@@ -34,7 +35,7 @@ class Device:
             own = "" if self.is_switch else f"({self.guid + 1:x}) "
             other = "" if peer.is_switch else f"({peer.guid + 1:x}) "
             lid = "" if self.is_switch else "lid 1024 lmc 0 "
-            comment = f'# {lid}"{peer.description}" lid 1024 4xHDR'
+            comment = f'# {lid}"{peer.description}" lid 1024 {self.rates.get(port, "4xHDR")}'
             lines.append(f'[{port}]{own}\t"{peer.id}"[{far}]{other}\t\t{comment}')
         return "\n".join(lines) + "\n\n"
 
@@ -73,6 +74,16 @@ class Fabric:
     def cut(self, device, port=1):
         peer, far = device.links.pop(port)
         del peer.links[far]
+
+    def slow(self, device, port=1, rate="1xSDR"):
+        peer, far = device.links[port]
+        device.rates[port] = peer.rates[far] = rate
+
+    def remove(self, name):
+        switch = self.named[name]
+        for port in list(switch.links):
+            self.cut(switch, port)
+        self.devices.remove(switch)
 
     def isolate(self, name):
         """Cuts a switch's cables to other switches."""

@@ -104,10 +104,7 @@ class Site:
             if not host.on or host.name in without or (host.name, rail) in self.cut:
                 fabric.cut(fabric.named[f"{host.name} mlx5_{rail}"])
         for name in self.dead_switches:
-            switch = fabric.named[name]
-            for port in list(switch.links):
-                fabric.cut(switch, port)
-            fabric.devices.remove(switch)
+            fabric.remove(name)
         return fabric
 
     def capture(self, without=()):

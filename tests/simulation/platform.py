@@ -33,6 +33,9 @@ class SimulatedStore:
             lambda: sorted(k for k in self.objects if k.startswith(prefix)), "list"
         )
 
+    def folders(self, prefix):
+        return sorted({key.removeprefix(prefix).partition("/")[0] for key in self.list(prefix)})
+
     def delete(self, key):
         self.world.call(lambda: self.objects.pop(key, None), "write")
         self._check_head(key)
@@ -77,6 +80,7 @@ class SiteView:
 
     def __init__(self, store, own, readable):
         self._store, self._own, self.list = store, own, store.list
+        self.folders = store.folders
         self._readable = (*own, *readable, "v1/requests/")
 
     def get(self, key):

@@ -9,7 +9,8 @@ engine:
     podSelector:
       matchLabels: {app.kubernetes.io/name: slurmd}
     plugin: topology/block
-    topologyConfigmapName: slurm-config
+    topologyConfigmapName: slurm-config-extra
     topologyConfigPath: topology.conf
+    checkLoaded: true
 config:
   credentialsSecret: netq

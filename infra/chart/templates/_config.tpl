@@ -41,6 +41,13 @@
 {{- end }}
 {{- $_ := set $config "watch" $watch }}
 
+{{- $volume := $values.persistence }}
+{{- $size := toString $volume.size }}
+{{- if and $volume.enabled (not (or $volume.existingClaim (include "fabricmap.usesBucket" .))) (regexMatch "^[0-9]+[MGT]i?$" $size) }}
+  {{- /* Half, to leave room for heads, requests and the writes that are under way. */}}
+  {{- $megabytes := mul (regexFind "[0-9]+" $size | atoi) (get (dict "M" 1 "G" 1000 "T" 1000000) (regexFind "[MGT]" $size)) }}
+  {{- $_ := set $config "retention" (merge ($config.retention | default dict) (dict "megabytes" (div $megabytes 2 | max 1))) }}
+{{- end }}
 {{- $_ := set $config "store" ($config.store | default "/var/lib/fabricmap/store") }}
 {{- $_ := set $config "http" (dict "port" (include "fabricmap.port" . | int)) }}
 {{- if not $values.auth.enabled }}{{ $_ := set $config "auth" "none" }}{{ end }}
@@ -50,6 +57,15 @@
 {{/* A pod has no pdsh route to the hosts, so cliques come from the agent's annotation. */}}
 {{- define "fabricmap.providerParams" -}}
 {{- $params := deepCopy (.Values.provider.params | default dict) }}
+{{- if $params.serviceAccountKeysSecret }}
+  {{- fail "provider.params.serviceAccountKeysSecret is Topograph's: mount that Secret with volumes and volumeMounts, and name its file in env.GOOGLE_APPLICATION_CREDENTIALS" }}
+{{- end }}
+{{- if $params.workloadIdentityFederation }}
+  {{- fail "provider.params.workloadIdentityFederation is Topograph's: mount its credentials file and a projected token with volumes and volumeMounts, and name the file in env.GOOGLE_APPLICATION_CREDENTIALS" }}
+{{- end }}
+{{- if and $params.nodeSelector (has .Values.provider.name (list "aws" "gcp" "oci" "nebius" "netq")) }}
+  {{- fail (printf "the %s provider reads no Kubernetes node: move provider.params.nodeSelector to engine.params.nodeSelector" .Values.provider.name) }}
+{{- end }}
 {{- $section := $params.accelerator | default dict }}
 {{- $inherits := include "fabricmap.readsNodes" .Values.provider.name }}
 {{- $told := or $inherits $section.ssh $section.input $section.cluster }}
@@ -64,7 +80,7 @@
 {{- end }}
 
 {{- define "fabricmap.readsNodes" -}}
-{{ if has . (list "kubernetes" "crusoe" "coreweave" "dra" "infiniband-k8s") }}yes{{ end }}
+{{ if has . (list "kubernetes" "crusoe" "coreweave" "dra" "infiniband-k8s" "lldp-k8s") }}yes{{ end }}
 {{- end }}
 
 {{/*
@@ -89,7 +105,7 @@ when it reads the agent's annotation, and `domains` when it reads this cluster f
   {{- $named := kindIs "map" $section.cluster }}
   {{- $inherits := and $readsNodes (not $named) (not $section.ssh) }}
   {{- $cluster := ternary .params.cluster $section.cluster (not (empty $inherits)) }}
-  {{- $sameFile := and $readsNodes (ne .provider "infiniband-k8s") .params.input $section.kubernetesLabel }}
+  {{- $sameFile := and $readsNodes (not (hasSuffix "-k8s" .provider)) .params.input $section.kubernetesLabel }}
   {{- $reads := or (eq $source "kubernetes-label") (and (eq $source "nvidia-smi") (or $named $inherits)) }}
   {{- if and $reads (not (or $cluster $section.input $sameFile)) }}
     {{- $_ := set . "domains" true }}
@@ -125,6 +141,9 @@ when it reads the agent's annotation, and `domains` when it reads this cluster f
 {{- range (include "fabricmap.here" . | fromJson).sources }}
   {{- $scans := and (eq .provider "infiniband-k8s") (not (or .params.input .params.cluster .params.podSelector)) }}
   {{- if $scans }}{{ $_ := set $agent "infiniband" true }}{{ end }}
+  {{- if and (eq .provider "lldp-k8s") (not (or .params.input .params.cluster)) }}
+    {{- $_ := set $agent "lldp" true }}
+  {{- end }}
   {{- if .cliques }}
     {{- $plugin := .params.accelerator.nvidiaSmi | default dict }}
     {{- $_ := set $agent "namespace" ($plugin.gpuOperatorNamespace | default "gpu-operator") }}
@@ -160,4 +179,15 @@ when it reads the agent's annotation, and `domains` when it reads this cluster f
 {{- else }}
   {{- "{}" }}
 {{- end }}
+{{- end }}
+
+{{/* The runner's, with one for each startup taint: it must start on the nodes that it releases. */}}
+{{- define "fabricmap.tolerations" -}}
+{{- $tolerations := .Values.tolerations | default list }}
+{{- range (include "fabricmap.here" . | fromJson).targets }}
+  {{- with .params.startupTaint }}
+    {{- $tolerations = append $tolerations (dict "key" .key "operator" "Exists") }}
+  {{- end }}
+{{- end }}
+{{- dict "tolerations" (uniq $tolerations) | toJson }}
 {{- end }}

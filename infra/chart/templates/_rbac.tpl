@@ -34,6 +34,12 @@ provider and engine, and a test compares the two. What names another cluster nee
     {{- with .params.statusConfigMap }}
       {{ splitList "/" . | first }}||configmaps|get create patch delete
     {{- end }}
+    {{- if .params.readPods }}
+      ||pods|list
+    {{- end }}
+    {{- if .params.startupTaint }}
+      default||events|create
+    {{- end }}
     {{- if eq .engine "nfd" }}
       {{- $namespace := .params.namespace | default $.Values.nfdNamespace }}
       {{ $namespace }}|nfd.k8s-sigs.io|nodefeatures|list create patch delete
@@ -65,6 +71,8 @@ k8s:
 kueue:
   - "|kueue.x-k8s.io|topologies|get create patch delete"
   - "|kueue.x-k8s.io|resourceflavors|list"
+  - "|kueue.x-k8s.io|clusterqueues|list"
+  - "|kueue.x-k8s.io|localqueues|list"
 kai:
   - "|kai.scheduler|topologies|get create patch delete"
   - "|scheduling.run.ai|podgroups|list"
@@ -72,6 +80,8 @@ kai:
 grove:
   - "|grove.io|clustertopologybindings|get create patch delete"
   - "|grove.io|podcliquesets|list"
+volcano:
+  - "|topology.volcano.sh|hypernodes|list create patch delete"
 nfd: []
 slinky: []
 {{- end }}

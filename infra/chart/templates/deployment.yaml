@@ -39,7 +39,8 @@ spec:
       enableServiceLinks: false  # a Service called fabricmap would set FABRICMAP_* variables
       securityContext:
         {{- toYaml $values.podSecurityContext | nindent 8 }}
-      {{- include "fabricmap.given" (list $values "imagePullSecrets" "initContainers" "nodeSelector" "tolerations" "affinity" "priorityClassName") | nindent 6 }}
+      {{- include "fabricmap.given" (list $values "imagePullSecrets" "initContainers" "nodeSelector" "affinity" "priorityClassName") | nindent 6 }}
+      {{- include "fabricmap.given" (list (include "fabricmap.tolerations" . | fromJson) "tolerations") | nindent 6 }}
       containers:
         - name: fabricmap
           {{- include "fabricmap.image" . | nindent 10 }}

@@ -1,19 +1,25 @@
 """Prometheus metrics: Topograph's names, and ours for each target's freshness."""
 
 import logging
+import threading
 from collections import Counter as Tally
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import prometheus_client as prometheus
 from flask import Response
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from fabricmap import __version__
-from fabricmap.errors import FabricmapError
+from fabricmap.errors import FabricmapError, Permanent
+from fabricmap.graph.cable_faults import KINDS, PLAN_KINDS
 from fabricmap.pipeline.status import ALARMING, Status
 from fabricmap.service import Pipeline
 
 log = logging.getLogger(__name__)
+
+_SHARED_SECONDS = 3
+Reading = tuple[list[Status], dict[str, Tally[str]]]  # with each source's faults by kind
 
 _TARGET_GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "age_seconds": ("Time since the source showed the published graph.", lambda s: s.age),
@@ -30,6 +36,8 @@ _TARGET_GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
 class Metrics:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
+        self._reading_lock, self._read_at = threading.Lock(), 0.0
+        self._last: Reading | None = None
         self._registry = registry = prometheus.CollectorRegistry()
         version = prometheus.Gauge("topograph_version", "Release.", ["version"], registry=registry)
         version.labels(__version__).set(1)
@@ -66,10 +74,29 @@ class Metrics:
         text = prometheus.generate_latest(self._registry)
         return Response(text, content_type=prometheus.CONTENT_TYPE_PLAIN_0_0_4)
 
+    def _reading(self) -> Reading:
+        """Scrapes within a few seconds share one: the route is open to anybody."""
+        pipeline = self._pipeline
+        with self._reading_lock:
+            if self._last is None or not 0 <= pipeline.clock() - self._read_at < _SHARED_SECONDS:
+                self._last, self._read_at = (pipeline.statuses(), self._faults()), pipeline.clock()
+            return self._last
+
+    def _faults(self) -> dict[str, Tally[str]]:
+        faults, site = {}, self._pipeline.site
+        for name, source in self._pipeline.config.sources.items():
+            with suppress(Permanent):  # the targets' status tells it
+                if (
+                    site in (None, source.run_on)
+                    and (head := self._pipeline.records.head(name)).cables
+                ):
+                    faults[name] = Tally(each.kind for each in head.faults)
+        return faults
+
     def collect(self) -> Iterator[Metric]:
-        """Read from the store at each scrape, so every replica tells the same."""
+        """Read from the store so every replica tells the same."""
         try:
-            statuses = self._pipeline.statuses()
+            statuses, faults = self._reading()
         except FabricmapError as error:
             log.warning("the metrics lack the targets: %s", error)
             return
@@ -85,6 +112,12 @@ class Metrics:
             for status in statuses:
                 gauge.add_metric([status.target], status.alarms[state])
             yield gauge
+        meaning = "Cable faults; `fabricmap cables` lists them."
+        gauge = GaugeMetricFamily("fabricmap_cable_faults", meaning, labels=["source", "kind"])
+        for source, kinds in faults.items():
+            for kind in (each for each in KINDS if each not in PLAN_KINDS):
+                gauge.add_metric([source, kind], kinds[kind])
+        yield gauge
         unplaced: Tally[str] = Tally()
         for status in statuses:
             unplaced[status.provider] += len(status.unplaced)

@@ -87,6 +87,81 @@ paths:
         "401": {$ref: "#/components/responses/NoToken"}
         "404": {$ref: "#/components/responses/Unknown"}
         default: {$ref: "#/components/responses/Other"}
+  /v1/cables:
+    get:
+      summary: The faults of the stored cables, as `fabricmap cables --json` gives them.
+      parameters:
+        - {name: source, in: query, description: By default every one that has cables., schema: {type: string}}
+        - {name: at, in: query, description: A time. By default now., schema: {type: string}}
+      responses: &document
+        "200": {description: A JSON object., content: &json {application/json: {schema: {type: object}}}}
+        "400": {$ref: "#/components/responses/Bad"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "404": {$ref: "#/components/responses/Unknown"}
+        default: {$ref: "#/components/responses/Other"}
+  /v1/overrides:
+    post:
+      summary: "Roll back, unpublish or pause. It needs `allow: {overrides: true}`."
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [verb]
+              properties:
+                verb: {type: string, enum: [rollback, unpublish, pause]}
+                targets: {type: array, items: {type: string}, description: By default all.}
+                release: {type: boolean}
+                force: {type: boolean}
+                graph: {type: string, description: For rollback. By default the one before.}
+                for: {type: string, description: "How long a pause lasts, such as 4h."}
+      responses: &asked
+        "202": {description: "Accepted, with the ids to give to /v1/answers.", content: *json}
+        "400": {$ref: "#/components/responses/Bad"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {description: It is not allowed., content: *text}
+        "404": {$ref: "#/components/responses/Unknown"}
+        default: {$ref: "#/components/responses/Other"}
+  /v1/questions:
+    post:
+      summary: Have a target's publisher ask its scheduler, for doctor, fit, report or explain.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [target, kind]
+              properties:
+                target: {type: string}
+                kind: {type: string, enum: [doctor, fit, report, workload]}
+                subject: {type: string, description: "A node, a partition or selector, or a job or pods."}
+                number: {type: number, description: "For fit, how many nodes. For report, since which Unix time."}
+      responses: *asked
+  /v1/answers:
+    get:
+      summary: The answer to a question or an override, as `document` or `failure`.
+      parameters:
+        - {name: target, in: query, required: true, schema: {type: string}}
+        - {name: id, in: query, required: true, schema: {type: string}}
+      responses:
+        <<: *document
+        "202": {description: Still pending., content: *text}
+  /v1/outline:
+    get:
+      summary: The sources and targets, without their parameters. For `--remote`.
+      responses: *document
+  /v1/records:
+    get:
+      summary: One record of the store's history in base64, or a listing. For `--remote`.
+      parameters:
+        - {name: key, in: query, schema: {type: string}}
+        - {name: prefix, in: query, schema: {type: string}}
+        - {name: folders, in: query, schema: {type: boolean}}
+      responses: *document
   /v1/openapi.yaml:
     get:
       summary: This document.

@@ -25,6 +25,10 @@ VERBS = {
     "unpublish": "remove what fabricmap published, and suspend the targets",
     "pause": "leave the targets as they are for a while; discovery goes on",
     "explain": "show how far apart a job's nodes are",
+    "cables": "list the cables that are slow, gone or misplaced",
+    "doctor": "check each link from the source to a placed job",
+    "fit": "find the free nodes that are closest together",
+    "report": "count how well past jobs were placed",
     "show": "draw the fabric as a tree or a page",
     "check": "validate a configuration",
     "agent": "keep this Kubernetes node's own annotations current",
@@ -41,6 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         words = [verb, *(word for word in words if word not in verbs)]
     if words and words[0] not in ("serve", "agent"):
         _collect_seldom()
+    else:  # it runs for long, so as in the functions
+        gc.set_threshold(100_000)
     if sys.stdout is None:  # it was closed, so that writing fails as on any other bad file
         sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     try:

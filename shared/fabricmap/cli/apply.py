@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fabricmap.cli import options, remote, terminal
 from fabricmap.cli.outcomes import Outcomes
-from fabricmap.errors import Permanent
+from fabricmap.errors import FabricmapError, Permanent
 from fabricmap.foreground import discover_now, force_elsewhere, runtime_for
 from fabricmap.pipeline import overrides
 from fabricmap.pipeline.records import target_key
@@ -65,7 +65,20 @@ def run(args: Namespace) -> int:
                         report.note(
                             name, "published by its own site or function, not by this command"
                         )
+    if config.notify:
+        _notify(runtime, [name for name in work.targets if name in config.targets])
     return report.close()
+
+
+def _notify(runtime: Runtime, targets: list[str]) -> None:
+    """After every publication, so that a webhook that is down delays none."""
+    from fabricmap.pipeline.notices import notify
+
+    try:
+        for name in targets:
+            notify(runtime, name)
+    except FabricmapError as error:
+        terminal.tell(f"warning: {error}; the next run tries again")
 
 
 def _force_scan_elsewhere(runtime: Runtime, name: str, targets: list[str]) -> None:

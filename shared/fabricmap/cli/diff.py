@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "before", nargs="?", help=f"{stored.GRAPH_HELP} (default: the last but one)"
     )
     parser.add_argument("after", nargs="?", help="the graph to compare it with (default: the last)")
-    options.add_config(parser)
+    stored.add_arguments(parser)
     stored.add_source_choice(parser)
     options.add_json(parser)
 

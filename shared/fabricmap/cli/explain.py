@@ -10,12 +10,12 @@ from fabricmap.engines.base import Workload
 from fabricmap.errors import BadInput
 from fabricmap.graph import codec
 from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph.model import CableFault
 from fabricmap.inputs.durations import format_duration
 from fabricmap.pipeline.status import timestamp
-from fabricmap.reports.archive import Archive
-from fabricmap.reports.locality import neighbours_adjacent, spans
-
-_MOST_UNITS = 6
+from fabricmap.reports.archive import Archive, Map
+from fabricmap.reports.cables import describe_fault, faulty_periods, nodes_by_host
+from fabricmap.reports.locality import among, neighbours_adjacent, spans, verdicts
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -43,24 +43,36 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _evidence(
-    args: Namespace, archive: Archive, workload: Workload, found: subject.Map
-) -> dict[str, Any]:
+def _evidence(args: Namespace, archive: Archive, workload: Workload, found: Map) -> dict[str, Any]:
     nodes = neighbours_adjacent(set(workload.nodes), found.places)
     places = {node: found.places[node] for node in nodes if node in found.places}
     submitted, started, ended = workload.submitted, workload.started, workload.ended
+    unplaced = [n for n in nodes if n not in places or not (places[n].path or places[n].domain)]
+    why = subject.why_unplaced(archive, found.target) if found.target else {}
+    doubts = {node: why.get(node, "the map has no place for it") for node in unplaced}
+    cluster, legend = among(found.places, workload.eligible), found.graph.legend
+    found_spans = spans(nodes, {**cluster, **places})
+    doubts |= dict(workload.overridden)
     return {
-        "job": args.job,
+        "job": workload.name or args.job,
         "pods": args.pods,
+        "pool": workload.pool if workload.eligible is not None else None,
         "nodes": nodes,
-        "unplaced": [
-            n for n in nodes if n not in places or not (places[n].path or places[n].domain)
-        ],
-        "spans": [span._asdict() for span in spans(nodes, found.places)],
+        "unplaced": unplaced,
+        "unknown": doubts,
+        "spans": [span._asdict() for span in found_spans],
+        "verdicts": verdicts(found_spans, found.graph.readable, is_certain=not doubts),
         "places": {
-            node: {"instance": each.id, "path": each.path, "domain": each.domain}
+            node: {
+                "instance": each.id,
+                "path": each.path,
+                "domain": each.domain,
+                "source": legend.sources.get(each.id),
+                "override": legend.overrides.get(each.id),
+            }
             for node, each in places.items()
         },
+        "cable_faults": list(map(describe_fault, _faults(archive, workload, found))),
         "graph": _graph(archive, found),
         "submitted": timestamp(submitted),
         "started": timestamp(started),
@@ -72,7 +84,20 @@ def _evidence(
     }
 
 
-def _graph(archive: Archive, found: subject.Map) -> dict[str, Any]:
+def _faults(archive: Archive, workload: Workload, found: Map) -> list[CableFault]:
+    """Those on its nodes while it ran."""
+    faults = list(found.graph.faults)
+    if found.publication and found.moment:
+        end = min(workload.ended or archive.now, archive.now) if workload.started else found.moment
+        periods = faulty_periods(
+            archive, found.publication.source, found.moment, max(end, found.moment)
+        )
+        faults = list({each[:2]: each for period in periods for each in period.faults}.values())
+    names, nodes = nodes_by_host(found.places), set(workload.nodes)
+    return [each for each in faults if any(names.get(host, host) in nodes for host in each.nodes)]
+
+
+def _graph(archive: Archive, found: Map) -> dict[str, Any]:
     publication, moment = found.publication, found.moment
     if not (publication and publication.version and moment):
         return {"digest": codec.digest(found.graph), "age": 0}
@@ -99,15 +124,20 @@ def _say(evidence: dict[str, Any]) -> None:
         f"job {evidence['job']} on " if evidence["job"] else "pods on " if evidence["pods"] else ""
     )
     say(f"{what}{count(len(nodes), 'node')}: {abbreviate(nodes)}", "bold")
-    for span in evidence["spans"]:
-        units = [f"{unit} ({size})" for unit, size in span["units"].items()]
-        listed = ", ".join(units[:_MOST_UNITS]) + (", ..." if units[_MOST_UNITS:] else "")
-        tight = span["spanned"] == span["fewest"]
-        verdict = "the fewest possible" if tight else f"{span['fewest']} would do"
-        line = f"  {span['level']:<20} {span['spanned']}, {verdict}: {listed}"
-        say(line, "green" if tight else "yellow")
-    if evidence["unplaced"]:
-        say(f"  {'without a place':<20} {abbreviate(evidence['unplaced'])}", "yellow")
+    for level, words, is_tight in evidence["verdicts"]:
+        say(f"  {level:<20} {words}", "green" if is_tight else "yellow")
+    if evidence["pool"]:
+        say(f"  {'fewest among':<20} the nodes of {evidence['pool']}")
+    elif evidence["job"]:
+        say(f"  {'fewest among':<20} all nodes, since the job's partition is not known")
+    for why, names in _alike(evidence["unknown"]):
+        label = "without a place" if set(names) <= set(evidence["unplaced"]) else "place unknown"
+        say(f"  {label:<20} {abbreviate(names)}: {why}", "yellow")
+    for label, key in (("placed by source", "source"), ("placed by hand", "override")):
+        for by, names in _alike({node: each[key] for node, each in evidence["places"].items()}):
+            say(f"  {label:<20} {by}: {abbreviate(names)}")
+    for fault in evidence["cable_faults"]:
+        say(f"  {fault['kind']:<20} {fault['message']}", "red")
     for label, key in (("queue wait", "queue_wait"), ("run time", "run_time")):
         if evidence[key] is not None:
             say(f"  {label:<20} {format_duration(evidence[key])}")
@@ -118,3 +148,10 @@ def _say(evidence: dict[str, Any]) -> None:
         )
     else:
         say(f"By graph {graph['digest'][:12]}, just discovered.")
+
+
+def _alike(facts: dict[str, str | None]) -> list[tuple[str, list[str]]]:
+    """The nodes of each fact."""
+    return [
+        (f, [n for n in facts if facts[n] == f]) for f in sorted(set(filter(None, facts.values())))
+    ]

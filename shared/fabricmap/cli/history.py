@@ -13,7 +13,7 @@ from fabricmap.pipeline.status import timestamp
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
+    stored.add_arguments(parser)
     stored.add_source_choice(parser)
     options.add_json(parser)
     parser.add_argument(

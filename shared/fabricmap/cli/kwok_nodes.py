@@ -3,7 +3,6 @@
 import json
 import re
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from fabricmap.backends.context import Context
 from fabricmap.backends.kubernetes.api import Object
@@ -63,11 +62,8 @@ def run(args: Namespace) -> int:
     manifest = "apiVersion: v1\nkind: List\nitems:\n" + "".join(items)
     if args.output == "-":
         terminal.say_verbatim(manifest)
-        return 0
-    try:
-        Path(args.output).write_text(manifest)
-    except OSError as error:
-        raise BadInput(f"{args.output}: {error.strerror}") from None
+    else:
+        terminal.save(args.output, manifest)
     return 0
 
 

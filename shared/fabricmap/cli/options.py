@@ -1,7 +1,7 @@
 """The flags that verbs share. Flags override the request, which overrides the configuration."""
 
 import os
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, _ActionsContainer
 from typing import Any
 
 from fabricmap.config import Config, Source, Target, load_config
@@ -62,7 +62,7 @@ def add_targets(parser: ArgumentParser) -> None:
     )
 
 
-def add_json(parser: ArgumentParser) -> None:
+def add_json(parser: _ActionsContainer) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 

@@ -16,10 +16,9 @@ from fabricmap.foreground import publish_now
 from fabricmap.graph.diff import differing_parts
 from fabricmap.graph.hostlist import abbreviate, natural_key
 from fabricmap.pipeline.reconcile import Assessment
-from fabricmap.pipeline.records import Override
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import pause_ends
-from fabricmap.pipeline.takeover import starting_point
+from fabricmap.reports.outcome import Summary, standing_override, summarize
 
 _MARKS = {"add": ("+", "green"), "change": ("~", "yellow"), "remove": ("-", "red")}
 _LOSSES_FIRST = ("remove", "change", "add")
@@ -72,19 +71,15 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else plural}"
 
 
-def _override(runtime: Runtime, name: str) -> Override:
-    target = runtime.config.targets[name]
-    return starting_point(runtime, name, target, runtime.records.state(name)).override
+def tell_pin(name: str, seq: int | None) -> None:
+    if seq is not None:
+        terminal.tell(f"{name} is pinned to graph {seq} until `fabricmap rollback --release`")
 
 
-def tell_pin(runtime: Runtime, name: str) -> None:
-    if pin := _override(runtime, name).pin:
-        until = "until `fabricmap rollback --release`"
-        terminal.tell(f"{name} is pinned to graph {pin.version.seq} {until}")
-
-
-def tell_pause(runtime: Runtime, name: str) -> None:
-    if (override := _override(runtime, name)).paused_until > runtime.clock():
+def tell_override(runtime: Runtime, name: str) -> None:
+    override = standing_override(runtime, name)
+    tell_pin(name, override.pin.version.seq if override.pin else None)
+    if override.paused_until > runtime.clock():
         terminal.tell(f"{name} is paused, so this plan waits until {pause_ends(override)}")
 
 
@@ -118,39 +113,28 @@ class Outcomes:
         self, name: str, destination: str, assessment: Assessment, diff: bool = False
     ) -> None:
         changes = assessment.plan.changes
-        words = tally(changes, ("to add", "to change", "to remove"))
-        summary = f"Plan: {words}." if changes else "No changes."
         files = assessment.plan.files if diff and changes else {}
-        self._show(name, destination, assessment, changes, summary, files)
-        if changes and assessment.plan.effect and not self._as_json:
-            say(assessment.plan.effect)
+        self._show(name, Summary.of(assessment, destination, changes), files)
 
     def publish(self, runtime: Runtime, name: str) -> None:
-        target = runtime.config.targets[name]
         with terminal.progress(f"publishing {name}"):
             outcome = publish_now(runtime, name)
-        tell_pin(runtime, name)
-        if outcome is None:
-            override, why = _override(runtime, name), "its source has no graph yet"
-            if override.suspended:
-                why = "suspended until `fabricmap unpublish --release`"
-            elif override.paused_until > runtime.clock():
-                why = f"paused until {pause_ends(override)}"
-            self.note(name, why)
-            return
-        assessment, applied = outcome.assessment, outcome.applied
-        if not target.destination:
-            terminal.tell_findings(assessment.findings)
-            self._targets[name] = {"text": assessment.output.text}
+        self.published(
+            name, summarize(runtime, name, runtime.config.targets[name].destination, outcome)
+        )
+
+    def published(self, name: str, summary: Summary) -> None:
+        tell_pin(name, summary.pinned)
+        if summary.note:
+            self.note(name, summary.note)
+        elif summary.text is not None:
+            terminal.tell_messages(summary.findings)
+            self._targets[name] = {"text": summary.text}
             if not self._as_json:
-                terminal.say_verbatim(assessment.output.text)
-        elif assessment.plan.changes:
-            self.planned(name, f"{target.destination}; not applied", assessment)
+                terminal.say_verbatim(summary.text)
         else:
-            words = tally(applied, ("added", "changed", "removed"))
-            summary = f"Applied and read back: {words}." if applied else "No changes."
-            self._show(name, target.destination, assessment, applied, summary, {})
-        if assessment.hold:
+            self._show(name, summary, {})
+        if summary.hold:
             self.status = max(self.status, 1)
 
     def close(self) -> int:
@@ -158,37 +142,34 @@ class Outcomes:
             terminal.say_json({"targets": self._targets})
         return self.status
 
-    def _show(
-        self,
-        name: str,
-        where: str,
-        assessment: Assessment,
-        changes: Sequence[Change],
-        summary: str,
-        files: Mapping[str, tuple[str, str]],
-    ) -> None:
-        output = assessment.output
-        terminal.tell_findings(assessment.findings)
-        if assessment.hold:
-            terminal.tell(f"held: {name}: {assessment.hold}")
-        if assessment.plan.unused:
-            terminal.tell(f"unused: {name}: {assessment.plan.unused}")
+    def _show(self, name: str, summary: Summary, files: Mapping[str, tuple[str, str]]) -> None:
+        changes = summary.changes
+        terminal.tell_messages(summary.findings)
+        if summary.hold:
+            terminal.tell(f"held: {name}: {summary.hold}")
+        if summary.unused:
+            terminal.tell(f"unused: {name}: {summary.unused}")
         if self._as_json:
+            keys = ("placed", "unplaced", "hold", "unused", "findings")
             self._targets[name] = {
                 "changes": [change._asdict() for change in changes],
-                "placed": len(output.placed),
-                "unplaced": assessment.unplaced,
-                "hold": assessment.hold,
-                "unused": assessment.plan.unused,
-                "findings": [finding.message for finding in assessment.findings],
+                **{key: getattr(summary, key) for key in keys},
             }
             if files:
                 self._targets[name]["files"] = {
                     n: {"before": b, "after": a} for n, (b, a) in files.items()
                 }
             return
-        terminal.say(f"{name} ({where})", "bold")
-        say_changes(changes, assessment.names)
+        say(f"{name} ({summary.destination})", "bold")
+        say_changes(changes, summary.names)
         say_diffs(files)
-        unplaced = f", {len(assessment.unplaced):,} without" if assessment.unplaced else ""
-        terminal.say(f"{summary} {count(len(output.placed), 'node')} with a place{unplaced}.")
+        if not changes:
+            result = "No changes."
+        elif summary.is_applied:
+            result = f"Applied and read back: {tally(changes, ('added', 'changed', 'removed'))}."
+        else:
+            result = f"Plan: {tally(changes, ('to add', 'to change', 'to remove'))}."
+        unplaced = f", {len(summary.unplaced):,} without" if summary.unplaced else ""
+        say(f"{result} {count(summary.placed, 'node')} with a place{unplaced}.")
+        if changes and summary.effect and not summary.is_applied:
+            say(summary.effect)

@@ -1,24 +1,20 @@
-"""What `rollback` and `unpublish` share: an override in the store, then its publisher's turn."""
+"""What `rollback`, `unpublish` and `pause` share: an order, then its publisher's turn."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
-from fabricmap.cli import options, stored, terminal
+from fabricmap.cli import options, remote, stored, terminal
 from fabricmap.cli.outcomes import Outcomes
-from fabricmap.errors import BadInput
-from fabricmap.foreground import runtime_for
-from fabricmap.pipeline.provenance import destination_of
 from fabricmap.pipeline.records import target_key
-from fabricmap.pipeline.takeover import prepare_override
 from fabricmap.reports.archive import Archive
-from fabricmap.requests.records import RequestedTarget, is_anothers_request
-from fabricmap.requests.resolve import Work
+from fabricmap.reports.orders import Order, give
+from fabricmap.reports.outcome import Summary
+from fabricmap.requests.records import RequestedTarget
 
 _LEFT = "requested. Its publisher will apply it shortly; check with `fabricmap status`"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
+    stored.add_arguments(parser)
     options.add_targets(parser)
     options.add_site(parser)
     options.add_json(parser)
@@ -28,51 +24,40 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="go ahead with a change that is held")
 
 
-def prepare(args: Namespace, archive: Archive, names: list[str]) -> dict[str, str]:
-    """Makes this configuration's targets ready for an override, and returns their destinations."""
-    config, site = archive.config, options.site_of(args, archive.config)
-    runtime, destinations = runtime_for(config, Work({}, {}), site), {}
-    for name in names:
-        target = config.targets.get(name)
-        spec = None if target else archive.records.read(target_key(name, "spec"), RequestedTarget)
-        if spec and is_anothers_request(runtime, spec):
-            problem = (
-                f"target {name} was asked of a configuration whose source {spec.target.source} may "
-                "be another cluster: use that configuration, or send its request again"
+def carry_out(args: Namespace, verb: str, details: dict[str, str | None]) -> int:
+    flags = {"targets": args.target, "release": args.release, "force": args.force}
+    order = Order.parse({"verb": verb, **flags, **details})
+    archive, report = stored.archive_of(args), Outcomes(args.json)
+    (_remotely if args.remote else _from_here)(args, archive, order, report)
+    return report.close()
+
+
+def _remotely(args: Namespace, archive: Archive, order: Order, report: Outcomes) -> None:
+    accepted = remote.document(
+        args.remote, "/v1/overrides", {}, order.model_dump(exclude_none=True)
+    )
+    for note in accepted["notes"]:
+        terminal.tell(note)
+    for name, id_ in accepted["questions"].items():
+        with report.attempt([name]):
+            report.published(
+                name, Summary.model_validate(remote.await_answer(args.remote, name, id_))
             )
-            if args.target:
-                raise BadInput(problem)
-            terminal.tell(problem)
-            continue
-        here = target is not None and _is_ours(args, archive, name, site)
-        prepare_override(runtime, name, published_here=here)
-        destinations[name] = (
-            destination_of(config, target)
-            if target and here
-            else archive.records.state(name).destination
-        )
-    if not destinations:
-        raise BadInput("the store knows no target of this configuration")
-    return destinations
 
 
-def carry_out(args: Namespace, archive: Archive, names: list[str]) -> int:
+def _from_here(args: Namespace, archive: Archive, order: Order, report: Outcomes) -> None:
     """At once where this command is the target's publisher."""
-    config = archive.config
-    if "://" not in config.store_url:  # a target may be carried out in another folder
-        config = config.model_copy(
-            update={"store": str(Path(config.store_url).expanduser().absolute())}
-        )
-    site, report = options.site_of(args, config), Outcomes(args.json)
+    runtime = stored.runtime_of(args, archive)
+    names, notes = give(runtime, order, lambda name: _is_ours(args, archive, name, runtime.site))
+    for note in notes:
+        terminal.tell(note)
     for name in names:
         with report.attempt([name]):
-            if not _is_ours(args, archive, name, site):
+            if not _is_ours(args, archive, name, runtime.site):
                 report.note(name, _LEFT)
                 continue
-            with stored.target_spec(archive, name) as target:
-                work = Work({}, {name: target} if target else {})
-                report.publish(runtime_for(config, work, site), name)
-    return report.close()
+            with stored.running(runtime, archive, name) as with_target:
+                report.publish(with_target, name)
 
 
 def _is_ours(args: Namespace, archive: Archive, name: str, site: str | None) -> bool:

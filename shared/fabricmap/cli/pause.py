@@ -2,10 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from fabricmap.cli import overriding, stored
-from fabricmap.errors import BadInput
-from fabricmap.inputs.durations import parse_duration
-from fabricmap.pipeline import overrides
+from fabricmap.cli import overriding
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,17 +16,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    if args.release and args.duration:
-        raise BadInput("--release ends a pause, so it cannot be given --for")
-    try:
-        seconds = None if args.duration is None else parse_duration(args.duration)
-    except ValueError as error:
-        raise BadInput(f"--for: {error}") from None
-    archive = stored.archive_of(args)
-    names = list(overriding.prepare(args, archive, archive.targets(args.target)))
-    for name in names:
-        if args.release:
-            overrides.unpause(archive.records, name, archive.now if args.force else 0)
-        else:
-            overrides.pause(archive.records, name, archive.now, seconds)
-    return overriding.carry_out(args, archive, names)
+    return overriding.carry_out(args, "pause", {"for": args.duration})

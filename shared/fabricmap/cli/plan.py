@@ -3,9 +3,10 @@
 from argparse import ArgumentParser, Namespace
 
 from fabricmap.cli import options, terminal
-from fabricmap.cli.outcomes import Outcomes, tell_pause, tell_pin
+from fabricmap.cli.outcomes import Outcomes, tell_override
 from fabricmap.errors import BadInput
-from fabricmap.foreground import preview_graph, preview_plan, runtime_for
+from fabricmap.foreground import runtime_for
+from fabricmap.pipeline.preview import preview_graph, preview_plan
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -40,8 +41,7 @@ def run(args: Namespace) -> int:
                     if assessment is None:
                         report.note(name, "suspended until `fabricmap unpublish --release`")
                         continue
-                    tell_pin(runtime, name)
-                    tell_pause(runtime, name)
+                    tell_override(runtime, name)
                     report.planned(name, target.destination, assessment, args.diff)
                     drifted |= bool(assessment.plan.changes)
                     held |= bool(assessment.hold)

@@ -1,10 +1,22 @@
 """`--remote URL`: has a deployed API do the work."""
 
+import base64
+import json
 import time
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import fields
+from typing import Any, cast
 
+from fabricmap.backends.store import Store, Stored
 from fabricmap.cli import options, terminal
+from fabricmap.config import Config
 from fabricmap.errors import BadInput, Permanent, Transient
+from fabricmap.pipeline.records import Question, RecordStore
+from fabricmap.pipeline.status import Status
+from fabricmap.reports import questions
+from fabricmap.reports.archive import Archive
 from fabricmap.requests.records import PATIENCE
 
 
@@ -37,6 +49,77 @@ def apply(args: Namespace) -> int:
     return 0
 
 
+class RemoteStore:
+    """The records that the API shows, and only to read."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+
+    def get(self, key: str) -> Stored | None:
+        data = document(self._url, "/v1/records", {"key": key})["data"]
+        return Stored(base64.b64decode(data), "") if data else None
+
+    def folders(self, prefix: str) -> Sequence[str]:
+        return [*document(self._url, "/v1/records", {"prefix": prefix, "folders": "true"})["names"]]
+
+    def list(self, prefix: str) -> Sequence[str]:
+        return [*document(self._url, "/v1/records", {"prefix": prefix})["names"]]
+
+
+class RemoteArchive(Archive):
+    def __init__(self, url: str) -> None:
+        config = Config.parse(document(url, "/v1/outline", {}) | {"store": url})
+        super().__init__(config, RecordStore(cast(Store, RemoteStore(url))), time.time())
+
+    def statuses(self, names: Iterable[str]) -> list[Status]:
+        return list(map(statuses(self.config.store_url).__getitem__, names))
+
+
+def statuses(url: str) -> dict[str, Status]:
+    known = {field.name for field in fields(Status)}  # a later release may tell more
+    try:
+        entries = document(url, "/v1/status", {})["targets"]
+        # The first release tells no `failing`, and calls every error that.
+        entries = [{"failing": bool(entry.get("error")), **entry} for entry in entries]
+        return {e["target"]: Status(**{k: e[k] for k in known & e.keys()}) for e in entries}
+    except (LookupError, TypeError, AttributeError):
+        raise Permanent(f"{url} does not answer as fabricmap does") from None
+
+
+def put_question(url: str, target: str, question: Question) -> str:
+    asked = question.model_dump(exclude={"at"}) | {"target": target}
+    return str(document(url, "/v1/questions", {}, asked)["id"])
+
+
+def await_answer(url: str, target: str, id_: str) -> dict[str, Any]:
+    give_up, pause = time.monotonic() + questions.PATIENCE, 0.2
+    with terminal.progress(f"waiting for the publisher of {target}"):
+        while (reply := ask(url, "GET", "/v1/answers", {"target": target, "id": id_}))[0] == 202:
+            if time.monotonic() > give_up:
+                raise Transient(
+                    f"the publisher of {target} has not answered; check that its function or "
+                    "site runs, and has this release"
+                )
+            time.sleep(pause := min(2 * pause, 2))
+    answer = questions.Answer.model_validate(_parsed(url, reply[1]))
+    if answer.failure:
+        raise (BadInput if answer.failure.kind == "input" else Permanent)(answer.failure.message)
+    return answer.document
+
+
+def document(url: str, path: str, query: dict[str, str], body: object = None) -> dict[str, Any]:
+    """A GET, or with a `body` a POST."""
+    data = b"" if body is None else json.dumps(body).encode()
+    return _parsed(url, ask(url, "POST" if data else "GET", path, query, data)[1])
+
+
+def _parsed(url: str, text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(parsed := json.loads(text), dict):
+            return parsed
+    raise Permanent(f"{url} does not answer as fabricmap does")
+
+
 def ask(
     url: str, method: str, path: str, query: dict[str, str], body: bytes = b""
 ) -> tuple[int, str]:
@@ -44,7 +127,12 @@ def ask(
 
     status, answer = call(url, method, path, query, body)
     text = answer.decode(errors="replace")
+    if status == 404 and path == "/v1/outline":
+        raise Permanent(f"{url} is not fabricmap's API, or of a release that lacks this verb")
     if status >= 300:
-        kind = BadInput if status in (400, 413) else Permanent
+        is_ours = status in (400, 413) or (
+            status == 404 and method == "POST" and path != "/v1/generate"
+        )
+        kind = BadInput if is_ours else Permanent
         raise kind(f"the API answered {status}: {text.strip()[:2000]}")
     return status, text

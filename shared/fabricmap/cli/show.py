@@ -2,12 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
-from pathlib import Path
 
 from fabricmap.cli import options, stored, subject, terminal
-from fabricmap.errors import BadInput
 from fabricmap.graph import codec
 from fabricmap.limits import MAX_TIERS
+from fabricmap.pipeline.status import timestamp
 from fabricmap.reports.page import render_page
 from fabricmap.reports.picture import Picture, stored_picture, tree_lines
 
@@ -31,12 +30,10 @@ def run(args: Namespace) -> int:
     elif args.html == "-":
         terminal.say_verbatim(render_page(picture))
     elif args.html:
-        try:
-            Path(args.html).write_text(render_page(picture), encoding="utf-8")
-        except OSError as error:
-            raise BadInput(f"{args.html}: {error.strerror}") from None
+        terminal.save(args.html, render_page(picture))
     else:
-        terminal.say(f"{picture.title}: {picture.caption}", "dim")
+        observed = f", observed {timestamp(picture.observed_at)}" if picture.observed_at else ""
+        terminal.say(f"{picture.title}: {picture.caption}{observed}", "dim")
         for line, colour in tree_lines(picture, args.depth):
             terminal.say(line, colour)
         terminal.tell_findings(picture.graph.findings)
@@ -54,6 +51,12 @@ def _picture(args: Namespace) -> Picture:
         source, version = found.publication.source, found.publication.version
         picture = stored_picture(archive, source, archive.records.head(source), version)
     else:
-        picture = Picture(args.provider, found.graph, f"graph {codec.digest(found.graph)[:12]}")
+        graph, cables = found.graph, found.graph.cables
+        caption, fabrics = f"graph {codec.digest(graph)[:12]}", [cables] if cables else []
+        picture = Picture(args.provider, graph, caption, fabrics=fabrics.copy)
     names = {**picture.node_names, **{each.id: node for node, each in found.places.items()}}
-    return replace(picture, node_names=names, highlighted=frozenset(workload.nodes))
+    selected, eligible = frozenset(workload.nodes), workload.eligible
+    doubts = frozenset(node for node, _ in workload.overridden)
+    return replace(
+        picture, node_names=names, highlighted=selected, eligible=eligible, doubtful=doubts
+    )

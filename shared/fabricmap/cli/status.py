@@ -1,16 +1,14 @@
 """`fabricmap status`: is the map current?"""
 
-import json
 from argparse import ArgumentParser, Namespace
-from dataclasses import fields
 
 from fabricmap.cli import options, remote, stored
 from fabricmap.cli.outcomes import count
 from fabricmap.cli.terminal import say, say_json
-from fabricmap.errors import BadInput, Permanent, unknown
+from fabricmap.errors import BadInput, unknown
 from fabricmap.graph.join import unplaced_findings
 from fabricmap.inputs.durations import format_duration
-from fabricmap.pipeline.status import ALARMING, Status, status_of
+from fabricmap.pipeline.status import ALARMING, Status
 
 _MOST_FINDINGS = 20
 
@@ -39,20 +37,11 @@ def run(args: Namespace) -> int:
 
 def _from_store(args: Namespace) -> list[Status]:
     archive = stored.archive_of(args)
-    names = archive.targets(args.target)
-    return [status_of(archive.config, archive.records, name, archive.now) for name in names]
+    return archive.statuses(archive.targets(args.target))
 
 
 def _from_remote(args: Namespace) -> list[Status]:
-    text = remote.ask(args.remote, "GET", "/v1/status", {})[1]
-    known = {field.name for field in fields(Status)}  # a later release may tell more
-    try:
-        entries = json.loads(text)["targets"]
-        # The first release tells no `failing`, and calls every error that.
-        entries = [{"failing": bool(entry.get("error")), **entry} for entry in entries]
-        statuses = {e["target"]: Status(**{k: e[k] for k in known & e.keys()}) for e in entries}
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise Permanent(f"{args.remote} does not answer as fabricmap does") from None
+    statuses = remote.statuses(args.remote)
     for name in args.target:
         if name not in statuses:
             raise BadInput(unknown("target", name, statuses))

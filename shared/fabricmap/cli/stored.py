@@ -5,16 +5,25 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
+from typing import Any
 
 from fabricmap.backends.store import open_store
-from fabricmap.cli import options
-from fabricmap.config import Target
+from fabricmap.cli import options, remote, terminal
 from fabricmap.errors import BadInput
-from fabricmap.pipeline.records import RecordStore, target_key
+from fabricmap.foreground import runtime_for
+from fabricmap.pipeline.records import Question, RecordStore, target_key
+from fabricmap.pipeline.runtime import Runtime
+from fabricmap.reports import questions
 from fabricmap.reports.archive import Archive
 from fabricmap.requests.records import RequestedTarget
+from fabricmap.requests.resolve import Work
 
 GRAPH_HELP = "a graph's number, the start of its digest, a time, or 2h for two hours ago"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_config(parser)
+    remote.add_arguments(parser)
 
 
 def add_source_choice(parser: ArgumentParser) -> None:
@@ -22,15 +31,19 @@ def add_source_choice(parser: ArgumentParser) -> None:
 
 
 def archive_of(args: Namespace) -> Archive:
+    if args.remote:
+        if args.config or args.store:
+            raise BadInput("--remote has its own configuration and store; leave out -c and --store")
+        return remote.RemoteArchive(args.remote)
     config = options.config_of(args)
     return Archive(config, RecordStore(open_store(config.store_url)), time.time())
 
 
 @contextmanager
-def target_spec(archive: Archive, name: str) -> Iterator[Target | None]:
-    """The target's parameters, if known, in the folder where its relative paths were typed."""
+def running(runtime: Runtime, archive: Archive, name: str) -> Iterator[Runtime]:
+    """With a request's target as if configured, in the folder where its paths were typed."""
     if name in archive.config.targets:
-        yield archive.config.targets[name]
+        yield runtime
         return
     spec = archive.records.read(target_key(name, "spec"), RequestedTarget)
     if spec and spec.folder and not Path(spec.folder).is_dir():
@@ -38,4 +51,28 @@ def target_spec(archive: Archive, name: str) -> Iterator[Target | None]:
             f"target {name} was applied in {spec.folder}, a folder that this machine does not have"
         )
     with chdir(spec.folder if spec and spec.folder else "."):
-        yield spec.target if spec else None
+        yield runtime_for(
+            runtime.config, Work({}, {name: spec.target} if spec else {}), runtime.site
+        )
+
+
+def runtime_of(args: Namespace, archive: Archive) -> Runtime:
+    config = archive.config
+    if "://" not in config.store_url:  # a target may be carried out in another folder
+        store = str(Path(config.store_url).expanduser().absolute())
+        config = config.model_copy(update={"store": store})
+    site = options.site_of(args, config) if "site" in args else None
+    return runtime_for(config, Work({}, {}), site)
+
+
+def ask(args: Namespace, archive: Archive, name: str, question: Question) -> dict[str, Any]:
+    """Asks a target's scheduler: from here, or with --remote from where the target runs."""
+    if args.remote:
+        return remote.await_answer(
+            args.remote, name, remote.put_question(args.remote, name, question)
+        )
+    with (
+        running(runtime_of(args, archive), archive, name) as runtime,
+        terminal.progress(f"asking {name}"),
+    ):
+        return questions.answer(runtime, name, question)

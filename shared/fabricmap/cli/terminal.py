@@ -8,9 +8,10 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TextIO
 
-from fabricmap.errors import Permanent
+from fabricmap.errors import BadInput, Permanent
 from fabricmap.graph import Finding
 from fabricmap.inputs.text import printable
 
@@ -37,6 +38,13 @@ def say_verbatim(text: str) -> None:
             say(line)
     else:
         _write(text)
+
+
+def save(path: str, text: str) -> None:
+    try:
+        Path(path).write_text(text, encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
 
 
 def flush() -> None:
@@ -74,7 +82,11 @@ def tell(text: str) -> None:
 
 
 def tell_findings(findings: Iterable[Finding]) -> None:
-    messages = list(dict.fromkeys(finding.message for finding in findings))
+    tell_messages(finding.message for finding in findings)
+
+
+def tell_messages(findings: Iterable[str]) -> None:
+    messages = list(dict.fromkeys(findings))
     for message in messages[:_MOST_FINDINGS]:
         tell(f"finding: {printable(message)}")
     if len(messages) > _MOST_FINDINGS:

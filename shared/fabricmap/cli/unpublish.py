@@ -2,8 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from fabricmap.cli import overriding, stored, terminal
-from fabricmap.pipeline.overrides import resume, suspend
+from fabricmap.cli import overriding
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -11,13 +10,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    archive = stored.archive_of(args)
-    names = list(overriding.prepare(args, archive, archive.targets(args.target)))
-    force = archive.now if args.force else 0
-    for name in names:
-        if args.release:
-            resume(archive.records, name, force)
-        else:
-            suspend(archive.records, name, archive.now, force)
-            terminal.tell(f"{name} is suspended until `fabricmap unpublish --release`")
-    return overriding.carry_out(args, archive, names)
+    return overriding.carry_out(args, "unpublish", {})

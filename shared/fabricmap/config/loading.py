@@ -46,6 +46,7 @@ def parse_config(text: Text) -> Config:
                 raise fault_at(place, problem, text)
             writers[name] = target
     _check_defaults(config, text)
+    _check_on_demand(config, text)
     if config.http.ssl and not (config.ssl.cert and config.ssl.key):
         raise fault_at(["http", "ssl"], "needs ssl.cert and ssl.key", text)
     if config.page_size is not None and config.page_size <= 0:
@@ -103,3 +104,14 @@ def _check_defaults(config: Config, text: Text) -> None:
             raise fault_at([kind], str(error), text) from None
         if spec.params:
             part.Params.parse(spec.params, [f"{kind}Params"], text)
+
+
+def _check_on_demand(config: Config, text: Text) -> None:
+    for index, engine in enumerate(config.on_demand):
+        try:
+            writes = Target.parse({"source": "request", "engine": engine}).destination
+        except BadInput as error:
+            raise fault_at(["onDemand", index], str(error), text) from None
+        if writes:
+            problem = f"{engine} always writes to a scheduler, so give it a target instead"
+            raise fault_at(["onDemand", index], problem, text)

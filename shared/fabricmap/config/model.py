@@ -17,7 +17,7 @@ from fabricmap.backends.kubernetes.params import (
     NodeSelector,
     PodSelector,
 )
-from fabricmap.config.specs import AnyEngine, Name, Source, Target
+from fabricmap.config.specs import NOTIFY, AnyEngine, Name, Source, Target, with_secret_stores
 from fabricmap.inputs.params import Duration, Need, Params
 
 
@@ -104,7 +104,28 @@ class Retention(Params):
     most: int = Field(
         1000, ge=2, description="The most graphs kept for a source, and publications for a target."
     )
+    megabytes: int | None = Field(
+        None, ge=1, description="About how much room all of that may take. By default any."
+    )
     requests: Duration = Field(7 * 86400, description="How long a request's result stays.")
+
+
+class Notify(Params):
+    """Where to POST a message when a target's state changes, or a cable fault comes or goes."""
+
+    url: str | None = Field(
+        None, pattern=r"^https?://[^\s/]+\S*$", description="A webhook, such as Slack's."
+    )
+    url_secret: Annotated[str | None, Need.SECRET] = Field(
+        None,
+        description="Or a file or secret that holds it, since a webhook's URL is its password.",
+    )
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.url) == bool(self.url_secret):
+            raise ValueError("give url or urlSecret")
+        return self
 
 
 class Config(Params):
@@ -130,6 +151,10 @@ class Config(Params):
     guard: Guard = Field(default_factory=Guard, description="When removals are held.")
     retention: Retention = Field(default_factory=Retention, description="What the store keeps.")
     allow: Allow = Field(default_factory=Allow, description="What HTTP requests may name.")
+    notify: Notify | None = Field(None, description="Tell a webhook of each change of state.")
+    on_demand: list[str] = Field(
+        [], description="Engines to deploy as functions only so that they return text to requests."
+    )
     auth: Auth | Literal["none"] | None = Field(
         None, description="A bearer token (or set `FABRICMAP_TOKEN`), or `none` for an open API."
     )
@@ -247,6 +272,10 @@ class Config(Params):
         for target in (*self.targets.values(), self.default_target()):
             if target and isinstance(target.settings, LevelsParams) and ("publish", "k8s") in needs:
                 needs["publish", "k8s"].update(target.settings.reading_needs())
+        for engine in self.on_demand:
+            needs.setdefault(("publish", engine), set())
+        if self.notify:
+            needs["publish", NOTIFY] = set(with_secret_stores(list(self.notify.needs())))
         return needs
 
     def export_environment(self) -> None:

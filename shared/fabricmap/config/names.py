@@ -1,5 +1,7 @@
 """The names of sources and targets that the configuration does not list."""
 
+import re
+
 from pydantic import SecretStr
 
 from fabricmap.config.specs import Source, Target, fingerprint
@@ -14,6 +16,11 @@ def target_name(target: Target) -> str:
     if target.destination:
         return f"{target.engine}-{fingerprint(target.destination)[:12]}"
     return TEXT_TARGET + fingerprint(target.source, target.identity)
+
+
+def is_requested_name(name: str) -> bool:
+    """Whether `target_name` has made it."""
+    return bool(re.fullmatch(".+-[0-9a-f]{12}", name))
 
 
 def source_name(source: Source, inline: Params | None = None) -> str:

@@ -20,6 +20,7 @@ from fabricmap.limits import MAX_NAME_LENGTH, MAX_TIERS
 from fabricmap.providers.base import Provider, ProviderParams
 
 MERGE = "merge"
+NOTIFY = "notify"  # in place of an engine, so that a slow webhook has a function of its own
 CLOUD_GRACE = 120
 CABLED_GRACE = 7 * 86400
 
@@ -121,7 +122,7 @@ class Source(Params):
         return 0 if self.settings.reads_a_file else CLOUD_GRACE
 
     def needs(self) -> Needs:
-        return _with_secret_stores([*super().needs(), *self.settings.needs()])
+        return with_secret_stores([*super().needs(), *self.settings.needs()])
 
 
 class Target(Params):
@@ -181,7 +182,7 @@ class Target(Params):
         return f"{destination} at {self.run_on}" if destination and self.run_on else destination
 
     def needs(self) -> Needs:
-        return _with_secret_stores(list(self.settings.needs()))
+        return with_secret_stores(list(self.settings.needs()))
 
 
 def check_part(
@@ -199,7 +200,7 @@ def _normal(settings: Params) -> dict[str, Any]:
     return settings.model_dump(mode="json", exclude_defaults=True)
 
 
-def _with_secret_stores(needs: list[tuple[Need, str]]) -> Needs:
+def with_secret_stores(needs: list[tuple[Need, str]]) -> Needs:
     for need, value in needs:
         yield need, value
         if need is Need.SECRET and (cloud := platform_of(value)):

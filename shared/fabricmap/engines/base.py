@@ -75,7 +75,8 @@ class Change(NamedTuple):
 
 
 # Kinds of change that only bring the others about.
-CARRIERS = ("file", "key", "controller", "HyperNode")
+RELOAD = "controller"  # first in a plan where all is written, and only not loaded
+CARRIERS = ("file", "key", RELOAD, "HyperNode")
 HAND_PLACED = "hand-placed"  # the kind of finding for nodes that only an adopted file places
 SWITCHES, DOMAINS = "switches", "accelerator domains"  # the topologies of a set of labels
 
@@ -149,7 +150,7 @@ class Capacity(NamedTuple):
 class Check(NamedTuple):
     """One link of the chain from the source to a placed job, for `fabricmap doctor`."""
 
-    link: str  # "loaded", "policy" or "canary"; the pipeline checks the others
+    link: str  # "access", "loaded", "policy" or "canary"; the pipeline checks the others
     result: Literal["ok", "warn", "fail"]
     message: str
     remedy: str = ""

@@ -3,9 +3,10 @@
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -88,12 +89,13 @@ class GraphEngine(Engine[GraphParams, GraphState, GraphOutput, GraphPlan]):
         instances = [each for each in graph.instances if each.id in chosen]
         listed = {graph.node_name(each): each for each in instances}
         held = {listed[name].id for name in state.held}
-        records = [state.written[e.id] if e.id in held else _describe(e) for e in instances]
+        records: Iterable[Mapping[str, Any]]
+        records = (state.written[e.id] if e.id in held else _describe(e) for e in instances)
         if graph.is_partial and graph.requested is None:  # the others may be on later pages
             unlisted = (each for id_, each in state.written.items() if id_ not in chosen)
             records = sorted([*records, *unlisted], key=lambda record: str(record["id"]))
         return GraphOutput(
-            text=json.dumps({"instances": records}, separators=(",", ":")),
+            text=_text(iter(records)),
             placed={
                 name: each
                 for name, each in listed.items()
@@ -142,10 +144,16 @@ class GraphEngine(Engine[GraphParams, GraphState, GraphOutput, GraphPlan]):
 
 
 def _describe(instance: Instance) -> dict[str, object]:
-    accelerator = ((_DOMAIN, instance.domain), (_SUBDOMAIN, instance.subdomain))
-    labels = dict(instance.labels) | {key: value for key, value in accelerator if value}
-    return {
-        "id": instance.id,
-        "network_layers": instance.path or None,
-        "labels": dict(sorted(labels.items())),
-    }
+    labels = {_DOMAIN: instance.domain} if instance.domain else {}
+    if instance.subdomain:
+        labels[_SUBDOMAIN] = instance.subdomain
+    if instance.labels:
+        labels = dict(sorted((dict(instance.labels) | labels).items()))
+    return {"id": instance.id, "network_layers": instance.path or None, "labels": labels}
+
+
+def _text(records: Iterator[Mapping[str, Any]]) -> str:
+    """A few thousand at a time, so that they are never all in memory as dictionaries."""
+    parts = iter(lambda: list(islice(records, 2000)), [])
+    texts = (json.dumps(each, separators=(",", ":"), check_circular=False) for each in parts)
+    return f'{{"instances":[{",".join(text[1:-1] for text in texts)}]}}'

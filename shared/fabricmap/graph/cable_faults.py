@@ -16,9 +16,10 @@ from fabricmap.graph.fold import elect
 from fabricmap.graph.hostlist import abbreviate, natural_key
 from fabricmap.graph.model import CableFault, Graph
 
+PLAN_KINDS = ("missing", "misplaced", "unplanned")
 KINDS = (
     *("switch-gone", "slow-link", "missing-rail", "wrong-rail", "miscabled", "few-uplinks"),
-    *("small-domain", "missing", "misplaced", "unplanned"),
+    *("small-domain", *PLAN_KINDS),
 )
 _QUORUM = 3  # among fewer, nothing is unusual
 _AFFECTS = 0.25  # of a switch's uplinks; real fabrics always lack a few
@@ -152,8 +153,10 @@ class _Judge:
             for switch in (each.cable.b,) if each.is_hosts else (each.cable.a, each.cable.b):
                 if switch not in self.layers:
                     had[switch].append(each)
+        # A host that has left the other switches too is off.
+        off = {e.cable.a for e in self.gone if e.cable.b in self.layers} - self.of_host.keys()
         for switch, cables in had.items():
-            if hosts := {each.cable.a for each in cables if each.is_hosts}:
+            if hosts := {each.cable.a for each in cables if each.is_hosts} - off:
                 rails = Counter(
                     (now := len(self.of_host.get(host, ())), now + len(self.lost.get(host, ())))
                     for host in hosts

@@ -112,6 +112,7 @@ class CableMap:
     parents: Mapping[str, str] = field(default_factory=dict)  # of the groups
     heard_from: Collection[str] | None = None
     left_out: Collection[str] = ()  # switches that `switchSelector` does not select
+    ids: Mapping[str, str] = field(default_factory=dict)  # of the switches that go by a name
 
     def could_see(self, a: str, b: str) -> bool:
         """Whether a cable between the two would be listed."""
@@ -148,6 +149,7 @@ class CableMap:
             parents,
             None if heard is None else {names.get(each, each) for each in heard},
             {names.get(id_, id_) for id_ in wiring.switches if id_ not in layers},
+            {name[id_]: id_ for id_ in layers if name[id_] != id_},
         )
 
 

@@ -3,41 +3,103 @@
 import hashlib
 import json
 import sys
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
 from fabricmap.graph.model import Finding, Graph, Instance, Legend
+
+_LINE = 2000  # instances
 
 
 def canonical_json(value: object) -> bytes:
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
-def _wiring(graph: Graph) -> dict[str, Any]:
-    return {
-        "instances": [_encode_instance(instance) for instance in graph.instances],
-        "switch_names": dict(graph.switch_names),
-        "id_pattern": graph.id_pattern,
-        "requested": None if graph.requested is None else dict(graph.requested),
-    }
-
-
 def _encode_instance(instance: Instance) -> dict[str, Any]:
-    pairs = zip(Instance._fields, instance, strict=True)
-    fields: dict[str, Any] = {name: value for name, value in pairs if value}
-    if instance.labels:
-        fields["labels"] = dict(instance.labels)
+    """With its keys in sorted order, and none that is empty."""
+    id_, region, path, domain, subdomain, names, addresses, labels = instance
+    fields: dict[str, Any] = {}
+    if addresses:
+        fields["addresses"] = addresses
+    if domain:
+        fields["domain"] = domain
+    if id_:
+        fields["id"] = id_
+    if labels:
+        fields["labels"] = dict(sorted(dict(labels).items()))
+    if names:
+        fields["names"] = names
+    if path:
+        fields["path"] = path
+    if region:
+        fields["region"] = region
+    if subdomain:
+        fields["subdomain"] = subdomain
     return fields
 
 
+def _about(graph: Graph) -> dict[str, Any]:
+    requested = None if graph.requested is None else dict(graph.requested)
+    return {"requested": requested, "switch_names": dict(graph.switch_names)}
+
+
+def _notes(graph: Graph) -> dict[str, Any]:
+    """They stay outside the digest, so that a host which fails to answer once is no new graph."""
+    findings, legend = [each._asdict() for each in graph.findings], encode_legend(graph.legend)
+    return {"findings": findings} | ({"legend": legend} if legend else {})
+
+
+def _wiring_lines(graph: Graph) -> Iterator[bytes]:
+    """Canonical JSON in parts, so that a large graph is never in memory as dictionaries."""
+    yield b'{"id_pattern":%s,"instances":[' % canonical_json(graph.id_pattern)
+    for first in range(0, len(graph.instances), _LINE):
+        fields = list(map(_encode_instance, graph.instances[first : first + _LINE]))
+        text = json.dumps(fields, separators=(",", ":"), check_circular=False)
+        yield b"," * bool(first) + text[1:-1].encode()
+    yield b"]," + canonical_json(_about(graph))[1:-1]
+
+
+def _digest_of(lines: Iterable[bytes]) -> str:
+    hashed = hashlib.sha256()
+    for line in chain(lines, [b"}"]):
+        hashed.update(line)
+    return hashed.hexdigest()
+
+
 def digest(graph: Graph) -> str:
-    """Findings stay outside it, so that a host which fails to answer once is no new graph."""
-    return hashlib.sha256(canonical_json(_wiring(graph))).hexdigest()
+    return _digest_of(_wiring_lines(graph))
+
+
+class Serialized(NamedTuple):
+    digest: str
+    lines: list[bytes]  # together, the JSON of `encode`
+
+
+def serialize(graph: Graph) -> Serialized:
+    lines = list(_wiring_lines(graph))
+    return Serialized(_digest_of(lines), [*lines, b"," + canonical_json(_notes(graph))[1:]])
+
+
+def has_digest(lines: Sequence[bytes], expected: str) -> bool:
+    """Whether these are the lines of `serialize` for a graph with that digest."""
+    return len(lines) > 2 and _digest_of(lines[:-1]) == expected
+
+
+def deserialize(lines: Sequence[bytes]) -> Graph:
+    rest = json.loads(b"".join((lines[0], *lines[-2:])))
+    parts = (json.loads(b"[%s]" % line.removeprefix(b",")) for line in lines[1:-2])
+    return decode(rest | {"instances": chain.from_iterable(parts)})
 
 
 def encode(graph: Graph) -> dict[str, Any]:
-    document = {**_wiring(graph), "findings": [finding._asdict() for finding in graph.findings]}
-    legend = encode_legend(graph.legend)
-    return document | {"legend": legend} if legend else document
+    instances = list(map(_encode_instance, graph.instances))
+    return {
+        "instances": instances,
+        "id_pattern": graph.id_pattern,
+        **_about(graph),
+        **_notes(graph),
+    }
 
 
 def encode_legend(legend: Legend) -> dict[str, Any]:
@@ -60,7 +122,7 @@ def decode(document: dict[str, Any]) -> Graph:
             sys.intern(fields.get("subdomain", "")),
             tuple(fields.get("names", ())),
             tuple(fields.get("addresses", ())),
-            tuple(sorted(fields.get("labels", {}).items())),
+            tuple(sorted(fields["labels"].items())) if "labels" in fields else (),
         )
         for fields in document["instances"]
     )

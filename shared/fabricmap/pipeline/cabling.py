@@ -33,7 +33,7 @@ def keep_cables(
     if not versions or versions[-1].digest != content or not head.judged:
         seq = versions[-1].seq + 1 if versions else 1
         version = Version(seq=seq, digest=content, at=now, instances=len(fabric.cables))
-        runtime.records.add_cables(name, version, record)
+        version = runtime.records.add_cables(name, version, record)
         versions = retention.unexpired(runtime, [*versions, version])
     forgotten = min((each.until + source.grace_seconds for each in earlier), default=FOR_EVER)
     return {

@@ -20,7 +20,7 @@ from fabricmap.pipeline.lease import Busy, Lease, leased
 from fabricmap.pipeline.looks import arrivals
 from fabricmap.pipeline.merging import read_inputs
 from fabricmap.pipeline.partial_scans import LastScan, Switches, predecessor
-from fabricmap.pipeline.records import Corrupt, Failure, Head, Version, head_key
+from fabricmap.pipeline.records import Corrupt, Failure, Head, Version, decode, graph_key, head_key
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.sources import placed_by_hand, read_source, refuse_lost_topology
 
@@ -49,6 +49,7 @@ class Discovery(NamedTuple):
     intact: bool  # the head's own graph can still be read
     switches: Switches
     previous: Graph | None = None
+    serialized: codec.Serialized | None = None  # of the settled graph, if that was needed already
 
 
 def discover(
@@ -59,24 +60,30 @@ def discover(
     *,
     force: bool = False,
     hops: int = 0,
+    routine: bool = False,
 ) -> None:
-    """Raises what the discovery raised, after recording it. `force` accepts a partial scan."""
+    """Raises what the discovery raised, after recording it. `force` accepts a partial scan.
+
+    A `routine` one is the schedule's, and costs the store least when it finds nothing new.
+    """
     name, source = job.name, job.source
     fed = {each: t.engine for each, t in runtime.config.targets.items() if t.source == name}
     targets = {**fed, **job.waiting_targets}
-    wake = partial(_wake, runtime, name, hops + 1 if hops else 0)
+    wake = partial(_wake, runtime, name, hops + 1 if hops else 0, routine=routine)
     if source.inputs:
         return _merge(runtime, job, deadline, partial(wake, targets))
-    if not force and _has_begun_since(runtime, job, due):
-        return _wake_targets(runtime, job.waiting_targets)  # they may have just missed it
-    with leased(runtime, head_key(name), Head) as lease:
+    stored = runtime.store.get(key := head_key(name))
+    if not force and stored and _has_begun_since(runtime, job, decode(key, stored.data, Head), due):
+        # Those who wait may have just missed it, and a routine one may have died before it woke.
+        return wake(targets) if routine else _wake_targets(runtime, job.waiting_targets)
+    with leased(runtime, key, Head, stored) as lease:
         began, head = runtime.clock(), lease.record
-        if due <= _own(runtime, name, head).covered <= began + WORST_SKEW:  # since the check above
+        if due <= _own(runtime, name, head).covered <= began + WORST_SKEW:
             return _wake_targets(runtime, job.waiting_targets)
         try:
             force = source.provider_class.cabled and (force or job.is_forced(head))
             found = next_graph(
-                runtime, name, source, head, deadline, targets, job.credentials(), force
+                runtime, name, source, head, deadline, targets, job.credentials(), force, routine
             )
         except Exception as caught:
             error = logs.expected(caught)
@@ -85,6 +92,10 @@ def discover(
                 job.failed(began)
             wake(fed)  # the last good graph still repairs drift
             raise error from None
+        if routine and found.previous is found.settled.graph:
+            _move_head(runtime, lease, name, source, found, began, covered=began, lease=None)
+            lease.released = True
+            return wake(targets)
         _move_head(runtime, lease, name, source, found, began)
         wake(targets)
         # Last: after a crash before this, the message that comes back must do it all again.
@@ -129,9 +140,9 @@ def merged_graph(
     return Discovery(Settled(graph, missing), previous is not None, Switches([], {}), previous)
 
 
-def _has_begun_since(runtime: Runtime, job: SourceJob, due: float) -> bool:
+def _has_begun_since(runtime: Runtime, job: SourceJob, stored: Head, due: float) -> bool:
     """Whether a discovery since `due` has ended, well or for good."""
-    head = _own(runtime, job.name, runtime.records.head(job.name))
+    head = _own(runtime, job.name, stored)
     now, failure = runtime.clock(), head.failure
     if due <= head.covered <= now + WORST_SKEW:
         return True
@@ -154,13 +165,27 @@ def next_graph(
     targets: Iterable[str],
     credentials: Params | None,
     force: bool,
+    trusts_store: bool = False,
 ) -> Discovery:
-    """Asks the source, and writes nothing."""
+    """Asks the source, and writes nothing. A publisher finds damage that `trusts_store` hides."""
     config, began = runtime.config, runtime.clock()
     latest = head
     stored_as, head, warnings = takeover.former_source(
         runtime, name, provenance.own_head(config, name, latest)
     )
+    context = replace(config.context(name, deadline), keeps_cables=True)
+    ask = partial(read_source, source, context, config.page_size, credentials)
+    found = serialized = None
+    if not source.provider_class.cabled:  # the others are asked with what is known of the fabric
+        serialized = codec.serialize(found := ask())
+        is_plain = head is latest and not (source.place or warnings)
+        is_same = is_plain and head.current and head.current.digest == serialized.digest
+        if (
+            is_same
+            and head.current
+            and (trusts_store or runtime.records.holds_graph(name, head.current))
+        ):
+            return Discovery(Settled(found), True, Switches([], {}), found, serialized)
     previous = _stored_graph(runtime, stored_as, head.current)
     newest = previous if head is latest else _stored_graph(runtime, name, latest.current)
     as_stored = previous
@@ -179,9 +204,7 @@ def next_graph(
             scanned = scanned.model_copy(update={"identity": ""})  # it may be of another fabric
         past = (scanned, graph) if scanned.current else predecessor(runtime.records, targets)
         last = LastScan(source, *past, began)
-    context = replace(config.context(name, deadline), keeps_cables=True)
-    known = last.known if last else None
-    found = read_source(source, context, config.page_size, credentials, known)
+    as_found = found = found or ask(last.known if last else None)
     if previous is not None:
         refuse_lost_topology(found, previous)
     switches = last.weigh(found, began, force) if last else Switches([], {})
@@ -195,7 +218,8 @@ def next_graph(
         graph = placed_by_hand(settled.graph, source)
         missing = {id_: at for id_, at in settled.missing_since.items() if id_ in graph.missing}
         settled = replace(settled, graph=graph, missing_since=missing)
-    return Discovery(settled, newest is not None, switches, previous and as_stored)
+    serialized = serialized if settled.graph is as_found else None
+    return Discovery(settled, newest is not None, switches, previous and as_stored, serialized)
 
 
 def _stored_graph(runtime: Runtime, name: str, version: Version | None) -> Graph | None:
@@ -225,26 +249,31 @@ def _move_head(
     source: Source,
     found: Discovery,
     began: float,
+    /,
     **otherwise: Any,
 ) -> None:
-    settled, intact, switches, previous = found
+    settled, intact, switches, previous, serialized = found
     graph, head = settled.graph, lease.record
-    digest, history = codec.digest(graph), head.history
+    serialized = serialized or codec.serialize(graph)
+    digest, history = serialized.digest, head.history
     changed = not (intact and head.current and head.current.digest == digest)
     if changed:
         # With a deleted head, numbering goes on from the graphs that are left.
         last = head.current.seq if head.current else retention.last_seq(runtime, name)
         version = Version(seq=last + 1, digest=digest, at=began, instances=len(graph.instances))
-        runtime.records.add_graph(name, version, graph)
+        version = runtime.records.add_graph(name, version, serialized)
         history = retention.kept_history(runtime, name, [*history, version])
         others = provenance.heads_aside(runtime, name, head).values()
         latest = {v for each in others for v in each.history if v in head.history}
         history = sorted({*history, *latest}, key=lambda each: each.seq)
+    is_routine = "covered" in otherwise
     previous = previous and replace(previous, missing=frozenset(head.missing_since))
     changes = {
         **provenance.stamps(runtime, name, head, history),
         **keep_cables(runtime, name, source, head, graph, digest, began),
-        "history": retention.still_stored(runtime, name, history),
+        "history": retention.still_stored(runtime, name, history)
+        if history[2:] and (changed or not is_routine)
+        else history,
         "provider": source.provider,
         "identity": source.identity,
         "observed_at": began,
@@ -258,6 +287,8 @@ def _move_head(
         "failure": None,
     }
     lease.update(**changes | otherwise)
+    if not runtime.has_queue:  # the command publishes next, and need not read the graph back
+        runtime.records.last_graph = graph_key(name, history[-1]), replace(graph, cables=None)
     if lease.record.cables != head.cables:
         prune_cables(runtime, name, lease.record.cables)
     if changed:
@@ -273,21 +304,25 @@ def _move_head(
     )
 
 
-def _wake(runtime: Runtime, source: str, hops: int, engines: Mapping[str, str]) -> None:
+def _wake(
+    runtime: Runtime, source: str, hops: int, engines: Mapping[str, str], *, routine: bool
+) -> None:
     try:
         runtime.enqueue_merges(source, hops)
     finally:
-        _wake_targets(runtime, engines, hops)
+        _wake_targets(runtime, engines, hops, routine)
 
 
-def _wake_targets(runtime: Runtime, engines: Mapping[str, str], hops: int = 0) -> None:
+def _wake_targets(
+    runtime: Runtime, engines: Mapping[str, str], hops: int = 0, routine: bool = False
+) -> None:
     """Targets at other sites notice the head by themselves."""
     configured = runtime.config.targets
     refused: FabricmapError | None = None
     for target, engine in engines.items():
         if target not in configured or configured[target].run_on == runtime.site:
             try:
-                runtime.enqueue_publish(target, engine, hops)
+                runtime.enqueue_publish(target, engine, hops, routine=routine)
             except FabricmapError as error:  # one target's queue holds up no other
                 refused = error
     if refused:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
-from fabricmap.backends.store import KnowsProcesses
+from fabricmap.backends.store import KnowsProcesses, Stored
 from fabricmap.errors import FabricmapError, Transient
 from fabricmap.pipeline.records import Holder, Leased, decode, encode
 from fabricmap.pipeline.runtime import Runtime
@@ -20,9 +20,9 @@ class Busy(Transient):
 
 
 class Lease(Generic[L]):
-    def __init__(self, runtime: Runtime, key: str, model: type[L]) -> None:
+    def __init__(self, runtime: Runtime, key: str, model: type[L], read: Stored | None) -> None:
         self._store, self._key, self._model = runtime.store, key, model
-        stored = self._store.get(key)
+        stored = read or self._store.get(key)
         self.record = decode(key, stored.data, model) if stored else model()
         self._version = stored.version if stored else None
         now, store = runtime.clock(), runtime.store
@@ -69,8 +69,11 @@ class Lease(Generic[L]):
 
 
 @contextmanager
-def leased(runtime: Runtime, key: str, model: type[L]) -> Iterator[Lease[L]]:
-    lease = Lease(runtime, key, model)
+def leased(
+    runtime: Runtime, key: str, model: type[L], read: Stored | None = None
+) -> Iterator[Lease[L]]:
+    """`read` is the record, if the caller has just read it."""
+    lease = Lease(runtime, key, model, read)
     try:
         lease.update(lease=lease.holder)
         yield lease

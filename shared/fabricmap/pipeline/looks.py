@@ -16,7 +16,7 @@ from fabricmap.pipeline.runtime import Runtime
 
 PATIENCE = 600  # for an instance to get its topology and its node
 _MOST_HOPS = 8  # a look takes up to four more, by way of a discovery and a merge
-_CLOSEST = 1  # seconds between looks, however short a slot is
+_CLOSEST = 4  # seconds between looks, however short a slot is
 
 
 class Wait(NamedTuple):
@@ -35,7 +35,8 @@ def arrivals(
     """When each instance that is new, or back, was first listed. An old entry is dropped."""
     if previous is None:
         return {}
-    new = (graph.by_id.keys() - previous.by_id.keys()) | previous.missing
+    is_same = previous.instances is graph.instances
+    new = previous.missing.union(() if is_same else graph.by_id.keys() - previous.by_id.keys())
     recent = {id_: at for id_, at in before.items() if now - at < PATIENCE}
     return {
         id_: at

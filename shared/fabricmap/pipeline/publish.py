@@ -328,9 +328,11 @@ class _Step:
             # With a deleted state, numbering goes on from the publications that are left.
             last = max(each.publication for each in (state, *state.aside.values()))
             number = (last or retention.last_number(self.runtime, self.name)) + 1
-            self.runtime.records.add_publication(self.name, number, publication)
+            size = self.runtime.records.add_publication(self.name, number, publication)
             self.changes |= {"publication": number, "published": published, "published_at": now}
-            retention.prune_publications(self.runtime, self.name)
+            retention.prune_publications(
+                self.runtime, self.name, size=size + (version.size if version else 0)
+            )
 
     def _record_gaps(self, graph: Graph, assessment: Assessment) -> None:
         gaps = find_gaps(graph, assessment, self.target.ignored)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from fabricmap.backends.store import Store
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
@@ -61,6 +61,7 @@ class Version(Record):
     digest: str
     at: float
     instances: int
+    size: int = 0  # of its record in bytes, where that was noted
 
 
 class Head(Leased):
@@ -148,6 +149,15 @@ class Pin(Record):
     graph: dict[str, Any]  # a copy, which pruning cannot take away
 
 
+class Question(Record):
+    """For a target's publisher, which alone can reach its scheduler."""
+
+    kind: Literal["doctor", "fit", "outcome", "report", "workload"]
+    subject: str = Field("", max_length=1000)  # a node, a job, pods, a partition or a selector
+    number: float | None = Field(None, ge=0, le=FOR_EVER)  # a job's size, or since when
+    at: float = 0
+
+
 class Override(Record):
     """What an operator told a target's publisher."""
 
@@ -160,6 +170,7 @@ class Override(Record):
     aside: dict[str, "Override"] = {}
     paused_until: float = 0
     given: int = 0  # counts its changes
+    questions: dict[str, Question] = {}  # by id; here, since a write to this wakes the publisher
 
     @property
     def standing(self) -> dict[str, Any]:
@@ -191,6 +202,7 @@ class StoredCables(Record):
     switches: dict[str, Layer] = {}
     heard_from: list[str] | None = None
     left_out: list[str] = []
+    ids: dict[str, str] = {}
     gone: list[Earlier] = []
     faster: list[Earlier] = []
     faults: list[CableFault] = []
@@ -202,6 +214,7 @@ class StoredCables(Record):
             switches=dict(fabric.switches),
             heard_from=None if fabric.heard_from is None else sorted(fabric.heard_from),
             left_out=sorted(fabric.left_out),
+            ids=dict(fabric.ids),
             gone=list(memory.gone),
             faster=list(memory.faster),
             faults=faults,
@@ -210,7 +223,7 @@ class StoredCables(Record):
     @property
     def fabric(self) -> CableMap:
         heard = None if self.heard_from is None else set(self.heard_from)
-        return CableMap(self.cables, self.switches, {}, heard, set(self.left_out))
+        return CableMap(self.cables, self.switches, {}, heard, set(self.left_out), self.ids)
 
 
 class StoredOutput(Record):
@@ -221,6 +234,8 @@ class StoredOutput(Record):
 
 R = TypeVar("R", bound=Record)
 _ATTEMPTS = 20
+_DAMAGE = (ValueError, LookupError, TypeError, OSError, EOFError, zlib.error, RecursionError)
+_GRAPH_START = b'{"format":%d,"graph":' % FORMAT
 
 
 class Corrupt(Permanent):
@@ -287,13 +302,15 @@ def decode(key: str, data: bytes, model: type[R]) -> R:
                 f"format {FORMAT}: upgrade fabricmap"
             )
         return model.model_validate(document)
-    except (ValueError, LookupError, TypeError, OSError, EOFError, zlib.error, RecursionError):
+    except _DAMAGE:
         raise Corrupt(f"store record {key} is corrupt: restore or delete it") from None
 
 
 class RecordStore:
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.largest = 0  # the most instances in a graph that has been seen
+        self.last_graph: tuple[str, Graph] | None = None  # by its key, if it is to be kept
 
     def read(self, key: str, model: type[R]) -> R | None:
         stored = self.store.get(key)
@@ -318,10 +335,12 @@ class RecordStore:
 
     def names(self, folder: str) -> list[str]:
         """Of the sources or targets that the store knows."""
-        return sorted({key.split("/")[2] for key in self.store.list(f"v1/{folder}/")})
+        return list(self.store.folders(f"v1/{folder}/"))
 
     def head(self, source: str) -> Head:
-        return self.read(head_key(source), Head) or Head()
+        head = self.read(head_key(source), Head) or Head()
+        self.largest = max(self.largest, head.current.instances if head.current else 0)
+        return head
 
     def state(self, target: str) -> TargetState:
         return self.read(target_key(target, "state"), TargetState) or TargetState()
@@ -331,10 +350,19 @@ class RecordStore:
 
     def graph(self, source: str, version: Version) -> Graph:
         key = graph_key(source, version)
-        stored = self.read(key, StoredGraph)
-        if stored is None:
+        if self.last_graph and self.last_graph[0] == key:
+            return self.last_graph[1]
+        if (stored := self.store.get(key)) is None:
             raise Corrupt(f"store record {key} is missing")
-        return checked_graph(key, stored.graph, version)
+        if lines := _graph_lines(stored.data, version):
+            with suppress(*_DAMAGE):
+                return codec.deserialize(lines)
+        return checked_graph(key, decode(key, stored.data, StoredGraph).graph, version)
+
+    def holds_graph(self, source: str, version: Version) -> bool:
+        """Whether its record is whole, as far as that shows without decoding it."""
+        stored = self.store.get(graph_key(source, version))
+        return bool(stored and _graph_lines(stored.data, version))
 
     def graph_or_equal(self, source: str, version: Version) -> Graph:
         """Where its record is bad, an equal graph serves, such as the one that replaced it."""
@@ -359,9 +387,12 @@ class RecordStore:
         findings, faults = tuple(head.findings), tuple(head.faults)
         return replace(graph, findings=findings, missing=missing, legend=legend, faults=faults)
 
-    def add_graph(self, source: str, version: Version, graph: Graph) -> None:
-        key = graph_key(source, version)
-        self.store.create(key, encode(key, StoredGraph.model_construct(graph=codec.encode(graph))))
+    def add_graph(self, source: str, version: Version, graph: codec.Serialized) -> Version:
+        """Returns the version with its size."""
+        data = gzip.compress(b"\n".join([_GRAPH_START, *graph.lines, b"}"]), 3, mtime=0)
+        self.store.create(graph_key(source, version), data)
+        self.largest = max(self.largest, version.instances)
+        return version.model_copy(update={"size": len(data)})
 
     def cables(self, source: str, version: Version) -> StoredCables:
         key = cables_key(source, version)
@@ -369,20 +400,33 @@ class RecordStore:
             raise Corrupt(f"store record {key} is missing")
         return stored
 
-    def add_cables(self, source: str, version: Version, cables: StoredCables) -> None:
+    def add_cables(self, source: str, version: Version, cables: StoredCables) -> Version:
+        """Returns the version with its size."""
         key = cables_key(source, version)
-        self.store.create(key, encode(key, cables))
+        self.store.create(key, data := encode(key, cables))
+        return version.model_copy(update={"size": len(data)})
 
     def publications(self, target: str | None = None) -> list[Published]:
         """Oldest first; of every target by default."""
         keys = self.store.list(f"v1/targets/{target}/published/" if target else "v1/targets/")
         return list(filter(None, map(Published.parse, keys)))
 
-    def add_publication(self, target: str, number: int, publication: Publication) -> None:
+    def add_publication(self, target: str, number: int, publication: Publication) -> int:
+        """Returns its size."""
         seq = publication.version.seq if publication.version else 0
         name = f"{number:010}.{int(publication.at * 1000)}.{publication.source}.{seq}"
         key = f"v1/targets/{target}/published/{name}.json.gz"
-        self.store.create(key, encode(key, publication))
+        self.store.create(key, data := encode(key, publication))
+        return len(data)
+
+
+def _graph_lines(data: bytes, version: Version) -> list[bytes]:
+    """Empty unless the record is laid out in lines, as `add_graph` does, and fits the digest."""
+    with suppress(*_DAMAGE):
+        start, *lines, _ = gzip.decompress(data).split(b"\n")
+        if start == _GRAPH_START and codec.has_digest(lines, version.digest):
+            return lines
+    return []
 
 
 def checked_graph(key: str, document: dict[str, object], version: Version) -> Graph:

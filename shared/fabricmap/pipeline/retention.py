@@ -34,7 +34,7 @@ def kept_history(
     runtime: Runtime, source: str, history: list[Version], coming: int = 0
 ) -> list[Version]:
     """The last two always stay, for a rollback, and so does any that a publication names."""
-    expired = _expired(runtime, [version.at for version in history], coming)
+    expired = _expired(runtime, [version.at for version in history], coming, history[-1].size)
     if expired:
         with best_effort():
             used = _published_seqs(runtime, source)
@@ -43,7 +43,7 @@ def kept_history(
 
 
 def unexpired(runtime: Runtime, versions: list[Version]) -> list[Version]:
-    return versions[_expired(runtime, [version.at for version in versions], 0) :]
+    return versions[_expired(runtime, [version.at for version in versions], 0, versions[-1].size) :]
 
 
 def prune_graphs(runtime: Runtime, source: str, history: list[Version]) -> None:
@@ -59,19 +59,27 @@ def prune_graphs(runtime: Runtime, source: str, history: list[Version]) -> None:
                 runtime.store.delete(key)
 
 
-def prune_publications(runtime: Runtime, target: str, coming: int = 0) -> None:
+def prune_publications(runtime: Runtime, target: str, coming: int = 0, size: int = 0) -> None:
+    """`size` is that of the last one, with the graph that it keeps in the store."""
     with best_effort():
         publications = runtime.records.publications(target)
-        for each in publications[: _expired(runtime, [each.at for each in publications], coming)]:
+        for each in publications[
+            : _expired(runtime, [each.at for each in publications], coming, size)
+        ]:
             runtime.store.delete(each.key)
 
 
-def _expired(runtime: Runtime, times: list[float], coming: int) -> int:
+def _expired(runtime: Runtime, times: list[float], coming: int, size: int) -> int:
     """How many of the oldest may go: each counts from when the next one replaced it."""
-    retention = runtime.config.retention
+    config, retention = runtime.config, runtime.config.retention
+    most = retention.most
+    if retention.megabytes and size:
+        # An equal share for each target, and for each source's graphs and its cables.
+        shares = max(1, len(config.targets) + 2 * len(config.sources))
+        most = min(most, retention.megabytes * 2**20 // shares // size)
     cutoff = runtime.clock() - retention.history
     too_old = sum(replaced < cutoff for _, replaced in pairwise(times))
-    return max(0, min(max(too_old, len(times) + coming - retention.most), len(times) - 2))
+    return max(0, min(max(too_old, len(times) + coming - most), len(times) - 2))
 
 
 def _published_seqs(runtime: Runtime, source: str) -> set[int]:

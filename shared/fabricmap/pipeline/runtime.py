@@ -9,7 +9,7 @@ from fabricmap.backends.clock import Clock, Deadline
 from fabricmap.backends.queue import Message, Queue
 from fabricmap.backends.store import Store
 from fabricmap.config import Config
-from fabricmap.config.specs import MERGE
+from fabricmap.config.specs import MERGE, NOTIFY
 from fabricmap.inputs.params import Params
 from fabricmap.pipeline.records import RecordStore
 
@@ -27,6 +27,7 @@ class Runtime:
     has_queue: bool = True  # the command has none, so nothing comes back to it later
     inline: dict[str, Params] = field(default_factory=dict, repr=False)  # credentials, by source
     tidied: dict[str, float] = field(default_factory=dict)  # when each sweep last ran here
+    unswept: dict[str, list[str]] = field(default_factory=dict)  # what each has yet to examine
     abandoned: set[str] = field(default_factory=set)  # our leases whose release was not written
 
     @cached_property
@@ -48,8 +49,17 @@ class Runtime:
         available = math.inf if seconds is None else max(seconds - _TIME_TO_RELEASE, seconds / 2)
         return Deadline(min(self.config.deadline, available), self.clock)
 
-    def enqueue_publish(self, target: str, engine: str, hops: int = 0) -> None:
-        self.queue.send(Message(step="publish", name=target, kind=engine, hops=hops), 0)
+    def enqueue_publish(
+        self, target: str, engine: str, hops: int = 0, *, routine: bool = False
+    ) -> None:
+        self.queue.send(
+            Message(step="publish", name=target, kind=engine, hops=hops, routine=routine), 0
+        )
+
+    def enqueue_notice(self, name: str) -> None:
+        """For a target or a source."""
+        if self.config.notify:
+            self.queue.send(Message(step="publish", name=name, kind=NOTIFY), 0)
 
     def enqueue_merges(self, source: str, hops: int = 0) -> None:
         """Those here that have this source as an input."""

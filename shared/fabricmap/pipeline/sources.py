@@ -1,6 +1,7 @@
 """Asks a source for its graph. Touches no store."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from pydantic import SecretStr
@@ -10,6 +11,7 @@ from fabricmap.backends.secrets import read_secret
 from fabricmap.config import Config, Source
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding, Graph
+from fabricmap.graph.cables import Cable
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.merge import Part
 from fabricmap.graph.place import with_hand_places
@@ -36,6 +38,26 @@ def read_directly(
     )
 
 
+def read_plan(config: Config, name: str, source: Source) -> Sequence[Cable]:
+    """A source's cables as it lists them, which needs no roles."""
+    from fabricmap.providers.cabled import CabledProvider  # which a cloud's function never needs
+
+    kind = source.provider_class
+    if not issubclass(kind, CabledProvider):
+        if fabric := read_directly(config, name, source, cables=True).cables:
+            return fabric.cables
+        raise BadInput(f"source {name} cannot be a plan: provider {source.provider} has no cables")
+    params, credentials = source.settings, _stored_credentials(source)
+    provider = kind(params, config.context(name), credentials)
+    with _hiding(credentials):
+        scope = Scope(page_size=config.page_size)
+        wiring = (
+            provider.parse_cables(read_text(params.input)) if params.input else provider.scan(scope)
+        )
+    names = wiring.distinct_names()
+    return [c._replace(a=names.get(c.a, c.a), b=names.get(c.b, c.b)) for c in wiring.cables]
+
+
 def placed_by_hand(graph: Graph, source: Source) -> Graph:
     return with_hand_places(graph, source.hand_places) if source.place else graph
 
@@ -51,8 +73,14 @@ def read_source(
     """Before the source's `place`, which comes after the grace period."""
     credentials = inline or _stored_credentials(source)
     scope = Scope(source.node_map, page_size, known or KnownFabric(), parts)
-    try:
+    with _hiding(credentials):
         return _read_source(source, context, scope, credentials)
+
+
+@contextmanager
+def _hiding(credentials: Params | None) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         if credentials is None:
             raise

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from fabricmap.backends.clock import WORST_SKEW
 from fabricmap.config import Config, Source, Target
-from fabricmap.config.names import TEXT_TARGET
+from fabricmap.config.names import TEXT_TARGET, is_requested_name
 from fabricmap.engines.base import HAND_PLACED
 from fabricmap.errors import Permanent
 from fabricmap.graph import Finding, Graph
@@ -285,9 +285,11 @@ def target_names(config: Config, records: RecordStore) -> list[str]:
     With no configured target, every one in the store. Otherwise one that has left the
     configuration is no longer anybody's.
     """
-    keys = records.store.list("v1/targets/")
-    names = {key.split("/")[2] for key in keys if key.endswith("/spec.json") or not config.targets}
-    return sorted({*config.targets, *(name for name in names if not name.startswith(TEXT_TARGET))})
+    others = set(records.names("targets")) - config.targets.keys()
+    others = {name for name in others if not name.startswith(TEXT_TARGET)}
+    return sorted(
+        {*config.targets, *(filter(is_requested_name, others) if config.targets else others)}
+    )
 
 
 def status_of(config: Config, records: RecordStore, name: str, now: float) -> Status:

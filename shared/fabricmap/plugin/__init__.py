@@ -12,6 +12,7 @@ from fabricmap.backends.context import Context
 from fabricmap.backends.paging import pages
 from fabricmap.engines.base import (
     HAND_PLACED,
+    RELOAD,
     Awaited,
     Capacity,
     Change,
@@ -62,6 +63,7 @@ __all__ = [
     "MAX_NAME_LENGTH",
     "MAX_NODES",
     "MAX_TIERS",
+    "RELOAD",
     "Awaited",
     "BadInput",
     "Capacity",

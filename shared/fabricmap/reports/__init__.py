@@ -1,1 +1,1 @@
-"""What the store tells people: status, history, differences, placement and pictures."""
+"""What operators ask and order: history, cables, placement, pictures, rollbacks."""

@@ -3,12 +3,13 @@
 import logging
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
 from fabricmap.config import Config, Target
 from fabricmap.errors import BadInput, unknown
-from fabricmap.graph import Graph
+from fabricmap.graph import Graph, Instance
 from fabricmap.inputs.durations import parse_duration
 from fabricmap.pipeline.provenance import own_head
 from fabricmap.pipeline.records import (
@@ -20,7 +21,7 @@ from fabricmap.pipeline.records import (
     Version,
     target_key,
 )
-from fabricmap.pipeline.status import target_names, timestamp
+from fabricmap.pipeline.status import Status, status_of, target_names, timestamp
 from fabricmap.requests.records import RequestedTarget
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,15 @@ def parse_moment(text: str, now: float) -> float:
         raise BadInput(f"{text[:60]!r} is not a time; give {example}") from None
 
 
+@dataclass(frozen=True)
+class Map:
+    graph: Graph
+    places: dict[str, Instance]  # by node name
+    target: str = ""
+    publication: Publication | None = None  # None: straight from a provider
+    moment: float | None = None
+
+
 class Archive:
     def __init__(self, config: Config, records: RecordStore, now: float) -> None:
         self.config, self.records, self.now = config, records, now
@@ -58,6 +68,9 @@ class Archive:
         if not known:
             raise NotFound(f"store {self.config.store_url} knows no target: run `apply` first")
         return list(dict.fromkeys(wanted)) or known
+
+    def statuses(self, names: Iterable[str]) -> list[Status]:
+        return [status_of(self.config, self.records, name, self.now) for name in names]
 
     def target(self, name: str) -> Target | None:
         """As it is configured, or was last asked for."""
@@ -133,6 +146,14 @@ class Archive:
                 f"its record begins at {timestamp(published[0].at)}"
             )
         return self.read(earlier[-1])
+
+    def map_of(self, target: str, publication: Publication, moment: float | None = None) -> Map:
+        if publication.version is None:
+            raise NotFound(f"target {target} was unpublished at {timestamp(publication.at)}")
+        graph = self.records.graph_or_equal(publication.source, publication.version)
+        known = graph.by_id
+        places = {node: known[id_] for node, id_ in publication.nodes.items() if id_ in known}
+        return Map(graph, places, target, publication, moment)
 
     def read(self, published: Published) -> Publication:
         publication = self.records.read(published.key, Publication)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -10,14 +10,36 @@ from fabricmap.graph import Instance
 from fabricmap.graph.hostlist import natural_key
 
 Places = Mapping[str, Instance]  # by node name
+_MOST_UNITS = 6
 _TIER_NAMES = ("leaves", "spines")
 
 
 class Span(NamedTuple):
     level: str
     spanned: int
-    fewest: int  # that so many nodes could span, were the whole cluster free
+    fewest: int  # that so many nodes could span, were all that the job could use free
     units: dict[str, int]  # how many of the nodes each holds
+
+
+class Room:
+    """Some nodes, counted by their unit. A node without one does not count."""
+
+    def __init__(self, units: Iterable[str]) -> None:
+        sizes = Counter(filter(None, units)).values()
+        self._totals = list(accumulate(sorted(sizes, reverse=True)))
+
+    def fewest(self, nodes: int) -> int:
+        """How many units it takes to hold so many."""
+        return min(bisect_left(self._totals, nodes) + 1, len(self._totals))
+
+
+def leaf_of(instance: Instance) -> str:
+    return instance.path[0] if instance.path else ""
+
+
+def among(places: Places, eligible: Collection[str] | None) -> Places:
+    """The places of the nodes that a job could have used."""
+    return places if eligible is None else {n: places[n] for n in eligible if n in places}
 
 
 def spans(nodes: Iterable[str], cluster: Places) -> list[Span]:
@@ -31,10 +53,29 @@ def spans(nodes: Iterable[str], cluster: Places) -> list[Span]:
     result = []
     for level, unit_of in levels.items():
         if units := Counter(filter(None, map(unit_of, chosen))):
-            sizes = Counter(filter(None, map(unit_of, cluster.values()))).values()
-            fewest = bisect_left(list(accumulate(sorted(sizes, reverse=True))), units.total()) + 1
-            result.append(Span(level, len(units), fewest, dict(sorted(units.items()))))
+            fewest = Room(map(unit_of, cluster.values())).fewest(units.total())
+            result.append(
+                Span(
+                    level, len(units), fewest, {u: units[u] for u in sorted(units, key=natural_key)}
+                )
+            )
     return result
+
+
+def verdicts(
+    found: Iterable[Span], names: Mapping[str, str], *, is_certain: bool
+) -> list[tuple[str, str, bool]]:
+    """Each level in words, and whether it is known to be as tight as it can be."""
+    lines = []
+    for span in found:
+        units = sorted((f"{names.get(u, u)} ({n})" for u, n in span.units.items()), key=natural_key)
+        listed = ", ".join(units[:_MOST_UNITS]) + (", ..." if units[_MOST_UNITS:] else "")
+        is_tight = span.spanned == span.fewest
+        verdict = "the fewest possible" if is_tight else f"{span.fewest} would do"
+        if not is_certain:
+            verdict, is_tight = "but some nodes' places are unknown", False
+        lines.append((span.level, f"{span.spanned}, {verdict}: {listed}", is_tight))
+    return lines
 
 
 def neighbours_adjacent(nodes: Iterable[str], cluster: Places) -> list[str]:

@@ -1,15 +1,18 @@
 """A graph as nested switches with their nodes, for the page and as lines for a terminal."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from fabricmap.graph import Graph, Instance
+from fabricmap.graph.cables import CableMap
 from fabricmap.graph.diff import Difference, diff
 from fabricmap.graph.hostlist import abbreviate, natural_key
-from fabricmap.pipeline.records import Head, Version
-from fabricmap.pipeline.status import timestamp
-from fabricmap.reports.archive import Archive
+from fabricmap.pipeline.records import Corrupt, Head, StoredCables, Version
+from fabricmap.pipeline.status import Status, target_names
+from fabricmap.reports.archive import Archive, NotFound
+from fabricmap.reports.cables import cabled_sources, cables_at
 
 
 @dataclass
@@ -27,11 +30,27 @@ class Picture:
     graph: Graph
     caption: str = ""
     node_names: Mapping[str, str] = field(default_factory=dict)  # by instance id
-    changes: Iterable[Difference] = ()  # since the graph before
+    changes: Sequence[Difference] = ()  # since the graph before
+    earlier_names: Mapping[str, str] = field(default_factory=dict)  # of its switches
     highlighted: frozenset[str] = frozenset()  # node names
+    eligible: frozenset[str] | None = None  # those that their job could have used
+    doubtful: frozenset[str] = frozenset()  # those that the scheduler has elsewhere
+    observed_at: float | None = None
+    failure: str = ""  # of the source
+    is_live: bool = False  # the page asks its server for news
+    # These are read only for the page.
+    statuses: Callable[[], Sequence[Status]] = tuple
+    fabrics: Callable[[], Sequence[CableMap]] = tuple
 
     def name(self, instance: Instance) -> str:
         return self.node_names.get(instance.id) or self.graph.node_name(instance)
+
+    def placed_by(self, instance: Instance) -> str:
+        """Where that is not simply the source."""
+        legend = self.graph.legend
+        if override := legend.overrides.get(instance.id):
+            return f"placed by hand: {override}"
+        return f"from {legend.sources[instance.id]}" if instance.id in legend.sources else ""
 
     def roots(self) -> list[Branch]:
         graph, top, loose = self.graph, Branch(""), Branch("no switch")
@@ -51,16 +70,41 @@ class Picture:
 
 def stored_picture(archive: Archive, source: str, head: Head, version: Version) -> Picture:
     latest = archive.records.current_graph(source, head) if version == head.current else None
-    earlier = archive.readable_before(source, head, version)
-    observed = timestamp(head.observed_at if latest else version.at)
     graph = latest or archive.records.graph_or_equal(source, version)
-    names = archive.node_names(source, earlier[0] if earlier else version, version)
+    observed = head.observed_at if latest else version.at
+    origin, before = source, archive.readable_before(source, head, version)
+    if latest and before is None:  # as `diff` does
+        origin, other = archive.before_the_last(source, head)
+        with suppress(Corrupt):
+            before = (
+                None if origin == source else (other, archive.records.graph_or_equal(origin, other))
+            )
+    names = archive.node_names(origin, before[0]) if before else {}
+    names |= archive.node_names(source, version)
+
+    def statuses() -> list[Status]:
+        targets = target_names(archive.config, archive.records)
+        feeds = archive.config.with_inputs
+        return archive.statuses(n for n in targets if source in feeds([archive.source_of(n)]))
+
+    def records() -> Iterator[StoredCables]:
+        for name, versions in cabled_sources(archive, source).items():
+            with suppress(Corrupt, NotFound):
+                yield cables_at(archive, name, versions, observed)
+
     return Picture(
         title=source,
-        graph=graph,
-        caption=f"graph {version.seq} ({version.digest[:12]}), observed {observed}",
+        graph=graph
+        if latest
+        else replace(graph, faults=tuple(f for r in records() for f in r.faults)),
+        caption=f"graph {version.seq} ({version.digest[:12]})",
         node_names=names,
-        changes=diff(earlier[1], graph, names) if earlier else (),
+        changes=diff(before[1], graph, names) if before else (),
+        earlier_names=before[1].readable if before else {},
+        observed_at=observed,
+        failure=head.failure.message if head.failure else "",
+        statuses=statuses,
+        fabrics=lambda: [each.fabric for each in records()],
     )
 
 
@@ -68,6 +112,7 @@ def tree_lines(picture: Picture, depth: int) -> Iterator[tuple[str, str | None]]
     """Each line, and its colour."""
     changed = {each.node: each.kind for each in picture.changes if each.after}
     flagged = {node for finding in picture.graph.findings for node in finding.nodes}
+    faulty = {node for fault in picture.graph.faults for node in fault.nodes}
 
     def runs(branch: Branch) -> Iterator[tuple[str, str | None]]:
         alike = defaultdict(list)
@@ -76,11 +121,13 @@ def tree_lines(picture: Picture, depth: int) -> Iterator[tuple[str, str | None]]
                 "selected" if name in picture.highlighted else "",
                 changed.get(name, ""),
                 "finding" if not flagged.isdisjoint((name, each.id, *each.names)) else "",
+                "cable fault" if not faulty.isdisjoint((each.id, *each.names)) else "",
+                picture.placed_by(each),
             )
             alike[each.domain, marks].append(name)
         for (domain, marks), names in alike.items():
             notes = ", ".join(filter(None, (domain and f"domain {domain}", *marks)))
-            colour = "cyan" if marks[0] else "yellow" if any(marks) else None
+            colour = "cyan" if marks[0] else "yellow" if any(marks[:-1]) else None
             yield abbreviate(names, 200) + (f"  [{notes}]" if notes else ""), colour
 
     def below(branch: Branch, indent: str, level: int) -> Iterator[tuple[str, str | None]]:

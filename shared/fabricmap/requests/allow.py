@@ -57,9 +57,19 @@ def check_deployed(config: Config, work: Work) -> None:
         deployed = ", ".join(sorted(name for each, name in functions if each == step)) or "none"
         if (step, kind) not in functions:
             raise BadInput(f"no function is deployed for {kind!r}. Deployed: {deployed}")
-        for need, extra in set(spec.needs()) - functions[step, kind]:
+        needs = set(spec.needs())
+        for need, extra in needs - functions[step, kind]:
             if need is Need.EXTRA:
                 raise BadInput(f"these parameters need [{extra}], which the {kind} function lacks")
+        kinds = {need for need, _ in needs}
+        if Need.RBAC in kinds and Need.CLUSTER not in kinds:
+            raise BadInput(
+                f"a function has no default cluster; give {kind} the parameter `cluster`"
+            )
+        if Need.WRITE in kinds and Need.HOST not in kinds:
+            raise BadInput(
+                "a function has no disk to write to; leave out topologyConfigPath to get the text"
+            )
 
 
 def _check(

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from fabricmap import registry
+from fabricmap.backends.kubernetes.params import ClusterParams
 from fabricmap.config.model import Config
 from fabricmap.config.names import source_name, target_name
 from fabricmap.config.specs import RegionNodes, Source, Target, check_part, fingerprint
@@ -85,6 +86,14 @@ def resolve(
     if fed and no_engine:
         return Work.configured(config, fed)
     name, params = _with_defaults("engine", engine, config.engine, config.engine_params)
+    alike = [each for each in fed if config.targets[each].engine == name]
+    # Without parameters it could only mean the default cluster, which a function does not have.
+    if (
+        len(alike) == 1
+        and not params
+        and any(config.targets[alike[0]].settings.parts(ClusterParams))
+    ):
+        return Work.configured(config, alike)
     check_part("engine", name, params, ["engine"], text)
     target = Target.parse({"source": source_name, "engine": name, "params": params, "runOn": site})
     for each in fed:

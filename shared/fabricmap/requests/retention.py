@@ -1,5 +1,9 @@
 """Prunes what old requests left behind, and makes room in a full store."""
 
+import sys
+from functools import cache
+from random import Random
+
 from fabricmap.config.names import REQUEST_SOURCE, TEXT_TARGET
 from fabricmap.pipeline.records import target_key
 from fabricmap.pipeline.retention import best_effort, kept_history, prune_graphs, prune_publications
@@ -16,6 +20,7 @@ from fabricmap.requests.records import (
 )
 
 _SWEEP_PERIOD = 3600
+_BATCH = 6  # records of each kind that one request examines; it adds only one
 
 
 def make_room(runtime: Runtime) -> None:
@@ -34,45 +39,45 @@ def make_room(runtime: Runtime) -> None:
                 if history := records.head(name).history:
                     prune_graphs(runtime, name, kept_history(runtime, name, history, coming=1))
     runtime.tidied.clear()
-    prune_requests(runtime)
-    prune_request_sources(runtime)
+    runtime.unswept.clear()
+    prune_requests(runtime, sys.maxsize)
+    prune_request_sources(runtime, sys.maxsize)
 
 
-def prune_requests(runtime: Runtime) -> None:
+def prune_requests(runtime: Runtime, most: int = _BATCH) -> None:
     """Old requests, and their targets that write nowhere."""
-    if not _sweep_is_due(runtime, "requests"):
-        return
     records, cutoff = runtime.records, runtime.clock() - runtime.config.retention.requests
     with best_effort():
-        finish(runtime.store, pending(runtime.store), runtime.clock() - PATIENCE)
-        for key in map(request_key, records.names("requests")):
+        if requests := _next_to_examine(runtime, "requests", "", most):
+            finish(runtime.store, pending(runtime.store), runtime.clock() - PATIENCE)
+        for key in map(request_key, requests):
             with best_effort():
                 if (asked := records.read(key, StoredRequest)) and asked.due < cutoff:
                     runtime.store.delete(key)
-        for name in records.names("targets"):
+        for name in _next_to_examine(runtime, "targets", TEXT_TARGET, most):
             with best_effort():
-                spec = name.startswith(TEXT_TARGET) and records.read(
-                    target_key(name, "spec"), RequestedTarget
-                )
+                spec = records.read(target_key(name, "spec"), RequestedTarget)
                 if spec and spec.asked < cutoff and records.state(name).lease is None:
                     _delete_all(runtime, f"v1/targets/{name}/", last=target_key(name, "spec"))
 
 
-def prune_request_sources(runtime: Runtime) -> None:
+def prune_request_sources(runtime: Runtime, most: int = _BATCH) -> None:
     """Sources that only old requests asked for, and that no publication names."""
-    if not _sweep_is_due(runtime, "sources"):
-        return
     records, cutoff = runtime.records, runtime.clock() - runtime.config.retention.requests
+
+    @cache
+    def used() -> set[str]:
+        published = {each.source for each in records.publications()}
+        awaited = (marker.source for marker in waiting(runtime.store, runtime.clock()))
+        return published.union(runtime.config.sources, awaited)
+
     with best_effort():
-        used = {each.source for each in records.publications()} | set(runtime.config.sources)
-        used |= {marker.source for marker in waiting(runtime.store, runtime.clock())}
-        for name in records.names("sources"):
+        for name in _next_to_examine(runtime, "sources", REQUEST_SOURCE, most):
             with best_effort():
-                if name.startswith(REQUEST_SOURCE) and name not in used:
-                    head = records.head(name)
-                    active = max(head.observed_at, head.failure.at if head.failure else 0)
-                    if active < cutoff and head.lease is None:
-                        _delete_all(runtime, f"v1/sources/{name}/")
+                head = records.head(name)
+                active = max(head.observed_at, head.failure.at if head.failure else 0)
+                if active < cutoff and head.lease is None and name not in used():
+                    _delete_all(runtime, f"v1/sources/{name}/")
 
 
 def _delete_all(runtime: Runtime, prefix: str, last: str = "") -> None:
@@ -80,9 +85,14 @@ def _delete_all(runtime: Runtime, prefix: str, last: str = "") -> None:
         runtime.store.delete(key)
 
 
-def _sweep_is_due(runtime: Runtime, sweep: str) -> bool:
-    """A site may touch only its own prefixes, so sweeping is left to the others."""
-    if runtime.site or runtime.clock() < runtime.tidied.get(sweep, 0) + _SWEEP_PERIOD:
-        return False
-    runtime.tidied[sweep] = runtime.clock()
-    return True
+def _next_to_examine(runtime: Runtime, folder: str, prefix: str, most: int) -> list[str]:
+    """In a random order, since a function may not live to finish its list."""
+    if runtime.site:  # it may touch only its own prefixes
+        return []
+    now, rest = runtime.clock(), runtime.unswept.get(folder, [])
+    if not rest and now >= runtime.tidied.get(folder, 0) + _SWEEP_PERIOD:
+        runtime.tidied[folder] = now
+        rest = [name for name in runtime.records.names(folder) if name.startswith(prefix)]
+        Random(now).shuffle(rest)
+    runtime.unswept[folder] = rest[most:]
+    return rest[:most]

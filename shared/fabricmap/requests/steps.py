@@ -1,8 +1,9 @@
 """Runs a step by name, for the configuration and for the requests that wait on it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 from fabricmap.config import Source, Target
 from fabricmap.config.names import REQUEST_SOURCE, TEXT_TARGET, has_inline_credentials
@@ -37,30 +38,38 @@ def discover_source(
     *,
     force: bool = False,
     hops: int = 0,
+    routine: bool = False,
 ) -> None:
+    """A `routine` step serves no request: one that has come since has a message of its own."""
     deadline = runtime.deadline(seconds)
-    everyone = waiting(runtime.store, runtime.clock())
-    markers = [each for each in everyone if each.source == name]
-    merging = [each for each in everyone if name in runtime.config.with_inputs([each.source])]
+    everyone = cache(lambda: waiting(runtime.store, runtime.clock()))
+    markers = [] if routine else [each for each in everyone() if each.source == name]
     requests = read_requests(runtime, markers)
     _mention(markers)
     stored = (request.sources.get(name) for request in requests)
     source = runtime.config.sources.get(name) or next(filter(None, stored), None)
     if source is None or source.run_on != runtime.site:
         return
-    job = _SourceJob(runtime, name, source, _engines(runtime, markers, requests), markers, merging)
-    discover(runtime, job, due, deadline, force=force, hops=hops)
+    job = _SourceJob(runtime, name, source, _engines(runtime, markers, requests), markers, everyone)
+    discover(runtime, job, due, deadline, force=force, hops=hops, routine=routine)
     if name.startswith(REQUEST_SOURCE):
         prune_request_sources(runtime)
 
 
 def publish_target(
-    runtime: Runtime, name: str, seconds: float | None = None, hops: int = 0
+    runtime: Runtime,
+    name: str,
+    seconds: float | None = None,
+    hops: int = 0,
+    *,
+    routine: bool = False,
 ) -> Outcome | None:
     deadline = runtime.deadline(seconds)
     if _last_settings(runtime, name) is None:
         return None
-    markers = [marker for marker in pending(runtime.store) if marker.target == name]
+    markers = (
+        [] if routine else [marker for marker in pending(runtime.store) if marker.target == name]
+    )
     _mention(markers)
     outcome = publish(runtime, _TargetJob(runtime, name, markers), deadline, hops)
     if markers or name.startswith(TEXT_TARGET):  # the command leaves no marker
@@ -75,7 +84,7 @@ class _SourceJob:
     source: Source
     waiting_targets: Mapping[str, str]
     markers: list[Marker]
-    forcing: list[Marker]  # with those that wait for a merge of it
+    everyone: Callable[[], list[Marker]]
 
     def credentials(self) -> Params | None:
         inline = self.runtime.inline.get(self.name)
@@ -85,8 +94,10 @@ class _SourceJob:
         return inline
 
     def is_forced(self, head: Head) -> bool:
-        for marker in self.forcing:
-            if marker.due > head.covered:
+        for marker in self.everyone():
+            if marker.due > head.covered and self.name in self.runtime.config.with_inputs(
+                [marker.source]
+            ):
                 with suppress(Permanent):  # an unreadable request holds up nothing else
                     request = self.runtime.records.read(request_key(marker.request), StoredRequest)
                     if request and request.forced == marker.due:

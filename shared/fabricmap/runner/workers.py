@@ -1,8 +1,12 @@
 """The threads that carry out messages, keep the schedule, and poll for a bucket's events."""
 
+import ctypes
+import gc
 import logging
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from fabricmap.api.metrics import Metrics
 from fabricmap.backends.queue import Message
@@ -17,6 +21,8 @@ from fabricmap.service import Pipeline
 
 log = logging.getLogger(__name__)
 _SPARE_WORKERS = 4
+_LARGE_GRAPH = 20_000
+_LONGEST_TURN = 60
 
 
 class Workers:
@@ -24,8 +30,11 @@ class Workers:
 
     def __init__(self, pipeline: Pipeline, queue: MemoryQueue, metrics: Metrics) -> None:
         self._pipeline, self._queue, self._metrics = pipeline, queue, metrics
+        self._one_at_a_time = threading.Lock()
         self._failing_since: dict[Message, float] = {}
-        count = len(pipeline.config.sources) + len(pipeline.config.targets) + _SPARE_WORKERS
+        config = pipeline.config
+        count = (len(config.sources) + len(config.targets)) * (2 if config.notify else 1)
+        count += _SPARE_WORKERS
         self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(count)]
         for thread in self._threads:
             thread.start()
@@ -44,11 +53,27 @@ class Workers:
                     return
                 self._handle(message)
 
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Steps on a large graph take turns, so that their memory does not add up.
+
+        One that hangs holds the others up only for a while.
+        """
+        is_large = self._pipeline.records.largest >= _LARGE_GRAPH
+        has_turn = is_large and self._one_at_a_time.acquire(timeout=_LONGEST_TURN)
+        try:
+            yield
+        finally:
+            if has_turn:
+                _give_back_memory()
+                self._one_at_a_time.release()
+
     def _handle(self, message: Message) -> None:
         began, succeeded = time.monotonic(), False
         failing_since = self._failing_since.pop(message, began)
         try:
-            succeeded = self._pipeline.handle(message)
+            with self._turn():
+                succeeded = self._pipeline.handle(message)
         except Transient as error:
             if began - failing_since <= 2 * self._pipeline.config.lease:
                 self._failing_since[message] = failing_since
@@ -120,3 +145,10 @@ class Poller:
             if self._idle.get(name) is credentials is inline.get(name):
                 del inline[name]
         self._idle = idle
+
+
+def _give_back_memory() -> None:
+    """glibc keeps what a thread has freed for that thread, and the next step is another's."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

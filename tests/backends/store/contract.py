@@ -8,6 +8,13 @@ class StoreContract:
         assert store.get("v1/absent") is None
         assert store.list("v1/") == []
 
+    def test_folders_are_one_level_of_a_listing(self, store):
+        assert store.folders("v1/t/") == []
+        for key in ("v1/t/a/x", "v1/t/a/deep/y", "v1/t/a-b/x", "v1/t/c/x", "v1/t/file", "v1/u/d/x"):
+            store.create(key, b"1")
+        store.delete("v1/t/c/x")
+        assert store.folders("v1/t/") == ["a", "a-b"]
+
     def test_create_happens_once(self, store):
         version = store.create("v1/a/b.json", b"\x00first\xff")
         assert store.create("v1/a/b.json", b"second") is None

@@ -5,7 +5,7 @@ import pytest
 from tests.infra.workspace import build_environment, copy_repository
 from tests.rigs.terraform import run_tool
 
-EXAMPLES = ["eks", "slurm-pull", "slurm-ssm"]
+EXAMPLES = ["eks", "slurm-pull", "slurm-ssm", "two-clusters"]
 
 
 @pytest.fixture
@@ -23,6 +23,7 @@ def test_format_and_lint(infra, module):
 def test_the_examples_are_valid(infra):
     assert sorted(path.name for path in (infra / "aws/examples").iterdir()) == EXAMPLES
     inputs = {"slurm-pull": 'tags = {}\ncontroller_role = "r"'}
+    inputs["two-clusters"] = 'cluster = "c"\nfar = { cluster = "d", region = "r", profile = "p" }'
     (infra / "main.tf").write_text(
         "".join(
             f'module "{name}" {{\nsource = "./aws/examples/{name}"\n'

@@ -14,6 +14,15 @@ from tests.infra.chart.release import one, rendered
 URL = "https://127.0.0.1:9"
 SLURMD = {"matchLabels": {"app": "slurmd"}}
 REQUIRED = {
+    "cables": {"input": "plan.csv"},
+    "firebird": {"apiUrl": URL},
+    "http": {"request": {"url": URL}},
+    "lldp-sim": {"lldpFileName": "saved"},
+    "merge": {"sources": ["other"]},
+    "nautobot": {"endpoint": URL, "deviceRole": ["GPU"], "switchRoles": ["Leaf"]},
+    "netbox": {"endpoint": URL},
+    "sharp": {"hosts": "gpu1"},
+    "ufm": {"endpoint": URL},
     "kubernetes": {"topologyLabels": ["rack"]},
     "lambdai": {"url": URL},
     "netq": {"apiUrl": URL},
@@ -54,7 +63,10 @@ def trigger(**selectors):
 
 UNWATCHED = {"config": {"watch": False}}
 CASES = [
-    *(provider(name) for name in registry.installed("provider")),
+    *(provider(name) for name in registry.installed("provider") if name != "merge"),
+    provider("merge", config={"sources": {"other": {"provider": "crusoe"}}}),
+    provider("lldp-k8s", {"accelerator": SMI}),
+    engine("k8s", {"startupTaint": {"key": "example.com/unplaced"}, "readPods": True}),
     *(engine(name) for name in registry.installed("engine")),
     *(
         provider(name, {"accelerator": section})
@@ -148,6 +160,7 @@ def test_the_rules_are_the_needs(values, monkeypatch):
         args = build_parser(["agent"]).parse_args(container_of(agent)["args"])
         params = {"nvidiaSmi": args.nvidia_smi, "gpuOperatorNamespace": args.gpu_operator_namespace}
         assert (args.nvidia_smi != "none") == ("nvidia-smi" in reports)
+        assert args.lldp == ("lldp" in reports)
         scans = container_of(agent)["securityContext"].get("privileged", False)
         assert scans == ("infiniband" in reports)
         needs = AgentParams.parse({"node": "n1", **params}).needs()
@@ -168,3 +181,12 @@ def test_extra_rules_are_added():
         "/nodes:list",
         "/nodes:watch",
     }
+
+
+def test_the_runner_tolerates_its_startup_taint_and_bounds_its_history():
+    own = {"key": "dedicated", "operator": "Exists"}
+    objects = rendered(engine("k8s", {"startupTaint": {"key": "a.b/new"}}, tolerations=[own]))
+    pod = one(objects, "Deployment")["spec"]["template"]["spec"]
+    assert pod["tolerations"] == [own, {"key": "a.b/new", "operator": "Exists"}]
+    config = parse_config(Text("chart", one(objects, "ConfigMap")["data"]["config.json"]))
+    assert config.retention.megabytes == 500

@@ -160,6 +160,18 @@ def test_the_monitor_the_route_and_the_policy_point_at_the_runner():
             },
             "not both",
         ),
+        *(
+            pytest.param(
+                {"provider": {"name": name, "params": params}},
+                cause,
+                marks=pytest.mark.fault("D41"),
+            )
+            for name, params, cause in (
+                ("gcp", {"serviceAccountKeysSecret": "keys"}, "GOOGLE_APPLICATION_CREDENTIALS"),
+                ("gcp", {"workloadIdentityFederation": {"audience": "a"}}, "projected token"),
+                ("aws", {"nodeSelector": {"gpu": "yes"}}, "engine.params.nodeSelector"),
+            )
+        ),
     ],
 )
 def test_faulty_values_are_refused_with_the_cause(values, cause):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import flask
 import google_crc32c
 
+from tests.standins.buckets import rolled_up
 from tests.standins.gcp.errors import refuse
 
 
@@ -50,8 +51,15 @@ class Storage:
         query = flask.request.args
         names = sorted(self._open("list", bucket).copy())
         names = [name for name in names if name.startswith(query.get("prefix", ""))]
+        if query.get("delimiter"):
+            names = rolled_up(names, query.get("prefix", ""))
         names = [name for name in names if name > query.get("pageToken", "")]
-        page = {"items": [{"name": name} for name in names[: self.page_size]]} if names else {}
+        shown = names[: self.page_size]
+        items = [{"name": name} for name in shown if not name.endswith("/")]
+        page = {"items": items, "prefixes": [name for name in shown if name.endswith("/")]}
+        page = {
+            key: found for key, found in page.items() if found and key in query.get("fields", key)
+        }
         if len(names) > self.page_size and "nextPageToken" in query.get("fields", "nextPageToken"):
             page["nextPageToken"] = names[self.page_size - 1]
         return page

@@ -5,6 +5,7 @@ from uuid import uuid4
 
 from flask import request
 
+from tests.standins.buckets import rolled_up
 from tests.standins.oci.iam import Fault
 
 NAMESPACE = "testspace"
@@ -37,8 +38,15 @@ class Storage:
         objects = self._open(namespace, bucket, "inspect", "INSPECT")
         prefix, start = request.args.get("prefix", ""), request.args.get("start", "")
         names = sorted(name for name in list(objects) if name.startswith(prefix) and name >= start)
+        if request.args.get("delimiter"):
+            names = rolled_up(names, prefix)
         more = {"nextStartWith": names[1000]} if len(names) > 1000 else {}
-        return {"objects": [{"name": name} for name in names[:1000]], **more}
+        objects = [{"name": name} for name in names[:1000] if not name.endswith("/")]
+        return {
+            "objects": objects,
+            "prefixes": [n for n in names[:1000] if n.endswith("/")],
+            **more,
+        }
 
     def get_object(self, namespace, bucket, name):
         stored = self._open(namespace, bucket, "read", "READ", name).get(name)

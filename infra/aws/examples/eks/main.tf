@@ -39,6 +39,8 @@ provider "kubernetes" {
 module "fabricmap" {
   source = "../.."
 
+  wait_for_first_refresh = true
+
   config = {
     sources = {
       gpu = { provider = "aws", params = { tags = { "aws:eks:cluster-name" = var.cluster } } }

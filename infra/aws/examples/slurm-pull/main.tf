@@ -24,6 +24,8 @@ variable "controller_role" {
 module "fabricmap" {
   source = "../.."
 
+  wait_for_first_refresh = true
+
   config = {
     sources = {
       gpu = { provider = "aws", params = { tags = var.tags } }

@@ -23,6 +23,8 @@ locals {
 module "fabricmap" {
   source = "../.."
 
+  wait_for_first_refresh = true
+
   config = {
     sources = {
       gpu = { provider = "aws", params = { tags = local.cluster } }

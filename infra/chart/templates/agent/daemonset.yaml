@@ -3,6 +3,11 @@
 {{- $name := include "fabricmap.fullname" $ }}
 {{- $podSecurity := $.Values.podSecurityContext }}
 {{- $security := $.Values.securityContext }}
+{{- if .lldp }}
+  {{- /* The socket of the host's lldpd is open to root alone. */}}
+  {{- $podSecurity = dict "runAsUser" 0 }}
+  {{- $security = dict "readOnlyRootFilesystem" true "allowPrivilegeEscalation" false "capabilities" (dict "drop" (list "ALL") "add" (list "DAC_OVERRIDE")) }}
+{{- end }}
 {{- if .infiniband }}
   {{- /* ibnetdiscover opens the host's /dev/infiniband/umad*, which only root may. */}}
   {{- $podSecurity = dict "runAsUser" 0 }}
@@ -46,6 +51,9 @@ spec:
             - {{ print "--gpu-operator-namespace=" .namespace | quote }}
             - {{ print "--device-plugin-daemon-set=" .daemonSet | quote }}
             {{- end }}
+            {{- if .lldp }}
+            - --lldp
+            {{- end }}
             {{- if .cloud }}
             - --cloud={{ .cloud }}
             - {{ print "--imds-url=" .imdsUrl | quote }}
@@ -65,6 +73,9 @@ spec:
             {{- with $own.volumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+            {{- if .lldp }}
+            - {name: lldpd, mountPath: /run/lldpd.socket}
+            {{- end }}
             {{- if $hostClasses }}
             - {name: sys-class, mountPath: /sys/class, readOnly: true}
             {{- end }}
@@ -75,6 +86,9 @@ spec:
         {{- end }}
         {{- with $own.volumes }}
         {{- toYaml . | nindent 8 }}
+        {{- end }}
+        {{- if .lldp }}
+        - {name: lldpd, hostPath: {path: /run/lldpd.socket, type: Socket}}
         {{- end }}
         {{- if $hostClasses }}
         - {name: sys-class, hostPath: {path: /sys/class, type: Directory}}

@@ -33,6 +33,8 @@ variable "cluster" {
 module "fabricmap" {
   source = "../.."
 
+  wait_for_first_refresh = true
+
   project_id = var.project_id
   region     = var.region
   config = {

@@ -29,6 +29,8 @@ variable "controller_account" {
 module "fabricmap" {
   source = "../.."
 
+  wait_for_first_refresh = true
+
   project_id   = var.project_id
   region       = var.region
   site_members = { controller = "serviceAccount:${var.controller_account}" }

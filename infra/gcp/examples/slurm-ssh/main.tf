@@ -44,6 +44,8 @@ resource "google_secret_manager_secret" "key" {
 module "fabricmap" {
   source = "../.."
 
+  wait_for_first_refresh = true
+
   project_id = var.project_id
   region     = var.region
   vpc        = var.vpc

@@ -18,6 +18,8 @@ provider "oci" {
 module "fabricmap" {
   source = "../.."
 
+  wait_for_first_refresh = true
+
   tenancy_id     = var.tenancy_id
   compartment_id = var.compartment_id
   region         = var.region

@@ -80,7 +80,7 @@ class Event(NamedTuple):
     object: Object  # its `metadata.resourceVersion` is where the next watch resumes
 
 
-class Completed(NamedTuple):
+class PodOutput(NamedTuple):
     status: int
     out: str
     err: str
@@ -123,6 +123,9 @@ class Cluster(Protocol):
     def get(self, resource: Resource, name: str, namespace: str = "") -> Object | None:
         """None if there is no such object."""
 
+    def allows(self, rule: str) -> bool:
+        """Whether we have a right, given in the form of `Need.RBAC`."""
+
     def write_all(self, *stages: Sequence[Write]) -> None:
         """The writes of a stage run concurrently, and the stages in order.
 
@@ -149,5 +152,5 @@ class Cluster(Protocol):
         *,
         container: str = "",
         seconds: float = 60,
-    ) -> Completed:
+    ) -> PodOutput:
         """Runs a program, with no shell. Transient if the pod is gone or does not answer."""

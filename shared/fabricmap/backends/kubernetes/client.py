@@ -12,23 +12,26 @@ from urllib3.exceptions import HTTPError
 
 from fabricmap.backends.clock import Deadline
 from fabricmap.backends.kubernetes.api import (
-    Completed,
     Conflict,
     Event,
     Listing,
     Object,
+    PodOutput,
     Resource,
     WatchBroken,
     Write,
 )
 from fabricmap.backends.kubernetes.params import ClusterParams
 from fabricmap.backends.kubernetes.podexec import run_in_pod
-from fabricmap.backends.kubernetes.refusals import Call, Gone, Rejected
+from fabricmap.backends.kubernetes.refusals import Call, Gone, Rejected, Remedies
 from fabricmap.backends.kubernetes.signin import configure, signing_in
 from fabricmap.backends.kubernetes.transport import CONNECTIONS, Transport
 from fabricmap.errors import FabricmapError, Permanent, Transient
 
 PAGE_SIZE = 500
+_REVIEWS = Resource(
+    "authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview"
+)
 # For answers that nobody reads: a whole Node is costly to send back.
 _LITTLE = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
@@ -37,7 +40,7 @@ class KubernetesCluster:
     def __init__(self, params: ClusterParams, deadline: Deadline) -> None:
         self._deadline = deadline
         settings = signing_in(deadline, lambda: configure(params))
-        self._transport = Transport(settings, deadline)
+        self._transport = Transport(settings, deadline, _remedies(params))
 
     def pages(
         self, resource: Resource, namespace: str = "", *, selector: str = "", fields: str = ""
@@ -75,6 +78,14 @@ class KubernetesCluster:
             return self._read(Call("get", resource, namespace, name), {})
         except Gone:
             return None
+
+    def allows(self, rule: str) -> bool:
+        *namespace, target, verb = rule.split(":")
+        group, resource, *part = target.split("/")
+        asked = {"group": group, "resource": resource, "subresource": "".join(part), "verb": verb}
+        spec = {"resourceAttributes": asked | {"namespace": "".join(namespace)}}
+        answer = self._transport.send(Call("create", _REVIEWS), {}, _REVIEWS.manifest({}, spec))
+        return bool(json.loads(answer.data)["status"]["allowed"])
 
     def write_all(self, *stages: Sequence[Write]) -> None:
         writes = [write for stage in stages for write in stage]
@@ -121,7 +132,7 @@ class KubernetesCluster:
         *,
         container: str = "",
         seconds: float = 60,
-    ) -> Completed:
+    ) -> PodOutput:
         limit = self._deadline.remaining(seconds)
         return run_in_pod(self._transport, namespace, pod, container, command, limit)
 
@@ -185,3 +196,13 @@ class KubernetesCluster:
 
 def _kind(write: Write) -> tuple[str, Resource, str]:
     return write.verb, write.resource, write.namespace
+
+
+def _remedies(params: ClusterParams) -> Remedies:
+    private = "; a function reaches a private endpoint only with the module's `{}`"
+    if params.eks:
+        denied = f"; give this role an access entry in the EKS cluster {params.eks}"
+        return Remedies(denied, private.format("vpc"))
+    return Remedies(
+        "", private.format("vpc" if params.gke else "vcn") * bool(params.gke or params.oke)
+    )

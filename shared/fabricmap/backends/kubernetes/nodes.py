@@ -20,7 +20,7 @@ _LABELS = (
     "karpenter.k8s.aws/instance-gpu-count",
     "eks.amazonaws.com/instance-gpu-count",
 )
-_RESOURCE = re.compile(r"(nvidia|amd)\.com/(gpu|mig-)")
+GPU_RESOURCE = re.compile(r"(nvidia|amd)\.com/(gpu|mig-)")
 # The GPU families of AWS (and SageMaker), Google, Oracle and Azure.
 _INSTANCE_TYPE = re.compile(
     r"(ml\.)?(u-)?(p|gr?)\d[a-z0-9-]*\.\d*(xlarge|metal)|a\d[a-z]*-[a-z]+gpu-"
@@ -36,16 +36,18 @@ def gpu_type_of(item: Object) -> str:
     if (
         _INSTANCE_TYPE.match(instance_type)
         or any(labels.get(key, "") not in ("", "0", "false") for key in _LABELS)
-        or _offers_gpus(status.get("capacity") or {})
-        or _offers_gpus(status.get("allocatable") or {})
-        or any(_RESOURCE.match(each["key"]) for each in taints)
+        or has_gpus(status.get("capacity"))
+        or has_gpus(status.get("allocatable"))
+        or any(GPU_RESOURCE.match(each["key"]) for each in taints)
     ):
         return instance_type or labels.get(_PRODUCT_LABEL) or "gpu"
     return ""
 
 
-def _offers_gpus(resources: Mapping[str, str]) -> bool:
-    return any(_RESOURCE.match(name) and amount != "0" for name, amount in resources.items())
+def has_gpus(resources: Mapping[str, str] | None) -> bool:
+    return any(
+        GPU_RESOURCE.match(name) and amount != "0" for name, amount in (resources or {}).items()
+    )
 
 
 INSTANCE_ANNOTATION = "topograph.run/instance"

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import websocket
 
-from fabricmap.backends.kubernetes.api import POD_EXEC, Completed
+from fabricmap.backends.kubernetes.api import POD_EXEC, PodOutput
 from fabricmap.backends.kubernetes.refusals import Call, Rejected, refusal
 from fabricmap.backends.kubernetes.transport import Transport
 from fabricmap.errors import Permanent, Transient
@@ -28,7 +28,7 @@ def run_in_pod(
     container: str,
     command: Sequence[str],
     seconds: float,
-) -> Completed:
+) -> PodOutput:
     call = Call("get", POD_EXEC, namespace, pod)
     query = {"command": list(command), "container": container, "stdout": "true", "stderr": "true"}
     what = f"{command[0]} in pod {namespace}/{pod}"
@@ -68,17 +68,17 @@ def run_in_pod(
     return _completed(what, bytes(channels[_STATUS]), out, err)
 
 
-def _completed(what: str, report: bytes, out: str, err: str) -> Completed:
+def _completed(what: str, report: bytes, out: str, err: str) -> PodOutput:
     try:
         status = json.loads(report)
     except ValueError:
         raise Transient(f"{what} did not finish in time, or its connection broke") from None
     if status.get("status") == "Success":
-        return Completed(0, out, err)
+        return PodOutput(0, out, err)
     for cause in (status.get("details") or {}).get("causes") or ():
         if cause.get("reason") == "ExitCode":
-            return Completed(int(cause["message"]), out, err)
-    return Completed(127, out, err + status.get("message", ""))  # it could not be started
+            return PodOutput(int(cause["message"]), out, err)
+    return PodOutput(127, out, err + status.get("message", ""))  # it could not be started
 
 
 def _proxy(settings: Any) -> dict[str, Any]:

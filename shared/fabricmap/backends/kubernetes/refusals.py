@@ -28,7 +28,14 @@ class Call(NamedTuple):
         return f"{self.verb} {self.resource.full_name}{name}{where}"
 
 
-def refusal(call: Call, code: int, body: bytes) -> FabricmapError:
+class Remedies(NamedTuple):
+    """How a managed cluster's messages end."""
+
+    denied: str = ""
+    unreachable: str = ""
+
+
+def refusal(call: Call, code: int, body: bytes, denied: str = "") -> FabricmapError:
     status = _status(body)
     details = status.get("details") or {}
     said = " ".join(str(status.get("message", "")).split())[:500]
@@ -36,7 +43,9 @@ def refusal(call: Call, code: int, body: bytes) -> FabricmapError:
     if code == 400 and call.verb == "list" and status.get("reason") == "BadRequest":
         return BadInput(f"cannot {call}: bad selector: {said}")
     if code == 401:
-        return Permanent(f"cannot {call}: the cluster does not accept our credentials (HTTP 401)")
+        return Permanent(
+            f"cannot {call}: the cluster does not accept our credentials (HTTP 401){denied}"
+        )
     if code == 403 and (re.search(r'User ".*" cannot ', said) or not said):
         return Forbidden(f"missing RBAC permission to {call._replace(name='')}: {said or code}")
     if code == 404 and details.get("kind") == "namespaces":

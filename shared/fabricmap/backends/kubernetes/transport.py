@@ -20,7 +20,7 @@ from urllib3.exceptions import HTTPError, SSLError
 from fabricmap import __version__
 from fabricmap.backends.clock import Deadline
 from fabricmap.backends.kubernetes.api import Object
-from fabricmap.backends.kubernetes.refusals import Call, refusal
+from fabricmap.backends.kubernetes.refusals import Call, Remedies, refusal
 from fabricmap.backends.kubernetes.signin import Bearer
 from fabricmap.backends.retry import TryAgain, doubling, retry_after, retrying
 from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent
@@ -72,7 +72,8 @@ def _setting(name: str) -> float:
 
 
 class Transport:
-    def __init__(self, settings: Any, deadline: Deadline) -> None:
+    def __init__(self, settings: Any, deadline: Deadline, remedies: Remedies) -> None:
+        self._remedies = remedies
         settings.connection_pool_maxsize = CONNECTIONS
         self.settings = settings
         self._deadline = deadline
@@ -119,7 +120,7 @@ class Transport:
                 answer = self._exchange(call, query, body, seconds, accept)
                 if answer.status < 300:
                     return answer
-                fault = refusal(call, answer.status, answer.data)
+                fault = refusal(call, answer.status, answer.data, self._remedies.denied)
             except HTTPError as error:
                 self._deadline.remaining()
                 raise self._unreachable(call, error) from None
@@ -161,9 +162,8 @@ class Transport:
     def _unreachable(self, call: Call, error: HTTPError) -> FabricmapError:
         cause = str(error).rpartition("): ")[2].rpartition(">: ")[2]
         untrusted = isinstance(error, SSLError) and "CERTIFICATE" in cause
-        return (Permanent if untrusted else TryAgain)(
-            f"cannot {call} at {self.settings.host}: {cause}"
-        )
+        message = f"cannot {call} at {self.settings.host}: {cause}"
+        return Permanent(message) if untrusted else TryAgain(message + self._remedies.unreachable)
 
 
 def _tls_context(settings: Any) -> ssl.SSLContext:

@@ -13,7 +13,7 @@ class MemoryQueue:
 
     def __init__(self) -> None:
         self._ready_at: dict[Message, float] = {}
-        self._out: set[tuple[str, str]] = set()
+        self._out: set[tuple[str, str, bool]] = set()
         self._changed = threading.Condition()
         self._closed = False
 
@@ -37,18 +37,23 @@ class MemoryQueue:
         finally:
             if message:
                 with self._changed:
-                    self._out.remove((message.step, message.name))
+                    self._out.remove(_subject(message))
                     self._changed.notify_all()
 
     def _take(self) -> Message | None:
         with self._changed:
             while not self._closed:
-                free = (m for m in self._ready_at if (m.step, m.name) not in self._out)
+                free = (m for m in self._ready_at if _subject(m) not in self._out)
                 first = min(free, key=self._ready_at.__getitem__, default=None)
                 wait = self._ready_at[first] - time.monotonic() if first else None
                 if first and wait is not None and wait <= 0:
                     del self._ready_at[first]
-                    self._out.add((first.step, first.name))
+                    self._out.add(_subject(first))
                     return first
                 self._changed.wait(wait)
             return None
+
+
+def _subject(message: Message) -> tuple[str, str, bool]:
+    """A notice or a question holds up no publication."""
+    return message.function, message.name, message.asks

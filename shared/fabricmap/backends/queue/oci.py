@@ -55,12 +55,13 @@ class WaiterQueue:
         self._clock = clock
 
     def send(self, message: Message, delay: float) -> None:
-        timed = message.step == "discover" and message.due > 0
+        timed = message.due > 0 and not message.routine
+        step = "" if message.step == "discover" else ".0"  # a target may have a source's name
         delivery = Delivery(
             function=message.function,
             body=message.encode(),
             notBefore=self._clock() + delay,
-            slot=f"{message.name}/{message.due:.3f}" if timed else None,
+            slot=f"{message.name}/{message.due:.3f}{step}" if timed else None,
         )
         self._waiter.start(delivery.model_dump_json().encode())
 

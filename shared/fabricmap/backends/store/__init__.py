@@ -1,6 +1,6 @@
 """Object storage with conditional writes: all of fabricmap's state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from fabricmap.backends.clouds import CLOUDS
@@ -19,6 +19,9 @@ class Store(Protocol):
 
     def list(self, prefix: str) -> list[str]:
         """Every key below `prefix`, which ends in `/`, sorted."""
+
+    def folders(self, prefix: str) -> Sequence[str]:
+        """The names between `prefix` and the next `/`, sorted. Its cost is not the keys' number."""
 
     def delete(self, key: str) -> None:
         """Succeeds if the key is absent."""

@@ -6,7 +6,7 @@ import hashlib
 import os
 import secrets
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -48,6 +48,11 @@ class FolderStore:
                 for folder, _, names in os.walk(self._root / prefix, onerror=_raise_unless_absent)
                 for name in names
             )
+
+    def folders(self, prefix: str) -> Sequence[str]:
+        with self._reporting():
+            walk = os.walk(self._root / prefix, onerror=_raise_unless_absent)
+            return sorted(next((folders for _, folders, _ in walk), ()))
 
     def delete(self, key: str) -> None:
         with self._locked():

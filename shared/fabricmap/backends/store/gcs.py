@@ -6,6 +6,7 @@ nothing, so `call` waits and repeats it under the same precondition.
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -54,6 +55,21 @@ class GcsStore:
                 blob.name.removeprefix(self._prefix) for blob in listing(timeout=timeout)
             ),
         )
+
+    def folders(self, prefix: str) -> Sequence[str]:
+        start = self._prefix + prefix
+
+        def listing(timeout: float) -> Sequence[str]:
+            blobs = self._bucket.list_blobs(
+                prefix=start,
+                delimiter="/",
+                fields="prefixes,nextPageToken",
+                retry=None,
+                timeout=timeout,
+            )
+            return sorted(each[len(start) : -1] for page in blobs.pages for each in page.prefixes)
+
+        return call(f"list {self._url(prefix)}", "storage.objects.list", listing)
 
     def delete(self, key: str) -> None:
         def attempt(timeout: float) -> None:

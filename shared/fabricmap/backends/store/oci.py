@@ -1,5 +1,6 @@
 """OCI Object Storage, with ETag preconditions."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -36,7 +37,14 @@ class ObjectStore:
 
     def list(self, prefix: str) -> list[str]:
         found = pages("OCI list_objects", partial(self._page, self._prefix + prefix))
-        return sorted(each["name"][len(self._prefix) :] for page in found for each in page)
+        return sorted(
+            each["name"][len(self._prefix) :] for page in found for each in page["objects"]
+        )
+
+    def folders(self, prefix: str) -> Sequence[str]:
+        start = self._prefix + prefix
+        found = pages("OCI list_objects", partial(self._page, start, delimiter="/"))
+        return sorted({e[len(start) : -1] for page in found for e in page.get("prefixes") or ()})
 
     def delete(self, key: str) -> None:
         self._on_object("delete_object", "manage", key)
@@ -51,11 +59,11 @@ class ObjectStore:
         response = self._on_object("put_object", "manage", key, data, **precondition)
         return str(response.headers["etag"]) if response else None
 
-    def _page(self, prefix: str, start: str) -> tuple[Any, str]:
+    def _page(self, prefix: str, start: str, **options: str) -> tuple[Any, str]:
         page = self._call(
-            "list_objects", "inspect", prefix, prefix=prefix, start=start or None
+            "list_objects", "inspect", prefix, prefix=prefix, start=start or None, **options
         ).data
-        return page["objects"], page.get("nextStartWith") or ""
+        return page, page.get("nextStartWith") or ""
 
     def _on_object(self, operation: str, verb: str, key: str, *args: Any, **options: Any) -> Any:
         """None if the object is absent or a precondition failed. A denial is BucketNotFound."""

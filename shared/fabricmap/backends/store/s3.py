@@ -1,6 +1,7 @@
 """A store in an S3 bucket."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -37,6 +38,15 @@ class S3Store:
                 entry["Key"].removeprefix(self._prefix)
                 for page in paginator.paginate(Bucket=self.bucket, Prefix=self._prefix + prefix)
                 for entry in page.get("Contents", ())
+            )
+
+    def folders(self, prefix: str) -> Sequence[str]:
+        paginator, start = self._s3.get_paginator("list_objects_v2"), self._prefix + prefix
+        with calling("s3:ListBucket", self._url(prefix), **_ADVICE):
+            return sorted(
+                entry["Prefix"][len(start) : -1]
+                for page in paginator.paginate(Bucket=self.bucket, Prefix=start, Delimiter="/")
+                for entry in page.get("CommonPrefixes", ())
             )
 
     def delete(self, key: str) -> None:

@@ -1,8 +1,7 @@
 """What every engine that writes to a Kubernetes cluster shares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -16,12 +15,24 @@ from fabricmap.backends.kubernetes.params import (
     NodeMetadata,
     NodeSelector,
     is_namespace,
+    selector_text,
 )
 from fabricmap.backends.kubernetes.watching import ClusterWatch, Watches, Watching, machine_view
-from fabricmap.engines.base import Change, Engine, EngineParams, L, O, Plan, S, Workload
-from fabricmap.errors import BadInput
+from fabricmap.engines.base import (
+    Capacity,
+    Change,
+    Check,
+    Engine,
+    EngineParams,
+    L,
+    O,
+    Plan,
+    S,
+    Workload,
+)
+from fabricmap.engines.kubernetes.workloads import Pods
 from fabricmap.graph.names import is_object_name, label_value
-from fabricmap.inputs.params import Needs
+from fabricmap.inputs.params import Need, Needs
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
 
@@ -35,6 +46,12 @@ class ClusterEngineParams(EngineParams, Watching):
         None,
         description="`NAMESPACE/NAME` of a ConfigMap in which to keep this target's status, "
         "under the key `TARGET.json`.",
+    )
+
+    read_pods: bool = Field(
+        False,
+        description="Have the chart or the module grant listing every pod, which `explain --pods`, "
+        "`fit` and `report` need with `--remote`.",
     )
 
     @field_validator("status_config_map")
@@ -51,6 +68,8 @@ class ClusterEngineParams(EngineParams, Watching):
 
     def needs(self) -> Needs:
         yield from super().needs()
+        if self.read_pods:
+            yield from PODS.needs("list")
         if self.status_config_map:
             namespace = self.status_config_map.partition("/")[0]
             yield from CONFIG_MAPS.needs("get", "create", "patch", "delete", namespace=namespace)
@@ -86,28 +105,23 @@ class ClusterEngine(Engine[C, S, O, L]):
         self.cluster.write_all([write])
 
     def find_workload(self, query: str) -> Workload:
-        namespace, _, selector = (part.strip() for part in query.rpartition(":"))
-        if not selector or (namespace and not is_namespace(namespace)):
-            raise BadInput("pods are chosen by [NAMESPACE:]SELECTOR, such as train:app=llm")
-        pods = self.cluster.list(PODS, namespace, selector=selector)
-        bound = [pod for pod in pods if pod["spec"].get("nodeName")]
-        if not bound:
-            state = "is on a node yet" if pods else "exists"
-            raise BadInput(f"no pod that matches {query[:200]!r} {state}")
-        # Pods of an earlier attempt stay listed; they count only when nothing runs now.
-        live = [pod for pod in bound if pod["status"].get("phase") not in ("Succeeded", "Failed")]
-        chosen = live or bound
-        ends = [
-            container["state"].get("terminated", {}).get("finishedAt")
-            for pod in chosen
-            for container in pod["status"].get("containerStatuses", ())
-        ]
-        return Workload(
-            tuple(sorted({pod["spec"]["nodeName"] for pod in chosen})),
-            min(_times([pod["metadata"]["creationTimestamp"] for pod in chosen]), default=None),
-            min(_times([pod["status"].get("startTime") for pod in chosen]), default=None),
-            None if live else max(_times(ends), default=None),
-        )
+        return self._pods().find(query)
+
+    def list_workloads(self, since: float, pool: str) -> Iterable[Workload]:
+        return self._pods().by_owner(since, pool)
+
+    def read_capacity(self, pool: str) -> Capacity:
+        return self._pods().capacity(pool)
+
+    def diagnose(self, output: O, state: S) -> Iterator[Check]:
+        """Extend it with what the scheduler must have to act on the output."""
+        rules = sorted({rule for need, rule in self.params.needs() if need is Need.RBAC})
+        if lacking := [rule for rule in rules if not self.cluster.allows(rule)]:
+            remedy = "upgrade the chart, or apply the module, with this configuration"
+            yield Check("access", "fail", f"the cluster denies {', '.join(lacking)}", remedy)
+
+    def _pods(self) -> Pods:
+        return Pods(self.cluster, selector_text(self.params.node_selector))
 
 
 def is_ours(item: Object) -> bool:
@@ -120,10 +134,6 @@ def _holds_only(config_map: Object, key: str) -> bool:
         and config_map["data"].keys() == {key}
         and not config_map.get("binaryData")
     )
-
-
-def _times(stamps: list[str | None]) -> list[float]:
-    return [datetime.fromisoformat(stamp).timestamp() for stamp in stamps if stamp]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -31,6 +31,7 @@ from fabricmap.engines.kubernetes.startup_taint import (
 from fabricmap.plugin import (
     Awaited,
     Change,
+    Check,
     EngineParams,
     Finding,
     Graph,
@@ -252,6 +253,13 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         lines = (f"\n  {json.dumps(name)}: {json.dumps(pairs)}" for name, pairs in labels.items())
         text = f"{{{','.join(lines)}\n}}\n"
         return LabelOutput(text=text, placed=placed, unplaced=unplaced, labels=labels)
+
+    def diagnose(self, output: LabelOutput, state: LabelState) -> Iterator[Check]:
+        yield from super().diagnose(output, state)
+        remedy = (
+            "add a kueue, kai, grove or volcano target, or give pods an affinity for the labels"
+        )
+        yield Check.unknown("policy", "labels steer only the workloads that ask for them", remedy)
 
     def _faults(self, graph: Graph, placed: Mapping[str, Instance]) -> dict[str, str]:
         """The kind of each node's gravest fault."""

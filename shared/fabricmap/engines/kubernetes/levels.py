@@ -13,7 +13,7 @@ from pydantic import Field, field_validator, model_validator
 
 from fabricmap.engines.kubernetes.level_choice import MAX_LEVELS, check_nesting, choose_levels
 from fabricmap.engines.kubernetes.nodes import SUBDOMAIN_KEY, LabelParams, Labels
-from fabricmap.plugin import BadInput, Change, Finding, Graph, Instance, Needs, Output
+from fabricmap.plugin import BadInput, Change, Check, Finding, Graph, Instance, Needs, Output
 from fabricmap.plugin.hosts import abbreviate
 from fabricmap.plugin.kubernetes import (
     HOSTNAME_LABEL,
@@ -305,6 +305,29 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
 
     def withdraw(self, state: LevelsState) -> WritePlan:
         return plan_removal(state.resource or self.params.resource, state)
+
+    def diagnose(self, output: LevelsOutput, state: LevelsState) -> Iterator[Check]:
+        yield from super().diagnose(output, state)
+        what = f"{self.params.resource.kind} {self.params.name}"
+        if not (current := state.objects.get(self.params.name)):
+            yield Check.unknown("policy", f"{what} does not exist yet")
+            return
+        excluded = [
+            each
+            for each in _excluded(self.keys_of(current), state)
+            if output.placed.keys() & set(each.nodes)
+        ]
+        remedy = "check that a `k8s` target labels them, with the same source and label keys"
+        yield from (Check("loaded", "fail", each.message, remedy) for each in excluded)
+        if not excluded:
+            yield Check("loaded", "ok", f"every placed node has each level of {what}")
+        yield from self.check_policy(what, state)
+
+    def check_policy(self, what: str, state: LevelsState) -> Iterator[Check]:
+        if users := state.users.get(self.params.name):
+            yield Check("policy", "ok", f"{what} is used by {some_of(users)}")
+        else:
+            yield Check("policy", "warn", f"no workload names {what}", "name it in your workloads")
 
     def _served(self) -> tuple[Resource, Object | None]:
         newest, faults = self.params.resource, []

@@ -172,6 +172,7 @@ class VolcanoEngine(WritingEngine[VolcanoParams, VolcanoState, VolcanoOutput]):
         return self._plan({}, state)
 
     def diagnose(self, output: VolcanoOutput, state: VolcanoState) -> Iterator[Check]:
+        yield from super().diagnose(output, state)
         namespace = self.params.scheduler_namespace
         try:
             maps = self.cluster.list(CONFIG_MAPS, namespace)

@@ -1,14 +1,14 @@
 """Slurm on Kubernetes: the `slurm` engine's layout, in a ConfigMap and in Node annotations."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from fabricmap.engines.slinky.params import SlinkyParams
-from fabricmap.engines.slinky.planning import plan_publication, plan_withdrawal
+from fabricmap.engines.slinky.planning import not_loaded, plan_publication, plan_withdrawal
 from fabricmap.engines.slinky.rendering import SlinkyOutput, render
 from fabricmap.engines.slinky.state import SlinkyState, observe
 from fabricmap.engines.slinky.workers import read_hosts, read_workers
-from fabricmap.plugin import Graph, Workload
+from fabricmap.plugin import BadInput, Capacity, Check, Graph, Workload
 from fabricmap.plugin.kubernetes import WritePlan, WritingEngine
 
 
@@ -36,4 +36,22 @@ class SlinkyEngine(WritingEngine[SlinkyParams, SlinkyState, SlinkyOutput]):
         hosts = read_hosts(self.cluster, self.params, self.context)
         workers, _ = read_workers(self.cluster, self.params, hosts)
         name_on = {worker.host: name for name, worker in workers.items()}
-        return workload._replace(nodes=tuple(name_on.get(host, host) for host in workload.nodes))
+        return workload._replace(
+            nodes=tuple(name_on.get(host, host) for host in workload.nodes), eligible=None
+        )
+
+    def list_workloads(self, since: float, pool: str) -> Iterable[Workload]:
+        raise BadInput("Slurm's jobs are no pods; save `sacct -P` in a login pod, and give --jobs")
+
+    def read_capacity(self, pool: str) -> Capacity:
+        raise BadInput("Kubernetes does not know which of Slinky's nodes are free; ask `sinfo`")
+
+    def diagnose(self, output: SlinkyOutput, state: SlinkyState) -> Iterator[Check]:
+        yield from super().diagnose(output, state)
+        if not self.params.check_loaded:
+            yield Check.unknown("loaded", "what slurmctld has loaded", "set `checkLoaded: true`")
+        elif problem := not_loaded(self.params, output, state):
+            yield Check("loaded", "fail", *problem.split("; ", 1))
+        else:
+            yield Check("loaded", "ok", "slurmctld has the place of every ready node")
+        yield Check.unknown("policy", "Slurm's settings, which Kubernetes does not show")

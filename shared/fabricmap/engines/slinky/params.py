@@ -73,7 +73,7 @@ class SlinkyParams(LayoutParams, PlaceParams):
         False, description="Run `scontrol` in a Slurm pod, and report what Slurm has not loaded."
     )
     adopt: bool = Field(False, description="Replace a value of the key that somebody else wrote.")
-    reconfigure: bool = Field(False, description="Has no effect: Slinky reconfigures by itself.")
+    reconfigure: bool = Field(False, description="Has no effect: the operator reconfigures.")
 
     @model_validator(mode="after")
     def _selects_some(self) -> Self:

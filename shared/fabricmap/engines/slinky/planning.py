@@ -18,6 +18,11 @@ from fabricmap.plugin import Change, Finding
 from fabricmap.plugin.hosts import abbreviate
 from fabricmap.plugin.kubernetes import NODES, Write, WritePlan, change_of
 
+UNCHECKED = (
+    "whether slurmctld has loaded the file is not checked, and Slinky does not always have it do "
+    "so; set `checkLoaded: true`"
+)
+
 
 def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) -> WritePlan:
     findings: list[Finding] = []
@@ -42,7 +47,9 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
     ours = _annotated(params, state)
     node_lines, second = _annotate({**dict.fromkeys(ours, ""), **specs}, state)
     # While there is something to write, Slurm cannot have loaded it.
-    unused = "" if changes or node_lines else _not_loaded(params, output, state)
+    unused = "" if changes or node_lines else not_loaded(params, output, state)
+    if state.workers and not params.check_loaded:
+        findings.append(Finding("unchecked", UNCHECKED))
     if state.other and state.other.key == "topology.yaml":
         unused = f"Slurm ignores {_key(params)} beside topology.yaml; {_drop_yaml(params)}"
     switches = (switch for each in output.topologies.values() for switch in each.switches)
@@ -143,6 +150,13 @@ def _lacks_a_place(file: Topologies, output: SlinkyOutput) -> bool:
 
 
 def _why_not_write(params: SlinkyParams, file: Topologies, state: SlinkyState) -> str:
+    owners = (state.config_map or {}).get("metadata", {}).get("ownerReferences") or ()
+    if any(each["kind"] == "Controller" for each in owners):
+        return (
+            f"ConfigMap {params.config_map} is the Slinky Controller's own, and the operator "
+            "rewrites it; use the one that the chart makes of `configFiles`, such as "
+            "slurm-config-extra"
+        )
     if state.keeper == "other" and not params.adopt:
         return (
             f"{_key(params)} has a value that fabricmap did not write; take it out of whatever "
@@ -187,7 +201,9 @@ def _annotate(specs: Mapping[str, str], state: SlinkyState) -> tuple[list[Change
     return changes, writes
 
 
-def _not_loaded(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) -> str:
+def not_loaded(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) -> str:
+    if state.unasked:
+        return f"it is not known what Slurm has loaded: {state.unasked}"
     wrong = {
         change.name
         for name, loaded in (state.loaded or {}).items()
@@ -198,8 +214,9 @@ def _not_loaded(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) 
     if not wrong:
         return ""
     return (
-        f"Slurm has not loaded the place of {abbreviate(wrong)}; if that lasts, add "
-        f"{params.config_map} to the Controller's configFileRefs, and check TopologyPlugin"
+        f"Slurm has not loaded the place of {abbreviate(wrong)}; if that lasts, run `scontrol "
+        f"reconfigure`, and check TopologyPlugin, that the Controller lists {params.config_map} in "
+        "configFileRefs, and from Slinky 1.2 `controller.inplaceReconfigure: true`"
     )
 
 

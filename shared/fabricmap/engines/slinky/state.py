@@ -11,7 +11,7 @@ from fabricmap.engines.slurm.ownership import Keeper, keeper_of
 from fabricmap.engines.slurm.params import OTHER_FILE
 from fabricmap.engines.slurm.reading import read_file
 from fabricmap.engines.slurm.topology import Topologies
-from fabricmap.plugin import Context, Node, State, Text
+from fabricmap.plugin import Context, Node, OutOfTime, State, Text, Transient
 from fabricmap.plugin.kubernetes import CONFIG_MAPS, Cluster, Object, annotations_of
 
 _MANAGED_BY = ("topograph.run/topology-managed-by", "topograph.nvidia.com/topology-managed-by")
@@ -43,6 +43,7 @@ class SlinkyState(State):
     other: OtherFile | None = None
     partitions: Mapping[str, Sequence[str]] | None = None
     loaded: Topologies | None = None
+    unasked: str = ""  # why `loaded` could not be read
     now: float = 0
 
 
@@ -69,11 +70,16 @@ def observe(
         if name not in last_host or last_host[name] in selected
         if now - (since := owned.get("missing", {}).get(name, now)) < params.pod_grace_period
     }
-    partitions = loaded = None
+    partitions, loaded, unasked = None, None, ""
     if params.partitions_to_ask() or params.check_loaded:
         scontrol = Scontrol(cluster, params.namespace)
         partitions = scontrol.partitions() if params.partitions_to_ask() else None
-        loaded = scontrol.loaded(params.plugins(), yaml=yaml) if params.check_loaded else None
+        try:
+            loaded = scontrol.loaded(params.plugins(), yaml=yaml) if params.check_loaded else None
+        except OutOfTime:
+            raise
+        except Transient as error:  # a new slurmctld may be waiting for the file
+            unasked = str(error)
     return SlinkyState(
         nodes=(
             *(_slurm_node(name, hosts[worker.host].node) for name, worker in workers.items()),
@@ -92,6 +98,7 @@ def observe(
         other=other,
         partitions=partitions,
         loaded=loaded,
+        unasked=unasked,
         now=now,
     )
 

@@ -1,11 +1,13 @@
 """The `slurm` engine: topology.conf or topology.yaml. `layout` and what it imports are pure."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from fabricmap.engines.slurm.accounting import read_jobs
 from fabricmap.engines.slurm.controller import Script
 from fabricmap.engines.slurm.controller_state import ControllerState
+from fabricmap.engines.slurm.diagnosis import diagnose
 from fabricmap.engines.slurm.layout import Layout, Site
 from fabricmap.engines.slurm.node_topology import keep_named_units
 from fabricmap.engines.slurm.params import SlurmParams
@@ -21,7 +23,18 @@ from fabricmap.engines.slurm.topology import Topologies
 from fabricmap.engines.slurm.usage import unscheduled_findings
 from fabricmap.engines.slurm.withdrawal import plan_withdrawal
 from fabricmap.engines.slurm.writing import write_file
-from fabricmap.plugin import Engine, Graph, Output, State, Workload, join
+from fabricmap.plugin import (
+    BadInput,
+    Capacity,
+    Check,
+    Engine,
+    Graph,
+    Output,
+    State,
+    Workload,
+    join,
+    unknown,
+)
 from fabricmap.plugin.hosts import compress, expand
 
 
@@ -91,7 +104,43 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
             self._script().post_status(None if status is None else status.encode())
 
     def find_workload(self, query: str) -> Workload:
-        return self._script().job(query.strip())
+        job, now = self._script().job(query.strip()), self._controller()
+        own = ((node, now.report.node_settings.get(node)) for node in job.nodes)
+        overridden = tuple(
+            (node, f"it has Topology={each.topology}")
+            for node, each in own
+            if each and each.topology
+        )
+        pools = [now.members.get(name) for name in job.pool.split(",")]
+        eligible = frozenset(job.nodes).union(*filter(None, pools)) if all(pools) else None
+        return job._replace(eligible=eligible, overridden=overridden)
+
+    def list_workloads(self, since: float, pool: str) -> Iterable[Workload]:
+        members = self._controller().members
+        jobs = read_jobs(self._script().history(since), since, pool)
+        return (job._replace(eligible=members.get(job.pool)) for job in jobs)
+
+    def read_capacity(self, pool: str) -> Capacity:
+        now = self._controller()
+        partitions = now.report.partitions
+        usual = (name for name, keys in partitions.items() if keys.get("Default") == "YES")
+        if not (name := pool or next(usual, "")):
+            raise BadInput(f"Slurm has no default partition; name one of {', '.join(partitions)}")
+        if name not in partitions:
+            raise BadInput(unknown("partition", name, partitions))
+        eligible, state = now.members[name], partitions[name].get("State", "UP")
+        free = (node for node, each in now.report.node_settings.items() if each.is_free)
+        if state != "UP":
+            return Capacity(eligible, frozenset(), f"partition {name}, which is {state}")
+        return Capacity(eligible, eligible.intersection(free), f"partition {name}")
+
+    def diagnose(self, output: SlurmOutput, state: SlurmState) -> Iterable[Check]:
+        if not (self.params.path() and state.controller):
+            return ()
+        return diagnose(self.params, output.topologies, state.controller, self._script())
+
+    def _controller(self) -> ControllerState:
+        return ControllerState(self._script().observe(), bool(self.params.topologies))
 
     def _script(self) -> Script:
         return Script(self.params, self.context)

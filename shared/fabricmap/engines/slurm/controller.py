@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from fabricmap.backends.controller import open_controller
+from fabricmap.engines.slurm.accounting import one_job
 from fabricmap.engines.slurm.params import SlurmParams
-from fabricmap.engines.slurm.reading import host_names, read_loaded, read_partitions, settings
+from fabricmap.engines.slurm.reading import read_loaded, read_partitions, settings
 from fabricmap.engines.slurm.topology import Topologies, Version
-from fabricmap.plugin import BadInput, Context, Node, Permanent, Transient, Workload
+from fabricmap.plugin import BadInput, Context, Node, Permanent, Text, Transient, Workload
 
 _USUAL_PATH = "/etc/slurm/topology.conf"
 _GREETING = "@fabricmap-slurm 1\n"
-REVISION = 2  # of the script that ships with this code
+REVISION = 3  # of the script that ships with this code
 _FILES = ("file", "adopted", "conf")
 _TRY_AGAIN = 75
 _LONGEST_WAIT = 120
@@ -23,7 +24,10 @@ _JOB_ID = re.compile(r"[0-9]{1,10}([_+][0-9]{1,10})?")
 _NO_MACHINE = {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP", "FUTURE"}
 _GPU = re.compile(r"(?:^|,)(gpu(?::(?!no_consume)[^:,(]+(?=:))?)(?=[:,(]|$)")
 _OUT_OF_TOUCH = {"DOWN", "DOWN*", "NOT_RESPONDING"}
-_UNFINISHED = ("RUNNING", "SUSPENDED", "CONFIGURING", "PENDING", "STOPPED", "RESIZING")
+_HARMLESS = {"CLOUD", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "EXTERNAL"}
+_SCRIPT_PATH = (
+    "$(python -c 'from fabricmap.backends.controller.shell import SCRIPT; print(SCRIPT)')"
+)
 
 Action = Literal["install", "adopt", "restore", "remove"]
 
@@ -35,6 +39,12 @@ class NodeSettings(NamedTuple):
     features: str = ""
     weight: str = ""
     topology: str = ""  # its own `Topology=`
+    state: str = ""
+
+    @property
+    def is_free(self) -> bool:
+        """`IDLE` also comes with flags such as DRAIN, RESERVED and PLANNED."""
+        return set(self.state.split("+")) - _HARMLESS == {"IDLE"}
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,20 @@ class Report:
     has_our_yaml: bool = False
     conf: bytes | None = None  # the topology.conf beside our topology.yaml; empty if unreadable
     missing_includes: Mapping[str, str] = field(default_factory=dict)  # of file, adopted and conf
+    may_not_write: str = ""  # the user, if the file's folder is closed to it
+
+
+class OldScript(Permanent):
+    """The controller's own copy of the script lacks a verb."""
+
+
+def how_to_update(params: SlurmParams) -> str:
+    if params.controller.ssm:
+        return "run `terraform apply` with this release's module, which updates the SSM document"
+    return (
+        f"copy `{_SCRIPT_PATH}` over the script that `command=` names in the "
+        "controller's authorized_keys, usually /usr/local/bin/fabricmap-slurm"
+    )
 
 
 class Script:
@@ -82,12 +106,26 @@ class Script:
     def job(self, job_id: str) -> Workload:
         if not _JOB_ID.fullmatch(job_id):
             raise BadInput(f"{job_id[:40]!r} is no job id; write it as 1234, 1234_5 or 1234+0")
-        return read_job(job_id, self._call("job", [job_id]))
+        try:
+            table = self._call("trace", [job_id])
+        except OldScript:  # it tells no partition, and not which task a row is
+            table = "NodeList|Submit|Start|End|State\n" + self._call("job", [job_id])
+        return one_job(job_id, Text("Slurm's answer", table))
+
+    def history(self, since: float) -> Text:
+        return Text("Slurm's accounting", self._call("history", [str(max(1, int(since)))]))
+
+    def canary(self, partition: str, excluded: str) -> str:
+        """What `sbatch --test-only` says of a job of two nodes."""
+        return self._call("canary", [partition], f"{excluded}\n".encode())
 
     def _call(self, verb: str, words: Sequence[str] = (), stdin: bytes = b"") -> str:
         controller = open_controller(self._params.controller, self._context)
         done = controller.call(verb, self._params.path() or _USUAL_PATH, words, stdin)
         where = f"Slurm controller {self._params.controller.identity}"
+        if done.status and "has no such verb" in done.stderr:
+            remedy = how_to_update(self._params)
+            raise OldScript(f"{where} has an older fabricmap-slurm script; to update it, {remedy}")
         if done.status:
             kind = Transient if done.status == _TRY_AGAIN or done.status < 0 else Permanent
             raise kind(f"{where}: {done.stderr[-1500:] or f'exit status {done.status}'}")
@@ -139,28 +177,7 @@ def read_report(answer: str) -> Report:
         has_our_yaml="our-yaml" in facts,
         conf=files.get("conf"),
         missing_includes={key: facts.get(f"{key}-lacks", "") for key in _FILES},
-    )
-
-
-def read_job(job_id: str, answer: str) -> Workload:
-    """From lines of `NODES|SUBMIT|START|END|STATE`, one for each part of the job."""
-    rows = [row for line in answer.splitlines() if len(row := line.split("|")) == 5]
-    if not rows:
-        raise BadInput(f"Slurm knows no job {job_id}; an ended one is found only by accounting")
-    rows = [row for row in rows if host_names(row[0])]
-    if not rows:
-        raise BadInput(f"job {job_id} has no nodes: it has not started")
-
-    def times(column: int) -> list[float]:
-        return [float(row[column]) for row in rows if re.fullmatch("[0-9]{1,12}", row[column])]
-
-    # The end of an unfinished job is only its time limit.
-    finished = not any(row[4].startswith(_UNFINISHED) for row in rows)
-    return Workload(
-        tuple(dict.fromkeys(node for row in rows for node in host_names(row[0]))),
-        min(times(1), default=None),
-        min(times(2), default=None),
-        max(times(3), default=None) if finished else None,
+        may_not_write=facts.get("read-only", ""),
     )
 
 
@@ -188,6 +205,7 @@ def _node_settings(keys: Mapping[str, str]) -> NodeSettings:
         keys.get("AvailableFeatures", ""),
         keys.get("Weight", ""),
         keys.get("Topology", ""),
+        keys.get("State", ""),
     )
 
 

@@ -10,7 +10,7 @@ from fabricmap.engines.slurm.conf_syntax import SlurmConf, included_names, read_
 from fabricmap.engines.slurm.controller import Report
 from fabricmap.engines.slurm.handover import carried_over, with_renamed
 from fabricmap.engines.slurm.node_topology import Overrides, broken_overrides, read_overrides
-from fabricmap.engines.slurm.ownership import PLACEHOLDER, Keeper, keeper_of
+from fabricmap.engines.slurm.ownership import PLACEHOLDER, SEED, Keeper, keeper_of
 from fabricmap.engines.slurm.params import LayoutParams
 from fabricmap.engines.slurm.reading import host_names, read_file
 from fabricmap.engines.slurm.rules import RELAXED, flaw
@@ -68,7 +68,7 @@ class ControllerState:
         members = {name: self.members.get(spec.partition or "", ()) for name, spec in specs}
         if carried := carried_over(self._in_other_file(), self.params, members):
             return carried
-        if self.written or self.yaml or self.unread or self.text.startswith(PLACEHOLDER):
+        if self.written or self.yaml or self.unread or self.text.startswith((PLACEHOLDER, SEED)):
             return with_renamed(self.written, self.params, members)
         return {name: _as_shown(each) for name, each in self.loaded.items()}
 

@@ -16,6 +16,7 @@ from fabricmap.engines.slurm.topology import (
 
 BANNER = "# Written by fabricmap, which overwrites changes made here.\n"
 PLACEHOLDER = "# Left by `fabricmap unpublish` so that Slurm can start. Replace it freely.\n"
+SEED = "# fabricmap replaces this file."  # an operator's, with which a new cluster starts
 _TOPOGRAPH_BANNER = re.compile(r"\n#+\n#.*\n#.*plugin.*\n#+\n")
 _CONTENT = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
 
@@ -25,7 +26,7 @@ Keeper = Literal["nobody", "fabricmap", "topograph", "other"]
 def keeper_of(text: str) -> Keeper:
     if BANNER.strip() in text:
         return "fabricmap"
-    if text.startswith(PLACEHOLDER) or not _CONTENT.search(text):
+    if text.startswith((PLACEHOLDER, SEED)) or not _CONTENT.search(text):
         return "nobody"
     return "topograph" if _TOPOGRAPH_BANNER.match(text) else "other"
 

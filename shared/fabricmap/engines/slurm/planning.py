@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from fabricmap.engines.slurm.adoption import names_kept
 from fabricmap.engines.slurm.compare import differences, groupings, node_changes, same_order
-from fabricmap.engines.slurm.controller import Action
+from fabricmap.engines.slurm.controller import Action, how_to_update
 from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.node_topology import broken_overrides
 from fabricmap.engines.slurm.ownership import BANNER
@@ -14,7 +14,7 @@ from fabricmap.engines.slurm.reconfigure import describe, losses
 from fabricmap.engines.slurm.topology import TREE, Topologies, Topology
 from fabricmap.engines.slurm.usage import usage
 from fabricmap.engines.slurm.writing import write_file
-from fabricmap.plugin import Change, Finding, Grouping, Plan
+from fabricmap.plugin import RELOAD, Change, Finding, Grouping, Plan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ def plan_publication(params: SlurmParams, wanted: Topologies, now: ControllerSta
     edits = differences(now.written, wanted, None if ours else now.known, order=ours or aligns)
     rewrite = bool(edits or now.refusal(now.written))
     effective = wanted if rewrite else now.written
-    stale = [] if now.unread else _not_loaded(effective, now)
+    stale = [] if now.unread else not_loaded(effective, now)
     reshaped = not now.unread and any(
         each.sizes != wanted[name].sizes for name, each in now.written.items() if name in wanted
     )
@@ -43,9 +43,7 @@ def plan_publication(params: SlurmParams, wanted: Topologies, now: ControllerSta
     if rewrite:
         changes += [Change("add" if old is None else "change", "file", path), *edits]
     if load:
-        changes.append(
-            Change("change", "controller", params.controller.identity, "", "reconfigure")
-        )
+        changes.append(Change("change", RELOAD, params.controller.identity, "", "reconfigure"))
         changes += [] if rewrite else stale
 
     findings = _overridden(effective, now)
@@ -146,7 +144,7 @@ def _why_not_write(path: str, adopt: bool, wanted: Topologies, now: ControllerSt
     return refusal and f"{path} is left as it is, because Slurm would refuse the new one: {refusal}"
 
 
-def _not_loaded(wanted: Topologies, now: ControllerState) -> list[Change]:
+def not_loaded(wanted: Topologies, now: ControllerState) -> list[Change]:
     """Where what Slurm has loaded is wrong for a running node."""
     nodes = now.running - now.report.overridden
     changes: list[Change] = []
@@ -180,9 +178,6 @@ def _overridden(wanted: Topologies, now: ControllerState) -> list[Finding]:
 
 
 _UNCHECKED = "whether a reconfigure would reopen or change a partition"
-_SCRIPT_PATH = (
-    "$(python -c 'from fabricmap.backends.controller.shell import SCRIPT; print(SCRIPT)')"
-)
 
 
 def check_publication(
@@ -230,12 +225,7 @@ def _check_reconfigure(plan: SlurmPlan, now: ControllerState, *, forced: bool) -
 def _unchecked(params: SlurmParams, now: ControllerState) -> list[Finding]:
     """One finding for all that the controller could not tell us."""
     if now.slurm_conf is None:
-        remedy = (
-            "run `terraform apply` with this release's module, which updates the SSM document"
-            if params.controller.ssm
-            else f"copy `{_SCRIPT_PATH}` over the script that `command=` names in the "
-            "controller's authorized_keys, usually /usr/local/bin/fabricmap-slurm"
-        )
+        remedy = how_to_update(params)
         message = (
             "the controller has an older fabricmap-slurm script, so publishing goes on without "
             f"checking {_UNCHECKED}, whether Slurm's settings make jobs ignore the topology, "

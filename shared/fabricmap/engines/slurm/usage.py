@@ -17,11 +17,7 @@ def usage(
     params: SlurmParams, wanted: Topologies, now: ControllerState
 ) -> tuple[str, list[Finding]]:
     """Why the map is unused, or ""; and each setting that makes some jobs ignore it."""
-    placed = {
-        name: nodes
-        for name, topology in wanted.items()
-        if (nodes := {node for node in topology.places if topology.has_place(node)})
-    }
+    placed = _placed(wanted)
     if not placed:
         return "", []
     # Only a Slurm whose select/linear still reads a tree can start with both in slurm.conf.
@@ -32,7 +28,7 @@ def usage(
         )
         return message, [Finding("topology-ignored", message)]
 
-    users = _users(wanted, placed, now)
+    users = partitions_using(wanted, now)
     findings, causes, usable = [], [], False
     for name, nodes in placed.items():
         if not users[name]:
@@ -74,12 +70,18 @@ def unscheduled_findings(graph: Graph, nodes: Join) -> list[Finding]:
     ]
 
 
-def _users(
-    wanted: Topologies, placed: Mapping[str, Collection[str]], now: ControllerState
-) -> Mapping[str, list[str]]:
+def _placed(wanted: Topologies) -> dict[str, set[str]]:
+    return {
+        name: nodes
+        for name, topology in wanted.items()
+        if (nodes := {node for node in topology.places if topology.has_place(node)})
+    }
+
+
+def partitions_using(wanted: Topologies, now: ControllerState) -> Mapping[str, list[str]]:
     """By topology: the partitions that select it, and have a node that is placed in it."""
     default = max(wanted.values(), key=lambda topology: topology.default).name  # or the first
-    users = defaultdict(list)
+    placed, users = _placed(wanted), defaultdict(list)
     for partition, keys in now.report.partitions.items():
         name = keys.get("Topology") or default
         if name in placed and not now.members[partition].isdisjoint(placed[name]):

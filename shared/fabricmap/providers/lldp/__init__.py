@@ -7,7 +7,6 @@ from typing import Any, Self, TypeVar
 from pydantic import Field, model_validator
 
 from fabricmap.plugin import (
-    BadInput,
     FabricmapError,
     Need,
     Needs,

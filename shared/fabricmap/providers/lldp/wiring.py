@@ -46,10 +46,20 @@ def wiring_of(
         ours, theirs = heard[device, peer], heard.get((peer, device), ())
         return (len(ours), device in hosts, peer) > (len(theirs), peer in hosts, device)
 
+    # A switch that hosts hear only on other ports belongs to another network, such as management.
+    facing = {
+        (peer, bool(wanted_port(cable.a_port)))
+        for (device, peer), listed in heard.items()
+        if device in hosts
+        for cable in listed
+    }
+    switches -= {peer for peer, _ in facing if (peer, True) not in facing}
+    known = hosts | switches
     cables = [
         cable
         for (device, peer), listed in heard.items()
         if not switches.isdisjoint((device, peer)) and is_better_told(device, peer)
+        if known.issuperset((device, peer))
         for cable in listed
         if all(wanted_port(port) for end, port in (cable[:2], cable[2:4]) if end in hosts and port)
     ]

@@ -2,49 +2,41 @@
 
 import base64
 import hashlib
+import html
 import json
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from string import Template
-from typing import Any
 
-from fabricmap.graph.diff import describe_differences
-from fabricmap.reports.picture import Branch, Picture
-
-_MOST_NOTES = 200
+from fabricmap.reports.page.data import page_data
+from fabricmap.reports.picture import Picture
 
 
 def render_page(picture: Picture) -> str:
-    graph = picture.graph
-    aliases = {n: picture.name(each) for each in graph.instances for n in (each.id, *each.names)}
-    changes = describe_differences(picture.changes, graph.switch_names)
-    data = {
-        "title": picture.title,
-        "caption": picture.caption,
-        "roots": [_branch(root) for root in picture.roots()],
-        "selected": sorted(picture.highlighted),
-        "findings": [
-            [each.message, [aliases.get(node, node) for node in each.nodes]]
-            for each in graph.findings
-        ],
-        "changes": [[line.text, line.nodes] for line in changes],
-        "mostNotes": _MOST_NOTES,
-    }
     style, script = _asset("page.css"), _asset("page.js")
+    policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}"
     return Template(_asset("page.html")).substitute(
-        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}",
+        policy=policy + "; connect-src 'self'" * picture.is_live,
         style=style,
         script=script,
-        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        data=json.dumps(page_data(picture), separators=(",", ":")).replace("<", "\\u003c"),
     )
 
 
-def _branch(branch: Branch) -> dict[str, Any]:
-    return {
-        "name": branch.name,
-        "size": branch.size,
-        "branches": [_branch(each) for each in branch.branches],
-        "nodes": [[name, each.id, each.domain, each.subdomain] for name, each in branch.nodes],
-    }
+def render_table(title: str, rows: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
+    """A page with no script. The first row is the header."""
+
+    def tagged(tag: str, texts: Iterable[str]) -> str:
+        return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
+
+    style = _asset("page.css")
+    return Template(_asset("table.html")).substitute(
+        policy=f"default-src 'none'; style-src {_hash(style)}",
+        style=style,
+        title=html.escape(title),
+        rows="".join(f"<tr>{tagged('td' if n else 'th', row)}</tr>" for n, row in enumerate(rows)),
+        notes=tagged("p", notes),
+    )
 
 
 def _asset(name: str) -> str:

@@ -1,0 +1,63 @@
+"""The part of the store that `--remote` reads, so that each verb prints what it does locally."""
+
+import re
+from typing import Any
+
+from fabricmap.config import Target
+from fabricmap.config.names import TEXT_TARGET
+from fabricmap.errors import BadInput
+from fabricmap.pipeline.provenance import own_head
+from fabricmap.pipeline.records import Record, encode
+from fabricmap.pipeline.runtime import Runtime
+from fabricmap.requests.records import RequestedTarget
+
+_NAME = rf"(?!{TEXT_TARGET})([A-Za-z0-9][A-Za-z0-9_-]{{0,62}})"
+_FILE = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,200}"
+_KEY = re.compile(
+    rf"v1/sources/{_NAME}/(?:head\.json|(?:graphs|cables)/{_FILE})"
+    rf"|v1/targets/{_NAME}/(?:state\.json|spec\.json|published/{_FILE})"
+)
+_PREFIX = re.compile(rf"v1/(?:sources/|targets/(?:{_NAME}/published/)?)")
+
+
+def outline(runtime: Runtime) -> dict[str, Any]:
+    """The configuration without its parameters."""
+    config = runtime.config
+    return {
+        "sources": {
+            name: {"provider": s.provider, "params": {"sources": s.inputs} if s.inputs else {}}
+            for name, s in config.sources.items()
+        },
+        "targets": {name: _outlined(each).model_dump() for name, each in config.targets.items()},
+    }
+
+
+def read_record(runtime: Runtime, key: str) -> bytes | None:
+    """Without parameters, and without the site's own files that a target remembers."""
+    if not (found := _KEY.fullmatch(key)):
+        raise BadInput("key should name a head, graph, cables, state, spec or publication")
+    records, name = runtime.records, found[1] or found[2]
+    record: Record | None
+    if key.endswith("/head.json"):
+        record = own_head(runtime.config, name, records.head(name)).model_copy(update={"aside": {}})
+    elif key.endswith("/state.json"):
+        record = records.state(name).model_copy(update={"owned": {}, "aside": {}})
+    elif key.endswith("/spec.json"):
+        spec = records.read(key, RequestedTarget)
+        record = spec and RequestedTarget(asked=spec.asked, target=_outlined(spec.target))
+    else:
+        stored = runtime.store.get(key)
+        return stored.data if stored else None
+    return encode(key, record) if record else None
+
+
+def list_records(runtime: Runtime, prefix: str, *, folders: bool) -> list[str]:
+    if not _PREFIX.fullmatch(prefix):
+        raise BadInput("prefix should be v1/sources/, v1/targets/, or a target's publications")
+    if folders:
+        return [name for name in runtime.store.folders(prefix) if not name.startswith(TEXT_TARGET)]
+    return list(filter(_KEY.fullmatch, runtime.store.list(prefix)))
+
+
+def _outlined(target: Target) -> Target:
+    return Target.parse({"source": target.source, "engine": target.engine})

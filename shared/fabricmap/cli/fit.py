@@ -1,0 +1,52 @@
+"""`fabricmap fit`: where would a job of whole nodes fit best now?"""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from fabricmap.cli import options, stored, subject, terminal
+from fabricmap.cli.outcomes import count
+from fabricmap.errors import BadInput
+from fabricmap.graph.hostlist import abbreviate, compress
+from fabricmap.limits import MAX_NODES
+from fabricmap.pipeline.records import Question
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("size", nargs="?", type=int, metavar="N", help="nodes (default: show the largest that fit)")
+    subject.add_pool(parser, "only Kubernetes nodes with these labels, such as pool=h100")
+    stored.add_arguments(parser)
+    options.add_json(parser)
+    add("--check", action="store_true", help="exit 3 if it does not fit")
+
+
+def run(args: Namespace) -> int:
+    if args.size is not None and not 0 < args.size <= MAX_NODES:
+        raise BadInput(f"N should be from 1 to {MAX_NODES:,}")
+    archive = stored.archive_of(args)
+    target, pool = subject.choose_pool(args, archive, "fit")
+    found = stored.ask(args, archive, target, Question(kind="fit", subject=pool, number=args.size))
+    if args.json:
+        terminal.say_json(found)
+    elif args.size is None:
+        terminal.say(f"{count(found['free'], 'node')} free in {found['pool']}", "bold")
+        for level, unit in found["largest"].items():
+            size, hosts = len(unit["nodes"]), compress(unit["nodes"])
+            terminal.say(f"  in one {level:<7} {size:>5}  {unit['name']}: {hosts}")
+    else:
+        _say_choice(found, args.size)
+    return 3 if args.check and not found["fits"] else 0
+
+
+def _say_choice(found: dict[str, Any], size: int) -> None:
+    """Only the host list goes to standard output, for `sbatch -w`."""
+    free = f"{count(found['free'], 'node')} free in {found['pool']}"
+    if not found["fits"]:
+        terminal.tell(f"a job of {size:,} does not fit now: {free}")
+        return
+    terminal.say(compress(found["nodes"]))
+    where = f"within {found['within']}" if found["within"] else "with no switch in common"
+    leaves = f"{found['leaves']:,} {'leaf' if found['leaves'] == 1 else 'leaves'}"
+    terminal.tell(f"on {leaves} {where}; the fewest possible is {found['fewest_leaves']:,}; {free}")
+    if found["unplaced"]:
+        terminal.tell(f"warning: the map has no place for {abbreviate(found['unplaced'])}")

@@ -1,0 +1,141 @@
+"""Pods as jobs, and which nodes they leave free."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import cache
+
+from fabricmap.backends.kubernetes.api import NODES, PODS, Cluster, Object
+from fabricmap.backends.kubernetes.nodes import (
+    GPU_RESOURCE,
+    annotations_of,
+    has_gpus,
+    is_leaving,
+    is_ready,
+    labels_of,
+)
+from fabricmap.backends.kubernetes.params import has_labels, is_namespace, selector_text
+from fabricmap.engines.base import Capacity, Workload
+from fabricmap.errors import BadInput
+
+# These name a job that several owners' pods form together.
+_GANG_KEYS = (
+    "scheduling.k8s.io/group-name",
+    "jobset.sigs.k8s.io/jobset-name",
+    "leaderworkerset.sigs.k8s.io/group-key",
+    "kueue.x-k8s.io/pod-group-name",
+)
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+class Pods:
+    """`node_selector` is the target's own, as the API takes it."""
+
+    def __init__(self, cluster: Cluster, node_selector: str) -> None:
+        self._cluster, self._node_selector = cluster, node_selector
+        self._eligible = cache(self._nodes_with)
+        self._node_labels = cache(self._read_node_labels)
+
+    def find(self, query: str) -> Workload:
+        pods = list(self._matching(query, required=True))
+        if not (bound := [pod for pod in pods if pod["spec"].get("nodeName")]):
+            state = "is on a node yet" if pods else "exists"
+            raise BadInput(f"no pod that matches {query[:200]!r} {state}")
+        return self._workload("", bound)
+
+    def by_owner(self, since: float, query: str) -> list[Workload]:
+        """A Deployment counts only if it takes GPUs, since its pods need not talk to each other."""
+        owned = defaultdict(list)
+        for pod in self._matching(query, required=False):
+            metadata = pod["metadata"]
+            owner: Object = next(iter(metadata.get("ownerReferences") or ()), {})
+            keys = {**labels_of(pod), **annotations_of(pod)}
+            gang = next(filter(None, map(keys.get, _GANG_KEYS)), owner.get("name"))
+            is_job = owner.get("kind") not in ("DaemonSet", "Node", "ReplicaSet") or _gpus_of(pod)
+            if gang and is_job and pod["spec"].get("nodeName"):
+                owned[f"{metadata['namespace']}/{gang}"].append(_slim(pod))
+        found = (self._workload(name, pods) for name, pods in owned.items())
+        recent = (each for each in found if (each.ended or since) >= since)
+        return sorted(recent, key=lambda each: each.started or 0)
+
+    def capacity(self, selector: str) -> Capacity:
+        both = ",".join(filter(None, (self._node_selector, selector)))
+        taints, ready = {}, set()
+        for node in (node for page in self._cluster.pages(NODES, selector=both) for node in page):
+            if has_gpus(node["status"].get("allocatable")):
+                name, spec = node["metadata"]["name"], node["spec"]
+                taints[name] = {
+                    taint["key"]
+                    for taint in spec.get("taints") or ()
+                    if taint["effect"] != "PreferNoSchedule"
+                    and not GPU_RESOURCE.match(taint["key"])
+                }
+                if is_ready(node) and not (spec.get("unschedulable") or is_leaving(node)):
+                    ready.add(name)
+        # A job for a pool tolerates the taint that sets the whole pool apart.
+        own = set.intersection(*taints.values()) if selector and len(taints) > 1 else set()
+        own = {key for key in own if "kubernetes.io/" not in key}
+        busy = {
+            pod["spec"].get("nodeName")
+            for page in self._cluster.pages(PODS, fields=_UNFINISHED)
+            for pod in page
+            if _gpus_of(pod)
+        }
+        free = (name for name in ready - busy if taints[name] <= own)
+        return Capacity(
+            frozenset(taints), frozenset(free), f"the GPU nodes{' with ' * bool(both)}{both}"
+        )
+
+    def _matching(self, query: str, *, required: bool) -> Iterator[Object]:
+        namespace, _, selector = (part.strip() for part in query.rpartition(":"))
+        if (required and not selector) or (namespace and not is_namespace(namespace)):
+            raise BadInput("pods are chosen by [NAMESPACE:]SELECTOR, such as train:app=llm")
+        return (
+            pod for page in self._cluster.pages(PODS, namespace, selector=selector) for pod in page
+        )
+
+    def _workload(self, name: str, pods: Sequence[Object]) -> Workload:
+        # Pods of an earlier attempt stay listed; they count only when nothing runs now.
+        live = [pod for pod in pods if pod["status"].get("phase") not in ("Succeeded", "Failed")]
+        chosen = live or pods
+        ends = [
+            container["state"].get("terminated", {}).get("finishedAt")
+            for pod in chosen
+            for container in pod["status"].get("containerStatuses", ())
+        ]
+        wanted = chosen[0]["spec"].get("nodeSelector") or {}
+        return Workload(
+            tuple(sorted({pod["spec"]["nodeName"] for pod in chosen})),
+            min(_times([pod["metadata"]["creationTimestamp"] for pod in chosen]), default=None),
+            min(_times([pod["status"].get("startTime") for pod in chosen]), default=None),
+            None if live else max(_times(ends), default=None),
+            name,
+            selector_text(wanted),
+            self._eligible(tuple(sorted(wanted.items()))),
+        )
+
+    def _nodes_with(self, wanted: tuple[tuple[str, str], ...]) -> frozenset[str]:
+        nodes = self._node_labels().items()
+        return frozenset(name for name, labels in nodes if has_labels(labels, dict(wanted)))
+
+    def _read_node_labels(self) -> dict[str, Mapping[str, str]]:
+        pages = self._cluster.pages(NODES, selector=self._node_selector)
+        return {node["metadata"]["name"]: labels_of(node) for page in pages for node in page}
+
+
+def _slim(pod: Object) -> Object:
+    """A large cluster's pods outgrow a function's memory."""
+    return {
+        "metadata": {"creationTimestamp": pod["metadata"]["creationTimestamp"]},
+        "spec": {key: pod["spec"].get(key) for key in ("nodeName", "nodeSelector")},
+        "status": pod["status"] | {"conditions": None},
+    }
+
+
+def _gpus_of(pod: Object) -> bool:
+    containers = (*pod["spec"]["containers"], *(pod["spec"].get("initContainers") or ()))
+    return any(has_gpus((each.get("resources") or {}).get("requests")) for each in containers)
+
+
+def _times(stamps: list[str | None]) -> list[float]:
+    return [datetime.fromisoformat(stamp).timestamp() for stamp in stamps if stamp]

@@ -1,0 +1,73 @@
+"""What the store knows of a source's cables and their faults, now or at an earlier time."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from math import inf
+from typing import NamedTuple
+
+from fabricmap.graph import Instance
+from fabricmap.graph.model import CableFault
+from fabricmap.pipeline.records import Corrupt, StoredCables, Version
+from fabricmap.pipeline.status import timestamp
+from fabricmap.reports.archive import Archive, NotFound
+
+
+class Period(NamedTuple):
+    start: float
+    end: float
+    faults: list[CableFault]
+
+
+def cabled_sources(archive: Archive, source: str | None) -> dict[str, list[Version]]:
+    """Those with stored cables: the one that is named, those that it merges, or by default all."""
+    config = archive.config
+    known = list(config.sources) or archive.records.names("sources")
+    if source and source not in known:
+        archive.source(source)  # refuses an unknown one
+    heads = {
+        n: archive.records.head(n) for n in (config.with_inputs([source]) if source else known)
+    }
+    return {name: head.cables for name, head in heads.items() if head.cables}
+
+
+def cables_at(
+    archive: Archive, source: str, versions: list[Version], moment: float
+) -> StoredCables:
+    earlier = [each for each in versions if each.at <= moment]
+    if not earlier:
+        raise NotFound(
+            f"the cables of source {source} are kept from {timestamp(versions[0].at)} on"
+        )
+    return archive.records.cables(source, earlier[-1])
+
+
+def faulty_periods(archive: Archive, source: str, start: float, end: float) -> Iterator[Period]:
+    """Those between the two times in which some fault affected nodes."""
+    for name, versions in cabled_sources(archive, source).items():
+        for version, until in zip(versions, [*(v.at for v in versions[1:]), inf], strict=True):
+            if version.at <= end and start < until:
+                with suppress(Corrupt):  # `fabricmap cables --at` tells it
+                    faults = archive.records.cables(name, version).faults
+                    if faults := [each for each in faults if each.nodes]:
+                        yield Period(version.at, until, faults)
+
+
+def nodes_by_host(places: Mapping[str, Instance]) -> dict[str, str]:
+    """A fault names hosts as its source does, and a scheduler may call them otherwise."""
+    return {host: node for node, each in places.items() for host in (*each.names, each.id)}
+
+
+def scheduler_names(archive: Archive, source: str) -> dict[str, str]:
+    """By the last publication of each target that the source feeds."""
+    names: dict[str, str] = {}
+    for target, spec in archive.config.targets.items():
+        if source in archive.config.with_inputs([spec.source]):
+            with suppress(NotFound, Corrupt):
+                last = archive.publication(target, inf)
+                names |= nodes_by_host(archive.map_of(target, last).places)
+    return names
+
+
+def describe_fault(fault: CableFault) -> dict[str, object]:
+    since = timestamp(fault.since or None)
+    return {"kind": fault.kind, "message": fault.message, "nodes": fault.nodes, "since": since}

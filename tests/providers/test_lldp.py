@@ -1,0 +1,124 @@
+"""Real lldpd daemons: asked live, saved in every form, and through the node agent."""
+
+import json
+import re
+
+import pytest
+
+from fabricmap.errors import BadInput
+from fabricmap.graph.hostlist import expand
+from tests.graph.shapes import tiers
+from tests.providers.cabling import discovered, parsed
+from tests.rigs import wait_for
+from tests.rigs.lldp import HOSTS, SWITCHES, running_lldp
+from tests.rigs.ssh_hosts import write_program
+
+UNITS = ["gpu[11-13]", "gpu[21-23]"]
+RAILS = {"interfaceRegex": "^rail"}
+RULE = "-" * 16
+TOOLS = {
+    "pdsh": lambda host, text: "".join(f"{host}: {line}\n" for line in text.splitlines()),
+    "dshbak": lambda host, text: f"{RULE}\n{host}\n{RULE}\n{text}",
+    "clush -b": lambda host, text: f"{RULE[1:]}\n{host}\n{RULE[1:]}\n{text}",
+}
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with running_lldp(tmp_path_factory.mktemp("lldp")) as fabric:
+        yield fabric
+
+
+@pytest.fixture
+def lldp(running, monkeypatch):
+    monkeypatch.setenv("PATH", running.path)
+    return running
+
+
+def saved(lldp, devices, form="json0", tool="pdsh"):
+    return "".join(TOOLS[tool](d, lldp.on(d, "lldpctl", "-f", form)) for d in expand(devices))
+
+
+@pytest.mark.parametrize("form", ["json0", "json", "keyvalue", "plain"])
+def test_every_form_from_every_tool_gives_the_same_cables(lldp, form):
+    live = discovered("lldp", hosts=HOSTS, ssh={}, interfaces=["rail0", "rail1"])
+    assert tiers(live) == [UNITS] and len(live.cables.cables) == 12
+    for tool in TOOLS:
+        text = saved(lldp, HOSTS, form, tool)
+        as_typed = "\ufeffadmin@head:~$ pdsh lldpctl\n\n" + text.replace("\n", "\r\n")
+        for each in (text, as_typed):
+            assert sorted(parsed("lldp-sim", each, **RAILS).cables.cables) == sorted(
+                live.cables.cables
+            )
+
+
+def test_the_switches_tell_the_spines_and_each_cable_counts_once(lldp):
+    live = discovered("lldp-bm", hosts=HOSTS, switchHosts=SWITCHES, ssh={}, **RAILS)
+    assert tiers(live) == [UNITS, [HOSTS]] and len(live.cables.cables) == 20
+    everything = saved(lldp, f"{HOSTS},{SWITCHES}")
+    with pytest.raises(BadInput, match="set the parameter `switches`"):
+        parsed("lldp", everything)
+    assert tiers(parsed("lldp", everything, switches="leaf|spine")) == tiers(live)
+
+
+def test_a_host_that_does_not_answer_or_is_cut_short_is_named(lldp):
+    live = discovered("lldp", hosts=f"{HOSTS},gpu99", ssh={}, **RAILS)
+    cut = parsed("lldp", saved(lldp, HOSTS)[:-200], **RAILS)
+    assert [(f.kind, f.nodes) for graph in (live, cut) for f in graph.findings] == [
+        ("unanswered", ("gpu99",)),
+        ("unanswered", ("gpu23",)),
+    ]
+    with pytest.raises(BadInput, match="does not say which device heard"):
+        parsed("lldp", lldp.on("gpu11", "lldpctl"))
+
+
+def test_the_agent_carries_the_neighbours_to_kubernetes(
+    lldp, kube, fabricmap, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PATH", f"{tmp_path}:{lldp.path}")
+    for host in expand(HOSTS):
+        kube.add_node(host)
+        write_program(tmp_path / "lldpctl", f'exec {lldp.enter} {host} /usr/sbin/lldpctl "$@"')
+        assert fabricmap("agent", "--once", "--lldp", "--node", host).status == 0
+    kube.add_node("new")
+    graph = discovered("lldp-k8s", railID=0, **RAILS)
+    assert tiers(graph) == [UNITS] and graph.findings[0].nodes == ("new",)
+
+
+def test_from_lldpd_to_a_job_in_one_unit_and_a_pulled_cable(lldp, start_slurm, fabricmap, write):
+    slurm = start_slurm("gpu[12-13,21-23]")
+    source = {"hosts": HOSTS, "switchHosts": SWITCHES, "ssh": {}, **RAILS}
+    target = {"topologyConfigPath": str(slurm.topology_file), "reconfigure": True, "adopt": True}
+    config = write(
+        "config.yaml",
+        {
+            "sources": {"roce": {"provider": "lldp", "params": source}},
+            "targets": {"slurm": {"source": "roce", "engine": "slurm", "params": target}},
+        },
+    )
+
+    def job():
+        return re.search(r"on nodes (\S+)", slurm.run("sbatch", "--test-only", "-N3", "--wrap=:"))[
+            1
+        ]
+
+    def faults_with(state, heard):
+        lldp.on("gpu12", "ip", "link", "set", "rail1", state)
+        for device, less in (("gpu12", 3), ("leaf-u1-r1", 0)):
+            wait_for(
+                lambda d=device, n=heard + 3 - less: lldp.on(d, "lldpctl").count("via:") == n,
+                "lldpd to notice",
+            )
+        assert fabricmap("apply", "-c", config).status == 0
+        return json.loads(fabricmap("cables", "--json", "-c", config).out)["faults"]
+
+    assert job() == "gpu[12-13,21]"
+    assert fabricmap("apply", "-c", config).status == 0
+    assert job() == "gpu[21-23]"
+    try:
+        (fault,) = faults_with("down", 2)
+    finally:
+        mended = faults_with("up", 3)
+    assert (fault["kind"], fault["nodes"], mended) == ("missing-rail", ["gpu12"], [])
+    assert "gpu12 rail1 - leaf-u1-r1/swp2s0" in fault["message"]
+    assert slurm.reconfigures() == 1
