@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -69,6 +70,15 @@ def publish_now(runtime: Runtime, target: str) -> Outcome | None:
     except Foreign as foreign:  # the source was edited since its last discovery
         discover_now(runtime, foreign.source)
     return _patiently(runtime, lambda: publish_target(runtime, target))
+
+
+def tend_now(runtime: Runtime, targets: list[str]) -> None:
+    """After a failed discovery: a node must not wait for the source to lose its startup taint."""
+    for name in targets:
+        target = runtime.config.targets[name]
+        if target.settings.tends and target.run_on == runtime.site:
+            with suppress(FabricmapError):  # it is recorded, and the source's failure is told
+                _patiently(runtime, partial(publish_target, runtime, name))
 
 
 def _patiently(runtime: Runtime, step: Callable[[], T]) -> T:

@@ -13,7 +13,7 @@ from tests.rigs.genfabric import three_tiers
 
 
 class Planted:
-    """A healthy fabric, with what real ones have: service hosts, slower storage, hosts that are off."""
+    """A healthy fabric, with service hosts, slower storage, and hosts that go off."""
 
     def __init__(self, seed):
         self.random = pick = random.Random(seed)

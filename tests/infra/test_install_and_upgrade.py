@@ -16,7 +16,9 @@ from tests.rigs import PROJECT
 from tests.rigs.terraform import run_tool
 from tests.upgrade.release import FIRST_RELEASE
 
+_AWS_TEST = (PROJECT / "infra/aws/tests/module.tftest.hcl").read_text()
 MOCKS = {
+    "aws": re.search(r'^mock_provider "aws" \{.*?^\}', _AWS_TEST, re.DOTALL | re.MULTILINE)[0],
     "gcp": """
         mock_provider "google" {
           mock_data "google_project" { defaults = { number = "123456789012" } }
@@ -34,7 +36,11 @@ MOCKS = {
           mock_data "oci_objectstorage_namespace" { defaults = { namespace = "space" } }
         }""",
 }
-PROVIDERS = {"gcp": {"google": "hashicorp/google"}, "oci": {"oci": "oracle/oci"}}
+PROVIDERS = {
+    "aws": {"aws": "hashicorp/aws"},
+    "gcp": {"google": "hashicorp/google"},
+    "oci": {"oci": "oracle/oci"},
+}
 RUNS = """
 mock_provider "kubernetes" {}
 run "snippet" { command = plan }
@@ -49,6 +55,7 @@ run "upgrade" {
 }
 """
 INPUTS = {
+    "aws": {},
     "gcp": {
         "project_id": "demo-project",
         "region": "us-central1",
@@ -62,12 +69,20 @@ INPUTS = {
     },
 }
 CLUSTERS = {
+    "aws": {"eks": "train"},
     "gcp": {"gke": "projects/demo-project/locations/us-central1/clusters/train"},
     "oci": {"oke": "ocid1.cluster.oc1.iad.train"},
 }
 # What must outlast an upgrade, and the arguments for which the real provider would replace it.
 # A mocked provider only ever plans an update.
 LASTING = {
+    "aws": {
+        "aws_lambda_function": ["function_name", "package_type"],
+        "aws_lambda_function_url": ["function_name", "qualifier"],
+        "aws_sqs_queue": ["name"],
+        "aws_s3_bucket": ["bucket_prefix"],
+        "aws_iam_role": ["name"],
+    },
     "gcp": {
         "google_cloudfunctions2_function": ["project", "location", "name"],
         "google_cloud_tasks_queue": ["project", "location", "name"],
@@ -88,7 +103,7 @@ def deployment(cloud, repository):
     labels = {"source": "gpu", "engine": "k8s", "params": {"cluster": CLUSTERS[cloud]}}
     pulled = {"source": "gpu", "engine": "slurm", "runOn": "hall"}
     config = {"sources": {"gpu": {"provider": cloud}}, "targets": {"a": labels, "b": pulled}}
-    package = {"gcp": "main.tf", "oci": "registry.example/any:1"}[cloud]  # so that none is built
+    package = "registry.example/any:1" if cloud == "oci" else "main.tf"  # so that none is built
     functions = ("api", "trigger", f"discover-{cloud}", "publish-k8s")
     module = INPUTS[cloud] | {"config": config, "packages": dict.fromkeys(functions, package)}
     if cloud == "gcp":
@@ -101,7 +116,7 @@ def deployment(cloud, repository):
     }
 
 
-@pytest.fixture(scope="module", params=["gcp", "oci"])
+@pytest.fixture(scope="module", params=list(MOCKS))
 def plans(request, tmp_path_factory):
     """The cloud, each run's plan or state, and the snippet."""
     cloud, root = request.param, tmp_path_factory.mktemp(f"install-{request.param}")

@@ -168,3 +168,16 @@ def test_a_provider_without_parameters_is_its_configured_source_with_its_nodes(s
     steps = stepper(standing)
     assert steps.run(AS_TEXT).status_code == 200
     assert steps.records.names("sources") == ["fabric"]
+
+
+@pytest.mark.fault("D37")
+def test_a_bare_kubernetes_engine_means_the_configured_target(kube, stepper, write, monkeypatch):
+    kube.add_node("n1")
+    monkeypatch.delenv("KUBECONFIG")
+    params = {"cluster": {"kubeconfig": str(kube.kubeconfig)}}
+    steps = stepper(one_target(write("model.yaml", model(a="n1")), "k8s", params), deployed=True)
+    assert steps.run({"provider": {"name": "test"}, "engine": {"name": "k8s"}}).text.strip() == "OK"
+    assert kube.labels()["n1"]
+    before = steps.pipeline.store.list("v1/")
+    refused = steps.generate({"engine": {"name": "k8s", "params": {"fabricLabels": ["a/b"]}}})
+    assert refused.status_code == 400 and steps.pipeline.store.list("v1/") == before

@@ -1,13 +1,17 @@
 """In headless Chromium."""
 
-import pytest
-from playwright.sync_api import sync_playwright
+import json
 
-from tests.rigs import require
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.rigs import require, wait_for
+from tests.rigs.genfabric import two_tiers
 from tests.samples import large_model, model, one_target
+from tests.standins.server import serving
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-NO_NETWORK = "--host-resolver-rules=MAP * ~NOTFOUND"
+NO_NETWORK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 @pytest.fixture(scope="module")
@@ -56,11 +60,16 @@ def test_tiers_domains_changes_findings_and_a_selection(show, fabricmap, write, 
         ["n8"],
     )
     colours = page.eval_on_selector_all(
-        "main .node", "nodes => nodes.map(node => getComputedStyle(node).backgroundColor)"
+        "main .node", "nodes => nodes.map(node => node.style.getPropertyValue('--colour'))"
     )
     assert len(set(colours[:3])) == len(set(colours[3:])) == 1 and colours[0] != colours[3]
     page.click("#changes button")
-    assert names(".marked") == ["n4"] and "b < spine" in page.inner_text("#details")
+    assert (names(".found"), names(".marked")) == (["n4"], ["n1", "n2"])
+    assert "b < spine" in page.inner_text("#details")
+    assert page.inner_text("#changes button") in fabricmap("diff", "-c", path).out
+    assert "2 leaves · 2 tiers" in page.inner_text("#caption")
+    page.click("#findings button")
+    assert page.inner_text("#details h2") == "n8"
 
 
 def test_search_among_10000_nodes(show, write):
@@ -68,13 +77,144 @@ def test_search_among_10000_nodes(show, write):
     assert page.locator("main .node").count() == 10_000
     page.fill("#search", "NODE009999")
     assert "nvl-555" in page.inner_text("#details")
-    assert 0 < page.locator("main .marked").bounding_box()["y"] < page.viewport_size["height"]
+    assert 0 < page.locator("main .found").bounding_box()["y"] < page.viewport_size["height"]
     page.fill("#search", "t1-1")
-    assert page.inner_text("#found") == "288 nodes found"
+    assert page.inner_text("#found") == "1 switch found"
 
 
 def test_names_stay_text(show, write):
     name = "</script><img src=x onerror=alert(1)><!--$data"
     page = show("--provider=test", "--input", write("model.yaml", model(**{name: "<b>"})))
     assert page.locator("img, b").count() == 0
-    assert name in page.inner_text("main") and "<b>" in page.inner_text("main")
+    page.click("main .node")
+    assert name in page.inner_text("#details") and "<b>" in page.inner_text("main")
+
+
+@pytest.fixture
+def fabric(write, tmp_path):
+    """With a slow link, and a node that has moved."""
+    fabric, params = two_tiers(units=3, rails=4), {"topologyConfigPath": f"{tmp_path}/out.json"}
+    source = {"provider": "infiniband", "params": {"input": write("scan", fabric.capture())}}
+    fabric.config = {
+        "sources": {"ib": source},
+        "targets": {"out": {"source": "ib", "engine": "graph", "params": params}},
+    }
+
+    def change():
+        fabric.slow(fabric.named["n7 mlx5_3"])
+        for rail in range(4):
+            fabric.move(f"n4 mlx5_{rail}", f"su3-leaf{rail}")
+        write("scan", fabric.capture())
+
+    fabric.change = change
+    return fabric
+
+
+@pytest.fixture
+def page(show, fabric, fabricmap, write):
+    config = write("config.yaml", fabric.config)
+    fabricmap("apply", "-c", config)
+    fabric.change()
+    fabricmap("apply", "-c", config)
+    fabricmap("rollback", "-c", config)
+    explained = json.loads(fabricmap("explain", "n[1-2,5]", "--json", "-c", config).out)
+    write("scan", "")
+    fabricmap("apply", "-c", config)
+    page = show("n[1-2,5]", "-c", config)
+    page.verdicts = explained["verdicts"]
+    return page
+
+
+def test_the_top_tells_the_state_and_a_job_is_as_explain_tells_it(page):
+    states = page.inner_text("#states")
+    assert "pinned to graph 1" in states and "Discovery fails" in states and "ago)" in states
+    assert page.evaluate("new Date(data.observedAt * 1000).toLocaleString()") in states
+    assert page.locator("#job dd").all_inner_texts() == [words for _, words, _ in page.verdicts]
+    for leaf in ("su1", "su2", "su1"):
+        page.click("#job button")
+        assert page.inner_text("#details h2") == leaf
+    assert page.locator("main .marked").count() == 3
+
+
+def test_search_takes_host_lists_switch_names_and_guids(page, fabric):
+    guid = fabric.named["su2-leaf3"].guid
+    for query, said, chosen in [
+        ("n7", "1 node found", ["n7"]),
+        ("n[1-3],n[12-13]", "4 nodes found; not known: n13", []),
+        ("SU2-leaf3", "1 switch found", ["su2"]),
+        (f"{guid:#x}", "1 switch found", ["su2"]),
+        ("nobody", "not known: nobody", []),
+    ]:
+        page.fill("#search", query)
+        assert page.inner_text("#found") == said
+        assert page.locator("#details h2").all_inner_texts() == chosen
+
+
+def test_a_cable_fault_leads_to_its_node_and_nothing_is_cut_off(show, fabric, write):
+    for host in range(1, 12):
+        fabric.slow(fabric.named[f"n{host} mlx5_{host % 4}"])
+    page = show("--provider=infiniband", "--input", write("scan", fabric.capture()))
+    assert page.locator("#faults button").count() == 11
+    page.click("#faults button:last-child")
+    assert page.inner_text("#details h2") == "n11" and "1xSDR" in page.inner_text("#details")
+
+
+def test_long_labels_keep_the_part_that_differs(show, write):
+    nodes = "dgx-hall-two-row-nine-[1-3].cluster.example.com"
+    page = show("--provider=test", "--input", write("model.yaml", model(a=nodes)))
+    labels = page.locator("main .node").all_inner_texts()
+    assert len(set(labels)) == 3 and max(map(len, labels)) <= 18
+
+
+CONTRAST = """() => {
+  const parts = (colour) => colour.match(/[\\d.]+/g).map(Number);
+  const behind = (element) => {
+    const [r, g, b, a = 1] = parts(getComputedStyle(element).backgroundColor);
+    const tinted = (c, n) => c + a * ([r, g, b][n] - c);
+    return a === 1 ? [r, g, b] : behind(element.parentElement).map(tinted);
+  };
+  const light = (rgb) => [0.2126, 0.7152, 0.0722].reduce((sum, weight, n) => {
+    const c = rgb[n] / 255;
+    return sum + weight * (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4);
+  }, 0.05);
+  const all = [...document.querySelectorAll("body :not(script)")];
+  const texts = all.filter((e) => e.firstChild?.data?.trim());
+  return Math.min(...texts.map((e) => {
+    const pair = [light(parts(getComputedStyle(e).color)), light(behind(e))];
+    return Math.max(...pair) / Math.min(...pair);
+  }));
+}"""
+
+
+def test_by_keyboard_on_a_phone_and_in_both_colour_schemes(page):
+    page.set_viewport_size({"width": 360, "height": 640})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    for _ in range(20):
+        if not page.locator("main .node:focus").count():
+            page.keyboard.press("Tab")
+    first = page.locator("main .node:focus")
+    following = first.evaluate("node => node.nextElementSibling.title")
+    page.keyboard.press("ArrowRight")
+    assert page.inner_text("#details h2") == following
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        assert page.evaluate(CONTRAST) >= 4.5
+
+
+def test_a_served_page_keeps_itself_current(browser, fabric, stepper):
+    steps, page = stepper(fabric.config), browser.new_page()
+    steps.tick()
+    page.clock.install()
+    with serving(steps.client.application) as url:
+        page.goto(f"{url}/v1/page")
+        page.click("main .node[title=n4]")
+        fabric.change()
+        steps.tick()
+        page.clock.run_for(15_000)
+        expect(page.locator("#details")).to_contain_text("su3")
+        assert page.inner_text("#details h2") == "n4" and "1xSDR" in page.inner_text("#faults")
+    wait_for(
+        lambda: page.clock.run_for(15_000) or "has not answered" in page.inner_text("#states"),
+        "the page to miss its server",
+    )
+    page.close()

@@ -31,7 +31,9 @@ def minimal(name, kind, scope, **specs):
             "name": version,
             "served": True,
             "storage": number == 0,
-            "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}},
+            "schema": {
+                "openAPIV3Schema": {"type": "object", "properties": {"spec": spec, "status": _FREE}}
+            },
         }
         for number, (version, spec) in enumerate(specs.items())
     ]
@@ -54,6 +56,9 @@ def definitions():
             v1beta2=_FREE,
             v1beta1=_FREE,
         ),
+        minimal("clusterqueues.kueue.x-k8s.io", "ClusterQueue", "Cluster", v1beta2=_FREE),
+        minimal("localqueues.kueue.x-k8s.io", "LocalQueue", "Namespaced", v1beta2=_FREE),
+        minimal("hypernodes.topology.volcano.sh", "HyperNode", "Cluster", v1alpha1=_FREE),
         minimal("topologies.kai.scheduler", "Topology", "Cluster", v1alpha1=frozen),
         minimal("podgroups.scheduling.run.ai", "PodGroup", "Namespaced", v2alpha2=_FREE),
         minimal(

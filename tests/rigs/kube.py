@@ -40,12 +40,29 @@ class Kube:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def add_node(self, name, *, provider_id=None, labels=None, annotations=None, address=None):
+    def add_node(
+        self,
+        name,
+        *,
+        provider_id=None,
+        labels=None,
+        annotations=None,
+        address=None,
+        taints=(),
+        gpus=0,
+    ):
         node = {
             "metadata": {"name": name, "labels": labels, "annotations": annotations},
-            "spec": {"providerID": provider_id},
+            "spec": {
+                "providerID": provider_id,
+                "taints": [{"key": key, "effect": "NoSchedule"} for key in taints],
+            },
             "status": {
-                "allocatable": {"pods": "10", "cpu": "1"},
+                "allocatable": {
+                    "pods": "10",
+                    "cpu": "1",
+                    **({"nvidia.com/gpu": str(gpus)} if gpus else {}),
+                },
                 "conditions": [{"type": "Ready", "status": "True"}],
                 "addresses": [{"type": "InternalIP", "address": address}] if address else [],
             },
@@ -55,6 +72,10 @@ class Kube:
     def labels(self):
         nodes = self.call("GET", "/api/v1/nodes")["items"]
         return {node["metadata"]["name"]: node["metadata"].get("labels", {}) for node in nodes}
+
+    def taints(self, name):
+        spec = self.call("GET", f"/api/v1/nodes/{name}")["spec"]
+        return [taint["key"] for taint in spec.get("taints", ())]
 
     def clear(self):
         """Deletes every node and pod."""

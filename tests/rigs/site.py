@@ -205,14 +205,15 @@ def write_slurm_conf(slurm, site):
     """Puts the site's lines in place of the rig's nodes and partition, or of its earlier lines."""
     conf = slurm.folder / "slurm.conf"
     rigs_own = re.split(r"^(?:Include |GresTypes=)", conf.read_text(), flags=re.MULTILINE)[0]
-    conf.write_text(rigs_own + site.slurm_conf())
+    accounting = "".join(re.findall(r"^Accounting.*\n", conf.read_text(), flags=re.MULTILINE))
+    conf.write_text(rigs_own + site.slurm_conf() + accounting)
 
 
 @contextmanager
-def running_site(folder, site):
+def running_site(folder, site, **options):
     """A real slurmctld with the site's nodes and partitions, on its hand-kept file."""
     static = ",".join(host.name for host in site.hosts.values() if host.on and not host.dynamic)
-    with running_slurm(folder, static, site.hand_kept()) as slurm:
+    with running_slurm(folder, static, site.hand_kept(), **options) as slurm:
         write_slurm_conf(slurm, site)
         # Slurm creates no node whose GPUs have no device files, though it never opens them.
         (folder / "gres.conf").write_text(
@@ -223,3 +224,14 @@ def running_site(folder, site):
             slurm.run("scontrol", "create", *line.split())
         slurm.run("scontrol", "reconfigure")  # only now does the file place the dynamic nodes
         yield slurm
+
+
+def site_config(write, site, slurm):
+    """Adopts the hand-kept file, from a saved scan that `write` puts in `fabric.txt`."""
+    accelerator = {"source": "nvidia-smi", "input": write("cliques.txt", site.cliques())}
+    source = {"input": write("fabric.txt", site.capture()), "accelerator": accelerator}
+    target = {"topologyConfigPath": str(slurm.topology_file), "reconfigure": True, "adopt": True}
+    return {
+        "sources": {"ib": {"provider": "infiniband", "params": source}},
+        "targets": {"slurm": {"source": "ib", "engine": "slurm", "params": target}},
+    }

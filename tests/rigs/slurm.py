@@ -1,10 +1,12 @@
 """A real slurmctld, with nodes that have no slurmd."""
 
 import os
+import re
 import subprocess
 from contextlib import contextmanager
 
-from tests.rigs import RIGS, SCRIPTS, require
+from fabricmap.graph.hostlist import expand
+from tests.rigs import RIGS, SCRIPTS, require, wait_for
 
 SUITES = {"26.05": "forky", "24.11": "trixie"}
 
@@ -24,6 +26,12 @@ class Slurm:
         done = subprocess.run(argv, env=env, text=True, capture_output=True, timeout=60)
         assert done.returncode == 0, done.stderr
         return done.stdout + done.stderr
+
+    def start_job(self, *options):
+        """Returns its id and its nodes."""
+        job = re.search(r"\d+", self.run("sbatch", "--external", *options))[0]
+        nodes = wait_for(lambda: self.run("squeue", "-hj", job, "-o%N").strip(), "the job to start")
+        return job, set(expand(nodes))
 
     def reconfigures(self):
         return (self.folder / "slurmctld.log").read_text().count("Running as primary") - 1
@@ -50,5 +58,18 @@ def running_slurm(
     subprocess.run([*script, nodes, first], env=env, check=True)
     try:
         yield Slurm(folder, programs, name)
+    finally:
+        subprocess.run([*script, "down"], env=env, check=True)
+
+
+@contextmanager
+def running_slurmdbd(folder):
+    """Yields the lines for slurm.conf."""
+    require("MariaDB", "mariadbd")
+    env = {"SLURM_CACHE": str(RIGS / "slurm"), "PATH": f"{os.environ['PATH']}:/usr/sbin"}
+    script = [SCRIPTS / "slurmdbd-up.sh", folder]
+    subprocess.run(script, env=env, check=True)
+    try:
+        yield (folder / "extra.conf").read_text()
     finally:
         subprocess.run([*script, "down"], env=env, check=True)

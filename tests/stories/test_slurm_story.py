@@ -6,17 +6,9 @@ import time
 
 import pytest
 
-from fabricmap.graph.hostlist import expand
-from tests.rigs import wait_for
 from tests.samples import model, one_target
 
 ADMINS_FILE = "# kept by hand\nSwitchName=everything Nodes=n[01-12]\n"
-
-
-def start_job(slurm, *options):
-    job = re.search(r"\d+", slurm.run("sbatch", "--external", *options))[0]
-    nodes = wait_for(lambda: slurm.run("squeue", "-hj", job, "-o%N").strip(), "the job to start")
-    return job, set(expand(nodes))
 
 
 def leaves(slurm):
@@ -45,7 +37,7 @@ def test_the_whole_story(start_slurm, fabricmap, write):
 
     run("apply")
     run("status", "--check")
-    old_job, nodes = start_job(slurm, "-N4", "--nodelist=n01")
+    old_job, nodes = slurm.start_job("-N4", "--nodelist=n01")
     assert nodes == {"n01", "n03", "n05", "n07"}
     assert leaves_of(old_job) == (1, {"a": 4})
     status_file = slurm.topology_file.with_name("topology.conf.status.json")
@@ -63,7 +55,7 @@ def test_the_whole_story(start_slurm, fabricmap, write):
     assert leaves_of(old_job, "--at", then) == leaves_of(old_job) == (1, {"a": 4})
     assert leaves_of(old_job, "--at", "now") == (2, {"a": 3, "c": 1})
     slurm.run("scancel", old_job)
-    new_job, nodes = start_job(slurm, "-N5", "--switches=1@10:00")
+    new_job, nodes = slurm.start_job("-N5", "--switches=1@10:00")
     assert nodes == {"n07", "n09", "n10", "n11", "n12"}
     assert leaves_of(new_job) == (2, {"c": 5})
     assert "no job 999" in fabricmap("explain", "--job=999", "-c", lenient).err.lower()

@@ -67,6 +67,18 @@ run "two_clusters_of_one_name_are_two" {
   expect_failures = [output.rbac]
 }
 
+run "without_a_function_url" {
+  command = plan
+  variables {
+    manage_rbac  = false
+    function_url = false
+  }
+  assert {
+    condition     = length(aws_lambda_function_url.api) == 0 && output.url == null
+    error_message = "A region without function URLs gets none."
+  }
+}
+
 run "in_a_vpc" {
   variables {
     manage_rbac   = false
@@ -109,7 +121,7 @@ run "in_a_vpc" {
     error_message = "Retries outlast two leases, and a message stays hidden while its function runs."
   }
   assert {
-    condition     = aws_lambda_function_url.api.authorization_type == "AWS_IAM" && aws_s3_bucket_public_access_block.store.restrict_public_buckets
+    condition     = aws_lambda_function_url.api[0].authorization_type == "AWS_IAM" && aws_s3_bucket_public_access_block.store.restrict_public_buckets
     error_message = "Nothing is public."
   }
   assert {

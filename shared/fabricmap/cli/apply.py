@@ -6,7 +6,7 @@ from pathlib import Path
 from fabricmap.cli import options, remote, terminal
 from fabricmap.cli.outcomes import Outcomes
 from fabricmap.errors import FabricmapError, Permanent
-from fabricmap.foreground import discover_now, force_elsewhere, runtime_for
+from fabricmap.foreground import discover_now, force_elsewhere, runtime_for, tend_now
 from fabricmap.pipeline import overrides
 from fabricmap.pipeline.records import target_key
 from fabricmap.pipeline.runtime import Runtime
@@ -38,8 +38,12 @@ def run(args: Namespace) -> int:
     for source in work.sources:
         targets = {name: each for name, each in work.targets.items() if each.source == source}
         with report.attempt(list(targets)):
-            with terminal.progress(f"discovering {source}"):
-                report.warn_of(discover_now(runtime, source, args.force))
+            try:
+                with terminal.progress(f"discovering {source}"):
+                    report.warn_of(discover_now(runtime, source, args.force))
+            except FabricmapError:
+                tend_now(runtime, [name for name in targets if name in config.targets])
+                raise
             for each in runtime.config.with_inputs([source]) if args.force else ():
                 _force_scan_elsewhere(runtime, each, list(targets))
             terminal.tell_findings(runtime.records.head(source).findings)

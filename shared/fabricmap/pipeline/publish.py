@@ -25,10 +25,12 @@ from fabricmap.pipeline.records import (
     Head,
     Override,
     Publication,
+    Record,
     StoredOutput,
     TargetState,
     target_key,
 )
+from fabricmap.pipeline.retention import best_effort
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import describe, find_gaps
 from fabricmap.pipeline.takeover import take_over
@@ -81,6 +83,17 @@ class Outcome:
     applied: tuple[Change, ...] = ()
 
 
+class Obeyed(Record):
+    """What the last override changed. The step that obeys it need not be the one that is asked."""
+
+    given: int = 0
+    changes: tuple[Change, ...] = ()
+
+
+def obeyed_key(target: str) -> str:
+    return f"v1/targets/{target}/obeyed.json.gz"
+
+
 class Unfinished(Transient):
     """The publisher wrote and ran out of time. It has enqueued itself to go on."""
 
@@ -97,7 +110,12 @@ def publish(runtime: Runtime, job: TargetJob, deadline: Deadline, hops: int = 0)
         try:
             step.read_records()
             job.check(target)
+            is_ordered = step.override.given != lease.record.obeyed
             outcome = step.run()
+            if is_ordered and outcome and outcome.applied and runtime.has_queue:
+                obeyed = Obeyed(given=step.override.given, changes=outcome.applied)
+                with best_effort():
+                    runtime.records.put(obeyed_key(job.name), obeyed)
         except Busy:
             raise
         except Exception as caught:

@@ -11,7 +11,7 @@ from fabricmap.backends.queue import Message
 from fabricmap.errors import BadInput, Transient, unknown
 from fabricmap.pipeline import logs
 from fabricmap.pipeline.lease import Busy
-from fabricmap.pipeline.publish import Unfinished
+from fabricmap.pipeline.publish import Obeyed, Unfinished, obeyed_key
 from fabricmap.pipeline.records import Failure, Override, Question, Record, override_key
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.reports.archive import Archive
@@ -45,7 +45,12 @@ def answer(
     config, archive = runtime.config, Archive(runtime.config, runtime.records, runtime.clock())
     if question.kind == "outcome":
         spec, outcome = archive.target(name), publish_target(runtime, name, seconds)
-        return summarize(runtime, name, spec.destination if spec else None, outcome).model_dump()
+        summary = summarize(runtime, name, spec.destination if spec else None, outcome)
+        obeyed = None if summary.changes else runtime.records.read(obeyed_key(name), Obeyed)
+        if spec and obeyed and obeyed.given == question.number:
+            done = {"note": "", "is_applied": True, "destination": spec.destination or ""}
+            summary = summary.model_copy(update=done | {"changes": list(obeyed.changes)})
+        return summary.model_dump()
     if name not in config.targets:
         raise BadInput(unknown("configured target", name, config.targets))
     if question.kind == "doctor":

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import pytest
 import yaml
@@ -12,7 +13,7 @@ from fabricmap.engines.slurm.reading import read_file, read_loaded
 from fabricmap.errors import BadInput, Permanent
 from fabricmap.graph import Graph, Instance
 from tests.engines.slurm.support import BLOCK, FLAT, TREE, Target, graph_of, lines, row
-from tests.rigs import wait_for
+from tests.rigs import PROJECT, wait_for
 from tests.rigs.rbac import rbac_objects
 from tests.standins.kubelet import running_kubelet
 
@@ -401,3 +402,35 @@ def test_rights_follow_the_parameters():
 def test_bad_parameters_are_named(params, problem):
     with pytest.raises(BadInput, match=problem):
         slinky(**params)
+
+
+@pytest.mark.fault("D45")
+def test_the_manuals_seed_loads_and_is_replaced_whenever_helm_writes_it(site, start_slurm):
+    page = (PROJECT / "docs/engines/slinky.md").read_text()
+    (values,) = re.findall(r"```yaml\n(configFiles:.*?)```", page, re.DOTALL)
+    seed = yaml.safe_load(values)["configFiles"]["topology.yaml"]
+    assert "fabric" in start_slurm("w1", seed, name="topology.yaml").run(
+        "scontrol", "show", "topoconf"
+    )
+    site.add_config_map({"topology.yaml": seed})
+    target = site.target(topologies={"fabric": TWO["fabric"]}, **DYNAMIC)
+    for _ in range(2):
+        assert target.publish(GRAPH).hold == "" and "l1" in site.file("topology.yaml")
+        site.kube.call("PATCH", f"{site.api}/configmaps/slurm", {"data": {"topology.yaml": seed}})
+
+
+@pytest.mark.fault("D44", "D45")
+def test_the_controllers_own_config_map_is_refused_and_not_checking_is_told(site):
+    site.add_config_map({})
+    assert [each.kind for each in site.target().plan(GRAPH).findings] == ["unchecked"]
+    owner = {
+        "apiVersion": "slinky.slurm.net/v1beta1",
+        "kind": "Controller",
+        "name": "s",
+        "uid": "1",
+    }
+    site.kube.call(
+        "PATCH", f"{site.api}/configmaps/slurm", {"metadata": {"ownerReferences": [owner]}}
+    )
+    assert "slurm-config-extra" in site.target().publish(GRAPH).hold
+    assert "data" not in site.config_map()

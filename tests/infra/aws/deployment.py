@@ -7,11 +7,14 @@ import io
 import json
 import os
 import platform
+import re
 import shutil
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from tests.infra.workspace import build_environment, copy_repository
+from tests.rigs import PROJECT, wait_for
 from tests.rigs.terraform import run_tool
 from tests.standins.aws.awslambda import install_runtime, running_function
 from tests.standins.aws.calls import ACCOUNT
@@ -21,13 +24,20 @@ provider "aws" {
   skip_metadata_api_check = true
   s3_use_path_style       = true
   max_retries             = 1
+  default_tags { tags = { for number in range(11) : "tag${number}" => "value" } }
 }
 provider "kubernetes" { config_path = "%(kubeconfig)s" }
 variable "config" {}
+variable "force_destroy" { default = false }
 module "fabricmap" {
   source       = "%(repository)s//infra/aws"
   config       = var.config
   architecture = "%(architecture)s"
+
+  force_destroy          = var.force_destroy
+  on_demand              = ["graph"]
+  event_accounts         = ["210987654321"]
+  wait_for_first_refresh = true
 }
 output "all" { value = module.fabricmap }
 """
@@ -69,6 +79,15 @@ class Deployment(ExitStack):
         shutil.rmtree(self.root / ".terraform/fabricmap")
         # moto reads some settings back in another form, which a refresh would take for drift.
         return self._apply("-refresh=false", self._variables(config))
+
+    def destroy(self):
+        """As the manual says."""
+        page = (PROJECT / "docs/platforms/aws.md").read_text()
+        (commands,) = re.findall(r"```sh\n(terraform apply -target.*?)```", page, re.DOTALL)
+        given = ("-auto-approve", "-refresh=false", "-parallelism=99", "-var=force_destroy=true")
+        for command in commands.splitlines():
+            variables = f"-var-file={self.folder / 'config.tfvars.json'}"
+            yield self.terraform(*command.split()[1:], *given, variables)
 
     def terraform(self, *args, cwd=None):
         # The provider sends some calls to ACCOUNT.127.0.0.1, which only a proxy can reach.
@@ -140,11 +159,16 @@ class Deployment(ExitStack):
         entry = self.aws.eks.access_entries.get((ACCOUNT, cluster, self.outputs["roles"].get(key)))
         return entry and entry["kubernetesGroups"]
 
-    def start_refresh(self):
-        """Runs the invocation that Terraform made, which moto only echoed."""
+    def start_refresh(self, **changes):
+        """Runs the invocation that Terraform made, which moto only echoed, until it returns."""
         (call,) = self.invocations
         assert "fabricmap-trigger" in call.action
-        self.functions["trigger"].invoke(json.loads(call.params["body"]))
+        event = json.loads(call.params["body"])
+        assert event["wait"] == 300
+        with ThreadPoolExecutor(1) as pool:
+            waiting = pool.submit(self.functions["trigger"].invoke, event | changes)
+            wait_for(lambda: not self._deliver_messages() and waiting.done(), "the trigger", 300)
+            waiting.result()
 
     def put_event(self, event):
         """Delivers it through each rule that matches, and returns how many did."""
@@ -170,7 +194,10 @@ class Deployment(ExitStack):
 
     def deliver(self):
         """One round of bucket events and due messages. Returns whether there was any."""
-        delivered = self._announce_writes()
+        return self._announce_writes() | self._deliver_messages()
+
+    def _deliver_messages(self):
+        delivered = False
         for name, queue in self._queues.items():
             sqs, url = self.aws.client("sqs", key=name), f"{self.aws.url}/{ACCOUNT}/{queue}"
             for message in sqs.receive_message(QueueUrl=url).get("Messages", ()):

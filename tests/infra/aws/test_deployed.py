@@ -18,13 +18,15 @@ from tests.rigs.slurm import running_slurm
 from tests.rigs.token_webhook import kube_with_token_webhook
 from tests.standins.aws import refusal, running_aws
 from tests.standins.aws.awslambda import function_url
+from tests.standins.aws.calls import ACCOUNT
 from tests.standins.aws.eks import signer_of
-from tests.standins.aws.iam import listed
+from tests.standins.aws.iam import allows, listed, unpublished
 from tests.standins.server import serving
 
 pytestmark = pytest.mark.timeout(1200)
 
 LEAF = "fabric.topograph.run/tier-0"
+FAR = "210987654321"
 TAGS = {"cluster": "train"}
 TICK = {"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}}
 FABRIC = """
@@ -79,6 +81,20 @@ def loaded(slurm):
     return {each["SwitchName"]: each["Nodes"] for each in switches if each["Level"] == "0"}
 
 
+def far_role(aws):
+    """In a second account, as the example with two clusters makes it."""
+    iam = aws.client("iam", key=aws.admin_of(FAR))
+    trust = {"Action": "sts:AssumeRole", "Principal": {"AWS": f"arn:aws:iam::{ACCOUNT}:root"}}
+    rights = {"Action": ["ec2:DescribeInstances", "ec2:DescribeInstanceTopology"], "Resource": "*"}
+    trust, rights = (
+        json.dumps({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", **each}]})
+        for each in (trust, rights)
+    )
+    role = iam.create_role(RoleName="far", AssumeRolePolicyDocument=trust)["Role"]["Arn"]
+    iam.put_role_policy(RoleName="far", PolicyName="p", PolicyDocument=rights)
+    return role
+
+
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
     folder, world = tmp_path_factory.mktemp("deployed"), World(instances={})
@@ -100,7 +116,9 @@ def world(tmp_path_factory):
         )
         world.config = {
             "requestAggregationDelay": "1s",
+            "allow": {"overrides": True},
             "sources": {
+                "far": {"provider": "aws", "params": {"roleArn": far_role(aws)}},
                 "gpu": {"provider": "aws", "params": {"tags": TAGS}},
                 "other": {
                     "provider": "aws",
@@ -120,6 +138,29 @@ def world(tmp_path_factory):
         world.deployed = stack.enter_context(Deployment(aws, folder, world.kube.kubeconfig))
         world.deployed.apply_saved_plan(world.config)
         yield world
+
+
+@pytest.mark.fault("D39")
+def test_the_apply_fails_with_a_targets_error_and_passes_with_no_gpu_instance(world):
+    deployed, entries = world.deployed, world.aws.eks.access_entries
+    world.aws.eks.access_entries = {}
+    with pytest.raises(AssertionError, match=r"target labels: .*access entry"):
+        deployed.start_refresh(wait=10)
+    world.aws.eks.access_entries = entries
+    deployed.forget_later_looks()
+    deployed.start_refresh()
+    deployed.forget_later_looks()
+
+
+def test_a_second_accounts_event_leads_to_its_instances(world):
+    aws, deployed = world.aws, world.deployed
+    (instance,) = aws.ec2.launch(["nn-1", "nn-2", "nn-far"], key=aws.admin_of(FAR))
+    assert FAR in aws.client("events").describe_event_bus()["Policy"]
+    assert deployed.put_event(state_change(instance["InstanceId"], "running") | {"account": FAR})
+    deployed.settle()
+    deployed.forget_later_looks()
+    listed = {e["source"]: e["instances"] for e in world.logged("discover-aws", "discovered")}
+    assert listed == {"far": 1, "gpu": 0, "other": 0}
 
 
 def test_the_first_refresh_and_then_an_event_reach_both_schedulers(world):
@@ -195,13 +236,19 @@ def test_the_command_calls_the_api_and_a_long_answer_comes_by_the_bucket(world, 
 
     with serving(function_url(deployed.functions["api"].invoke)) as url:
         assert remotely("apply", "--force") == "OK\n"
+        assert "- node gpu2" in remotely("rollback", "--target=labels")
+        assert world.labelled()["gpu2"] is None
+        assert "+ node gpu2" in remotely("rollback", "--target=labels", "--release")
+        on_demand = request | {"engine": {"name": "graph"}}
+        assert "nn-spine" in remotely("apply", write("graph.yaml", on_demand))
         assert "SwitchName=nn-a Nodes=first\n" in remotely("apply", write("request.yaml", request))
 
         # What a cluster of some 100,000 nodes would leave there.
         s3, text = world.aws.client("s3"), "SwitchName=s Nodes=n\n" * 400_000
         objects = s3.list_objects_v2(Bucket=deployed.bucket, Prefix="v1/targets/")["Contents"]
-        (key,) = (each["Key"] for each in objects if each["Key"].endswith("/output.json"))
-        s3.put_object(Bucket=deployed.bucket, Key=key, Body=json.dumps({"format": 1, "text": text}))
+        for key in (each["Key"] for each in objects if each["Key"].endswith("/output.json")):
+            body = json.dumps({"format": 1, "text": text})
+            s3.put_object(Bucket=deployed.bucket, Key=key, Body=body)
         answer = remote.call(f"aws+{url}", "POST", "/v1/lookup", {}, json.dumps(request).encode())
         assert answer == (200, text.encode())
 
@@ -235,7 +282,11 @@ def test_sites_push_and_pull_through_the_bucket_after_a_change_of_configuration(
     }
     config["targets"]["labels"]["source"] = "ib"
     config["targets"]["pulled"] = slurm_target(puller) | {"runOn": "controller"}
+    before = len(world.aws.calls)
     said = deployed.apply(config)
+    actions = [call.action for call in world.aws.calls[before:]]
+    moved = max(index for index, action in enumerate(actions) if action.endswith("/configuration"))
+    assert "s3:DeleteObject" not in actions[:moved], "a function would have lost its configuration"
     assert "terraform_data.build: Creating" not in said and "Modifying" in said
     assert not re.search(r"(aws_sqs_queue|aws_s3_object.package).*Modifying", said)
     deployed.start_refresh()
@@ -303,3 +354,36 @@ def test_the_secret_reached_only_the_sdk(world):
     for each in s3.list_objects_v2(Bucket=world.deployed.bucket, Prefix="v1/")["Contents"]:
         kept.append(s3.get_object(Bucket=world.deployed.bucket, Key=each["Key"])["Body"].read())
     assert not any(b"hunter2" in content for content in kept)
+
+
+@pytest.mark.fault("D48")
+def test_the_roles_have_what_lambda_itself_needs_and_the_rule_takes_an_instances_end(world):
+    aws, where = world.aws, f"us-east-1:{ACCOUNT}"
+    for name in world.deployed.functions:
+        queue = f"arn:aws:sqs:{where}:fabricmap-{'dead-letters' if name == 'trigger' else name}"
+        stream = f"arn:aws:logs:{where}:log-group:/aws/lambda/fabricmap-{name}:log-stream:s"
+        needs = {"logs:PutLogEvents": stream}
+        needs |= {"sqs:GetQueueAttributes": queue} if "-" in name else {}
+        needs |= {"sqs:SendMessage": queue} if name.startswith(("trigger", "publish")) else {}
+        assert [a for a, on in needs.items() if not allows(aws.policies[name], a, on)] == [], name
+    for state in ("stopped", "terminated"):
+        assert world.deployed.put_event(state_change("i-0", state)) == 1
+
+
+def test_every_action_resource_and_condition_is_in_awss_own_table(world):
+    outputs = world.deployed.outputs
+    callers = (json.loads(outputs[f"{each}_policy"]) for each in ("reader", "operator"))
+    for policy in (*world.aws.policies.values(), *callers):
+        assert list(unpublished(policy)) == []
+    wrong = {"Action": ["s3:Get", "sqs:SendMessage"], "Resource": "arn:aws:s3:::b"}
+    assert (
+        len(list(unpublished({"Statement": [wrong | {"Condition": {"Bool": {"s3:x": 1}}}]}))) == 3
+    )
+
+
+@pytest.mark.fault("D38")
+def test_destroy_leaves_nothing_and_makes_nothing_on_the_way(world):
+    prepared, destroyed = world.deployed.destroy()
+    assert " 0 added, 1 changed" in prepared and "Destroy complete" in destroyed
+    assert world.aws.client("s3").list_buckets()["Buckets"] == []
+    assert world.aws.client("lambda").list_functions()["Functions"] == []

@@ -36,7 +36,7 @@ def test_the_examples_are_valid(infra):
     run_tool("terraform", "validate", cwd=infra)
 
 
-@pytest.mark.parametrize(("tool", "runs"), [("terraform", 4), ("tofu", 3)])
+@pytest.mark.parametrize(("tool", "runs"), [("terraform", 5), ("tofu", 4)])
 def test_with_mock_providers(infra, tool, runs):
     run_tool(tool, "init", cwd=infra / "aws")
     assert (

@@ -30,9 +30,9 @@ from fabricmap.providers.inventories.base import (
 _PAGE_SIZE = 100
 _DEVICE = "id name serial role { name } status { name }"
 # `connected_interface` follows patch panels, at which `cable_peer_interface` is null.
-_INTERFACES = (
-    f"interfaces(has_cable: true) {{ name connected_interface {{ name device {{ {_DEVICE} }} }} }}"
-)
+_PEER = f"connected_interface {{ name device {{ {_DEVICE} }} }}"
+_INTERFACES = f"interfaces(has_cable: true) {{ name cable {{ status {{ name }} }} {_PEER} }}"
+_NOT_IN_USE = ("planned", "decommissioning")  # Nautobot traces these too
 
 
 class NautobotParams(InventoryParams):
@@ -75,8 +75,13 @@ class _Peer(Record):
     device: _Device | None = None  # null where the token may not see it
 
 
+class _Cable(Record):
+    status: _Named | None = None
+
+
 class _Interface(Record):
     name: Name
+    cable: _Cable | None = None
     peer: _Peer | None = Field(
         None, validation_alias=AliasChoices("connected_interface", "cable_peer_interface")
     )
@@ -87,7 +92,12 @@ class _Listed(_Device):
 
     def peers(self) -> Iterator[tuple[str, str, _Device]]:
         for each in self.interfaces:
-            if each.peer and each.peer.device:
+            status = each.cable and each.cable.status
+            if (
+                each.peer
+                and each.peer.device
+                and not (status and status.name.lower() in _NOT_IN_USE)
+            ):
                 yield each.name, each.peer.name, each.peer.device
 
 
