@@ -12,7 +12,7 @@ demo: $(VENV)/.core
 	examples/demo.sh
 
 test: $(VENV)/.dev
-	pytest --numprocesses 3 --dist loadfile $(ARGS)
+	pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 rigs:
 	tests/rigs/install.sh

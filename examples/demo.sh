@@ -1,24 +1,27 @@
 #!/usr/bin/env bash
-# The main job on a saved capture, with no scheduler: discover, publish, notice a change, undo it.
+# Adopts a hand-kept topology.conf, finds its mistake, notices a change, and undoes it.
+# The fabric is a saved capture, and slurm/scontrol stands in for Slurm.
 set -euo pipefail
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-cp "$(dirname "$0")"/{fabric.ibnet,fabric-later.ibnet,cliques.txt,fabricmap.yaml} "$work"
+cp -r "$(dirname "$0")"/. "$work"
 cd "$work"
-export FABRICMAP_CONFIG=fabricmap.yaml
+export FABRICMAP_CONFIG=fabricmap.yaml SLURM_CONF=$work/slurm/slurm.conf PATH=$work/slurm:$PATH
+scontrol reconfigure
 
 run() {
     printf '\n$ fabricmap %s\n' "$*"
     fabricmap "$@"
 }
 
-run render --target tree
-run render --target blocks
-run apply --target instances
+run plan --diff
+run apply
 printf '\n# A host is cabled into the other unit.\n'
 cp fabric-later.ibnet fabric.ibnet
-run apply --target instances
+run apply
 run diff
-run explain 'gpu[01-04]' --target instances
-run rollback --target instances
-run status --target instances
+run explain 'gpu[01-04]'
+run cables
+run rollback
+run status
+run render --engine slurm --set engine.plugin=topology/block

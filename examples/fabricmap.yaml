@@ -1,5 +1,5 @@
-# For examples/demo.sh. On a real cluster, drop the two inputs, and give a slurm target
-# `topologyConfigPath: /etc/slurm/topology.conf` and `reconfigure: true`.
+# For examples/demo.sh. On a real cluster, drop `store` and the two inputs, and give the path
+# /etc/slurm/topology.conf.
 store: state
 sources:
   fabric:
@@ -8,6 +8,7 @@ sources:
       input: fabric.ibnet
       accelerator: {source: nvidia-smi, input: cliques.txt}
 targets:
-  tree: {source: fabric, engine: slurm}
-  blocks: {source: fabric, engine: slurm, params: {plugin: topology/block}}
-  instances: {source: fabric, engine: graph, params: {topologyConfigPath: instances.json}}
+  slurm:
+    source: fabric
+    engine: slurm
+    params: {topologyConfigPath: slurm/topology.conf, reconfigure: true, adopt: true}

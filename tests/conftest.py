@@ -27,6 +27,14 @@ offline.install()
 os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files first, so that no worker is left with one at the end."""
+    slow = ("infra/aws/test_deployed", "functions/", "infra/", "judge/", "simulation/", "stories/")
+    items.sort(
+        key=lambda item: [item.nodeid.startswith(f"tests/{each}") for each in slow], reverse=True
+    )
+
+
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
     """Gives each test its own default store, and fails it if it tried to leave loopback."""

@@ -35,10 +35,10 @@ def site(tmp_path_factory):
     return run
 
 
-def test_the_pages_command_prints_what_the_page_shows(site):
-    ((command, shown),) = re.findall(r"```console\n\$ (.*?)\n(.*?)```", PAGE, re.DOTALL)
-    done = site(command)
-    assert (done.stdout, done.returncode) == (shown, 0), done.stderr
+@pytest.mark.parametrize("shown", re.findall(r"```console\n\$ (.*?)\n(.*?)```", PAGE, re.DOTALL))
+def test_the_pages_commands_print_what_the_page_shows(site, shown):
+    done = site(shown[0])
+    assert (done.stdout, done.returncode) == (shown[1], 0), done.stderr
 
 
 def test_the_provider_feeds_a_built_in_engine_and_names_a_bad_line(site):

@@ -59,10 +59,10 @@ def test_links_lead_somewhere_and_every_page_is_linked():
 
 def test_every_known_fault_has_a_test_or_a_reason():
     rows = re.findall(
-        r"^\| ([ABC]\d+) \|.*\|(.*)\|$", (PROJECT / "docs/faults.md").read_text(), re.MULTILINE
+        r"^\| ([A-D]\d+) \|.*\|(.*)\|$", (PROJECT / "tests/faults.md").read_text(), re.MULTILINE
     )
     tests = "".join(path.read_text() for path in (PROJECT / "tests").rglob("test_*.py"))
     marks = re.findall(r"fault(?:\(|=\[)([^)\]]*)", tests)
-    marked = set(re.findall(r"[ABC]\d+", " ".join(marks)))
+    marked = set(re.findall(r"[A-D]\d+", " ".join(marks)))
     assert {id_ for id_, answer in rows if "Cannot occur" not in answer} - marked == set()
     assert marked <= {id_ for id_, _ in rows}

@@ -1,6 +1,7 @@
 """The parsers that we wrote. Any text may be refused, and none may raise anything else."""
 
 import base64
+import json
 from contextlib import suppress
 
 from fabricmap.backends.context import Context
@@ -11,6 +12,8 @@ from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.reading import read_file
 from fabricmap.errors import FabricmapError
 from fabricmap.graph import Graph, Instance
+from fabricmap.graph.cable_faults import find_faults
+from fabricmap.graph.cable_plan import with_plan
 from fabricmap.graph.hostlist import compress, expand
 from fabricmap.inputs.documents import line_of, parse_yaml
 from fabricmap.inputs.durations import parse_duration
@@ -18,7 +21,12 @@ from fabricmap.inputs.text import Text
 from fabricmap.providers.accelerator.domains import clique_of, outputs_by_host
 from fabricmap.providers.infiniband import InfinibandProvider
 from fabricmap.providers.infiniband.names import parse_name_map
+from fabricmap.providers.infiniband.sharp import _wiring as sharp_wiring
 from fabricmap.providers.model import parse_model
+from fabricmap.registry import load
+from tests.providers.infiniband.test_ufm_and_sharp import PORTS as UFM_PORTS
+from tests.providers.infiniband.test_ufm_and_sharp import SHARP
+from tests.providers.test_cable_plans import FORMS
 from tests.rigs import PROJECT
 
 GRAPH = Graph.of(Instance(f"n{n}", path=(f"s{n % 2}", "top"), domain=f"d{n % 2}") for n in range(4))
@@ -96,6 +104,29 @@ def model(text):
     parse_model(Text("model", text))
 
 
+def _saved(name, **params):
+    """A provider's saved input, all the way to its cables' faults."""
+    kind = load("provider", name)
+    provider = kind(kind.Params.parse({"input": "x", **params}), Context(keeps_cables=True))
+
+    def read(text):
+        graph = provider.parse(Text("saved", text))
+        if graph.cables:
+            with_plan(graph.cables, find_faults(graph.cables, graph), graph.cables.cables[1:])
+
+    read.__name__ = f"saved_{name}"
+    return read
+
+
+def sharp(text):
+    sharp_wiring(Text("sharp", text), {0x155DFFFD340001: "n1"}, [])
+
+
+def _replies(name):
+    lines = _sample(f"tests/providers/inventories/{name}.jsonl").splitlines()
+    return [json.dumps([json.loads(line)["reply"] for line in lines[:3]])]
+
+
 def _sample(path):
     return (PROJECT / path).read_text()
 
@@ -105,7 +136,28 @@ PORTS = (
     "SW 1 4 0x0000000000000020 4x HDR - CA 2 1 0x0000000000000011 ( 'leaf' - 'n1 mlx5_0' )\n"
     "SW 1 5 0x0000000000000020 4x ??? 'leaf'\n"
 )
+LLDP = [
+    "n1: lldp.e0.via=LLDP\nn1: lldp.e0.chassis.mac=02:00\nn1: lldp.e0.chassis.name=sw\n"
+    "n1: lldp.e0.port.ifname=p1\n",
+    "----------------\nn[1-2]\n----------------\nLLDP neighbors:\nInterface:    e0, via: LLDP\n"
+    "    ChassisID:    mac 02:00\n    SysName:      sw\n    PortID:       ifname p1\n",
+    'n1: {"lldp": {"interface": {"e0": {"chassis": {"sw": {"id": {"value": "02:00"}}}, '
+    '"port": {"id": {"type": "ifname", "value": "p1"}}}}}}',
+    'n1: {"lldp": [{"interface": [{"name": "e0", "chassis": [{"id": [{"value": "02:00"}]}], '
+    '"port": [{"id": [{"type": "mac", "value": "02:01"}], "descr": [{"value": "p1"}]}]}]}]}',
+]
 SEEDS = {
+    _saved("cables", switches="leaf|spine"): [
+        each for each in FORMS.values() if isinstance(each, str)
+    ],
+    _saved("lldp"): LLDP,
+    _saved("ufm"): [json.dumps(UFM_PORTS)],
+    _saved("netbox", switches="leaf|spine"): _replies("netbox"),
+    _saved("nautobot", deviceRole=["gpu"], switchRoles=["leaf", "spine"]): _replies("nautobot"),
+    _saved("http"): ['{"items": [{"instance_id": "n1", "network_path": ["a", "b"]}]}'],
+    _saved("firebird"): ['{"nodes": [{"nodeId": "n1", "networkPath": ["a", null, "b"]}]}'],
+    _saved("slurm"): [TREE, BLOCKS, YAML],
+    sharp: [SHARP],
     ibnetdiscover: [_sample("examples/fabric.ibnet"), PORTS],
     name_map: ['# site\n0x0002c90300080e84 "n1 HCA-1"\nH-003048c74e4a0000 n2\n'],
     nvidia_smi: [_sample("examples/cliques.txt")],

@@ -39,6 +39,7 @@ def saved(lldp, devices, form="json0", tool="pdsh"):
     return "".join(TOOLS[tool](d, lldp.on(d, "lldpctl", "-f", form)) for d in expand(devices))
 
 
+@pytest.mark.fault("C25")
 @pytest.mark.parametrize("form", ["json0", "json", "keyvalue", "plain"])
 def test_every_form_from_every_tool_gives_the_same_cables(lldp, form):
     live = discovered("lldp", hosts=HOSTS, ssh={}, interfaces=["rail0", "rail1"])
@@ -50,6 +51,14 @@ def test_every_form_from_every_tool_gives_the_same_cables(lldp, form):
             assert sorted(parsed("lldp-sim", each, **RAILS).cables.cables) == sorted(
                 live.cables.cables
             )
+
+
+@pytest.mark.fault("C25")
+def test_json_of_one_neighbour_and_of_none(lldp):
+    one = lldp.on("gpu11", "lldpctl", "-f", "json", "rail0")
+    none = lldp.on("gpu12", "lldpctl", "-f", "json", "lo")
+    graph = parsed("lldp", TOOLS["pdsh"]("gpu11", one) + TOOLS["pdsh"]("gpu12", none))
+    assert tiers(graph) == [["gpu11"]] and graph.findings[0].kind == "uncabled"
 
 
 def test_the_switches_tell_the_spines_and_each_cable_counts_once(lldp):

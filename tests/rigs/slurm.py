@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import time
 from contextlib import contextmanager
 
 from fabricmap.graph.hostlist import expand
@@ -30,7 +31,10 @@ class Slurm:
     def start_job(self, *options):
         """Returns its id and its nodes."""
         job = re.search(r"\d+", self.run("sbatch", "--external", *options))[0]
-        nodes = wait_for(lambda: self.run("squeue", "-hj", job, "-o%N").strip(), "the job to start")
+        nodes = wait_for(
+            lambda: time.sleep(0.3) or self.run("squeue", "-hj", job, "-o%N").strip(),
+            "the job to start",
+        )
         return job, set(expand(nodes))
 
     def reconfigures(self):

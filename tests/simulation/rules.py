@@ -22,6 +22,7 @@ class Rule(NamedTuple):
 
 RULES = [
     Rule("follow-up discoveries", "converges", "../service.py", {"(0, *FOLLOW_UPS)": "(0,)"}),
+    Rule("looks", "is prompt", "looks.py", {"if hops < _MOST_HOPS else": "if False else"}),
     Rule(
         "grace period",
         "never makes it worse",

@@ -22,7 +22,7 @@ LAYOUTS = (
     "target at a site",
     "server",
     "two configurations",
-    "functions",
+    "functions with a merge",
     "source at a site",
     "server",
     "two configurations with equal names",
@@ -30,12 +30,18 @@ LAYOUTS = (
 SOURCE, TARGET = "v1/sources/cloud/", "v1/targets/labels/"
 
 
-def configuration(cluster, target="labels", source_on=None, target_on=None):
+def configuration(cluster, target="labels", source_on=None, target_on=None, merges=False):
     params = {"params": {"cluster": cluster}}
     publishes = {"source": "cloud", "engine": "simulated", "runOn": target_on}
+    sources = {"cloud": {"provider": "simulated", "runOn": source_on} | params}
+    if merges:  # two views of the cluster, which lag and fail apart
+        views = {
+            n: {"provider": "simulated", "params": {"cluster": cluster, "asker": n}} for n in "ab"
+        }
+        sources = views | {"cloud": {"provider": "merge", "params": {"sources": list(views)}}}
     return Config.parse(
         {
-            "sources": {"cloud": {"provider": "simulated", "runOn": source_on} | params},
+            "sources": sources,
             "targets": {target: publishes | params},
             "requestAggregationDelay": f"{SLOT}s",
             "retention": {"history": "1s", "most": 2},  # prunes all that it may
@@ -61,7 +67,8 @@ class Scenario:
             view = SiteView(store, (TARGET if pulls else SOURCE,), (SOURCE,))
             store.on_write = self._let_the_polls_find
             return [install(config, store), install(config, view, site="hall")]
-        ours = install(configuration("ours"), store, deployed=self.layout == "functions")
+        config = configuration("ours", merges=self.layout.endswith("merge"))
+        ours = install(config, store, deployed=self.layout.startswith("functions"))
         if not self.layout.startswith("two"):
             return [ours]
         self.neighbour = Cluster(self.world, store, "theirs")
@@ -77,6 +84,8 @@ class Scenario:
         world, cluster, random = self.world, self.cluster, self.random
         self._populate()
         self._tick()
+        if not self.neighbour and random.random() < 0.15:
+            self._check_prompt()
         moments = sorted(world.now + random.uniform(0, 900) for _ in range(random.randint(1, 5)))
         for moment in moments:
             world.at(moment, random.choice([self._replace_a_machine] * 2 + [self._move_machines]))
@@ -132,7 +141,9 @@ class Scenario:
             world.at(random.uniform(first, last), self._roll_back)
         if random.random() < 0.3:
             world.until_it_succeeds(random.uniform(first, last), partial(self._send_request, {}))
-        if random.random() < 0.3 and self.layout != "functions":  # those have only their own
+        if random.random() < 0.3 and not self.layout.startswith(
+            "functions"
+        ):  # those have only their own
             request = self._for_the_spare_scheduler()
             for _ in range(random.randint(1, 2)):
                 send = partial(self._send_request, request)
@@ -154,18 +165,19 @@ class Scenario:
         cluster.machines[machine.id] = machine
         return machine
 
-    def _replace_a_machine(self):
+    def _replace_a_machine(self, lag=200):
         world, cluster = self.world, self.cluster
         name = self.random.choice(sorted(cluster.nodes))
         cluster.nodes.pop(name).alive = False
         for scheduler in cluster.schedulers.values():
             scheduler.labels.pop(name, None)
         machine = self._launch(name, cluster)
-        machine.listed_from = world.now + self.random.uniform(0, 200)
+        machine.listed_from = world.now + self.random.uniform(0, lag)
         joins = world.now + self.random.uniform(self.random.choice((0, 500)), LAST_LOOK - 10)
         machine.moved_at = max(joins, machine.listed_from)
         world.at(joins, lambda: cluster.nodes.update({name: machine}))
         self._announce()
+        return machine
 
     def _move_machines(self):
         for name in self.random.sample(sorted(self.cluster.nodes), 5):
@@ -198,7 +210,7 @@ class Scenario:
                 self.world.until_it_succeeds(self.world.now, stored)
 
     def _address_orders(self):
-        here = self.layout not in ("functions", "target at a site")
+        here = not self.layout.startswith(("functions", "target at a site"))
         overrides.address(self.records, self.hub.config, "labels", published_here=here)
 
     def _tick(self):
@@ -211,6 +223,19 @@ class Scenario:
             self.world.spawn(self.world.now + each.config.lease, partial(tick, each))
         self.world.run()
         self.world.calm_from = calm_from
+
+    def _check_prompt(self):
+        """While nothing fails, a node has its place within a slot and 5 s of its joining."""
+        world = self.world
+        calm_from, world.calm_from = world.calm_from, START
+        began, machine = world.now, self._replace_a_machine(lag=0)
+        # A site first has to find the graph by its poll.
+        ready = began + (len(self.installations) - 1) * SLOT
+        world.run(until=max(machine.moved_at, ready) + SLOT + 5)
+        if self.cluster.schedulers["main"].labels.get(machine.name) != (machine.id, machine.leaf):
+            raise Broken(f"is prompt: {machine.name} has no place a slot after it joined")
+        world.run()
+        world.calm_from = calm_from
 
     def _check_converged(self, when):
         if self.neighbour and (wrong := _misplaced(self.neighbour, _places(self.neighbour))):

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -20,6 +21,7 @@ from fabricmap.pipeline.status import ALARMING
 from tests.functions.gcp.first_apply import refusals
 from tests.functions.gcp.services import matches, push_body
 from tests.functions.gcp.world import OPERATOR, READER, SITE, add_node, deployed
+from tests.rigs import PROJECT as REPOSITORY
 from tests.rigs import wait_for
 from tests.standins.gcp.cloud import PROJECT, TESTER
 from tests.standins.gcp.compute import instance
@@ -66,6 +68,29 @@ def test_a_new_project_refuses_nothing_of_the_first_apply(world):
 def test_a_deployment_starts_the_first_refresh(world):
     assert world.first.labels == {"gpu-1": "s1", "gpu-2": "s1", "gpu-3": "s2", "gpu-4": "s2"}
     assert world.first.slurm == {"s1": "gpu-[1-2]", "s2": "gpu-[3-4]"}
+
+
+def test_the_apply_waits_until_each_target_has_published(world):
+    (document,) = (
+        each["content"]
+        for each in world.applied.all("google_storage_bucket_object")
+        if each["name"].startswith("config/") and "sources" in each["content"]
+    )
+    world.cloud.tokens["terraform"] = TESTER
+    env = {"STORAGE_EMULATOR_HOST": world.cloud.url, "FABRICMAP_ACCESS_TOKEN": "terraform"}
+    env |= os.environ | {"FABRICMAP_DOCUMENT": document}
+
+    def start(seconds):
+        command = [sys.executable, REPOSITORY / "infra/gcp/wait.py"]
+        variables = env | {"FABRICMAP_SECONDS": seconds}
+        return subprocess.Popen(command, env=variables, stderr=subprocess.PIPE, text=True)
+
+    assert "target slurm: no step has ended" in start("1").communicate()[1]
+    calls, waiting = len(world.cloud.calls), start("120")
+    wait_for(lambda: world.cloud.calls[calls:], "its first reading")
+    world.platform.log_entry(audit_entry("v1.compute.instances.start", last=True))
+    world.platform.settle()
+    assert (waiting.communicate()[1], waiting.returncode) == ("", 0)
 
 
 @pytest.mark.fault("A18", "B33")

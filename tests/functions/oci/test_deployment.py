@@ -147,6 +147,17 @@ def test_the_apply_starts_a_first_refresh(world):
 
 
 @pytest.mark.fault("B33")
+def test_the_apply_waits_until_each_target_has_published(world):
+    wait = {"eventType": "fabricmap.wait"}
+    with pytest.raises(RuntimeError):
+        world.platform.invoke("trigger", json.dumps(wait | {"seconds": 1}).encode())
+    assert "not every target has published" in world.platform.log()
+    world.platform.settle()
+    world.platform.errors.clear()
+    world.platform.invoke("trigger", json.dumps(wait | {"seconds": 120}).encode())
+    world.platform.settle()
+
+
 def test_a_replaced_instance_a_doubled_event_and_a_late_node(world):
     world.platform.later.clear()
     world.cloud.compute.terminate(world.ids["gpu2"])

@@ -81,7 +81,9 @@ class Deployment(ExitStack):
         return self._apply("-refresh=false", self._variables(config))
 
     def destroy(self):
-        """As the manual says."""
+        """As the manual says. The queues go first, or the provider polls each for two minutes."""
+        for url in self.aws.client("sqs").list_queues()["QueueUrls"]:
+            self.aws.client("sqs").delete_queue(QueueUrl=url)
         page = (PROJECT / "docs/platforms/aws.md").read_text()
         (commands,) = re.findall(r"```sh\n(terraform apply -target.*?)```", page, re.DOTALL)
         given = ("-auto-approve", "-refresh=false", "-parallelism=99", "-var=force_destroy=true")

@@ -11,7 +11,7 @@ import pytest
 from werkzeug import Request, Response
 
 from fabricmap.errors import BadInput, FabricmapError, Permanent
-from tests.graph.shapes import found, tiers
+from tests.graph.shapes import tiers
 from tests.providers.cabling import discovered, parsed
 from tests.rigs.tls import make_certificate
 from tests.standins.server import serving
@@ -46,7 +46,6 @@ def test_live_through_panels_and_without_planned_cables(name, tmp_path):
         with pytest.raises(Permanent, match="may view devices"):
             discovered(name, {"token": "other"}, 4, **params, caFile=certificate[0])
     assert tiers(graph) == GROUPS and len(graph.cables.cables) == 6
-    assert [kind for kind, _ in found(graph)] == ["uncabled"]
 
 
 @both

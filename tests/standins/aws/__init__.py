@@ -97,6 +97,9 @@ class Aws:
             # moto ignores conditions, so it would take "deny without TLS" for "deny".
             if request.method == "PUT":
                 self.bucket_policies[request.path] = request.get_data()
+            if request.method == "DELETE":
+                del self.bucket_policies[request.path]
+                return Response(status=204)
             kept = self.bucket_policies.get(request.path)
             return Response(kept) if kept else refusal("s3", "NoSuchBucketPolicy", 404)
         if request.headers.get("X-Amz-Tagging", "").count("=") > 10:

@@ -51,7 +51,9 @@ class Function:
         return json.loads(reply)
 
     def logs(self):
-        return [json.loads(line) for line in self._log.read_text().splitlines()]
+        """Without the runtime's own report of a call that failed."""
+        lines = self._log.read_text().splitlines()
+        return [json.loads(line) for line in lines if line.startswith("{")]
 
     @Request.application
     def runtime_api(self, request):
