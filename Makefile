@@ -11,7 +11,9 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 demo: $(VENV)/.core
 	examples/demo.sh
 
+# Compiled first, or under PYTHONDONTWRITEBYTECODE each of many child processes would do it again.
 test: $(VENV)/.dev
+	python -m compileall -q --invalidation-mode checked-hash shared functions
 	pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 rigs:

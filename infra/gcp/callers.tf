@@ -2,8 +2,8 @@
 
 locals {
   reading_paths = [
-    "/metrics", "/v1/cables", "/v1/graph", "/v1/lookup", "/v1/openapi.yaml", "/v1/outline", "/v1/page",
-    "/v1/records", "/v1/status", "/v1/topology",
+    "/metrics", "/v1/answers", "/v1/cables", "/v1/graph", "/v1/lookup", "/v1/openapi.yaml", "/v1/outline", "/v1/page",
+    "/v1/questions", "/v1/records", "/v1/status", "/v1/topology",
   ]
 
   operator_policy = {

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,6 +26,7 @@ _LEFT_OUT = (
     "*.dist-info/uv_*.json",
     "fabricmap-*.dist-info/WHEEL",
 )
+_BYTECODE: dict[tuple[Path, bytes], bytes] = {}  # the functions share most of their libraries
 
 
 def build_wheel(folder: Path) -> Path:
@@ -101,14 +103,27 @@ def _add_files(recipe: Recipe, package: Path) -> None:
 
 def _compile(package: Path) -> None:
     """A function's disk is read-only, and its files' times say nothing: so, unchecked hashes."""
+    sources = {
+        path: (path.relative_to(package), sha256(path.read_bytes()).digest())
+        for path in sorted(package.rglob("*.py"))
+    }
+    listing = package.with_suffix(".txt")
+    listing.write_text("".join(f"{p}\n" for p, key in sources.items() if key not in _BYTECODE))
     run(
         *(sys.executable, "-m", "compileall", "-q", "-f", "-s", package),
-        *("--invalidation-mode", "unchecked-hash", package),
+        *("--invalidation-mode", "unchecked-hash", "-i", listing),
         PYTHONHASHSEED="0",
         PYTHONOPTIMIZE="",
         PYTHONPYCACHEPREFIX="",
         PYTHONWARNINGS="ignore",
     )
+    for path, key in sources.items():
+        compiled = path.parent / "__pycache__" / f"{path.stem}.{sys.implementation.cache_tag}.pyc"
+        if key in _BYTECODE:
+            compiled.parent.mkdir(exist_ok=True)
+            compiled.write_bytes(_BYTECODE[key])
+        else:
+            _BYTECODE[key] = compiled.read_bytes()
 
 
 def _zip(package: Path) -> Path:

@@ -46,5 +46,5 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     hint = f"; did you mean {by_lower[close[0]]!r}?" if close else "."
     if not names:
         return f"unknown {what} {name[:100]!r}: there is none"
-    more = f" and {len(names) - 30} more" if len(names) > 30 else ""
-    return f"unknown {what} {name[:100]!r}{hint} Known: {', '.join(names[:30])}{more}"
+    more = f" and {len(names) - 50} more" if len(names) > 50 else ""
+    return f"unknown {what} {name[:100]!r}{hint} Known: {', '.join(names[:50])}{more}"

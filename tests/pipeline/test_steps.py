@@ -160,7 +160,7 @@ def test_a_corrupt_graph_is_never_published_and_the_next_discovery_mends_it(
     steps.advance(1)
     assert "does not match its digest" in steps.pipeline.statuses()[0].error
     assert published()["n1"] == "c"
-    steps.tick()
+    steps.tick(40)  # the tick's publisher asks for a discovery that checks the stored graph
     (status,) = steps.pipeline.statuses()
     assert (status.seq, status.error) == (3, "")
 

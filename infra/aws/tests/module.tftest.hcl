@@ -67,21 +67,10 @@ run "two_clusters_of_one_name_are_two" {
   expect_failures = [output.rbac]
 }
 
-run "without_a_function_url" {
-  command = plan
-  variables {
-    manage_rbac  = false
-    function_url = false
-  }
-  assert {
-    condition     = length(aws_lambda_function_url.api) == 0 && output.url == null
-    error_message = "A region without function URLs gets none."
-  }
-}
-
 run "in_a_vpc" {
   variables {
     manage_rbac   = false
+    function_url  = false
     alarm_actions = ["arn:aws:sns:us-east-1:123456789012:oncall"]
     vpc           = { subnet_ids = ["subnet-1"], security_group_ids = ["sg-1"] }
   }
@@ -121,8 +110,8 @@ run "in_a_vpc" {
     error_message = "Retries outlast two leases, and a message stays hidden while its function runs."
   }
   assert {
-    condition     = aws_lambda_function_url.api[0].authorization_type == "AWS_IAM" && aws_s3_bucket_public_access_block.store.restrict_public_buckets
-    error_message = "Nothing is public."
+    condition     = length(aws_lambda_function_url.api) == 0 && aws_s3_bucket_public_access_block.store.restrict_public_buckets
+    error_message = "A region without function URLs gets none, and the bucket is private."
   }
   assert {
     condition     = alltrue([for alarm in concat([aws_cloudwatch_metric_alarm.dead_letters], values(aws_cloudwatch_metric_alarm.health)) : length(alarm.alarm_actions) == 1])

@@ -3,12 +3,13 @@
 import itertools
 import os
 import subprocess
+from math import inf
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fabricmap.engines.slurm.sizes import fitting_sizes, smallest_refused_job
+from fabricmap.engines.slurm.sizes import grown_sizes, smallest_refused_job, spanning_sizes
 from tests.engines.slurm.support import examples
 
 CASES = [
@@ -54,16 +55,15 @@ def test_slurm_refuses_the_job_that_we_say_and_no_smaller_one(start_slurm):
 
 
 @examples(200)
-@given(st.lists(st.integers(1, 20), min_size=1, max_size=20), st.integers(1, 20))
-def test_fitting_sizes_refuse_nothing_and_start_as_high_as_they_can(row, wish):
-    sizes = fitting_sizes(row, wish)
-    assert smallest_refused_job(row, sizes) is None
-    assert sizes[0] >= min(wish, *row)
-    if sizes[0] < min(wish, sum(row)):
-        assert smallest_refused_job(row, [sizes[0] + 1 << level for level in range(10)])
+@given(st.lists(st.tuples(st.integers(1, 20), st.integers(0, 5)), min_size=1, max_size=12))
+def test_grown_sizes_refuse_no_job_that_the_row_could_take(blocks):
+    before, row = [size for size, _ in blocks], [size + more for size, more in blocks]
+    sizes = spanning_sizes(before, min(before))
+    could_run = (smallest_refused_job(before, sizes) or sum(before) + 1) - 1
+    assert (smallest_refused_job(row, grown_sizes(sizes, before, row)) or inf) > could_run
 
 
 @pytest.mark.parametrize("row", [[18] * 5556, [1] * 100_000])
 def test_slurm_can_load_the_sizes_of_the_largest_cluster(row):
-    sizes = fitting_sizes(row, row[0])
+    sizes = spanning_sizes(row, row[0])
     assert sizes[-1] // sizes[0] < 2**16

@@ -13,7 +13,7 @@ import urllib3
 from tests.infra.workspace import python312
 from tests.rigs import free_port, listening, wait_for
 
-_SOON = 10  # seconds; the later looks are minutes away
+_SOON = 10  # seconds; the follow-ups are minutes away
 _SPECIAL = re.compile(r"severity|time|logging\.googleapis\.com/.*")  # moved out of the payload
 
 
@@ -117,12 +117,17 @@ class Platform(ExitStack):
             self._dispatch(task)
 
     def later_look(self):
-        """Delivers the next task early, in place of waiting minutes for it."""
-        self._dispatch(self._next_task(float("inf")))
+        """Delivers each publisher's next look early, in place of waiting for it."""
+        for queue in self._cloud.queues.values():
+            looks = sorted(filter(_is_look, queue), key=lambda e: e.schedule_time.ToNanoseconds())
+            for task in looks[:1]:
+                queue.remove(task)
+                self._dispatch(task)
         self.settle()
 
     def _next_task(self, until):
-        waiting = [(queue, task) for queue in self._cloud.queues.values() for task in queue]
+        queues = self._cloud.queues.values()
+        waiting = [(queue, task) for queue in queues for task in queue if not _is_look(task)]
         waiting.sort(key=lambda each: each[1].schedule_time.ToNanoseconds())
         for queue, task in waiting[:1]:
             if task.schedule_time.ToSeconds() < until:
@@ -155,6 +160,11 @@ class Platform(ExitStack):
         service = self._applied.functions[function]["name"]
         assert audience == url and self._applied.allows(account, "run.routes.invoke", service)
         assert self.post(function, body) == 204, self.log_text(function)
+
+
+def _is_look(task):
+    message = json.loads(task.http_request.body)
+    return message["step"] == "publish" and message["due"] > 0
 
 
 def matches(query, entry):

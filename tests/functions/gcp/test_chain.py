@@ -76,7 +76,8 @@ def test_the_apply_waits_until_each_target_has_published(world):
         for each in world.applied.all("google_storage_bucket_object")
         if each["name"].startswith("config/") and "sources" in each["content"]
     )
-    world.cloud.tokens["terraform"] = TESTER
+    # Any account that may read the store will do.
+    world.cloud.tokens["terraform"] = world.applied.outputs["service_accounts"]["api"]
     env = {"STORAGE_EMULATOR_HOST": world.cloud.url, "FABRICMAP_ACCESS_TOKEN": "terraform"}
     env |= os.environ | {"FABRICMAP_DOCUMENT": document}
 
@@ -252,7 +253,7 @@ def test_a_reader_may_call_the_routes_that_change_nothing_and_an_operator_all(wo
     served = urllib3.request("GET", f"{world.platform.url('api')}/v1/openapi.yaml", timeout=120)
     routes = yaml.safe_load(served.data)["paths"]
     reading = {path for path, methods in routes.items() if methods.keys() == {"get"}}
-    reading = reading - {"/healthz"} | {"/v1/lookup", "/v1/openapi.yaml"}
+    reading = reading - {"/healthz"} | {"/v1/lookup", "/v1/openapi.yaml", "/v1/questions"}
     granted = {
         it["member"]: (it["role"], "".join(each["expression"] for each in it["condition"]))
         for it in world.applied.all("google_cloud_run_v2_service_iam_member")

@@ -100,7 +100,8 @@ class Platform:
 
     def _run(self, function, body, detached):
         delivery = json.loads(body) if b'"notBefore"' in body else {"notBefore": 0}
-        if delivery["notBefore"] > time.time() + 60:
+        is_look = (delivery.get("slot") or "").endswith(".0") and delivery["notBefore"]
+        if is_look or delivery["notBefore"] > time.time() + 60:
             return self.later.append(delivery)
         with self._lock:
             idle = self._idle[function["id"]]

@@ -320,6 +320,8 @@ def test_every_call_was_allowed_and_no_other_action_is(world):
 
 def test_the_roles_stop_at_their_own(world):
     aws, bucket = world.aws, world.deployed.bucket
+    url = aws.client("lambda").get_function_url_config(FunctionName="fabricmap-api")
+    assert url["AuthType"] == "AWS_IAM"
     config = world.deployed.outputs["config_url"].partition(f"{bucket}/")[2]
     refused = [(key, config) for key in aws.policies] + [
         ("trigger", "v1/sources/gpu/head.json"),

@@ -36,10 +36,11 @@ def test_the_examples_are_valid(infra):
     run_tool("terraform", "validate", cwd=infra)
 
 
-@pytest.mark.parametrize(("tool", "runs"), [("terraform", 5), ("tofu", 4)])
-def test_with_mock_providers(infra, tool, runs):
+@pytest.mark.parametrize(
+    ("tool", "flags", "runs"),
+    [("terraform", [], 4), ("tofu", ["-filter=tests/same-apply.tofutest.hcl"], 1)],
+)
+def test_with_mock_providers(infra, tool, flags, runs):
     run_tool(tool, "init", cwd=infra / "aws")
-    assert (
-        f"{runs} passed"
-        in run_tool(tool, "test", cwd=infra / "aws", env=build_environment()).stdout
-    )
+    done = run_tool(tool, "test", *flags, cwd=infra / "aws", env=build_environment())
+    assert f"{runs} passed" in done.stdout

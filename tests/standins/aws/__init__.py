@@ -30,8 +30,10 @@ class Aws:
         os.environ["MOTO_EC2_LOAD_DEFAULT_AMIS"] = "false"
         from moto.awslambda.models import LambdaFunction
         from moto.core.config import default_user_config
+        from moto.s3.models import FakeDeleteMarker
         from moto.server import DomainDispatcherApplication, create_backend_app
 
+        FakeDeleteMarker.dispose = lambda _: None  # moto calls it when a bucket is emptied
         default_user_config["lambda"] = {"use_docker": False}
         # That covers Invoke, but a bucket's or a queue's event would still go to Docker.
         LambdaFunction._invoke_lambda = lambda *_, **__: ("", False, "")
