@@ -262,3 +262,12 @@ def test_a_kubernetes_fleet_comes_and_goes_unheld(kube, target):
             listing("g[1-10]", generation)
         )
         assert len(labelled()) == 10
+
+
+def test_many_cpu_nodes_do_not_hide_the_loss_of_most_gpu_nodes(kube, target):
+    for name in expand("c[1-40],g[1-5]"):
+        kube.add_node(name, gpus=8 * name.startswith("g"))
+    refresh = target("k8s")
+    assert refresh(listing("c[1-40],g[1-5]")) == ""
+    assert "3 of 5 running nodes would lose" in refresh(listing("c[1-39],g[1-2]"))
+    assert [TIER0 in kube.labels()[name] for name in ("g5", "c40")] == [True, False]

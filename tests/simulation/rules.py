@@ -21,7 +21,7 @@ class Rule(NamedTuple):
 
 
 RULES = [
-    Rule("follow-up discoveries", "converges", "../service.py", {"(0, *FOLLOW_UPS)": "(0,)"}),
+    Rule("follow-up discoveries", "converges", "../service.py", {"(0, *FOLLOW_UPS)": "(0,)"}, 3),
     Rule("looks", "is prompt", "looks.py", {"if hops < _MOST_HOPS else": "if False else"}),
     Rule(
         "grace period",
@@ -46,8 +46,8 @@ RULES = [
             "latest = runtime.records": "latest = self.early if target.source == 'cloud' "
             "else runtime.records",
         },
-        first_seed=12,
-        aim=("list", "pause"),
+        first_seed=80,
+        aim=("get", "pause"),
     ),
     Rule(
         "the deadline is checked before each write",
@@ -82,7 +82,7 @@ RULES = [
         "never makes it worse",
         "guard.py",
         {"if bounds is None or": "if True or"},
-        first_seed=46,
+        first_seed=231,
     ),
     Rule(
         "an unchanged graph is not written",
@@ -99,7 +99,7 @@ RULES = [
             "            self.runtime.records.graph(pin.source, pin.version)\n"
             "        self.graph = graph = graph_for("
         },
-        first_seed=8,
+        first_seed=14,
         aim=("scheduler", "pause"),
     ),
     Rule(
@@ -107,7 +107,7 @@ RULES = [
         "never makes it worse",
         "retention.py",
         {"seq < history[-1].seq and ": ""},
-        first_seed=8,
+        first_seed=47,
         aim=("list", "pause"),
     ),
     Rule(
@@ -122,7 +122,7 @@ RULES = [
         "keeps apart",
         "../requests/steps.py",
         {" and not is_anothers_request(runtime, spec)": ""},
-        first_seed=67,
+        first_seed=275,
     ),
 ]
 

@@ -1,8 +1,8 @@
 """Weighs what a plan takes away, each topology by itself, against the last day's places."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -138,10 +138,14 @@ def weigh(
             if name in grouping.after and name not in before and _is_up(node := nodes.get(name))
             if not node or node.instance_id == loss.machine
         }
-        if verdict := _judge(bounds, topology, grouping._replace(before=before), earlier):
+        weighed = grouping._replace(before=before)
+        if verdict := _judge(bounds, topology, weighed, earlier):
             verdicts.append(verdict)
-        else:
-            lost[topology] = {name for name in before if not grouping.after[name]}
+            continue
+        by_type = list(_judge_each_type(bounds, topology, weighed, earlier, nodes))
+        verdicts += by_type
+        losing = {name for name in before if not grouping.after[name]}
+        lost[topology] = losing.difference(*(each.nodes for each in by_type))
     reason = "; ".join(verdict.reason for verdict in verdicts)
     if not all(verdict.nodes for verdict in verdicts):
         return Verdict(f"{reason}. Nothing is changed. {_REMEDY}")
@@ -181,6 +185,21 @@ def _judge(bounds: Guard, topology: str, grouping: Grouping, earlier: set[str]) 
                 "nodes apart"
             )
     return None
+
+
+def _judge_each_type(
+    bounds: Guard, topology: str, grouping: Grouping, earlier: set[str], nodes: Mapping[str, Node]
+) -> Iterator[Verdict]:
+    """Among many CPU nodes, or another fabric's, the loss of most GPUs of one type looks small."""
+    alike = defaultdict(set)
+    for name in (*grouping.before, *earlier):
+        if name in nodes and nodes[name].gpu_type:
+            alike[nodes[name].gpu_type].add(name)
+    for gpu_type, names in sorted(alike.items()):
+        own = grouping._replace(before={n: grouping.before[n] for n in names - earlier})
+        label = ", ".join(filter(None, (topology, f"of type {gpu_type}")))
+        if verdict := _judge(bounds, label, own, earlier & names):
+            yield verdict
 
 
 def _judge_page(topology: str, grouping: Grouping) -> Verdict | None:
