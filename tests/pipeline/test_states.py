@@ -190,6 +190,25 @@ def test_slurm_is_unused_until_loaded_and_incomplete_without_its_gpu_nodes(
     assert steps.pipeline.statuses()[0].incomplete.endswith('ignore: "g[3-4]"')
 
 
+@pytest.mark.parametrize(("gres", "told"), [("h100", ["incomplete"]), ("a100", [])])
+def test_blocks_are_incomplete_without_many_nodes_like_their_own(
+    start_slurm, stepper, write, gres, told
+):
+    line = "NodeName=g{} NodeAddr=127.0.0.1 State=EXTERNAL Gres=gpu:{}:8"
+    gpus = [line.format(n, "h100" if n < 5 else gres) for n in range(1, 9)]
+    first = "# Written by fabricmap, which overwrites changes made here.\nBlockName=b Nodes=c1\n"
+    slurm = start_slurm("c1", first, SLURM_EXTRA="\n".join(["GresTypes=gpu", *gpus]))
+    half_known = model(a="g[1-2]", b="g[3-4]", c="g[5-8]")
+    del half_known["blocks"][2]["annotations"]
+    path = write("model.yaml", half_known)
+    params = {"topologyConfigPath": str(slurm.topology_file), "reconfigure": True}
+    steps = stepper(one_target(path, "slurm", params | {"plugin": "topology/block"}))
+    steps.tick()
+    assert states(steps) == []
+    steps.advance(600)
+    assert states(steps) == told
+
+
 @pytest.mark.parametrize(
     ("told", "verdict", "status"),
     [

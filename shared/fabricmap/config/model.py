@@ -98,6 +98,9 @@ class Guard(Params):
     share: float = Field(0.2, ge=0, le=1, description="Share of the scheduler's running nodes.")
     nodes: int = Field(2, ge=0, description="Number of nodes.")
 
+    def most_of(self, total: int) -> float:
+        return max(self.nodes, self.share * total)
+
 
 class Retention(Params):
     history: Duration = Field(30 * 86400, description="How long graphs and publications stay.")

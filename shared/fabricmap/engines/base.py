@@ -78,6 +78,7 @@ class Change(NamedTuple):
 RELOAD = "controller"  # first in a plan where all is written, and only not loaded
 CARRIERS = ("file", "key", RELOAD, "HyperNode")
 HAND_PLACED = "hand-placed"  # the kind of finding for nodes that only an adopted file places
+PARTLY_PLACED = "partly-placed"  # and for nodes that lack a place in one of their topologies
 SWITCHES, DOMAINS = "switches", "accelerator domains"  # the topologies of a set of labels
 
 

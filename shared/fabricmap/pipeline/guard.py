@@ -159,7 +159,7 @@ def _judge(bounds: Guard, topology: str, grouping: Grouping, earlier: set[str]) 
     """`earlier` nodes had a place within the day, and have none now."""
     before, after = grouping.before, grouping.after
     total = len(before) + len(earlier)
-    most = max(bounds.nodes, bounds.share * total)
+    most = bounds.most_of(total)
     where = f" ({topology})" if topology else ""
     losing = frozenset(name for name in before if not after[name])
     already = sum(not after[name] for name in earlier)

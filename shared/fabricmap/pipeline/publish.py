@@ -14,6 +14,7 @@ from fabricmap.engines.base import Change, Plan, count_changes
 from fabricmap.errors import FabricmapError, OutOfTime, Transient
 from fabricmap.graph import Finding, Graph
 from fabricmap.pipeline import logs, retention
+from fabricmap.pipeline.gaps import find_gaps
 from fabricmap.pipeline.guard import DAY, Past, recall
 from fabricmap.pipeline.lease import Busy, Lease, leased
 from fabricmap.pipeline.looks import PATIENCE, Wait, send_looks, wait_for_arrivals
@@ -32,7 +33,7 @@ from fabricmap.pipeline.records import (
 )
 from fabricmap.pipeline.retention import best_effort
 from fabricmap.pipeline.runtime import Runtime
-from fabricmap.pipeline.status import describe, find_gaps
+from fabricmap.pipeline.status import describe
 from fabricmap.pipeline.takeover import take_over
 
 log = logging.getLogger(__name__)
@@ -353,7 +354,7 @@ class _Step:
             )
 
     def _record_gaps(self, graph: Graph, assessment: Assessment) -> None:
-        gaps = find_gaps(graph, assessment, self.target.ignored)
+        gaps = find_gaps(graph, assessment, self.target.ignored, self.runtime.config.guard)
         since, now = self.lease.record.unknown_since, self.runtime.clock()
         self.changes["unknown_since"] = gaps.since(since, now)
         self.changes["findings"] += gaps.findings

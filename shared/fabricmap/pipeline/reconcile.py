@@ -6,7 +6,7 @@ from typing import Any
 
 from fabricmap.config.model import Guard
 from fabricmap.config.specs import AnyEngine
-from fabricmap.engines.base import HAND_PLACED, Change, Output, Plan, State
+from fabricmap.engines.base import HAND_PLACED, PARTLY_PLACED, Change, Output, Plan, State
 from fabricmap.errors import Permanent, Transient
 from fabricmap.graph import Finding, Graph
 from fabricmap.graph.join import Node, unplaced_findings
@@ -14,7 +14,7 @@ from fabricmap.pipeline.guard import Past, weigh
 
 Owned = Mapping[str, Any]
 _ROUNDS = 3
-_ABOUT_ABSENCE = ("unscheduled", HAND_PLACED, "partly-placed")
+_ABOUT_ABSENCE = ("unscheduled", HAND_PLACED, PARTLY_PLACED)
 
 
 @dataclass(frozen=True)

@@ -1,74 +1,25 @@
 """Each target's state, with its cause: for the command, the API, the metrics and the alarms."""
 
-from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 from fabricmap.backends.clock import WORST_SKEW
 from fabricmap.config import Config, Source, Target
 from fabricmap.config.names import TEXT_TARGET, is_requested_name
-from fabricmap.engines.base import HAND_PLACED
 from fabricmap.errors import Permanent
-from fabricmap.graph import Finding, Graph
 from fabricmap.graph.hostlist import abbreviate
-from fabricmap.graph.join import join, unplaced_findings
+from fabricmap.graph.join import unplaced_findings
 from fabricmap.inputs.durations import format_duration
+from fabricmap.pipeline.gaps import TIME_TO_APPEAR
 from fabricmap.pipeline.provenance import own_head, own_records
-from fabricmap.pipeline.reconcile import Assessment
 from fabricmap.pipeline.records import FOR_EVER, Head, Override, RecordStore, TargetState
-
-
-class Gaps(NamedTuple):
-    nodes: list[str]  # those that the source should know, since it knows others like them
-    findings: list[Finding]  # about the rest
-    not_new: Collection[str] = ()  # an adopted file has them, so no source is merely late
-
-    def since(self, before: Mapping[str, float], now: float) -> dict[str, float]:
-        first = {node: now - _TIME_TO_APPEAR * (node in self.not_new) for node in self.nodes}
-        return {node: min(before.get(node, at), at) for node, at in first.items()}
-
-
-def find_gaps(graph: Graph, assessment: Assessment, ignored: Collection[str]) -> Gaps:
-    """A source may rightly know nothing of a whole type, such as GPU nodes on Ethernet."""
-    output, nodes = assessment.output, assessment.nodes
-    by_hand = {n for each in output.findings if each.kind == HAND_PLACED for n in each.nodes}
-    unplaced = by_hand.union(output.unplaced).difference(ignored)
-    if graph.requested:
-        unplaced &= set(graph.requested.values())
-    up = (node for node in nodes if node.running and not node.down)
-    suspects = [node for node in up if node.gpu_type and node.name in unplaced]
-    if not suspects:
-        return Gaps([], [])
-    # The engine may have a reason of its own, such as blocks and a node without NVLink.
-    known = {name for name, each in join(graph, nodes).matched.items() if each.path or each.domain}
-    placed_types = {node.gpu_type for node in nodes if node.name in output.placed} - {""}
-    expected, others = [], dict[str, list[str]]()
-    for node in suspects:
-        if node.name in known:
-            continue
-        if node.gpu_type in placed_types or not placed_types:
-            expected.append(node.name)
-        elif node.name not in by_hand:
-            others.setdefault(node.gpu_type, []).append(node.name)
-    findings = [
-        Finding.about(
-            "unknown-type",
-            f"the source places no GPU node of type {gpu_type}; if that is intended, add these to "
-            "the target's `ignore`",
-            names,
-        )
-        for gpu_type, names in sorted(others.items())
-    ]
-    return Gaps(expected, findings, by_hand)
-
 
 # Each raises an alarm in every Terraform module. With `drift` they fail `status --check`.
 ALARMING = ("stale", "held", "failing", "unused", "incomplete")
 STATES = (*ALARMING, "drift", "pinned", "suspended", "paused")
 
-_TIME_TO_APPEAR = 600  # a cloud may list an instance minutes after its node has joined
 _BRIEF_LINES = 20
 _BRIEF_WIDTH = 1000
 
@@ -261,7 +212,7 @@ def _why_stale(
 def _why_incomplete(
     state: TargetState, override: Override, now: float, target: Target | None
 ) -> str:
-    overdue = {n for n, since in state.unknown_since.items() if now - since >= _TIME_TO_APPEAR}
+    overdue = {n for n, since in state.unknown_since.items() if now - since >= TIME_TO_APPEAR}
     if target:
         overdue -= target.ignored
     if not overdue:
@@ -273,9 +224,9 @@ def _why_incomplete(
             "source again with `fabricmap rollback --release`"
         )
     return (
-        f"for {format_duration(_TIME_TO_APPEAR)} or more the source has known no place for these "
-        f"running GPU nodes: {nodes}. Check its scope (regions, tags, hosts) and its names for "
-        f'them. If they need no place, add to the target: ignore: "{nodes}"'
+        f"the source has no place for these running GPU nodes: {nodes}. Check its scope (regions, "
+        "tags, hosts), its names for them and, for blocks, their accelerator domains. If they "
+        f'need no place, add to the target: ignore: "{nodes}"'
     )
 
 

@@ -12,6 +12,7 @@ from fabricmap.backends.context import Context
 from fabricmap.backends.paging import pages
 from fabricmap.engines.base import (
     HAND_PLACED,
+    PARTLY_PLACED,
     RELOAD,
     Awaited,
     Capacity,
@@ -63,6 +64,7 @@ __all__ = [
     "MAX_NAME_LENGTH",
     "MAX_NODES",
     "MAX_TIERS",
+    "PARTLY_PLACED",
     "RELOAD",
     "Awaited",
     "BadInput",

@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fabricmap.config import Target
+from fabricmap.config.model import Guard
 from fabricmap.engines.base import RELOAD, Check, count_changes
 from fabricmap.errors import FabricmapError
 from fabricmap.graph import Graph
 from fabricmap.graph.diff import place_of
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.join import Node, join
+from fabricmap.pipeline.gaps import find_gaps
 from fabricmap.pipeline.merging import head_of, stored_part
 from fabricmap.pipeline.preview import preview_graph, preview_plan
 from fabricmap.pipeline.reconcile import Assessment
 from fabricmap.pipeline.runtime import Runtime
-from fabricmap.pipeline.status import Status, find_gaps, status_of
+from fabricmap.pipeline.status import Status, status_of
 
 _CHECK_SOURCE = "correct the source's `params` and `credentials`, or grant what is denied"
 _CHECK_SCOPE = "check the source's scope (regions, tags, hosts) and its names for the nodes"
@@ -84,17 +86,17 @@ def _at_the_scheduler(
     denied = [each for each in own if each.link == "access"]
     yield from denied or [Check("access", "ok", f"reached {target.destination}")]
     if assessment.has_scheduler:
-        yield _join(graph, assessment, target)
+        yield _join(graph, assessment, target, runtime.config.guard)
     yield from _published(assessment, status)
     yield from (each for each in own if each.link != "access")
     if node:
         yield from _story(graph, assessment, node)
 
 
-def _join(graph: Graph, assessment: Assessment, target: Target) -> Check:
+def _join(graph: Graph, assessment: Assessment, target: Target, bounds: Guard) -> Check:
     placed, unplaced = assessment.output.placed, assessment.unplaced
     running = [each.name for each in assessment.nodes if each.running]
-    if gaps := find_gaps(graph, assessment, target.ignored).nodes:
+    if gaps := find_gaps(graph, assessment, target.ignored, bounds).nodes:
         message = f"the source has no place for these running GPU nodes: {abbreviate(gaps)}"
         return Check("join", "fail", message, f"{_CHECK_SCOPE}, or add them to `ignore`")
     if running and not placed and graph.has_topology:

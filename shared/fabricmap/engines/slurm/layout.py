@@ -38,7 +38,16 @@ from fabricmap.engines.slurm.tree import (
     roots_to_keep_together,
     under_common_root,
 )
-from fabricmap.plugin import HAND_PLACED, BadInput, Finding, Graph, Instance, Join, unknown
+from fabricmap.plugin import (
+    HAND_PLACED,
+    PARTLY_PLACED,
+    BadInput,
+    Finding,
+    Graph,
+    Instance,
+    Join,
+    unknown,
+)
 from fabricmap.plugin.hosts import expand
 
 NO_SWITCH = "the source knows no switch for it"
@@ -110,7 +119,7 @@ class Layout:
         for name, reasons in left_out.items():
             self.unplaced |= {node: why for node, why in reasons.items() if node not in self.placed}
             if partly := reasons.keys() & self.placed.keys():
-                self.findings.append(Finding.about("partly-placed", f"no place in {name}", partly))
+                self.findings.append(Finding.about(PARTLY_PLACED, f"no place in {name}", partly))
         return topologies
 
     def _members(self, name: str, spec: TopologyParams) -> list[str]:
