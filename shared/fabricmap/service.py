@@ -20,11 +20,10 @@ from fabricmap.pipeline.publish import Unfinished
 from fabricmap.pipeline.records import Corrupt, override_key, target_key
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import Status, status_of, target_names
-from fabricmap.reports.questions import answer_waiting, recent_questions, send_to_publisher
+from fabricmap.reports.questions import recent_questions, send_to_publisher
 from fabricmap.requests.records import Marker, RequestedTarget, read_requests, waiting
 from fabricmap.requests.resolve import Work
 from fabricmap.requests.retention import make_room
-from fabricmap.requests.steps import discover_source, publish_target
 from fabricmap.requests.submit import record_request
 
 log = logging.getLogger(__name__)
@@ -129,10 +128,13 @@ class Pipeline(Runtime):
 
     def handle(self, message: Message, seconds: float | None = None) -> bool:
         """Whether it succeeded. Raises Transient when the message must come back."""
+        # What a step needs is imported here, so that the API and the trigger start without it.
         subject = "source" if message.step == "discover" else "target"
         with logs.about(step=message.step, **{subject: message.name}):
             try:
                 if message.step == "discover":
+                    from fabricmap.requests.steps import discover_source
+
                     discover_source(
                         self,
                         message.name,
@@ -142,10 +144,12 @@ class Pipeline(Runtime):
                         routine=message.routine,
                     )
                 elif message.kind == NOTIFY:
-                    from fabricmap.pipeline.notices import notify  # it loads an HTTP client
+                    from fabricmap.pipeline.notices import notify
 
                     notify(self, message.name)
                 elif message.asks:
+                    from fabricmap.reports.answering import answer_waiting
+
                     answer_waiting(self, message.name, seconds)
                 elif not message.due or self._look(message):
                     self._publish(message, seconds)
@@ -167,6 +171,8 @@ class Pipeline(Runtime):
         return [status_of(self.config, self.records, name, self.clock()) for name in names]
 
     def _publish(self, message: Message, seconds: float | None) -> None:
+        from fabricmap.requests.steps import publish_target
+
         try:
             publish_target(self, message.name, seconds, message.hops, routine=message.routine)
         except Corrupt:

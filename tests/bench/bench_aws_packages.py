@@ -47,7 +47,7 @@ def _build(folder):
     runtime["platform"] = f"{platform.machine()}-manylinux_2_34"
     module = folder / "repository/infra/packaging"
     (module / "terraform.tfvars.json").write_text(
-        json.dumps({"config": CONFIG, "runtime": runtime})
+        json.dumps({"config": CONFIG, "runtime": runtime, "platform": {"cloud": "aws"}})
     )
     run_tool("terraform", "init", cwd=module)
     run_tool("terraform", "apply", "-auto-approve", cwd=module, env=build_environment())
@@ -61,7 +61,8 @@ def _event(name):
         tick = {"source": "aws.events", "detail-type": "Scheduled Event"}
         return url_event("POST", "/v1/generate") if name == "api" else tick
     subject = {"aws": "gpu", "k8s": "labels", "slurm": "slurm"}[kind]
-    body = Message(step=step, name=subject, kind=kind, due=2**32).encode()  # never covered
+    due = 2**32 if step == "discover" else 0  # a discovery for then is never covered
+    body = Message(step=step, name=subject, kind=kind, due=due).encode()
     return {"Records": [{"messageId": "1", "receiptHandle": "1", "body": body}]}
 
 

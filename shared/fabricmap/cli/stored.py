@@ -13,7 +13,7 @@ from fabricmap.errors import BadInput
 from fabricmap.foreground import runtime_for
 from fabricmap.pipeline.records import Question, RecordStore, target_key
 from fabricmap.pipeline.runtime import Runtime
-from fabricmap.reports import questions
+from fabricmap.reports import answering
 from fabricmap.reports.archive import Archive
 from fabricmap.requests.records import RequestedTarget
 from fabricmap.requests.resolve import Work
@@ -75,4 +75,4 @@ def ask(args: Namespace, archive: Archive, name: str, question: Question) -> dic
         running(runtime_of(args, archive), archive, name) as runtime,
         terminal.progress(f"asking {name}"),
     ):
-        return questions.answer(runtime, name, question)
+        return answering.answer(runtime, name, question)

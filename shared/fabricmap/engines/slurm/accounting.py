@@ -46,7 +46,7 @@ class _Row(NamedTuple):
             raise text.fault(str(error), text.line_at(self.offset)) from None
 
 
-@lru_cache(maxsize=32_768)
+@lru_cache(maxsize=65_536)
 def _run(prefix: str, numbers: str) -> list[str]:
     """The same few nodes come up in job after job."""
     return list(map(sys.intern, expand(f"{prefix}[{numbers}]", limit=128)))
