@@ -36,11 +36,8 @@ def test_the_examples_are_valid(infra):
     run_tool("terraform", "validate", cwd=infra)
 
 
-@pytest.mark.parametrize(
-    ("tool", "flags", "runs"),
-    [("terraform", [], 4), ("tofu", ["-filter=tests/same-apply.tofutest.hcl"], 1)],
-)
-def test_with_mock_providers(infra, tool, flags, runs):
+@pytest.mark.parametrize(("tool", "runs"), [("terraform", 4), ("tofu", 3)])
+def test_with_mock_providers(infra, tool, runs):
     run_tool(tool, "init", cwd=infra / "aws")
-    done = run_tool(tool, "test", *flags, cwd=infra / "aws", env=build_environment())
+    done = run_tool(tool, "test", cwd=infra / "aws", env=build_environment())
     assert f"{runs} passed" in done.stdout
