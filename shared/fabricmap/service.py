@@ -21,7 +21,7 @@ from fabricmap.pipeline.records import Corrupt, override_key, target_key
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import Status, status_of, target_names
 from fabricmap.reports.questions import recent_questions, send_to_publisher
-from fabricmap.requests.records import Marker, RequestedTarget, read_requests, waiting
+from fabricmap.requests.records import Marker, RequestedTarget, pending, read_requests, waiting
 from fabricmap.requests.resolve import Work
 from fabricmap.requests.retention import make_room
 from fabricmap.requests.submit import record_request
@@ -49,8 +49,11 @@ class Pipeline(Runtime):
 
     def on_schedule(self) -> None:
         now = self.clock()
-        markers = waiting(self.store, now)
-        self.refresh(routine=not markers)
+        stored = pending(self.store)
+        markers = [each for each in stored if not each.is_given_up(now)]
+        # A routine publisher would not delete the marker of a request that was given up.
+        here = {name for name, each in self.config.targets.items() if each.run_on == self.site}
+        self.refresh(routine=not markers and here.isdisjoint(each.target for each in stored))
         for name, target in self.config.targets.items():
             # No discovery here wakes the first kind. The second must run even if that one crashes.
             if target.run_on == self.site and (

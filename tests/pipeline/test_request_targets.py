@@ -6,7 +6,7 @@ import pytest
 
 from fabricmap.pipeline import overrides
 from fabricmap.pipeline.records import target_key
-from fabricmap.requests.records import PATIENCE, request_key
+from fabricmap.requests.records import PATIENCE, pending, request_key
 from fabricmap.runner.workers import Poller
 from tests.samples import model, one_target
 
@@ -113,6 +113,15 @@ def test_a_request_that_was_given_up_is_not_carried_out_later(stepper, standing,
     restarted.tick()
     assert "send it again" in restarted.result(accepted).text
     assert not (tmp_path / "late.json").exists()
+
+
+def test_a_tick_clears_what_is_left_of_a_request_that_was_given_up(stepper, standing):
+    stepper(standing).generate({})
+    restarted = stepper(standing)
+    restarted.advance(PATIENCE + 60)
+    assert pending(restarted.pipeline.store)
+    restarted.tick()
+    assert not pending(restarted.pipeline.store)
 
 
 def test_a_corrupt_request_holds_up_no_source(stepper, standing, leaf, tmp_path):

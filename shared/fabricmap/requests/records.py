@@ -52,6 +52,9 @@ class Marker(NamedTuple):
     request: str
     due: float
 
+    def is_given_up(self, now: float) -> bool:
+        return now - self.due >= PATIENCE
+
     @property
     def key(self) -> str:
         return f"{_PREFIX}{self.source}/{self.target}/{self.request}/{round(self.due * 1000)}"
@@ -68,7 +71,7 @@ def pending(store: Store) -> list[Marker]:
 
 def waiting(store: Store, now: float) -> list[Marker]:
     """Those that are not given up yet."""
-    return [marker for marker in pending(store) if now - marker.due < PATIENCE]
+    return [marker for marker in pending(store) if not marker.is_given_up(now)]
 
 
 def finish(store: Store, markers: Iterable[Marker], covered: float) -> None:
