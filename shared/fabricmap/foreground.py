@@ -9,10 +9,10 @@ from typing import TypeVar
 from fabricmap.backends.queue import Message
 from fabricmap.backends.store import open_store
 from fabricmap.config import Config
-from fabricmap.errors import FabricmapError, Permanent
+from fabricmap.errors import FabricmapError, Permanent, Unfinished
 from fabricmap.pipeline.lease import Busy
 from fabricmap.pipeline.provenance import Foreign
-from fabricmap.pipeline.publish import Outcome, Unfinished
+from fabricmap.pipeline.publish import Outcome
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.requests.resolve import Work
 from fabricmap.requests.steps import discover_source, publish_target

@@ -11,12 +11,11 @@ from fabricmap.backends.queue import LONGEST_DELAY, Message, Queue
 from fabricmap.backends.store import CanFill, open_store
 from fabricmap.config import Source, load_config
 from fabricmap.config.specs import NOTIFY
-from fabricmap.errors import FabricmapError, Permanent, Transient
+from fabricmap.errors import FabricmapError, Permanent, Transient, Unfinished
 from fabricmap.pipeline import logs
 from fabricmap.pipeline.lease import Busy
 from fabricmap.pipeline.logs import log_as_json
 from fabricmap.pipeline.provenance import Foreign
-from fabricmap.pipeline.publish import Unfinished
 from fabricmap.pipeline.records import Corrupt, override_key, target_key
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import Status, status_of, target_names

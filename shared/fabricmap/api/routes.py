@@ -29,7 +29,7 @@ from fabricmap.reports.cables import cabled_sources, cables_at, describe_fault
 from fabricmap.reports.orders import Order, give
 from fabricmap.reports.page import render_page
 from fabricmap.reports.picture import stored_picture
-from fabricmap.reports.questions import leave_question, read_answer, send_to_publisher
+from fabricmap.reports.questions import leave_question, read_answers, send_to_publisher
 from fabricmap.requests.allow import NotAllowed
 from fabricmap.requests.records import StoredRequest, request_key
 from fabricmap.requests.resolve import Work, parse_request, resolve
@@ -136,7 +136,7 @@ class Routes:
     def answer(self) -> Response:
         (name,) = self._archive().targets([request.args.get("target", "")])
         id_ = request.args.get("id", "")
-        if found := read_answer(self.pipeline, name, id_):
+        if found := read_answers(self.pipeline, name).get(id_):
             return _json(found.model_dump())
         if id_ not in self.pipeline.records.override(name).questions:
             abort(404, "no such question")

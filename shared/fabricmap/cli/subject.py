@@ -13,6 +13,7 @@ from fabricmap.errors import BadInput
 from fabricmap.graph.cable_faults import find_faults
 from fabricmap.graph.hostlist import abbreviate, expand
 from fabricmap.graph.join import join
+from fabricmap.graph.model import nodes_named
 from fabricmap.pipeline.records import Question
 from fabricmap.pipeline.sources import read_directly
 from fabricmap.pipeline.status import timestamp
@@ -90,7 +91,7 @@ def find(args: Namespace, archive: Archive) -> tuple[Workload, Map]:
 def why_unplaced(archive: Archive, target: str) -> dict[str, str]:
     """The nodes that the target has now, but not from its map."""
     state = archive.records.state(target)
-    by_hand = (node for each in state.findings if each.kind == HAND_PLACED for node in each.nodes)
+    by_hand = nodes_named(state.findings, HAND_PLACED)
     kept = state.guard.kept if state.guard else {}
     return (
         dict.fromkeys(kept, "the source has lost it, and the scheduler keeps its earlier place")

@@ -44,6 +44,10 @@ class Finding(NamedTuple):
         return cls(kind, f"{problem}: {abbreviate(names)}", names)
 
 
+def nodes_named(findings: Iterable[Finding], kind: str) -> set[str]:
+    return {node for each in findings if each.kind == kind for node in each.nodes}
+
+
 class CableFault(NamedTuple):
     kind: str
     subject: str  # with `kind`, what makes it the same fault in the next scan

@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from fabricmap.config.model import Guard
-from fabricmap.engines.base import HAND_PLACED, PARTLY_PLACED, Output
+from fabricmap.engines.base import HAND_PLACED, PARTLY_PLACED
 from fabricmap.graph import Finding, Graph
 from fabricmap.graph.join import Node, join
+from fabricmap.graph.model import nodes_named
+from fabricmap.pipeline.guard import is_up
+from fabricmap.pipeline.looks import PATIENCE
 from fabricmap.pipeline.reconcile import Assessment
-
-TIME_TO_APPEAR = 600  # a cloud may list an instance minutes after its node has joined
 
 
 class Gaps(NamedTuple):
@@ -19,7 +20,7 @@ class Gaps(NamedTuple):
     not_new: Collection[str] = ()  # an adopted file or another topology has them: nobody is late
 
     def since(self, before: Mapping[str, float], now: float) -> dict[str, float]:
-        first = {node: now - TIME_TO_APPEAR * (node in self.not_new) for node in self.nodes}
+        first = {node: now - PATIENCE * (node in self.not_new) for node in self.nodes}
         return {node: min(before.get(node, at), at) for node, at in first.items()}
 
 
@@ -28,11 +29,12 @@ def find_gaps(
 ) -> Gaps:
     """A source may rightly know nothing of a whole type, such as GPU nodes on Ethernet."""
     output, nodes = assessment.output, assessment.nodes
-    by_hand, partly = _named_by(output, HAND_PLACED), _named_by(output, PARTLY_PLACED)
+    by_hand = nodes_named(output.findings, HAND_PLACED)
+    partly = nodes_named(output.findings, PARTLY_PLACED)
     unplaced = by_hand.union(partly, output.unplaced).difference(ignored)
     if graph.requested:
         unplaced &= set(graph.requested.values())
-    up = [node for node in nodes if node.gpu_type and node.running and not node.down]
+    up = [node for node in nodes if node.gpu_type and is_up(node)]
     suspects = [node for node in up if node.name in unplaced]
     if not suspects:
         return Gaps([], [])
@@ -71,7 +73,3 @@ def _too_many(lacking: Iterable[Node], up: Iterable[Node], bounds: Guard) -> lis
         if len(names) > bounds.most_of(totals[gpu_type])
         for name in names
     ]
-
-
-def _named_by(output: Output, kind: str) -> set[str]:
-    return {node for each in output.findings if each.kind == kind for node in each.nodes}

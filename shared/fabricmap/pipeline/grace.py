@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from fabricmap.config import Source
 from fabricmap.config.specs import CLOUD_GRACE
 from fabricmap.graph import Finding, Graph, Instance
-from fabricmap.graph.model import graft
+from fabricmap.graph.model import graft, nodes_named
 from fabricmap.inputs.durations import format_duration
 from fabricmap.pipeline.records import Head
 
@@ -35,7 +35,7 @@ def settle(
     elif not grace or head.identity != source.identity:  # out of a new scope is not missing
         return Settled(found)
 
-    silent = {node for each in found.findings if each.kind == "unanswered" for node in each.nodes}
+    silent = nodes_named(found.findings, "unanswered")
     instances, parents = dict(found.by_id), dict(found.parents)
     missing, blank = {}, {}
     for before in previous.instances:

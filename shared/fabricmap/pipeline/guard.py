@@ -129,13 +129,13 @@ def weigh(
         before = {
             name: group
             for name, group in grouping.before.items()
-            if name in grouping.after and _is_up(nodes.get(name))
+            if name in grouping.after and is_up(nodes.get(name))
             if past.is_own_place(name, nodes.get(name), graph.id_pattern)
         }
         earlier = {
             name
             for name, loss in past.losses(topology).items()
-            if name in grouping.after and name not in before and _is_up(node := nodes.get(name))
+            if name in grouping.after and name not in before and is_up(node := nodes.get(name))
             if not node or node.instance_id == loss.machine
         }
         weighed = grouping._replace(before=before)
@@ -213,7 +213,7 @@ def _judge_page(topology: str, grouping: Grouping) -> Verdict | None:
     return Verdict(reason, losing) if losing else None
 
 
-def _is_up(node: Node | None) -> bool:
+def is_up(node: Node | None) -> bool:
     return node is None or (node.running and not node.down)
 
 

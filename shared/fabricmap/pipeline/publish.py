@@ -11,7 +11,7 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.config import Target
 from fabricmap.config.specs import AnyEngine, fingerprint
 from fabricmap.engines.base import Change, Plan, count_changes
-from fabricmap.errors import FabricmapError, OutOfTime, Transient
+from fabricmap.errors import FabricmapError, OutOfTime, Transient, Unfinished
 from fabricmap.graph import Finding, Graph
 from fabricmap.pipeline import logs, retention
 from fabricmap.pipeline.gaps import find_gaps
@@ -93,10 +93,6 @@ class Obeyed(Record):
 
 def obeyed_key(target: str) -> str:
     return f"v1/targets/{target}/obeyed.json.gz"
-
-
-class Unfinished(Transient):
-    """The publisher wrote and ran out of time. It has enqueued itself to go on."""
 
 
 def publish(runtime: Runtime, job: TargetJob, deadline: Deadline, hops: int = 0) -> Outcome | None:

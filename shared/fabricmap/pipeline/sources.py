@@ -14,6 +14,7 @@ from fabricmap.graph import Finding, Graph
 from fabricmap.graph.cables import Cable
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.merge import Part
+from fabricmap.graph.model import nodes_named
 from fabricmap.graph.place import with_hand_places
 from fabricmap.graph.reach import KnownFabric
 from fabricmap.graph.tiers import pad_bottom, trim_top
@@ -116,7 +117,7 @@ def _judge_blank(graph: Graph, source: Source) -> Graph:
         return graph
     names = abbreviate(map(graph.node_name, graph.instances))
     problem = f"{origin}: no instance has any topology ({names})"
-    unknown = {node for each in graph.findings if each.kind == "unknown" for node in each.nodes}
+    unknown = nodes_named(graph.findings, "unknown")
     knows_none = unknown.issuperset(map(graph.node_name, graph.instances))
     if params.reads_a_file or source.provider_class.cabled or knows_none:
         raise (BadInput if params.reads_a_file else Permanent)(problem + _causes(graph))
@@ -128,7 +129,7 @@ def refuse_lost_topology(found: Graph, previous: Graph) -> None:
     """A blank answer is a failure if it is about instances that had a place."""
     if found.has_topology or not found.instances:
         return
-    silent = {node for each in found.findings if each.kind == "unanswered" for node in each.nodes}
+    silent = nodes_named(found.findings, "unanswered")
     lost = [
         previous.node_name(each)
         for each in previous.instances

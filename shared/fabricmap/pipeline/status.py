@@ -12,7 +12,7 @@ from fabricmap.errors import Permanent
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.join import unplaced_findings
 from fabricmap.inputs.durations import format_duration
-from fabricmap.pipeline.gaps import TIME_TO_APPEAR
+from fabricmap.pipeline.looks import PATIENCE
 from fabricmap.pipeline.provenance import own_head, own_records
 from fabricmap.pipeline.records import FOR_EVER, Head, Override, RecordStore, TargetState
 
@@ -212,7 +212,7 @@ def _why_stale(
 def _why_incomplete(
     state: TargetState, override: Override, now: float, target: Target | None
 ) -> str:
-    overdue = {n for n, since in state.unknown_since.items() if now - since >= TIME_TO_APPEAR}
+    overdue = {n for n, since in state.unknown_since.items() if now - since >= PATIENCE}
     if target:
         overdue -= target.ignored
     if not overdue:

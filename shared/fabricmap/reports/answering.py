@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from fabricmap.errors import BadInput, Transient, unknown
+from fabricmap.errors import BadInput, Transient, Unfinished, unknown
 from fabricmap.pipeline import logs
 from fabricmap.pipeline.lease import Busy
-from fabricmap.pipeline.publish import Obeyed, Unfinished, obeyed_key
+from fabricmap.pipeline.publish import Obeyed, obeyed_key
 from fabricmap.pipeline.records import Failure, Question
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.reports.archive import Archive

@@ -58,9 +58,5 @@ def send_to_publisher(runtime: Runtime, name: str, engine: str) -> None:
     runtime.queue.send(Message(step="publish", name=name, kind=engine, asks=True), 0)
 
 
-def read_answer(runtime: Runtime, name: str, id_: str) -> Answer | None:
-    return read_answers(runtime, name).get(id_)
-
-
 def read_answers(runtime: Runtime, name: str) -> dict[str, Answer]:
     return (runtime.records.read(answers_key(name), Answers) or Answers()).by_id
