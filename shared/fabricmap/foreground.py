@@ -76,7 +76,7 @@ def tend_now(runtime: Runtime, targets: list[str]) -> None:
     """After a failed discovery: a node must not wait for the source to lose its startup taint."""
     for name in targets:
         target = runtime.config.targets[name]
-        if target.settings.tends and target.run_on == runtime.site:
+        if target.settings.has_waiting_nodes and target.run_on == runtime.site:
             with suppress(FabricmapError):  # it is recorded, and the source's failure is told
                 _patiently(runtime, partial(publish_target, runtime, name))
 

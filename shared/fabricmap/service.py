@@ -56,7 +56,7 @@ class Pipeline(Runtime):
         for name, target in self.config.targets.items():
             # No discovery here wakes the first kind. The second must run even if that one crashes.
             if target.run_on == self.site and (
-                self._runs_elsewhere(target.source) or target.settings.tends
+                self._runs_elsewhere(target.source) or target.settings.has_waiting_nodes
             ):
                 self.enqueue_publish(name, target.engine)
         self._resume([each for each in markers if now - each.due > self.config.lease])
@@ -199,7 +199,7 @@ class Pipeline(Runtime):
             )
             self.queue.send(ask, 0)
         # The discovery wakes the target, but a node's deadline must not rely on that.
-        return not sources or target.settings.tends
+        return not sources or target.settings.has_waiting_nodes
 
     def _to_ask(self, sources: Iterable[str]) -> dict[str, str]:
         """What to discover here for these, with its provider. A merge follows its inputs."""

@@ -7,7 +7,7 @@ from fabricmap import registry
 from fabricmap.cli import VERBS, build_parser
 from fabricmap.config import Config
 from fabricmap.inputs.durations import format_duration
-from fabricmap.providers.base import ProviderParams
+from fabricmap.plugin.provider import ProviderParams
 from tests.rigs import PROJECT
 
 INTRODUCTION = """# Reference

@@ -18,7 +18,7 @@ from fabricmap.graph.hostlist import compress, expand
 from fabricmap.inputs.documents import line_of, parse_yaml
 from fabricmap.inputs.durations import parse_duration
 from fabricmap.inputs.text import Text
-from fabricmap.providers.accelerator.domains import clique_of, outputs_by_host
+from fabricmap.plugin.accelerator.domains import clique_of, outputs_by_host
 from fabricmap.providers.infiniband import InfinibandProvider
 from fabricmap.providers.infiniband.names import parse_name_map
 from fabricmap.providers.infiniband.sharp import _wiring as sharp_wiring

@@ -2,7 +2,7 @@
 
 from fabricmap.backends.context import Context
 from fabricmap.inputs.text import decode_text
-from fabricmap.providers.base import Scope
+from fabricmap.plugin.provider import Scope
 from fabricmap.registry import load
 
 

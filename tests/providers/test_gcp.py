@@ -11,7 +11,7 @@ from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.graph import Instance
 from fabricmap.inputs.params import Need
 from fabricmap.inputs.text import Text, decode_text
-from fabricmap.providers.base import Scope
+from fabricmap.plugin.provider import Scope
 from fabricmap.providers.gcp import GcpProvider
 from tests.standins.gcp.cloud import PROJECT, signed_in
 from tests.standins.gcp.compute import ZONES, instance

@@ -14,7 +14,7 @@ from fabricmap.graph import Instance
 from fabricmap.graph.join import GONE, Node, join
 from fabricmap.inputs.params import Need
 from fabricmap.inputs.text import Text
-from fabricmap.providers.base import Scope
+from fabricmap.plugin.provider import Scope
 from fabricmap.providers.lambdai import LambdaProvider
 from fabricmap.providers.nscale import NscaleProvider
 from tests.rigs.sshd import running_sshd

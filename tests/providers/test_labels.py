@@ -11,7 +11,7 @@ from fabricmap.errors import BadInput, Permanent
 from fabricmap.graph.names import is_label_value
 from fabricmap.inputs.params import Need
 from fabricmap.inputs.text import Text
-from fabricmap.providers.base import Scope
+from fabricmap.plugin.provider import Scope
 from fabricmap.providers.labels import (
     CoreWeaveProvider,
     CrusoeProvider,

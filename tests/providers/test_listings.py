@@ -10,10 +10,10 @@ from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput, Transient
 from fabricmap.graph import Graph, Instance
 from fabricmap.inputs.text import Text
-from fabricmap.providers.accelerator import add_domains
-from fabricmap.providers.accelerator.params import AcceleratorParams
-from fabricmap.providers.base import ProviderParams, Scope
-from fabricmap.providers.listings import ListingProvider, Page
+from fabricmap.plugin.accelerator import add_domains
+from fabricmap.plugin.accelerator.params import AcceleratorParams
+from fabricmap.plugin.listings.provider import ListingProvider, Page
+from fabricmap.plugin.provider import ProviderParams, Scope
 
 NIL = "00000000-0000-0000-0000-000000000000"
 TIERS = ("leafgroup", "superpod", "fabric")

@@ -12,8 +12,8 @@ from fabricmap.graph import Instance
 from fabricmap.graph.join import GONE, Node, join
 from fabricmap.inputs.params import Need
 from fabricmap.inputs.text import Text
+from fabricmap.plugin.provider import Scope
 from fabricmap.providers import nebius
-from fabricmap.providers.base import Scope
 from fabricmap.providers.nebius import NebiusProvider, sdk
 from tests.rigs.tls import make_certificate
 from tests.standins.nebius import serving_nebius

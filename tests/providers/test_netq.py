@@ -8,7 +8,7 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.inputs.text import Text
-from fabricmap.providers.base import Scope
+from fabricmap.plugin.provider import Scope
 from fabricmap.providers.netq import LOGIN, TOPOLOGY, NetqProvider
 from fabricmap.providers.netq.records import COMPUTE_NODES
 from tests.graph.shapes import domains, found, tiers

@@ -7,7 +7,7 @@ import pytest
 from werkzeug import Request, Response
 
 from fabricmap.errors import BadInput, FabricmapError, Permanent
-from fabricmap.providers.base import Scope
+from fabricmap.plugin.provider import Scope
 from tests.graph.shapes import tiers
 from tests.providers.cabling import discovered, parsed, provider
 from tests.rigs.tls import make_certificate

@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from fabricmap.cli import terminal
 from fabricmap.errors import BadInput
 from fabricmap.inputs.durations import parse_duration
-from fabricmap.providers.accelerator.params import NvidiaSmi
+from fabricmap.plugin.accelerator.params import NvidiaSmi
 from fabricmap.runner.agent import AgentParams, NodeAgent
 
 

@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 
 from fabricmap.cli import options, stored
 from fabricmap.cli.terminal import say, say_json
-from fabricmap.engines.base import Check
 from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.pipeline.records import Question
+from fabricmap.plugin.engine import Check
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 

@@ -15,7 +15,7 @@ from fabricmap.cli import terminal
 from fabricmap.errors import BadInput
 from fabricmap.graph import Instance
 from fabricmap.graph.names import is_label_key, is_label_value, is_object_name
-from fabricmap.providers.base import Scope
+from fabricmap.plugin.provider import Scope
 from fabricmap.providers.model import DOMAIN, SUBDOMAIN, ModelParams, ModelProvider
 
 _FAKE = {"kwok.x-k8s.io/node": "fake"}

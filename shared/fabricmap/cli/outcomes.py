@@ -10,7 +10,6 @@ from typing import Any
 
 from fabricmap.cli import terminal
 from fabricmap.cli.terminal import say
-from fabricmap.engines.base import CARRIERS, Change, count_changes
 from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.foreground import publish_now
 from fabricmap.graph.diff import differing_parts
@@ -18,6 +17,7 @@ from fabricmap.graph.hostlist import abbreviate, natural_key
 from fabricmap.pipeline.reconcile import Assessment
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import pause_ends
+from fabricmap.plugin.engine import CARRIERS, Change, count_changes
 from fabricmap.reports.outcome import Summary, standing_override, summarize
 
 _MARKS = {"add": ("+", "green"), "change": ("~", "yellow"), "remove": ("-", "red")}

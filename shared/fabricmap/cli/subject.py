@@ -8,7 +8,6 @@ from pydantic import TypeAdapter
 
 from fabricmap.cli import options, stored, terminal
 from fabricmap.config import Config, Source
-from fabricmap.engines.base import HAND_PLACED, Workload
 from fabricmap.errors import BadInput
 from fabricmap.graph.cable_faults import find_faults
 from fabricmap.graph.hostlist import abbreviate, expand
@@ -17,6 +16,7 @@ from fabricmap.graph.model import nodes_named
 from fabricmap.pipeline.records import Question
 from fabricmap.pipeline.sources import read_directly
 from fabricmap.pipeline.status import timestamp
+from fabricmap.plugin.engine import HAND_PLACED, Workload
 from fabricmap.reports.archive import Archive, Map, NotFound, parse_moment
 from fabricmap.requests.resolve import Request, resolve_source
 

@@ -263,8 +263,6 @@ class Config(Params):
 
     def functions(self) -> dict[tuple[str, str], set[tuple[Need, str]]]:
         """The functions that a cloud deploys, by step and provider or engine, with their needs."""
-        from fabricmap.engines.kubernetes.levels import LevelsParams
-
         needs: dict[tuple[str, str], set[tuple[Need, str]]] = {}
         for source in (*self.sources.values(), self.default_source()):
             if source and not source.run_on:
@@ -273,8 +271,9 @@ class Config(Params):
             if target and not target.run_on:
                 needs.setdefault(("publish", target.engine), set()).update(target.needs())
         for target in (*self.targets.values(), self.default_target()):
-            if target and isinstance(target.settings, LevelsParams) and ("publish", "k8s") in needs:
-                needs["publish", "k8s"].update(target.settings.reading_needs())
+            for engine, need, value in target.settings.needs_of_other_engines() if target else ():
+                if ("publish", engine) in needs:
+                    needs["publish", engine].add((need, value))
         for engine in self.on_demand:
             needs.setdefault(("publish", engine), set())
         if self.notify:

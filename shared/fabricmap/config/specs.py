@@ -9,7 +9,6 @@ from pydantic import Field, model_validator
 from fabricmap import registry
 from fabricmap.backends.queue import NAME_PATTERN
 from fabricmap.backends.secrets import platform_of
-from fabricmap.engines.base import Engine, EngineParams
 from fabricmap.errors import BadInput
 from fabricmap.graph.codec import canonical_json
 from fabricmap.graph.hostlist import expand
@@ -17,7 +16,8 @@ from fabricmap.graph.place import HandPlace
 from fabricmap.inputs.params import Duration, HostList, Need, Needs, Params, Place, fault_at
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_NAME_LENGTH, MAX_TIERS
-from fabricmap.providers.base import Provider, ProviderParams
+from fabricmap.plugin.engine import Engine, EngineParams
+from fabricmap.plugin.provider import Provider, ProviderParams
 
 MERGE = "merge"
 NOTIFY = "notify"  # in place of an engine, so that a slow webhook has a function of its own

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from fabricmap.config.model import Guard
-from fabricmap.engines.base import HAND_PLACED, PARTLY_PLACED
 from fabricmap.graph import Finding, Graph
 from fabricmap.graph.join import Node, join
 from fabricmap.graph.model import nodes_named
 from fabricmap.pipeline.guard import is_up
 from fabricmap.pipeline.looks import PATIENCE
 from fabricmap.pipeline.reconcile import Assessment
+from fabricmap.plugin.engine import HAND_PLACED, PARTLY_PLACED
 
 
 class Gaps(NamedTuple):

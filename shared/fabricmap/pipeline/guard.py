@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fabricmap.config.model import Guard
-from fabricmap.engines.base import Grouping, Output, Plan, State
 from fabricmap.graph import Graph
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.join import Node
@@ -22,6 +21,7 @@ from fabricmap.pipeline.records import (
     RecordStore,
     TargetState,
 )
+from fabricmap.plugin.engine import Grouping, Output, Plan, State
 
 DAY = 86400
 _REMEDY = "If that is right, run `fabricmap apply --force`"

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Protocol
 from fabricmap.backends.clock import Deadline
 from fabricmap.config import Target
 from fabricmap.config.specs import AnyEngine, fingerprint
-from fabricmap.engines.base import Change, Plan, count_changes
 from fabricmap.errors import FabricmapError, OutOfTime, Transient, Unfinished
 from fabricmap.graph import Finding, Graph
 from fabricmap.pipeline import logs, retention
@@ -35,6 +34,7 @@ from fabricmap.pipeline.retention import best_effort
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import describe
 from fabricmap.pipeline.takeover import take_over
+from fabricmap.plugin.engine import Change, Plan, count_changes
 
 log = logging.getLogger(__name__)
 
@@ -217,10 +217,10 @@ class _Step:
         runtime, target, wait = self.runtime, self.target, self.wait
         if target.observe_only or self.name not in runtime.config.targets:
             return
-        if target.settings.tends:
+        if target.settings.has_waiting_nodes:
             self.deadline.allow(_TIME_TO_TEND)  # the step may have used it all
             engine = self.engine or runtime.config.open_engine(self.name, target, self.deadline)
-            for node in engine.tend(self.graph, self._trouble(failure)):
+            for node in engine.release_waiting_nodes(self.graph, self._trouble(failure)):
                 until = min(node.since + PATIENCE, node.until)
                 wait |= Wait(until, self.graph is not None and not node.is_known, [node.until])
         if runtime.has_queue:

@@ -6,11 +6,11 @@ from typing import Any
 
 from fabricmap.config.model import Guard
 from fabricmap.config.specs import AnyEngine
-from fabricmap.engines.base import HAND_PLACED, PARTLY_PLACED, Change, Output, Plan, State
 from fabricmap.errors import Permanent, Transient
 from fabricmap.graph import Finding, Graph
 from fabricmap.graph.join import Node, unplaced_findings
 from fabricmap.pipeline.guard import Past, weigh
+from fabricmap.plugin.engine import HAND_PLACED, PARTLY_PLACED, Change, Output, Plan, State
 
 Owned = Mapping[str, Any]
 _ROUNDS = 3

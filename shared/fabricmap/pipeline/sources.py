@@ -21,7 +21,7 @@ from fabricmap.graph.tiers import pad_bottom, trim_top
 from fabricmap.inputs.documents import parse_yaml
 from fabricmap.inputs.params import Params
 from fabricmap.inputs.text import read_text
-from fabricmap.providers.base import Scope
+from fabricmap.plugin.provider import Scope
 
 _BLANK = "no-topology-at-all"
 
@@ -41,7 +41,9 @@ def read_directly(
 
 def read_plan(config: Config, name: str, source: Source) -> Sequence[Cable]:
     """A source's cables as it lists them, which needs no roles."""
-    from fabricmap.providers.cabled import CabledProvider  # which a cloud's function never needs
+    from fabricmap.plugin.cables.provider import (
+        CabledProvider,  # which a cloud's function never needs
+    )
 
     kind = source.provider_class
     if not issubclass(kind, CabledProvider):
@@ -95,7 +97,7 @@ def _read_source(
     provider = source.provider_class(params, context, credentials)
     graph = provider.parse(read_text(params.input)) if params.input else provider.discover(scope)
     if params.accelerator:
-        from fabricmap.providers.accelerator import add_domains
+        from fabricmap.plugin.accelerator import add_domains
 
         graph = add_domains(graph, params.accelerator, context, params.ignore_values)
     if scope.nodes:

@@ -10,23 +10,6 @@ from fabricmap.backends.adapters import load_adapter
 from fabricmap.backends.clock import Deadline
 from fabricmap.backends.context import Context
 from fabricmap.backends.paging import pages
-from fabricmap.engines.base import (
-    HAND_PLACED,
-    PARTLY_PLACED,
-    RELOAD,
-    Awaited,
-    Capacity,
-    Change,
-    Check,
-    Engine,
-    EngineParams,
-    Grouping,
-    Output,
-    Plan,
-    State,
-    Workload,
-    file_destination,
-)
 from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent, Transient, unknown
 from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.join import Join, Node, join
@@ -43,7 +26,24 @@ from fabricmap.limits import (
     MAX_NODES,
     MAX_TIERS,
 )
-from fabricmap.providers.base import Credentials, Provider, ProviderParams, Scope
+from fabricmap.plugin.engine import (
+    HAND_PLACED,
+    PARTLY_PLACED,
+    RELOAD,
+    Capacity,
+    Change,
+    Check,
+    Engine,
+    EngineParams,
+    Grouping,
+    Output,
+    Plan,
+    State,
+    WaitingNode,
+    Workload,
+    file_destination,
+)
+from fabricmap.plugin.provider import Credentials, Provider, ProviderParams, Scope
 
 if TYPE_CHECKING:
     from fabricmap.plugin.http import JsonApi
@@ -66,7 +66,6 @@ __all__ = [
     "MAX_TIERS",
     "PARTLY_PLACED",
     "RELOAD",
-    "Awaited",
     "BadInput",
     "Capacity",
     "Change",
@@ -98,6 +97,7 @@ __all__ = [
     "State",
     "Text",
     "Transient",
+    "WaitingNode",
     "Workload",
     "compile_pattern",
     "fault_at",

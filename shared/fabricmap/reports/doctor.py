@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from fabricmap.config import Target
 from fabricmap.config.model import Guard
-from fabricmap.engines.base import RELOAD, Check, count_changes
 from fabricmap.errors import FabricmapError
 from fabricmap.graph import Graph
 from fabricmap.graph.diff import place_of
@@ -17,6 +16,7 @@ from fabricmap.pipeline.preview import preview_graph, preview_plan
 from fabricmap.pipeline.reconcile import Assessment
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import Status, status_of
+from fabricmap.plugin.engine import RELOAD, Check, count_changes
 
 _CHECK_SOURCE = "correct the source's `params` and `credentials`, or grant what is denied"
 _CHECK_SCOPE = "check the source's scope (regions, tags, hosts) and its names for the nodes"

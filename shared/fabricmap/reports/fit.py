@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from fabricmap.engines.base import Capacity
 from fabricmap.graph import Instance
 from fabricmap.graph.hostlist import natural_key
+from fabricmap.plugin.engine import Capacity
 from fabricmap.reports.archive import Map
 from fabricmap.reports.locality import Places, Room, among, leaf_of
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from fabricmap.engines.base import Change
 from fabricmap.pipeline.publish import Outcome
 from fabricmap.pipeline.reconcile import Assessment
 from fabricmap.pipeline.records import Override, Record
 from fabricmap.pipeline.runtime import Runtime
 from fabricmap.pipeline.status import pause_ends
 from fabricmap.pipeline.takeover import starting_point
+from fabricmap.plugin.engine import Change
 
 
 class Summary(Record):

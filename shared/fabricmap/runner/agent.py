@@ -42,8 +42,8 @@ from fabricmap.backends.urls import Url
 from fabricmap.errors import FabricmapError, Permanent, Transient
 from fabricmap.inputs.params import Need, Needs
 from fabricmap.limits import MAX_NAME_LENGTH
-from fabricmap.providers.accelerator import domains
-from fabricmap.providers.accelerator.params import ANNOTATION, NvidiaSmi
+from fabricmap.plugin.accelerator import domains
+from fabricmap.plugin.accelerator.params import ANNOTATION, NvidiaSmi
 from fabricmap.providers.lldp import neighbours
 
 Annotations = dict[str, str]

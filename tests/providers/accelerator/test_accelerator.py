@@ -7,9 +7,9 @@ from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.graph import Graph, Instance
 from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.params import Need
-from fabricmap.providers.accelerator import add_domains
-from fabricmap.providers.accelerator.domains import NO_CLUSTER, clique_of
-from fabricmap.providers.accelerator.params import ANNOTATION, AcceleratorParams
+from fabricmap.plugin.accelerator import add_domains
+from fabricmap.plugin.accelerator.domains import NO_CLUSTER, clique_of
+from fabricmap.plugin.accelerator.params import ANNOTATION, AcceleratorParams
 from tests.graph.shapes import domains, found
 from tests.rigs.ssh_hosts import running_hosts, write_program
 

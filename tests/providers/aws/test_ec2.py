@@ -9,8 +9,8 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput, OutOfTime, Permanent, Transient
 from fabricmap.inputs.params import Need
+from fabricmap.plugin.provider import Scope
 from fabricmap.providers.aws import AwsProvider
-from fabricmap.providers.base import Scope
 from tests.standins.aws import refusal
 from tests.standins.aws.calls import SECOND_ACCOUNT
 from tests.standins.aws.ec2 import ec2_answer

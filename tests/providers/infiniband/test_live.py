@@ -9,8 +9,8 @@ from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.inputs.params import Need
 from fabricmap.inputs.text import Text
-from fabricmap.providers.accelerator.domains import ANNOTATION
-from fabricmap.providers.base import Scope
+from fabricmap.plugin.accelerator.domains import ANNOTATION
+from fabricmap.plugin.provider import Scope
 from fabricmap.providers.infiniband import InfinibandKubernetesProvider, InfinibandProvider
 from fabricmap.providers.infiniband.params import AGENT_LABELS
 from tests.graph.shapes import found, tiers

@@ -6,7 +6,7 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.inputs.params import Need
-from fabricmap.providers.base import Scope
+from fabricmap.plugin.provider import Scope
 from fabricmap.providers.oci import OciProvider
 from tests.standins.oci import COMPARTMENT, REGION, TENANCY, iam, ocid
 from tests.standins.oci.cloud import FINGERPRINT, USER

@@ -10,7 +10,7 @@ from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput, Transient
 from fabricmap.inputs.params import Need
 from fabricmap.inputs.text import Text
-from fabricmap.providers.base import Scope
+from fabricmap.plugin.provider import Scope
 from fabricmap.providers.oci import OciImdsProvider
 from tests.rigs import require
 from tests.rigs.sshd import running_sshd

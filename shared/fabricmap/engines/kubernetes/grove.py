@@ -13,9 +13,9 @@ from fabricmap.engines.kubernetes.levels import (
     Referrer,
     some_of,
 )
-from fabricmap.engines.kubernetes.nodes import SUBDOMAIN_KEY
 from fabricmap.plugin import Params
 from fabricmap.plugin.kubernetes import HOSTNAME_LABEL, Object, ObjectName, Resource
+from fabricmap.plugin.kubernetes.nodes import SUBDOMAIN_KEY
 
 BINDINGS = Resource("grove.io", "v1alpha1", "clustertopologybindings", "ClusterTopologyBinding")
 POD_CLIQUE_SETS = Resource("grove.io", "v1alpha1", "podcliquesets", "PodCliqueSet")

@@ -10,14 +10,6 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from fabricmap.engines.kubernetes.dependents import find_dependents
-from fabricmap.engines.kubernetes.nodes import (
-    DOMAIN_KEY,
-    SUBDOMAIN_KEY,
-    TIER_KEYS,
-    ClusterNode,
-    LabelParams,
-    Labels,
-)
 from fabricmap.engines.kubernetes.startup_taint import (
     EVENT_NAMESPACE,
     EVENTS,
@@ -29,7 +21,6 @@ from fabricmap.engines.kubernetes.startup_taint import (
     write_releasing,
 )
 from fabricmap.plugin import (
-    Awaited,
     Change,
     Check,
     EngineParams,
@@ -39,6 +30,7 @@ from fabricmap.plugin import (
     Instance,
     Needs,
     Output,
+    WaitingNode,
 )
 from fabricmap.plugin.hosts import abbreviate
 from fabricmap.plugin.kubernetes import (
@@ -63,6 +55,14 @@ from fabricmap.plugin.kubernetes import (
     read_nodes,
     selector_text,
     values_of,
+)
+from fabricmap.plugin.kubernetes.nodes import (
+    DOMAIN_KEY,
+    SUBDOMAIN_KEY,
+    TIER_KEYS,
+    ClusterNode,
+    LabelParams,
+    Labels,
 )
 
 # Topograph's keys before v1.0. Other programs use the same prefix, so it is not ours as a whole.
@@ -104,7 +104,7 @@ class KubernetesParams(LabelParams):
         return self
 
     @property
-    def tends(self) -> bool:
+    def has_waiting_nodes(self) -> bool:
         return self.startup_taint is not None
 
     def shares_destination(self, other: EngineParams) -> bool:
@@ -169,7 +169,7 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
 
     Params = KubernetesParams
     State = LabelState
-    _last_seen: LabelState | None = None  # spares `tend` a second listing
+    _last_seen: LabelState | None = None  # spares `release_waiting_nodes` a second listing
 
     def observe(self, owned: Mapping[str, Any]) -> LabelState:
         params, peers = self.params, self.context.peers
@@ -280,7 +280,7 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         else:
             super().apply(plan)
 
-    def tend(self, graph: Graph | None, trouble: str) -> list[Awaited]:
+    def release_waiting_nodes(self, graph: Graph | None, blocker: str) -> list[WaitingNode]:
         taint, state = self.params.startup_taint, self._last_seen or self.observe({})
         waiting: dict[str, Tainted] = {n: e.extra for n, e in state.selected.items() if e.extra}
         if not (taint and waiting):
@@ -292,7 +292,7 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
             is_labelled = bool(state.ours(state.labels(name)).keys() - {self.params.fault_label})
             has_none = not (node.may_have_topology or name in placed)
             if now < until and not (node.is_registered and (is_labelled or has_none)):
-                awaited.append(Awaited(node.created, until, name in placed or has_none))
+                awaited.append(WaitingNode(node.created, until, name in placed or has_none))
                 continue
             releases.append(node.release(name))
             if name in state.contested:
@@ -300,7 +300,7 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
             elif has_none and not is_labelled:
                 reasons[name] = f"instances of type {node.instance_type} have no topology"
             elif not is_labelled:
-                reasons[name] = trouble or unplaced.get(name, "the source gave it no place in time")
+                reasons[name] = blocker or unplaced.get(name, "the source gave it no place in time")
         write_releasing(self.cluster, taint.key, selector_text(self.params.node_selector), releases)
         tell_why(self.cluster, waiting, reasons)
         return awaited

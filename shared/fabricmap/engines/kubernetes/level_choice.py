@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from fabricmap.engines.kubernetes.nodes import SUBDOMAIN_KEY, LabelParams, Labels
 from fabricmap.plugin import Finding
+from fabricmap.plugin.kubernetes.nodes import SUBDOMAIN_KEY, LabelParams, Labels
 
 MAX_LEVELS = 15  # Kueue and KAI take 16, and the last is the host name
 

@@ -12,8 +12,7 @@ import yaml
 from pydantic import Field, field_validator, model_validator
 
 from fabricmap.engines.kubernetes.level_choice import MAX_LEVELS, check_nesting, choose_levels
-from fabricmap.engines.kubernetes.nodes import SUBDOMAIN_KEY, LabelParams, Labels
-from fabricmap.plugin import BadInput, Change, Check, Finding, Graph, Instance, Needs, Output
+from fabricmap.plugin import BadInput, Change, Check, Finding, Graph, Instance, Need, Needs, Output
 from fabricmap.plugin.hosts import abbreviate
 from fabricmap.plugin.kubernetes import (
     HOSTNAME_LABEL,
@@ -36,6 +35,7 @@ from fabricmap.plugin.kubernetes import (
     read_nodes,
     selector_text,
 )
+from fabricmap.plugin.kubernetes.nodes import SUBDOMAIN_KEY, LabelParams, Labels
 
 
 class Referrer(NamedTuple):
@@ -119,10 +119,13 @@ class LevelsParams(LabelParams):
     def needs(self) -> Needs:
         yield from super().needs()
         yield from self.resource.needs("create", "patch", "delete")
-        yield from self.reading_needs()
+        yield from self._reading_needs()
 
-    def reading_needs(self) -> Needs:
-        """To see the object and its users, as `k8s` does before it takes its labels away."""
+    def needs_of_other_engines(self) -> Iterator[tuple[str, Need, str]]:
+        """Let `k8s` read the object and its users, which it does before it removes its labels."""
+        return (("k8s", need, value) for need, value in self._reading_needs())
+
+    def _reading_needs(self) -> Needs:
         yield from self.resource.needs("get")
         for referrer in self.referrers:
             yield from referrer.resource.needs("list")

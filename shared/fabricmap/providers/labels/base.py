@@ -1,16 +1,14 @@
 """From a list of Nodes to a graph. A preset says only how labels give a place."""
 
-import re
 from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from fabricmap.plugin import (
-    MAX_NODES,
     Finding,
     Instance,
     Need,
@@ -19,8 +17,6 @@ from fabricmap.plugin import (
     ProviderParams,
     Scope,
     Text,
-    parse_json,
-    parse_yaml,
 )
 from fabricmap.plugin.kubernetes import (
     NODES,
@@ -43,81 +39,8 @@ from fabricmap.plugin.kubernetes import (
     region_of,
     selector_text,
 )
-from fabricmap.plugin.listings import Fault, Id, ListingProvider, Name, Page, Record
-
-COMMAND = "`kubectl get nodes -o json`"
-_YAML_START = re.compile(r"^(apiVersion|items|kind):", re.MULTILINE)
-
-
-class _Metadata(Record):
-    model_config = ConfigDict(coerce_numbers_to_str=False)
-    name: Id
-    labels: dict[str, Name] | None = None
-    annotations: dict[str, str] | None = None
-    created: str | None = Field(None, alias="creationTimestamp")
-    deleted: str | None = Field(None, alias="deletionTimestamp")
-
-
-class _Taint(Record):
-    key: str
-
-
-class _Spec(Record):
-    provider_id: str | None = Field(None, alias="providerID")
-    taints: list[_Taint] | None = None
-
-
-class _Address(Record):
-    type: str
-    address: Name
-
-
-class _Condition(Record):
-    type: str
-    status: str
-
-
-class _Status(Record):
-    addresses: list[_Address] | None = None
-    conditions: list[_Condition] | None = None
-
-
-class _Node(Record):
-    kind: Literal["Node"] = "Node"
-    metadata: _Metadata
-    spec: _Spec | None = None
-    status: _Status | None = None
-
-
-def saved_nodes(text: Text) -> tuple[list[Object], str]:
-    """At least one Node, cut to what is read, and the key that says later pages exist, if any."""
-    data, more = _document(text), ""
-    if isinstance(data, dict):
-        if isinstance(about := data.get("metadata"), dict) and about.get("continue"):
-            more = "metadata.continue"
-        data = data.get("items", [data])
-    if not isinstance(data, list) or not data:
-        raise text.fault(f"lists no node; save the output of {COMMAND}")
-    if len(data) > MAX_NODES:
-        raise text.fault(f"lists more than the limit of {MAX_NODES:,} nodes")
-    nodes: list[Object] = []
-    by_name: dict[str, Object] = {}
-    for number, item in enumerate(data, 1):
-        where = f"not the output of {COMMAND}: item {number}"
-        node = _Node.read(item, lambda problem: text.fault(f"{where}: {problem}"))  # noqa: B023
-        cut = node.model_dump(by_alias=True)
-        if by_name.setdefault(node.metadata.name, cut) != cut:
-            raise text.fault(f"node {node.metadata.name!r} is listed twice, and the two differ")
-        nodes.append(cut)
-    return nodes, more
-
-
-def _document(text: Text) -> Any:
-    if start := _YAML_START.search(text.content):
-        blank = "\n" * (text.line_at(start.start()) - 1)  # for a prompt above; lines keep numbers
-        return parse_yaml(Text(text.origin, blank + text.content[start.start() :]), as_typed=True)
-    return parse_json(text)
-
+from fabricmap.plugin.kubernetes.saved_nodes import COMMAND, saved_nodes
+from fabricmap.plugin.listings import Fault, ListingProvider, Page
 
 Tiers = tuple[str, ...]
 

@@ -18,8 +18,8 @@ from fabricmap.graph.hostlist import expand
 from fabricmap.graph.join import Node, join
 from fabricmap.inputs.text import Text, read_text
 from fabricmap.limits import MAX_NODES
-from fabricmap.providers.accelerator.params import ANNOTATION, AcceleratorParams
-from fabricmap.providers.placeholders import NIL_UUID, Placeholders
+from fabricmap.plugin.accelerator.params import ANNOTATION, AcceleratorParams
+from fabricmap.plugin.placeholders import NIL_UUID, Placeholders
 
 QUERY = ("nvidia-smi", "--query-gpu=fabric.clusterUuid,fabric.cliqueId", "--format=csv,noheader")
 NO_CLUSTER = NIL_UUID  # from GPUs without multi-node NVLink
@@ -153,9 +153,9 @@ def _read_cliques(graph: Graph, outputs: dict[str, str], findings: list[Finding]
 def _from_nodes(
     graph: Graph, params: AcceleratorParams, context: Context, placeholders: Placeholders
 ) -> _Told:
-    # That package's providers import the interface, which imports this package.
-    from fabricmap.providers.labels.base import COMMAND, saved_nodes
-    from fabricmap.providers.listings import one_page_only
+    # These are imported here so that a source which reads no Nodes does not load them.
+    from fabricmap.plugin.kubernetes.saved_nodes import COMMAND, saved_nodes
+    from fabricmap.plugin.listings.provider import one_page_only
 
     label = params.kubernetes_label if params.source == "kubernetes-label" else None
     pages: Iterable[Iterable[Object]]

@@ -16,7 +16,7 @@ from fabricmap.inputs.params import Params
 from fabricmap.inputs.patterns import compile_pattern
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_CABLES, MAX_NAME_LENGTH
-from fabricmap.providers.base import Provider, ProviderParams, Scope
+from fabricmap.plugin.provider import Provider, ProviderParams, Scope
 
 
 def _compiles(pattern: str) -> str:

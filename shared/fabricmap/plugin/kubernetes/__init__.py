@@ -43,8 +43,12 @@ from fabricmap.backends.kubernetes.watching import (
     label_view,
     machine_view,
 )
-from fabricmap.engines.base import DOMAINS, SWITCHES
-from fabricmap.engines.kubernetes.base import (
+from fabricmap.graph.diff import describe_place
+from fabricmap.graph.names import fnv1a, is_label_value, is_object_name, label_value
+from fabricmap.inputs.params import values_of
+from fabricmap.plugin.accelerator.params import inherit_cluster
+from fabricmap.plugin.engine import DOMAINS, SWITCHES
+from fabricmap.plugin.kubernetes.engine import (
     MANAGED_BY,
     ClusterEngineParams,
     WritePlan,
@@ -53,11 +57,7 @@ from fabricmap.engines.kubernetes.base import (
     is_ours,
     merge_patch,
 )
-from fabricmap.engines.kubernetes.nodes import NodeState, PlaceParams, place, read_nodes
-from fabricmap.graph.diff import describe_place
-from fabricmap.graph.names import fnv1a, is_label_value, is_object_name, label_value
-from fabricmap.inputs.params import values_of
-from fabricmap.providers.accelerator.params import inherit_cluster
+from fabricmap.plugin.kubernetes.nodes import NodeState, PlaceParams, place, read_nodes
 
 __all__ = [
     "CONFIG_MAPS",

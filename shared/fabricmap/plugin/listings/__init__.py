@@ -2,9 +2,18 @@
 
 from fabricmap.backends.clouds import RoleArn
 from fabricmap.inputs.params import one_or_more, values_of
-from fabricmap.providers.listings import JsonPage, ListingProvider, Page, regions_of
-from fabricmap.providers.placeholders import NIL_UUID, Placeholders
-from fabricmap.providers.records import UUID, Fault, Id, Name, Record, Secret, distinct, unexpected
+from fabricmap.plugin.listings.provider import JsonPage, ListingProvider, Page, regions_of
+from fabricmap.plugin.listings.records import (
+    UUID,
+    Fault,
+    Id,
+    Name,
+    Record,
+    Secret,
+    distinct,
+    unexpected,
+)
+from fabricmap.plugin.placeholders import NIL_UUID, Placeholders
 
 __all__ = [
     "NIL_UUID",

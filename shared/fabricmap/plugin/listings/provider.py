@@ -13,9 +13,9 @@ from fabricmap.graph.model import PARTIAL
 from fabricmap.inputs.documents import parse_json
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_NODES, MAX_TIERS
-from fabricmap.providers.base import P, Provider, Scope
-from fabricmap.providers.placeholders import Placeholders
-from fabricmap.providers.records import Fault, Record
+from fabricmap.plugin.listings.records import Fault, Record
+from fabricmap.plugin.placeholders import Placeholders
+from fabricmap.plugin.provider import P, Provider, Scope
 
 Path = tuple[str, ...]
 

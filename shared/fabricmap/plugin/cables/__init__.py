@@ -4,7 +4,7 @@ from fabricmap.graph.cables import Cable, Wiring, parse_rate
 from fabricmap.graph.fold import Cabling, Switch
 from fabricmap.graph.reach import KnownFabric
 from fabricmap.limits import MAX_CABLES
-from fabricmap.providers.cabled import CabledParams, CabledProvider, Pattern, device_ids
+from fabricmap.plugin.cables.provider import CabledParams, CabledProvider, Pattern, device_ids
 
 __all__ = [
     "MAX_CABLES",

@@ -18,7 +18,9 @@ from fabricmap.backends.kubernetes.params import (
     selector_text,
 )
 from fabricmap.backends.kubernetes.watching import ClusterWatch, Watches, Watching, machine_view
-from fabricmap.engines.base import (
+from fabricmap.graph.names import is_object_name, label_value
+from fabricmap.inputs.params import Need, Needs
+from fabricmap.plugin.engine import (
     Capacity,
     Change,
     Check,
@@ -30,9 +32,7 @@ from fabricmap.engines.base import (
     S,
     Workload,
 )
-from fabricmap.engines.kubernetes.workloads import Pods
-from fabricmap.graph.names import is_object_name, label_value
-from fabricmap.inputs.params import Need, Needs
+from fabricmap.plugin.kubernetes.workloads import Pods
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
 

@@ -16,7 +16,7 @@ from fabricmap.graph.reach import KnownFabric
 from fabricmap.inputs.params import Need, Params
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_TIERS
-from fabricmap.providers.accelerator.params import AcceleratorParams
+from fabricmap.plugin.accelerator.params import AcceleratorParams
 
 
 class ProviderParams(Params):

@@ -12,13 +12,13 @@ from fabricmap.backends.kubernetes.api import NODES, Cluster, Object
 from fabricmap.backends.kubernetes.nodes import HOSTNAME_LABEL, labels_of, node_of
 from fabricmap.backends.kubernetes.params import LabelKey, NodeMetadata
 from fabricmap.backends.kubernetes.watching import ClusterWatch, Watches, label_view
-from fabricmap.engines.base import State
-from fabricmap.engines.kubernetes.base import ClusterEngineParams
 from fabricmap.graph import Graph, Instance
 from fabricmap.graph.join import Node, join
 from fabricmap.graph.names import label_value
 from fabricmap.inputs.params import Needs
 from fabricmap.limits import MAX_TIERS
+from fabricmap.plugin.engine import State
+from fabricmap.plugin.kubernetes.engine import ClusterEngineParams
 
 TIER_PREFIX = "fabric.topograph.run/tier-"
 TIER_KEYS = tuple(f"{TIER_PREFIX}{tier}" for tier in range(MAX_TIERS))

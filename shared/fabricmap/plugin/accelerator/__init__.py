@@ -1,5 +1,5 @@
 """Accelerator domains from a second source."""
 
-from fabricmap.providers.accelerator.domains import add_domains
+from fabricmap.plugin.accelerator.domains import add_domains
 
 __all__ = ["add_domains"]

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
@@ -12,7 +12,7 @@ from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput
 from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.join import Node
-from fabricmap.inputs.params import Params
+from fabricmap.inputs.params import Need, Params
 
 
 class EngineParams(Params):
@@ -23,8 +23,8 @@ class EngineParams(Params):
         return False
 
     @property
-    def tends(self) -> bool:
-        """Whether the engine has work in `tend`, so that the schedule must call it by itself."""
+    def has_waiting_nodes(self) -> bool:
+        """Return whether nodes can wait for this target, so that the schedule must visit it."""
         return False
 
     def destination(self) -> str | None:
@@ -33,6 +33,13 @@ class EngineParams(Params):
         Two targets may not share one. None: the engine only returns its text.
         """
         return None
+
+    def needs_of_other_engines(self) -> Iterator[tuple[str, Need, str]]:
+        """Yield what another engine needs because this target exists, after that engine's name.
+
+        A cloud grants these to the other engine's function, if it deploys one.
+        """
+        yield from ()
 
     def rival_destination(self) -> str | None:
         """Another destination that hides this one or is hidden by it, so no target may have it."""
@@ -106,7 +113,7 @@ class Plan:
     effect: str = ""  # a sentence on how the scheduler comes to load the changes
 
 
-class Awaited(NamedTuple):
+class WaitingNode(NamedTuple):
     """A node that waits for its place. Times are Unix seconds."""
 
     since: float
@@ -205,8 +212,8 @@ class Engine(ABC, Generic[P, S, O, L]):
         """The state for `withdraw`. An engine may read more here, such as who needs its output."""
         return self.observe(owned)
 
-    def tend(self, graph: Graph | None, trouble: str) -> list[Awaited]:
-        """Ends every step, even one that failed or published nothing, as `trouble` then says.
+    def release_waiting_nodes(self, graph: Graph | None, blocker: str) -> list[WaitingNode]:
+        """Ends every step, even one that failed or published nothing, as `blocker` then says.
 
         For what must not wait for a map, such as releasing a new node. Returns the nodes that wait.
         """

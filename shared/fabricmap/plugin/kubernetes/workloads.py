@@ -15,8 +15,8 @@ from fabricmap.backends.kubernetes.nodes import (
     labels_of,
 )
 from fabricmap.backends.kubernetes.params import has_labels, is_namespace, selector_text
-from fabricmap.engines.base import Capacity, Workload
 from fabricmap.errors import BadInput
+from fabricmap.plugin.engine import Capacity, Workload
 
 # These name a job that several owners' pods form together.
 _GANG_KEYS = (
