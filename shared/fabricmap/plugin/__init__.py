@@ -1,7 +1,8 @@
-"""What a provider or an engine may import, built in or not. See docs/extending.md.
+"""The public interface for providers and engines, built in or not. See docs/extending.md.
 
-This module has what every one needs. Its submodules have what one kind needs, and cost the others
-no start-up time: `cables`, `hosts`, `http`, `kubernetes` and `listings`.
+This module exports what every provider or engine needs. The submodules `cables`, `hosts`, `http`,
+`kubernetes` and `listings` export what only some need, and are not loaded until they are imported,
+which keeps start-up fast. Nothing in this package imports a provider or an engine.
 """
 
 from typing import TYPE_CHECKING

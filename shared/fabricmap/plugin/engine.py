@@ -1,4 +1,7 @@
-"""The engine interface. An engine extends `State`, `Output` and `Plan` with what it needs."""
+"""The base class of every engine, and the values that its methods exchange.
+
+An engine subclasses `State`, `Output` and `Plan` to add the fields that it needs.
+"""
 
 import os
 from abc import ABC, abstractmethod
@@ -16,10 +19,19 @@ from fabricmap.inputs.params import Need, Params
 
 
 class EngineParams(Params):
-    how_to_share: ClassVar[str] = ""  # ends the refusal of two targets with one destination
+    """The base of an engine's parameters.
+
+    Attributes:
+        how_to_share: Advice that ends the error when two targets have the same destination.
+    """
+
+    how_to_share: ClassVar[str] = ""
 
     def shares_destination(self, other: "EngineParams") -> bool:
-        """Whether the two write different parts of it. Each then has the other in its `peers`."""
+        """Return whether this target and `other` write separate parts of one destination.
+
+        If they do, both are allowed, and each finds the other in its `context.peers`.
+        """
         return False
 
     @property
@@ -28,9 +40,10 @@ class EngineParams(Params):
         return False
 
     def destination(self) -> str | None:
-        """Names what is written, such as `file localhost:/etc/slurm/topology.conf`.
+        """Name what the target writes, such as `file localhost:/etc/slurm/topology.conf`.
 
-        Two targets may not share one. None: the engine only returns its text.
+        Two targets may not have the same destination. Return None if the engine writes nothing and
+        only returns its text.
         """
         return None
 
@@ -42,87 +55,155 @@ class EngineParams(Params):
         yield from ()
 
     def rival_destination(self) -> str | None:
-        """Another destination that hides this one or is hidden by it, so no target may have it."""
+        """Name a destination that overrides this one or is overridden by it.
+
+        No other target may write there, because the scheduler would read only one of the two.
+        """
         return None
 
 
 def file_destination(path: str, host: str = "localhost") -> str:
-    """The same however the folder is spelt. A link at the end is replaced, not followed."""
+    """Name a file as a destination, giving the same name however its folder is spelt.
+
+    A symbolic link in the last position is not followed, because a write replaces the link.
+    """
     folder = (os.path.realpath if host == "localhost" else os.path.normpath)(Path(path).parent)
     return f"file {host}:{Path(folder, Path(path).name)}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class State:
-    """What a scheduler has now. With every field at its default: there is no scheduler."""
+    """What a scheduler has now. A state with only defaults means that there is no scheduler.
+
+    The engine's `observe` sets `nodes`. fabricmap sets the other fields afterwards.
+
+    Attributes:
+        nodes: The scheduler's nodes, or None if it has no list of them.
+        owned: The `owned` of the last plan that was applied.
+        held: The names of the nodes that must keep the place that they have now.
+        forced: Whether the operator gave `--force`.
+    """
 
     nodes: tuple[Node, ...] | None = None
-    # Those below are set by the pipeline, after `observe`.
-    owned: Mapping[str, Any] = field(default_factory=dict)  # the last plan's
-    held: frozenset[str] = frozenset()  # nodes that must keep the place they have now
-    forced: bool = False  # the operator gave `--force`
+    owned: Mapping[str, Any] = field(default_factory=dict)
+    held: frozenset[str] = frozenset()
+    forced: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Output:
-    text: str  # what `render` prints, and the API returns where nothing is written
-    placed: Mapping[str, Instance] = field(default_factory=dict)  # by node name
-    unplaced: Mapping[str, str] = field(default_factory=dict)  # node -> "... because <reason>"
-    findings: tuple[Finding, ...] = ()  # other than the graph's own and the unplaced nodes
+    """The topology that a scheduler should have, as `Engine.render` returns it.
+
+    Attributes:
+        text: What `fabricmap render` prints, and what the API returns if nothing is written.
+        placed: The instance of each node that has a place, by node name.
+        unplaced: Why each other node has no place, as a clause that can follow "because".
+        findings: Further problems. The graph's findings and the unplaced nodes are reported
+            already.
+    """
+
+    text: str
+    placed: Mapping[str, Instance] = field(default_factory=dict)
+    unplaced: Mapping[str, str] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
 
 
 class Change(NamedTuple):
-    """One line of a plan. Changes that differ only by name are shown as one."""
+    """One line of a plan. Changes that differ only in `name` are shown as one line.
+
+    Attributes:
+        kind: The kind of thing that changes, such as "node", "file" or "ConfigMap".
+        before: The old value in a few words, such as "leaf1 < spine1".
+        after: The new value, in the same form.
+    """
 
     action: Literal["add", "change", "remove"]
-    kind: str  # "node", "file", "ConfigMap", ...
+    kind: str
     name: str
-    before: str = ""  # short, in words: "leaf1 < spine1"
+    before: str = ""
     after: str = ""
 
 
-# Kinds of change that only bring the others about.
-RELOAD = "controller"  # first in a plan where all is written, and only not loaded
+# The kind of change that reloads the scheduler. It comes first in a plan when everything has
+# been written already, and only the reload remains.
+RELOAD = "controller"
+# These kinds of change only carry out the others, as a file does for the nodes that it lists.
 CARRIERS = ("file", "key", RELOAD, "HyperNode")
-HAND_PLACED = "hand-placed"  # the kind of finding for nodes that only an adopted file places
-PARTLY_PLACED = "partly-placed"  # and for nodes that lack a place in one of their topologies
-SWITCHES, DOMAINS = "switches", "accelerator domains"  # the topologies of a set of labels
+# The kind of finding for nodes whose place comes only from an adopted file.
+HAND_PLACED = "hand-placed"
+# The kind of finding for nodes that have no place in one of their topologies.
+PARTLY_PLACED = "partly-placed"
+# The keys of `Plan.groupings` for an engine that publishes labels.
+SWITCHES, DOMAINS = "switches", "accelerator domains"
 
 
 class Grouping(NamedTuple):
-    """Each running node's leaf or domain in one topology, for the guard to weigh."""
+    """Each running node's leaf switch or domain in one topology, before and after a plan.
 
-    before: Mapping[str, str]  # only the nodes that have one
-    after: Mapping[str, str]  # every node that the topology is for; "" if it has none
-    turns_flat: bool = False  # the scheduler would have no such topology left
+    The guard compares the two to detect nodes that lose their place, and groups that collapse.
+
+    Attributes:
+        before: The group of each node that has one now.
+        after: The group of every node that the topology applies to, or "" if it will have none.
+        turns_flat: Whether the plan leaves the scheduler with no topology of this kind.
+    """
+
+    before: Mapping[str, str]
+    after: Mapping[str, str]
+    turns_flat: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    changes: tuple[Change, ...] = ()  # none: there is nothing to apply
-    losing: frozenset[str] = frozenset()  # running nodes that lose their leaf or their domain
-    groupings: Mapping[str, Grouping] = field(default_factory=dict)  # by topology; beats `losing`
-    # What is ours once this plan has begun, as JSON. It is stored before `apply`, so it must
-    # still name what the plan removes.
+    """The changes that would bring a scheduler in line with an `Output`.
+
+    Attributes:
+        changes: What would change. A plan without changes is not applied.
+        losing: The running nodes that would lose their leaf switch or their domain.
+        groupings: A `Grouping` for each topology. If there are any, the guard uses them in place of
+            `losing`.
+        owned: JSON that names what fabricmap owns once this plan has begun. It is stored before
+            `apply` runs, so it must still name what the plan removes.
+        hold: Why the plan must not be applied, and what the operator should do.
+        held_back: Why a part was left out of a plan that can otherwise be applied.
+        unused: Why the scheduler will not act on what is published, and what the operator should
+            do.
+        findings: Problems that were found while planning.
+        files: The text of each changed file before and after, by its path.
+        effect: A sentence that says how the scheduler will load the changes.
+    """
+
+    changes: tuple[Change, ...] = ()
+    losing: frozenset[str] = frozenset()
+    groupings: Mapping[str, Grouping] = field(default_factory=dict)
     owned: Mapping[str, Any] = field(default_factory=dict)
-    hold: str = ""  # why the plan must not be applied, and what to do
-    held_back: str = ""  # why a part was left out of a plan that may be applied
-    unused: str = ""  # why the scheduler will not act on what is published, and what to do
+    hold: str = ""
+    held_back: str = ""
+    unused: str = ""
     findings: tuple[Finding, ...] = ()
-    files: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # text before and after
-    effect: str = ""  # a sentence on how the scheduler comes to load the changes
+    files: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    effect: str = ""
 
 
 class WaitingNode(NamedTuple):
-    """A node that waits for its place. Times are Unix seconds."""
+    """A new node that is kept free of jobs until it has its place.
+
+    Attributes:
+        since: When the node began to wait, in Unix seconds.
+        until: When the node is released even without a place, in Unix seconds.
+        is_known: Whether the node's place, or that it has none, is known without a new discovery.
+    """
 
     since: float
     until: float
-    is_known: bool  # the graph has its place already
+    is_known: bool
 
 
 def count_changes(changes: Iterable[Change]) -> Counter[str]:
-    """By action. A node counts once, and a file or a reconfigure only if nothing else changes."""
+    """Count changes by action, with each node or object counted once.
+
+    A change of a kind in `CARRIERS`, such as a file, counts only if nothing else changes.
+    """
     actions: dict[tuple[str, str], str] = {}
     for change in changes:
         key = change.kind, change.name
@@ -134,37 +215,55 @@ def count_changes(changes: Iterable[Change]) -> Counter[str]:
 
 
 class Workload(NamedTuple):
-    """A job or a set of pods. Times are Unix seconds."""
+    """A job, or a set of pods that work together. Times are Unix seconds.
+
+    Attributes:
+        pool: The workload's partition or node selector.
+        eligible: The nodes of that pool, or None if they are not known.
+        overridden: Each node that the scheduler places differently from the graph, with the reason.
+    """
 
     nodes: tuple[str, ...]
     submitted: float | None = None
     started: float | None = None
     ended: float | None = None
     name: str = ""
-    pool: str = ""  # its partition or node selector
-    eligible: frozenset[str] | None = None  # the nodes of that pool; None if they are not known
-    # Nodes that the scheduler has elsewhere than the map says, with the reason.
+    pool: str = ""
+    eligible: frozenset[str] | None = None
     overridden: tuple[tuple[str, str], ...] = ()
 
 
 class Capacity(NamedTuple):
-    """The nodes that a job could use, and those of them that are wholly free now."""
+    """The nodes that a job could use.
+
+    Attributes:
+        eligible: All nodes of the pool.
+        free: The eligible nodes that are wholly free now.
+        pool: The pool in words, such as "partition gpu".
+    """
 
     eligible: frozenset[str]
     free: frozenset[str]
-    pool: str = ""  # in words: "partition gpu"
+    pool: str = ""
 
 
 class Check(NamedTuple):
-    """One link of the chain from the source to a placed job, for `fabricmap doctor`."""
+    """The result of checking one step between the source and a placed job, for `fabricmap doctor`.
 
-    link: str  # "access", "loaded", "policy" or "canary"; the pipeline checks the others
+    Attributes:
+        link: The step. An engine checks "access", "loaded", "policy" and "canary", and fabricmap
+            checks the others.
+        remedy: What the operator should do if the result is not "ok".
+    """
+
+    link: str
     result: Literal["ok", "warn", "fail"]
     message: str
     remedy: str = ""
 
     @classmethod
     def unknown(cls, link: str, why: str, remedy: str = "") -> "Check":
+        """Return a warning that the step could not be checked."""
         return cls(link, "warn", f"not checked: {why}", remedy)
 
 
@@ -175,14 +274,21 @@ L = TypeVar("L", bound=Plan)
 
 
 class Engine(ABC, Generic[P, S, O, L]):
-    """Its module must import with no SDK installed, and making one must reach nothing.
+    """The base class of an engine, which publishes the graph to one kind of scheduler.
 
-    Dry run, the guard and verifying (observing again to an empty plan) are the pipeline's.
+    The engine's module must import with no SDK installed, and its constructor must contact nothing.
+    fabricmap handles dry runs and the guard. After `apply` it observes again, and expects an empty
+    plan.
+
+    Attributes:
+        Params: The model of the engine's parameters.
+        State: The class that `observe` returns.
+        workloads: Whether `find_workload` takes a job's id or a pod selector. None means neither.
     """
 
     Params: ClassVar[type[EngineParams]] = EngineParams
     State: ClassVar[type[State]] = State
-    workloads: ClassVar[Literal["job", "pods"] | None] = None  # what `find_workload` takes
+    workloads: ClassVar[Literal["job", "pods"] | None] = None
 
     def __init__(self, params: P, context: Context) -> None:
         self.params = params
@@ -190,53 +296,71 @@ class Engine(ABC, Generic[P, S, O, L]):
 
     @abstractmethod
     def observe(self, owned: Mapping[str, Any]) -> S:
-        """Reads the scheduler's nodes and what it has loaded. `owned` is the last plan's."""
+        """Read the scheduler's nodes and the topology that it has loaded.
+
+        `owned` is the `Plan.owned` of the last plan that was applied.
+        """
 
     @abstractmethod
     def render(self, graph: Graph, state: S) -> O:
-        """Pure. Keeps the names and sizes in use, and the places of `state.held`."""
+        """Return the topology that the scheduler should have, with no side effects.
+
+        Keep the names and sizes that are in use, and the places of the nodes in `state.held`.
+        """
 
     @abstractmethod
     def plan(self, output: O, state: S) -> L:
-        """Pure."""
+        """Return the changes that lead from `state` to `output`, with no side effects."""
 
     @abstractmethod
     def withdraw(self, state: S) -> L:
-        """Pure: the plan that takes away exactly what is ours. Empty once it is applied."""
+        """Return the plan that removes exactly what fabricmap owns, with no side effects.
+
+        Once that plan has been applied, this method must return an empty one.
+        """
 
     @abstractmethod
     def apply(self, plan: L) -> None:
-        """Calls `context.deadline.before_write()` before each write."""
+        """Carry out a plan. Call `context.deadline.before_write()` before each write."""
 
     def observe_for_withdrawal(self, owned: Mapping[str, Any]) -> S:
-        """The state for `withdraw`. An engine may read more here, such as who needs its output."""
+        """Read the state for `withdraw`. Override it to read more, such as who uses the output."""
         return self.observe(owned)
 
     def release_waiting_nodes(self, graph: Graph | None, blocker: str) -> list[WaitingNode]:
-        """Ends every step, even one that failed or published nothing, as `blocker` then says.
+        """Release the nodes that need wait no longer, and return those that still wait.
 
-        For what must not wait for a map, such as releasing a new node. Returns the nodes that wait.
+        If `params.has_waiting_nodes` is true, this is called at the end of every publication, even
+        one that failed or was skipped, so that no node waits for ever. `blocker` then says why
+        nothing was published, and is otherwise empty.
         """
         return []
 
     def post_status(self, status: str | None) -> None:
-        """Leaves this JSON where workload owners can read it; None removes it.
+        """Write the target's status, as JSON, where workload owners can read it. None removes it.
 
-        An engine with such a place takes a parameter that asks for it. Others do nothing.
+        An engine that has such a place offers a parameter that turns this on. The default does
+        nothing.
         """
 
     def find_workload(self, query: str) -> Workload:
-        """Where a job (by id) or pods (by `[NAMESPACE:]SELECTOR`) run."""
+        """Find the nodes of a job, given its id, or of pods, given `[NAMESPACE:]SELECTOR`."""
         raise BadInput("this engine knows no jobs or pods")
 
     def list_workloads(self, since: float, pool: str) -> Iterable[Workload]:
-        """Those that ran after `since`, in a partition or under a pod selector if one is given."""
+        """List the workloads that ran after `since`.
+
+        If `pool` is not empty, it limits them to one partition or pod selector.
+        """
         raise BadInput("this engine knows no jobs or pods")
 
     def read_capacity(self, pool: str) -> Capacity:
-        """Of a partition, or of the nodes under a label selector; by default of the usual ones."""
+        """Read which nodes of a partition or label selector are free.
+
+        An empty `pool` stands for the nodes that jobs use by default.
+        """
         raise BadInput("this engine knows no free nodes")
 
     def diagnose(self, output: O, state: S) -> Iterable[Check]:
-        """Whether the scheduler has loaded the map and acts on it. Changes nothing."""
+        """Check that the scheduler has loaded the topology and acts on it, changing nothing."""
         return ()

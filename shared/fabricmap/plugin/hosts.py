@@ -1,4 +1,4 @@
-"""Host lists, and running one program on many hosts."""
+"""Host lists such as `gpu[1-8]`, and helpers that run one program on many hosts."""
 
 from fabricmap.backends.shell import Ssh, SshLogin, open_shell
 from fabricmap.backends.shell.sweep import Answers, SweepParams, hosts_to_ask, sweep

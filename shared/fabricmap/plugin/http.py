@@ -1,4 +1,4 @@
-"""For a provider that asks a vendor's HTTP API."""
+"""A JSON client and URL types, for a provider that calls a vendor's HTTP API."""
 
 from fabricmap.backends.http import ATTEMPT_SECONDS, Form, JsonApi, Refused
 from fabricmap.backends.urls import HttpsUrl, Url

@@ -1,4 +1,4 @@
-"""Values that a source gives where it means "I do not know"."""
+"""Recognises the values that a source gives when it does not know a switch or a domain."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,10 @@ _USUAL = ("", "null", "none", "n/a", "unknown", "no-imds-data")
 
 
 class Placeholders:
-    """`value in placeholders` is true of the empty text too, and ignores letter case."""
+    """The usual placeholders, together with a site's own.
+
+    `value in placeholders` ignores letter case, and is true of the empty string.
+    """
 
     def __init__(self, own: Iterable[str] = ()) -> None:
         self._values = {value.strip().casefold() for value in (*_USUAL, *own)}
@@ -18,6 +21,9 @@ class Placeholders:
         return value in self._values or value.startswith(NIL_UUID)
 
     def domain(self, value: str) -> str:
-        """The domain, or "". A clique of an unknown cluster, `CLUSTER.CLIQUE`, is none either."""
+        """Return the domain, or "" if it is a placeholder.
+
+        In `CLUSTER.CLIQUE`, a placeholder for the cluster makes the whole value one.
+        """
         cluster = value.partition(".")[0]
         return "" if value in self or (cluster and cluster in self) else value

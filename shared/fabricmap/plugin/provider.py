@@ -1,4 +1,4 @@
-"""The provider interface."""
+"""The base class of every provider, with its parameters and the scope of a discovery."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -45,29 +45,43 @@ class ProviderParams(Params):
 
     @property
     def reads_a_file(self) -> bool:
+        """Return whether the source reads a file in place of a live system."""
         return self.input is not None
 
     def reads_back(self, destination: str) -> bool:
-        """Whether the source would only find again what a target writes there."""
+        """Return whether the source reads what a target with this destination writes."""
         return False
 
 
 class Credentials(Params):
-    """Type each secret field as `SecretStr`. The others name the identity, and may be stored."""
+    """The base of a provider's credentials.
+
+    Give each secret field the type `SecretStr`. The other fields name the identity, and may be
+    written to the store.
+    """
 
 
 @dataclass(frozen=True)
 class Scope:
-    """What one discovery is asked for."""
+    """What one discovery is asked to find.
 
-    nodes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # region -> id -> node
-    page_size: int | None = None  # positive; clamp it to the API's own limit
-    known: KnownFabric = field(default_factory=KnownFabric)  # empty unless the source is cabled
-    parts: Sequence[Part] = ()  # the graphs that a merge is made of
+    Attributes:
+        nodes: The nodes that a request names, as region -> instance id -> node name. If it is
+            empty, the provider finds everything.
+        page_size: A positive number of records to ask for at once. Clamp it to the API's own limit.
+        known: What earlier discoveries saw of the fabric. It is empty unless the source reads
+            cables.
+        parts: The graphs to combine, if the source is a merge.
+    """
+
+    nodes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    page_size: int | None = None
+    known: KnownFabric = field(default_factory=KnownFabric)
+    parts: Sequence[Part] = ()
 
     @property
     def node_names(self) -> dict[str, str]:
-        """Instance id -> node name, over all regions."""
+        """Return the node name of each requested instance id, over all regions."""
         return {id_: name for names in self.nodes.values() for id_, name in names.items()}
 
 
@@ -75,33 +89,42 @@ P = TypeVar("P", bound=ProviderParams)
 
 
 class Provider(ABC, Generic[P]):
-    """Its module must import with no SDK installed. The pipeline does the rest:
+    """The base class of a provider, which turns one kind of source into the canonical graph.
 
-    it reads `input`, narrows to a request's nodes, trims and pads tiers, and adds domains.
+    The provider's module must import with no SDK installed. fabricmap reads the file named by
+    `input`, narrows the graph to a request's nodes, trims and pads its tiers, and adds the domains
+    from `accelerator`.
+
+    Attributes:
+        Params: The model of the provider's parameters.
+        Credentials: The model of its credentials. If it is None, any that are given are ignored.
+        cabled: Whether the graph is built from cables. A host that vanishes from such a source is
+            probably rebooting, and has not moved.
     """
 
     Params: ClassVar[type[ProviderParams]] = ProviderParams
-    Credentials: ClassVar[type[Credentials] | None] = None  # None: any are ignored
-    cabled: ClassVar[bool] = False  # folded from cables: hosts reboot, but do not move
+    Credentials: ClassVar[type[Credentials] | None] = None
+    cabled: ClassVar[bool] = False
 
     def __init__(self, params: P, context: Context, credentials: Any = None) -> None:
         self.params = params
         self.context = context
-        self.credentials = credentials  # an instance of `Credentials`, if any were given
+        self.credentials = credentials  # An instance of `Credentials`, or None if none were given.
 
     @abstractmethod
     def discover(self, scope: Scope) -> Graph:
-        """Everything in scope, or an error: a failed page is a failed discovery.
+        """Return everything in scope, or raise an error.
 
-        A running instance without topology is listed with an empty path.
+        One failed page must fail the discovery, because part of a list looks like nodes that have
+        left. List a running instance that has no topology with an empty path.
         """
 
     def parse(self, text: Text) -> Graph:
-        """The graph in saved output of the vendor's own tool."""
+        """Return the graph in saved output of the vendor's own tool."""
         raise BadInput("this provider reads no saved input")
 
     def narrow(self, graph: Graph, scope: Scope) -> Graph:
-        """Keeps a request's nodes. One that the source lacks stays, without a place."""
+        """Keep only the nodes that a request names. One that the source lacks gets no place."""
         nodes = [Node(name, id_, (id_,)) for id_, name in scope.node_names.items()]
         matched = join(graph, nodes).matched
         kept = {instance.id: (name, instance) for name, instance in matched.items()}

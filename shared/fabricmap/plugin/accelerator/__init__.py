@@ -1,4 +1,4 @@
-"""Accelerator domains from a second source."""
+"""Takes accelerator domains from a second source, for any provider's `accelerator` parameter."""
 
 from fabricmap.plugin.accelerator.domains import add_domains
 

@@ -1,4 +1,4 @@
-"""Asks the second source, and puts its domains in place of the provider's."""
+"""Reads accelerator domains from a second source, and puts them in place of the provider's."""
 
 import re
 from collections import defaultdict
@@ -22,7 +22,7 @@ from fabricmap.plugin.accelerator.params import ANNOTATION, AcceleratorParams
 from fabricmap.plugin.placeholders import NIL_UUID, Placeholders
 
 QUERY = ("nvidia-smi", "--query-gpu=fabric.clusterUuid,fabric.cliqueId", "--format=csv,noheader")
-NO_CLUSTER = NIL_UUID  # from GPUs without multi-node NVLink
+NO_CLUSTER = NIL_UUID  # GPUs without multi-node NVLink report this as their cluster.
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _ABSENT = r"\[?(?:n/a|not supported)\]?"
@@ -32,9 +32,9 @@ _LABELLED = re.compile(r"\s*([\w.,\[\]-]+)\s*:(.*)")
 
 
 def clique_of(output: str) -> str:
-    """`CLUSTERUUID.CLIQUEID` from one host's rows, or "" when its GPUs are in no clique.
+    """Return `CLUSTERUUID.CLIQUEID` from one host's rows, or "" if its GPUs are in no clique.
 
-    Raises BadInput when there is no row, one is damaged, or the GPUs disagree.
+    Raise BadInput if there is no row, if a row is damaged, or if the GPUs disagree.
     """
     cliques = set()
     for line in output.lower().splitlines():
@@ -51,7 +51,7 @@ def clique_of(output: str) -> str:
 
 
 def outputs_by_host(text: Text) -> dict[str, str]:
-    """Each host's rows in saved output of pdsh or clush, whose lines are `HOST: ROW`."""
+    """Return each host's rows from saved output of pdsh or clush, whose lines are `HOST: ROW`."""
     rows = defaultdict(list)
     room = 16 * MAX_NODES
     for number, line in enumerate(text.content.split("\n"), 1):
@@ -73,36 +73,48 @@ def outputs_by_host(text: Text) -> dict[str, str]:
     return {host: "\n".join(lines) for host, lines in rows.items()}
 
 
-_NO_GPU = (6, 127)  # nvidia-smi found no device, or is not installed
+_NO_GPU = (6, 127)  # The exit statuses when nvidia-smi finds no device, or is not installed.
 
 
-class _Told(NamedTuple):
-    domains: dict[str, str]  # by instance id; empty for one that is known to have none
+class _Reported(NamedTuple):
+    """What the second source reported.
+
+    Attributes:
+        domains: The domain of each instance id. It is "" for an instance that is known to have
+            none.
+    """
+
+    domains: dict[str, str]
     findings: list[Finding]
 
 
 def add_domains(
     graph: Graph, params: AcceleratorParams, context: Context, ignore_values: Iterable[str] = ()
 ) -> Graph:
-    """Contacts no host but the graph's own. Those that stay silent are found "unanswered"."""
+    """Return the graph with each instance's domain replaced by the second source's.
+
+    Only the graph's own hosts are contacted. Those that do not answer get an "unanswered" finding.
+    """
     placeholders = Placeholders(ignore_values)
     if params.source == "none" or not graph.instances:
-        told = _Told({}, [])
+        reported = _Reported({}, [])
     elif params.source == "kubernetes-label" or params.reads_cluster:
-        told = _from_nodes(graph, params, context, placeholders)
+        reported = _from_nodes(graph, params, context, placeholders)
     elif params.input:
-        told = _from_saved(graph, params.input)
+        reported = _from_saved(graph, params.input)
     else:
-        told = _from_hosts(graph, params, context)
-    domains = {id_: placeholders.domain(domain) for id_, domain in told.domains.items()}
+        reported = _from_hosts(graph, params, context)
+    domains = {id_: placeholders.domain(domain) for id_, domain in reported.domains.items()}
     instances = tuple(
         instance._replace(domain=domains.get(instance.id, ""), subdomain="")
         for instance in graph.instances
     )
-    return replace(graph, instances=instances, findings=(*graph.findings, *sorted(told.findings)))
+    return replace(
+        graph, instances=instances, findings=(*graph.findings, *sorted(reported.findings))
+    )
 
 
-def _from_hosts(graph: Graph, params: AcceleratorParams, context: Context) -> _Told:
+def _from_hosts(graph: Graph, params: AcceleratorParams, context: Context) -> _Reported:
     ids = {graph.node_name(instance): instance.id for instance in graph.instances}
     answers = sweep(ids, QUERY, params, context.deadline, accept=(0, *_NO_GPU))
     outputs = {
@@ -112,18 +124,18 @@ def _from_hosts(graph: Graph, params: AcceleratorParams, context: Context) -> _T
     }
     if not outputs:
         error = Permanent("no host that answered has a GPU, and nvidia-smi in its PATH")
-        return _Told({}, [_excused(graph, error), *answers.findings("nvidia-smi")])
+        return _Reported({}, [_raise_unless_empty(graph, error), *answers.findings("nvidia-smi")])
     return _read_cliques(graph, outputs, answers.findings("nvidia-smi"))
 
 
-def _from_saved(graph: Graph, path: str) -> _Told:
+def _from_saved(graph: Graph, path: str) -> _Reported:
     text = read_text(path)
     saved = outputs_by_host(text)
     joined = join(graph, [Node(host, addresses=(host,)) for host in saved])
     if not joined.matched:
         raise text.fault(f"names none of the source's hosts; its first is {min(saved)!r}")
     outputs = {instance.id: saved[host] for host, instance in joined.matched.items()}
-    silent = [graph.node_name(each) for each in graph.instances if each.id not in outputs]
+    silent = [graph.node_name(host) for host in graph.instances if host.id not in outputs]
     findings = [
         Finding.about(kind, f"{text.origin} {problem}", hosts)
         for kind, problem, hosts in (
@@ -135,7 +147,7 @@ def _from_saved(graph: Graph, path: str) -> _Told:
     return _read_cliques(graph, outputs, findings)
 
 
-def _read_cliques(graph: Graph, outputs: dict[str, str], findings: list[Finding]) -> _Told:
+def _read_cliques(graph: Graph, outputs: dict[str, str], findings: list[Finding]) -> _Reported:
     domains = {}
     hosts_with: dict[str, list[str]] = {}
     for id_, output in outputs.items():
@@ -147,12 +159,12 @@ def _read_cliques(graph: Graph, outputs: dict[str, str], findings: list[Finding]
         findings.append(Finding.about("no-clique", f"no domain, because {problem}", hosts))
     if not any(domains.values()):
         findings.append(Finding("no-clique", "nvidia-smi reports no NVLink clique on any host"))
-    return _Told(domains, findings)
+    return _Reported(domains, findings)
 
 
 def _from_nodes(
     graph: Graph, params: AcceleratorParams, context: Context, placeholders: Placeholders
-) -> _Told:
+) -> _Reported:
     # These are imported here so that a source which reads no Nodes does not load them.
     from fabricmap.plugin.kubernetes.saved_nodes import COMMAND, saved_nodes
     from fabricmap.plugin.listings.provider import one_page_only
@@ -185,18 +197,21 @@ def _from_nodes(
             problem = f"{among} has a domain in the label {label.key}"
             if params.input:
                 raise BadInput(f"{params.input}: {problem}")
-            findings.append(_excused(graph, Permanent(problem)))
+            findings.append(_raise_unless_empty(graph, Permanent(problem)))
     elif not domains:
         problem = f"{among} has the annotation {ANNOTATION} yet; does the node agent run?"
-        findings.append(_excused(graph, Transient(problem)))
+        findings.append(_raise_unless_empty(graph, Transient(problem)))
     elif silent := [graph.node_name(instance) for instance, value in ours if value is None]:
         problem = f"the node agent has not written {ANNOTATION}"
         findings.append(Finding.about("unanswered", problem, silent))
-    return _Told(domains, findings)
+    return _Reported(domains, findings)
 
 
-def _excused(graph: Graph, error: FabricmapError) -> Finding:
-    """Finding no domain is an error, unless no GPU instance may be running at all."""
+def _raise_unless_empty(graph: Graph, error: FabricmapError) -> Finding:
+    """Raise the error for a missing domain, or return it as a finding if the graph has no topology.
+
+    A graph without topology may mean that no GPU instance is running, and that is no failure.
+    """
     if graph.has_topology:
         raise error
     return Finding("no-clique", str(error))

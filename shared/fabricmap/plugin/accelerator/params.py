@@ -1,4 +1,4 @@
-"""Which second source tells the accelerator domains."""
+"""The `accelerator` parameter, which chooses a second source of accelerator domains."""
 
 from collections.abc import Hashable
 from typing import Annotated, Any, Literal, Self
@@ -18,7 +18,8 @@ from fabricmap.backends.kubernetes.watching import ClusterWatch, Watches, Watchi
 from fabricmap.backends.shell.sweep import SweepParams
 from fabricmap.inputs.params import Need, Needs, Params
 
-ANNOTATION = "topograph.run/cluster-id"  # on a Node; empty when its GPUs are in no clique
+# The node agent writes this on its Node. The value is empty if the GPUs are in no clique.
+ANNOTATION = "topograph.run/cluster-id"
 
 
 class KubernetesLabel(Params):
@@ -37,7 +38,9 @@ class NvidiaSmi(Params):
 class AcceleratorParams(SweepParams, Watching):
     """An empty section means `source: none`."""
 
-    source: Literal["nvidia-smi", "kubernetes-label", "none"] = Field(description="Who tells.")
+    source: Literal["nvidia-smi", "kubernetes-label", "none"] = Field(
+        description="Where the domains come from."
+    )
     input: Annotated[str | None, Need.READ] = Field(
         None, description="Saved output: of nvidia-smi under pdsh, or `kubectl get nodes -o json`."
     )
@@ -69,6 +72,7 @@ class AcceleratorParams(SweepParams, Watching):
 
     @property
     def reads_cluster(self) -> bool:
+        """Return whether the domains are read from the Nodes of a live cluster."""
         wanted = self.source == "kubernetes-label" or self.cluster is not None
         return wanted and self.source != "none" and self.input is None
 
@@ -76,8 +80,10 @@ class AcceleratorParams(SweepParams, Watching):
         label = self.kubernetes_label if self.source == "kubernetes-label" else None
 
         def view(node: Object) -> Hashable:
-            told = labels_of(node).get(label.key) if label else annotations_of(node).get(ANNOTATION)
-            return None if told is None else (told, machine_view(node, metadata))
+            value = (
+                labels_of(node).get(label.key) if label else annotations_of(node).get(ANNOTATION)
+            )
+            return None if value is None else (value, machine_view(node, metadata))
 
         if self.reads_cluster:
             yield ClusterWatch(self.cluster or ClusterParams(), view)
@@ -95,7 +101,10 @@ class AcceleratorParams(SweepParams, Watching):
 
 
 def inherit_cluster(params: Any) -> Any:
-    """Gives a Kubernetes provider's raw `accelerator` section the provider's own cluster."""
+    """Give a provider's `accelerator` section the provider's own cluster, unless it has one.
+
+    `params` are the provider's parameters before validation. A section with `ssh` is left alone.
+    """
     section = params.get("accelerator") if isinstance(params, dict) else None
     if not section or not isinstance(section, dict):
         return params

@@ -1,4 +1,4 @@
-"""For a provider that reads cables."""
+"""The base class and data types for a provider that reads cables."""
 
 from fabricmap.graph.cables import Cable, Wiring, parse_rate
 from fabricmap.graph.fold import Cabling, Switch

@@ -1,4 +1,4 @@
-"""The skeleton of the providers that read cables: roles, the choice of switches, and folding."""
+"""The base class of providers that read cables, which it folds into a tree of switches."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -47,6 +47,7 @@ class SwitchSelector(Params):
         return self
 
     def apply(self, cabling: Cabling) -> Cabling:
+        """Drop the excluded switches, and the hosts of any switch that is not included."""
         excluded = _matching(self.exclude, cabling)
         included = _matching(self.include, cabling) if self.include else cabling.keys()
         return {
@@ -62,7 +63,7 @@ class SwitchSelector(Params):
 
 def _matching(patterns: list[str], cabling: Cabling) -> set[str]:
     compiled = list(map(compile_pattern, patterns))
-    return {id_ for id_, each in cabling.items() if any(p.search(each.name) for p in compiled)}
+    return {id_ for id_, switch in cabling.items() if any(p.search(switch.name) for p in compiled)}
 
 
 class CabledParams(ProviderParams):
@@ -83,12 +84,19 @@ class CabledParams(ProviderParams):
         named: bool = False,
         wiring: Wiring | None = None,
     ) -> Graph:
-        """The tree of the selected switches. The others still count as seen."""
+        """Fold the selected switches into a tree.
+
+        The other switches are recorded as seen, so that leaving them out does not look like a
+        partial scan.
+        """
         graph = fold(self.select(cabling), findings, named=named, wiring=wiring)
         return replace(graph, switches={**dict.fromkeys(cabling, ""), **graph.switches})
 
     def select(self, cabling: Cabling) -> Cabling:
-        """Refuses a selector that leaves no host, and shows the names that it could match."""
+        """Return the switches that `switchSelector` keeps.
+
+        Raise BadInput, with the names that it could have matched, if no host is left.
+        """
         if self.switch_selector is None:
             return cabling
         selected = self.switch_selector.apply(cabling)
@@ -99,7 +107,10 @@ class CabledParams(ProviderParams):
 
 
 def device_ids(names: Mapping[str, str]) -> dict[str, str]:
-    """From each device's key and name. It goes by its name, unless that is empty or shared."""
+    """Choose an id for each device, given its name by its key.
+
+    The id is the name, unless that is empty or shared with another device. Then it is the key.
+    """
     uses = Counter(names.values())
     return {key: name if name and uses[name] == 1 else key for key, name in names.items()}
 
@@ -108,21 +119,28 @@ P = TypeVar("P", bound=CabledParams)
 
 
 class CabledProvider(Provider[P]):
-    """A subclass only reads cables: live in `scan`, and from `input` in `parse_cables`.
+    """The base class of a provider that reads cables.
 
-    It gets roles, `switchSelector`, folding, the refusal of partial scans, and `fabricmap cables`.
+    A subclass implements `scan` for a live source, `parse_cables` for a file, or both. This class
+    tells hosts from switches, applies `switchSelector`, and folds the cables into a tree. fabricmap
+    then refuses partial scans, and offers `fabricmap cables` for the source.
+
+    Attributes:
+        named: Whether a group of switches is published under a name, and not under an id.
+        absence: The reason to give for a node that has no place.
     """
 
     Params: ClassVar[type[CabledParams]] = CabledParams
     cabled = True
-    named: ClassVar[bool] = True  # a group of switches is published under a name, not an id
-    absence: ClassVar[str] = "no cable of the source leads to it"  # why a node has no place
+    named: ClassVar[bool] = True
+    absence: ClassVar[str] = "no cable of the source leads to it"
 
     def scan(self, scope: Scope) -> Wiring:
-        """Every cable, or an error."""
+        """Return every cable of the live source, or raise an error."""
         raise BadInput("this provider reads only a file; give it as `input`")
 
     def parse_cables(self, text: Text) -> Wiring:
+        """Return the cables in a saved file."""
         raise BadInput("this provider reads no saved input")
 
     def discover(self, scope: Scope) -> Graph:
@@ -132,15 +150,18 @@ class CabledProvider(Provider[P]):
         return self.fold(self.parse_cables(text), text.fault)
 
     def fold(self, wiring: Wiring, fault: Callable[[str], FabricmapError]) -> Graph:
-        """Extend it to add what cables do not tell, such as the hosts' other names."""
+        """Build the graph from the cables, using `fault` to make any error.
+
+        Extend this method to add what cables do not show, such as the hosts' other names.
+        """
         wiring = self._with_roles(wiring, fault)
         cabling = _by_switch(wiring)
         findings = list(wiring.findings)
         cabled = {host for switch in cabling.values() for host in switch.hosts}
         if not cabled:
-            causes = "".join(f"\n{each.message}" for each in findings[:5])
+            causes = "".join(f"\n{finding.message}" for finding in findings[:5])
             raise fault(f"no host is cabled to a switch{causes}")
-        explained = {node for each in findings for node in each.nodes}
+        explained = {node for finding in findings for node in finding.nodes}
         if loose := set(wiring.hosts) - cabled - explained:
             findings.append(Finding.about("uncabled", "linked to no switch", loose))
         graph = self.params.fold(
@@ -155,6 +176,7 @@ class CabledProvider(Provider[P]):
         return replace(graph, switch_names=names, legend=legend)
 
     def _with_roles(self, wiring: Wiring, fault: Callable[[str], FabricmapError]) -> Wiring:
+        """Check the limits, drop repeated cables, and decide which devices are switches."""
         if len(wiring.cables) > MAX_CABLES:
             raise fault(f"has more than the limit of {MAX_CABLES:,} cables")
         cables = list(distinct(wiring.cables))
@@ -167,10 +189,10 @@ class CabledProvider(Provider[P]):
             )
         switches = set(wiring.switches)
         hosts = set(wiring.hosts) - switches
-        rest = {each.a for each in cables}.union(each.b for each in cables) - switches - hosts
+        rest = {end for cable in cables for end in (cable.a, cable.b)} - switches - hosts
         if rest and self.params.switches:
             search = compile_pattern(self.params.switches).search
-            switches.update(each for each in rest if search(wiring.name(each)))
+            switches.update(device for device in rest if search(wiring.name(device)))
             hosts.update(rest - switches)
             if not switches or not hosts:
                 raise fault(
@@ -188,6 +210,7 @@ class CabledProvider(Provider[P]):
 
 
 def _by_switch(wiring: Wiring) -> Cabling:
+    """Return each switch with the hosts and the switches that are cabled to it."""
     cabling = {id_: Switch(wiring.name(id_)) for id_ in sorted(wiring.switches)}
     for cable in wiring.cables:
         for near, far in ((cable.a, cable.b), (cable.b, cable.a)):
@@ -195,5 +218,5 @@ def _by_switch(wiring: Wiring) -> Cabling:
                 cabling[near].peers.append(far)
             elif near in cabling and far in wiring.hosts:
                 cabling[near].hosts.append(far)
-    # An inventory may list a switch that has lost its cables, and that one was not reached.
+    # An inventory may list a switch that has no cables left. Such a switch counts as not reached.
     return {id_: switch for id_, switch in cabling.items() if switch.hosts or switch.peers}

@@ -1,4 +1,4 @@
-"""For a provider that reads a Kubernetes cluster, and an engine that writes to one."""
+"""A Kubernetes client for providers and engines, and the bases of engines that write with it."""
 
 from fabricmap.backends.kubernetes import connect
 from fabricmap.backends.kubernetes.api import (

@@ -1,4 +1,4 @@
-"""What every engine that writes to a Kubernetes cluster shares."""
+"""The base classes of engines that write to a Kubernetes cluster."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -38,7 +38,9 @@ MANAGED_BY = "app.kubernetes.io/managed-by"
 
 
 class ClusterEngineParams(EngineParams, Watching):
-    cluster: ClusterParams = Field(default_factory=ClusterParams, description="Which cluster.")
+    cluster: ClusterParams = Field(
+        default_factory=ClusterParams, description="The Kubernetes cluster to publish to."
+    )
     node_selector: NodeSelector = Field(
         default_factory=dict, description="Only the nodes that have all of these labels."
     )
@@ -79,6 +81,8 @@ C = TypeVar("C", bound=ClusterEngineParams)
 
 
 class ClusterEngine(Engine[C, S, O, L]):
+    """The base of an engine for a cluster, which finds pods and keeps the status ConfigMap."""
+
     workloads = "pods"
 
     @cached_property
@@ -114,7 +118,10 @@ class ClusterEngine(Engine[C, S, O, L]):
         return self._pods().capacity(pool)
 
     def diagnose(self, output: O, state: S) -> Iterator[Check]:
-        """Extend it with what the scheduler must have to act on the output."""
+        """Check that the cluster grants the RBAC rules that the parameters need.
+
+        Extend this method to check what the scheduler must have to act on the output.
+        """
         rules = sorted({rule for need, rule in self.params.needs() if need is Need.RBAC})
         if lacking := [rule for rule in rules if not self.cluster.allows(rule)]:
             remedy = "upgrade the chart, or apply the module, with this configuration"
@@ -125,10 +132,12 @@ class ClusterEngine(Engine[C, S, O, L]):
 
 
 def is_ours(item: Object) -> bool:
+    """Return whether the object is labelled as managed by fabricmap."""
     return labels_of(item).get(MANAGED_BY) == "fabricmap"
 
 
 def _holds_only(config_map: Object, key: str) -> bool:
+    """Return whether the ConfigMap is fabricmap's, and has nothing in it but `key`."""
     return (
         is_ours(config_map)
         and config_map["data"].keys() == {key}
@@ -138,22 +147,34 @@ def _holds_only(config_map: Object, key: str) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class WritePlan(Plan):
+    """A plan that consists of writes to a cluster.
+
+    Attributes:
+        stages: The writes, in groups. Each group is finished before the next begins.
+    """
+
     stages: Sequence[Sequence[Write]] = ()
 
 
 class WritingEngine(ClusterEngine[C, S, O, WritePlan]):
+    """The base of an engine whose plans are `WritePlan`s, which it applies."""
+
     def apply(self, plan: WritePlan) -> None:
         self.cluster.write_all(*plan.stages)
 
 
 def change_of(kind: str, name: str, before: str, after: str) -> Change:
+    """Return an addition if `before` is empty, a removal if `after` is, and otherwise a change."""
     return Change(
         "add" if not before else "change" if after else "remove", kind, name, before, after
     )
 
 
 def merge_patch(current: Mapping[str, Any], wanted: Mapping[str, Any]) -> Object:
-    """The least patch after which `current` has all of `wanted`, where None means absent."""
+    """Return the smallest JSON merge patch that gives `current` everything in `wanted`.
+
+    A None in `wanted` means that the key must be absent.
+    """
     patch: Object = {}
     for key, value in wanted.items():
         present = current.get(key)

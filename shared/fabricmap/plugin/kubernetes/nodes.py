@@ -1,4 +1,4 @@
-"""A cluster's nodes: their instances, and which label holds which part of their place."""
+"""Reads a cluster's Nodes and matches them to the graph's instances."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -36,10 +36,11 @@ class PlaceParams(ClusterEngineParams):
     )
 
     def own_domain(self, labels: Labels) -> str:
+        """Return the domain in a node's `acceleratorDomainSourceLabel`, or "" if it has none."""
         return labels.get(self.accelerator_domain_source_label or "", "")
 
     def watched_labels(self) -> list[str]:
-        """The node labels, kept by others, whose change can change what is published."""
+        """Return the node labels that other tools write and that affect what is published."""
         return list(filter(None, [self.accelerator_domain_source_label]))
 
     def watches(self, metadata: NodeMetadata) -> Watches:
@@ -84,7 +85,7 @@ class LabelParams(PlaceParams):
         return self.accelerator_label or DOMAIN_KEY
 
     def labels_for(self, instance: Instance, present: Labels) -> dict[str, str]:
-        """Those that a node with the labels `present` should have from us."""
+        """Return the labels that fabricmap should give a node that has the labels `present`."""
         labels = dict(zip(self.tier_keys, map(label_value, instance.path), strict=False))
         if instance.domain and not self.own_domain(present):
             labels[self.domain_key] = label_value(instance.domain)
@@ -98,15 +99,28 @@ NO_SUCH_NODE = "the request names it, but no such node is selected"
 
 
 class ClusterNode(NamedTuple):
+    """The part of a Node object that an engine keeps in memory.
+
+    Attributes:
+        labels: The labels that the engine asked `read_nodes` for.
+        extra: What the engine's `extra` function returned for the Node.
+    """
+
     node: Node
     uid: str
-    labels: Labels  # only those that the engine asked for
-    extra: Any = None  # what else it asked for
+    labels: Labels
+    extra: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class NodeState(State):
-    selected: Mapping[str, ClusterNode] = field(default_factory=dict)  # by name
+    """The state of an engine that reads Nodes.
+
+    Attributes:
+        selected: The Nodes that match the target's `nodeSelector`, by name.
+    """
+
+    selected: Mapping[str, ClusterNode] = field(default_factory=dict)
 
     def labels(self, name: str) -> Labels:
         return self.selected[name].labels if name in self.selected else {}
@@ -122,7 +136,11 @@ def read_nodes(
     wanted: Callable[[str], object],
     extra: Callable[[Object], Any] = lambda _: None,
 ) -> dict[str, ClusterNode]:
-    """Keeps little of each node, since a large cluster's list outgrows a function's memory."""
+    """Read the Nodes that match `selector`, and return them by name.
+
+    Only the labels that `wanted` accepts and the result of `extra` are kept, because a large
+    cluster's whole Nodes would not fit in a function's memory.
+    """
     nodes = {}
     for page in cluster.pages(NODES, selector=selector):
         for item in page:
@@ -133,12 +151,17 @@ def read_nodes(
 
 
 class Placement(NamedTuple):
+    """The instance of each node that has a place, and the reason for each that has none."""
+
     placed: dict[str, Instance]
     unplaced: dict[str, str]
 
 
 def place(graph: Graph, state: NodeState) -> Placement:
-    """A node that a request's `nodes` leaves out is neither placed nor unplaced."""
+    """Match the cluster's nodes to the graph's instances.
+
+    If a request names its nodes, any other node is neither placed nor unplaced.
+    """
     joined = join(graph, state.nodes)
     placed, unplaced = {}, joined.unmatched
     for name, instance in joined.matched.items():

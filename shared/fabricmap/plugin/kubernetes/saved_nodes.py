@@ -56,7 +56,10 @@ class _Node(Record):
 
 
 def saved_nodes(text: Text) -> tuple[list[Object], str]:
-    """At least one Node, cut to what is read, and the key that says later pages exist, if any."""
+    """Return the saved Nodes, and the key that shows that later pages exist, or "".
+
+    Each Node keeps only the fields that fabricmap reads. A file without a Node raises BadInput.
+    """
     data, more = _document(text), ""
     if isinstance(data, dict):
         if isinstance(about := data.get("metadata"), dict) and about.get("continue"):
@@ -80,6 +83,7 @@ def saved_nodes(text: Text) -> tuple[list[Object], str]:
 
 def _document(text: Text) -> Any:
     if start := _YAML_START.search(text.content):
-        blank = "\n" * (text.line_at(start.start()) - 1)  # for a prompt above; lines keep numbers
+        # Blank out anything above the YAML, such as a prompt, so that lines keep their numbers.
+        blank = "\n" * (text.line_at(start.start()) - 1)
         return parse_yaml(Text(text.origin, blank + text.content[start.start() :]), as_typed=True)
     return parse_json(text)

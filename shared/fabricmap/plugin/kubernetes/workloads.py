@@ -1,4 +1,4 @@
-"""Pods as jobs, and which nodes they leave free."""
+"""Groups a cluster's pods into workloads, and finds the nodes that they leave free."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ from fabricmap.backends.kubernetes.params import has_labels, is_namespace, selec
 from fabricmap.errors import BadInput
 from fabricmap.plugin.engine import Capacity, Workload
 
-# These name a job that several owners' pods form together.
+# These labels and annotations name a job whose pods have several owners.
 _GANG_KEYS = (
     "scheduling.k8s.io/group-name",
     "jobset.sigs.k8s.io/jobset-name",
@@ -29,7 +29,7 @@ _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class Pods:
-    """`node_selector` is the target's own, as the API takes it."""
+    """Reads the pods of one cluster. `node_selector` is the target's, in the API's syntax."""
 
     def __init__(self, cluster: Cluster, node_selector: str) -> None:
         self._cluster, self._node_selector = cluster, node_selector
@@ -37,6 +37,7 @@ class Pods:
         self._node_labels = cache(self._read_node_labels)
 
     def find(self, query: str) -> Workload:
+        """Return the pods that match `[NAMESPACE:]SELECTOR` as one workload."""
         pods = list(self._matching(query, required=True))
         if not (bound := [pod for pod in pods if pod["spec"].get("nodeName")]):
             state = "is on a node yet" if pods else "exists"
@@ -44,21 +45,27 @@ class Pods:
         return self._workload("", bound)
 
     def by_owner(self, since: float, query: str) -> list[Workload]:
-        """A Deployment counts only if it takes GPUs, since its pods need not talk to each other."""
+        """Return a workload for each owner or gang whose pods ran after `since`.
+
+        A Deployment counts only if it requests GPUs, because its pods need not talk to each other.
+        """
         owned = defaultdict(list)
         for pod in self._matching(query, required=False):
             metadata = pod["metadata"]
             owner: Object = next(iter(metadata.get("ownerReferences") or ()), {})
             keys = {**labels_of(pod), **annotations_of(pod)}
             gang = next(filter(None, map(keys.get, _GANG_KEYS)), owner.get("name"))
-            is_job = owner.get("kind") not in ("DaemonSet", "Node", "ReplicaSet") or _gpus_of(pod)
+            is_job = owner.get("kind") not in ("DaemonSet", "Node", "ReplicaSet") or _requests_gpus(
+                pod
+            )
             if gang and is_job and pod["spec"].get("nodeName"):
                 owned[f"{metadata['namespace']}/{gang}"].append(_slim(pod))
         found = (self._workload(name, pods) for name, pods in owned.items())
-        recent = (each for each in found if (each.ended or since) >= since)
-        return sorted(recent, key=lambda each: each.started or 0)
+        recent = (workload for workload in found if (workload.ended or since) >= since)
+        return sorted(recent, key=lambda workload: workload.started or 0)
 
     def capacity(self, selector: str) -> Capacity:
+        """Return the GPU nodes that match `selector`, and those that could take a job now."""
         both = ",".join(filter(None, (self._node_selector, selector)))
         taints, ready = {}, set()
         for node in (node for page in self._cluster.pages(NODES, selector=both) for node in page):
@@ -72,14 +79,14 @@ class Pods:
                 }
                 if is_ready(node) and not (spec.get("unschedulable") or is_leaving(node)):
                     ready.add(name)
-        # A job for a pool tolerates the taint that sets the whole pool apart.
+        # Assume that a job for a pool tolerates the taints that every node of the pool has.
         own = set.intersection(*taints.values()) if selector and len(taints) > 1 else set()
         own = {key for key in own if "kubernetes.io/" not in key}
         busy = {
             pod["spec"].get("nodeName")
             for page in self._cluster.pages(PODS, fields=_UNFINISHED)
             for pod in page
-            if _gpus_of(pod)
+            if _requests_gpus(pod)
         }
         free = (name for name in ready - busy if taints[name] <= own)
         return Capacity(
@@ -124,7 +131,7 @@ class Pods:
 
 
 def _slim(pod: Object) -> Object:
-    """A large cluster's pods outgrow a function's memory."""
+    """Keep only the fields that are read, so that all pods fit in a function's memory."""
     return {
         "metadata": {"creationTimestamp": pod["metadata"]["creationTimestamp"]},
         "spec": {key: pod["spec"].get(key) for key in ("nodeName", "nodeSelector")},
@@ -132,9 +139,10 @@ def _slim(pod: Object) -> Object:
     }
 
 
-def _gpus_of(pod: Object) -> bool:
+def _requests_gpus(pod: Object) -> bool:
     containers = (*pod["spec"]["containers"], *(pod["spec"].get("initContainers") or ()))
-    return any(has_gpus((each.get("resources") or {}).get("requests")) for each in containers)
+    resources = (container.get("resources") or {} for container in containers)
+    return any(has_gpus(resource.get("requests")) for resource in resources)
 
 
 def _times(stamps: list[str | None]) -> list[float]:

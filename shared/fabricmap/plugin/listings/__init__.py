@@ -1,4 +1,4 @@
-"""For a provider that lists instances, and for reading any vendor's records."""
+"""The base class for a provider that lists instances, and models for a vendor's JSON records."""
 
 from fabricmap.backends.clouds import RoleArn
 from fabricmap.inputs.params import one_or_more, values_of

@@ -1,4 +1,4 @@
-"""The skeleton of every provider that lists instances, each with its own place."""
+"""The base class of providers whose source lists instances, each with its own switch path."""
 
 from abc import abstractmethod
 from collections import defaultdict
@@ -24,8 +24,8 @@ _ALONE = "the source leaves out a tier, so a unit of their own stands in for it,
 _ROOTLESS = "the source leaves out the top tier, so these nodes are in a tree of their own"
 
 
-def without_echoes(path: Iterable[str]) -> Path:
-    """Leaves out a tier that only repeats the one below."""
+def without_repeated_tiers(path: Iterable[str]) -> Path:
+    """Return the path without any switch that only repeats the one below it."""
     kept: list[str] = []
     below = ""
     for switch in path:
@@ -38,15 +38,15 @@ def without_echoes(path: Iterable[str]) -> Path:
 
 
 def complete_paths(instances: list[Instance]) -> tuple[list[Instance], list[Finding]]:
-    """Each tier keeps its number.
+    """Fill the gaps in the instances' paths, so that each switch stays in its tier.
 
-    A gap takes the switch that other instances name there, or else a unit of its own. A tier
-    that no instance has is no gap: the tree is that much shallower.
+    A gap is filled with the switch that other instances name there, or else with a made-up switch.
+    A tier that no instance has is not a gap, and makes the tree one tier shallower.
     """
     listed = {instance.path for instance in instances} - {()}
     tiers = sorted({tier for path in listed for tier, switch in enumerate(path) if switch})
     dense = {path: _up_to_its_top(path, tiers) for path in listed}
-    told = {switch for path in listed for switch in path}
+    reported = {switch for path in listed for switch in path}
 
     def with_leaf(instance: Instance) -> Path:
         path = dense.get(instance.path, ())
@@ -61,18 +61,21 @@ def complete_paths(instances: list[Instance]) -> tuple[list[Instance], list[Find
         completed.append(instance if path == instance.path else instance._replace(path=path))
         name = instance.names[0] if instance.names else instance.id
         if path != dense.get(instance.path, ()):
-            nodes_with[_INFERRED if told.issuperset(path) else _ALONE].append(name)
+            nodes_with[_INFERRED if reported.issuperset(path) else _ALONE].append(name)
         elif path and not instance.path[-1] and tiers[len(path) - 1] < tiers[-1]:
             nodes_with[_ROOTLESS].append(name)
-    return completed, [Finding.about("missing-tier", *each) for each in nodes_with.items()]
+    findings = [Finding.about("missing-tier", why, nodes) for why, nodes in nodes_with.items()]
+    return completed, findings
 
 
 def _up_to_its_top(path: Path, tiers: list[int]) -> Path:
+    """Return the given tiers of a path, up to the highest one that names a switch."""
     top = max(tier for tier, switch in enumerate(path) if switch)
     return tuple(path[tier] for tier in tiers if tier <= top)
 
 
 def _without_gaps(paths: set[Path], depth: int) -> dict[Path, Path]:
+    """Map each path to a copy in which every gap above the leaf is filled."""
     filled = {path: path for path in paths}
     for tier in range(1, depth):
         if gapped := [key for key, path in filled.items() if path[tier : tier + 1] == ("",)]:
@@ -85,9 +88,10 @@ def _without_gaps(paths: set[Path], depth: int) -> dict[Path, Path]:
 
 
 def _with_tops(paths: Mapping[Path, Path]) -> dict[Path, Path]:
+    """Extend each path upwards with the parents that other paths name."""
     parents, whole = _parents(paths.values()), {}
     for key, path in paths.items():
-        # `Graph.of` refuses a circle, or too many tiers; here they only must not run on.
+        # Stop at a cycle or at too many tiers. `Graph.of` reports both as errors later.
         while (above := parents.get(path[-1])) and above not in path and len(path) <= MAX_TIERS:
             path += (above,)
         whole[key] = path
@@ -95,40 +99,55 @@ def _with_tops(paths: Mapping[Path, Path]) -> dict[Path, Path]:
 
 
 def _parents(paths: Iterable[Path]) -> dict[str, str]:
-    """Sorted, so that a source which contradicts itself always gets the same message."""
+    """Return each switch's parent, sorted so that a contradiction always gives one message."""
     return dict(sorted({pair for path in paths for pair in pairwise(path) if all(pair)}))
 
 
 def _own_unit(below: str, tier: int) -> str:
-    """Named after the instance or switch below it, so that no other change renames it."""
+    """Name a made-up switch after what is below it, so that no other change renames it."""
     return f"{below.removesuffix(f'-tier{tier - 1}')}-tier{tier}"
 
 
 class Page(NamedTuple):
-    """Some instances, as the vendor tells them. In a path, "" stands for a tier that it omits."""
+    """One page of a vendor's listing.
+
+    Attributes:
+        instances: The page's instances. In a path, "" stands for a tier that the vendor omits.
+        more: For saved output only, the name of the vendor's key that shows that later pages exist.
+    """
 
     instances: Iterable[Instance] = ()
     findings: Iterable[Finding] = ()
-    more: str = ""  # saved output only: the vendor's key that says later pages exist
+    more: str = ""
 
 
 class ListingProvider(Provider[P]):
-    """Write `fetch_pages`, and `read_pages` for saved output.
+    """The base class of a provider whose source lists instances.
 
-    This class does the rest: it drops placeholders, merges repeats, fills gaps in paths, reports
-    a saved page of several, and has an answer that contradicts itself asked for again.
+    A subclass implements `fetch_pages`, and `read_pages` for saved output. This class drops
+    placeholders, merges repeated instances, fills gaps in paths, and reports saved output that
+    lacks its later pages. If a live answer contradicts itself, it raises Transient, so that the
+    discovery is retried.
+
+    Attributes:
+        api: What messages call the source.
+        id_pattern: A regular expression that matches this cloud's instance ids.
+        save_with: The command that prints every page, for messages to suggest.
     """
 
-    api: ClassVar[str] = "the source"  # as messages call it
-    id_pattern: ClassVar[str] = ""  # matches this cloud's instance ids
-    save_with: ClassVar[str] = "the vendor's tool"  # the command that prints every page
+    api: ClassVar[str] = "the source"
+    id_pattern: ClassVar[str] = ""
+    save_with: ClassVar[str] = "the vendor's tool"
 
     @abstractmethod
     def fetch_pages(self, scope: Scope) -> Iterable[Page]:
-        """Every page in scope, or an error. A running instance without topology is listed too."""
+        """Yield every page in scope, or raise an error.
+
+        Include the running instances that have no topology.
+        """
 
     def read_pages(self, text: Text) -> Iterable[Page]:
-        """The pages in saved output, in order."""
+        """Yield the pages in saved output, in order."""
         raise BadInput("this provider reads no saved input")
 
     @cached_property
@@ -136,7 +155,7 @@ class ListingProvider(Provider[P]):
         return Placeholders(self.params.ignore_values)
 
     def discover(self, scope: Scope) -> Graph:
-        # Pages are read at different moments, so the next try may find them in agreement.
+        # Pages are read at different moments, so a contradiction may be gone on the next try.
         return self._assemble(self.fetch_pages(scope), lambda why: Transient(f"{self.api}: {why}"))
 
     def parse(self, text: Text) -> Graph:
@@ -165,6 +184,7 @@ class ListingProvider(Provider[P]):
 
 
 def one_page_only(text: Text, key: str, command: str) -> Finding:
+    """Return the finding for saved output that lacks its later pages."""
     return Finding(
         PARTIAL,
         f"{text.origin} has the page token {key}, so later pages are missing, and no node that it "
@@ -175,20 +195,23 @@ def one_page_only(text: Text, key: str, command: str) -> Finding:
 def _without_placeholders(listed: list[Instance], placeholders: Placeholders) -> Iterator[Instance]:
     @cache
     def path_of(path: tuple[str, ...]) -> tuple[str, ...]:
-        return without_echoes("" if switch in placeholders else switch for switch in path)
+        return without_repeated_tiers("" if switch in placeholders else switch for switch in path)
 
     domain_of = cache(placeholders.domain)
-    for each in listed:
-        domain, subdomain = domain_of(each.domain), each.subdomain
+    for instance in listed:
+        domain, subdomain = domain_of(instance.domain), instance.subdomain
         if subdomain and (not domain or subdomain.removeprefix(f"{domain}.") in placeholders):
             subdomain = ""
-        path = path_of(tuple(each.path))
-        same = (path, domain, subdomain) == (each.path, each.domain, each.subdomain)
-        yield each if same else each._replace(path=path, domain=domain, subdomain=subdomain)
+        path = path_of(tuple(instance.path))
+        same = (path, domain, subdomain) == (instance.path, instance.domain, instance.subdomain)
+        yield instance if same else instance._replace(path=path, domain=domain, subdomain=subdomain)
 
 
 def _merge_repeats(listed: Iterable[Instance]) -> tuple[list[Instance], list[Finding]]:
-    """One record may know more than its repeat, but they must not disagree."""
+    """Merge the records of an instance that is listed more than once.
+
+    One record may say more than another, but a contradiction raises BadInput.
+    """
     by_id: dict[str, Instance] = {}
     repeated = {}
     for instance in listed:
@@ -212,20 +235,27 @@ def _place(instance: Instance) -> tuple[str, ...]:
 
 
 class JsonPage(Record):
-    """One answer of a JSON API. A subclass has the records under the key `listed_under`."""
+    """One page of a JSON API's answer.
+
+    Attributes:
+        listed_under: The key that holds the list of records.
+        token_key: The key that holds the token of the next page.
+    """
 
     listed_under: ClassVar[str]
     token_key: ClassVar[str] = ""
 
     @abstractmethod
-    def instances(self, region: str = "") -> Iterator[Instance]: ...
+    def instances(self, region: str = "") -> Iterator[Instance]:
+        """Yield the running instances on this page."""
 
     def next_token(self) -> str:
+        """Return the token of the next page, or "" if this page is the last."""
         return ""
 
     @classmethod
     def saved(cls, text: Text, command: str) -> Iterator[Page]:
-        """Reads one page, a list of pages, or a list of records."""
+        """Read saved output of `command`: one page, a list of pages, or a list of records."""
         data = parse_json(text)
         if not isinstance(data, list):
             data = [data]
@@ -237,6 +267,10 @@ class JsonPage(Record):
 
 
 def regions_of(scope: Scope, configured: Sequence[str]) -> list[str]:
-    """A request's regions. The configured ones serve a request that leaves any out."""
+    """Return the regions to list.
+
+    These are the request's regions. The configured ones are added if the request names none, or has
+    nodes without a region.
+    """
     regions = {region.strip() for region in scope.nodes} or {""}
     return sorted((regions | set(configured) if "" in regions else regions) - {""})

@@ -1,4 +1,4 @@
-"""Checks a vendor's JSON, and says where it is not what was expected."""
+"""Validates a vendor's JSON, with errors that say where it differs from what was expected."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Self
@@ -32,16 +32,18 @@ Secret = Annotated[SecretStr, AfterValidator(_trimmed)]
 
 
 def unexpected(api: str) -> Fault:
+    """Return a function that makes the error for an unexpected answer from `api`."""
     return lambda problem: Permanent(f"{api}: unexpected answer: {problem}")
 
 
 class Record(BaseModel):
-    """Part of a vendor's answer. Keys that we do not read are passed over."""
+    """The model of a part of a vendor's answer. Keys that it does not declare are ignored."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
     @classmethod
     def read(cls, data: Any, fault: Fault) -> Self:
+        """Validate `data`, and raise the error that `fault` makes of the first problem."""
         try:
             return cls.model_validate(data)
         except ValidationError as error:
@@ -51,8 +53,10 @@ class Record(BaseModel):
 
     @classmethod
     def answered(cls, api: str, data: Any) -> Self:
+        """Validate a live answer from `api`, and raise Permanent if it does not fit."""
         return cls.read(data, unexpected(api))
 
 
 def distinct(*values: str | None) -> tuple[str, ...]:
+    """Return the values that are not empty, in order and without repeats."""
     return tuple(dict.fromkeys(filter(None, values)))
