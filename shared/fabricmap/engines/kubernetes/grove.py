@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from fabricmap.engines.kubernetes.label_keys import SUBDOMAIN_KEY
 from fabricmap.engines.kubernetes.levels import (
     LevelsEngine,
     LevelsParams,
@@ -15,7 +16,6 @@ from fabricmap.engines.kubernetes.levels import (
 )
 from fabricmap.plugin import Params
 from fabricmap.plugin.kubernetes import HOSTNAME_LABEL, Object, ObjectName, Resource
-from fabricmap.plugin.kubernetes.nodes import SUBDOMAIN_KEY
 
 BINDINGS = Resource("grove.io", "v1alpha1", "clustertopologybindings", "ClusterTopologyBinding")
 POD_CLIQUE_SETS = Resource("grove.io", "v1alpha1", "podcliquesets", "PodCliqueSet")

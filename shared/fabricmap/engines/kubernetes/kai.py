@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from fabricmap.engines.kubernetes.grove import BINDINGS
 from fabricmap.engines.kubernetes.levels import LevelsEngine, LevelsParams, LevelsState, Referrer
 from fabricmap.plugin import Finding
-from fabricmap.plugin.kubernetes import Resource
-from fabricmap.plugin.kubernetes.nodes import Labels
+from fabricmap.plugin.kubernetes import Labels, Resource
 
 TOPOLOGIES = Resource("kai.scheduler", "v1alpha1", "topologies", "Topology")
 POD_GROUPS = Resource("scheduling.run.ai", "v2alpha2", "podgroups", "PodGroup")

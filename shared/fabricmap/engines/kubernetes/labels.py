@@ -10,6 +10,12 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from fabricmap.engines.kubernetes.dependents import find_dependents
+from fabricmap.engines.kubernetes.label_keys import (
+    DOMAIN_KEY,
+    SUBDOMAIN_KEY,
+    TIER_KEYS,
+    LabelParams,
+)
 from fabricmap.engines.kubernetes.startup_taint import (
     EVENT_NAMESPACE,
     EVENTS,
@@ -38,8 +44,10 @@ from fabricmap.plugin.kubernetes import (
     HOSTNAME_LABEL,
     NODES,
     SWITCHES,
+    ClusterNode,
     ClusterWatch,
     LabelKey,
+    Labels,
     NodeMetadata,
     NodeState,
     Object,
@@ -55,14 +63,6 @@ from fabricmap.plugin.kubernetes import (
     read_nodes,
     selector_text,
     values_of,
-)
-from fabricmap.plugin.kubernetes.nodes import (
-    DOMAIN_KEY,
-    SUBDOMAIN_KEY,
-    TIER_KEYS,
-    ClusterNode,
-    LabelParams,
-    Labels,
 )
 
 # Topograph's keys before v1.0. Other programs use the same prefix, so it is not ours as a whole.

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from fabricmap.engines.kubernetes.label_keys import SUBDOMAIN_KEY, LabelParams
 from fabricmap.plugin import Finding
-from fabricmap.plugin.kubernetes.nodes import SUBDOMAIN_KEY, LabelParams, Labels
+from fabricmap.plugin.kubernetes import Labels
 
 MAX_LEVELS = 15  # Kueue and KAI take 16, and the last is the host name
 

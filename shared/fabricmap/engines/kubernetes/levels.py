@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import yaml
 from pydantic import Field, field_validator, model_validator
 
+from fabricmap.engines.kubernetes.label_keys import SUBDOMAIN_KEY, LabelParams
 from fabricmap.engines.kubernetes.level_choice import MAX_LEVELS, check_nesting, choose_levels
 from fabricmap.plugin import BadInput, Change, Check, Finding, Graph, Instance, Need, Needs, Output
 from fabricmap.plugin.hosts import abbreviate
@@ -19,6 +20,7 @@ from fabricmap.plugin.kubernetes import (
     MANAGED_BY,
     Cluster,
     LabelKey,
+    Labels,
     NodeState,
     NotServed,
     Object,
@@ -35,7 +37,6 @@ from fabricmap.plugin.kubernetes import (
     read_nodes,
     selector_text,
 )
-from fabricmap.plugin.kubernetes.nodes import SUBDOMAIN_KEY, LabelParams, Labels
 
 
 class Referrer(NamedTuple):

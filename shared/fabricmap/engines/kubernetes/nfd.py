@@ -9,11 +9,13 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
+from fabricmap.engines.kubernetes.label_keys import DOMAIN_KEY, SUBDOMAIN_KEY, TIER_KEYS
 from fabricmap.plugin import Graph, Grouping, Instance, Needs, Output
 from fabricmap.plugin.kubernetes import (
     DOMAINS,
     MANAGED_BY,
     SWITCHES,
+    Labels,
     Namespace,
     NodeState,
     Object,
@@ -35,7 +37,6 @@ from fabricmap.plugin.kubernetes import (
     read_nodes,
     selector_text,
 )
-from fabricmap.plugin.kubernetes.nodes import DOMAIN_KEY, SUBDOMAIN_KEY, TIER_KEYS, Labels
 
 FEATURES = Resource("nfd.k8s-sigs.io", "v1alpha1", "nodefeatures", "NodeFeature")
 GROUPS = Resource("nfd.k8s-sigs.io", "v1alpha1", "nodefeaturegroups", "NodeFeatureGroup")

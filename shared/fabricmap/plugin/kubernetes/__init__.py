@@ -57,7 +57,14 @@ from fabricmap.plugin.kubernetes.engine import (
     is_ours,
     merge_patch,
 )
-from fabricmap.plugin.kubernetes.nodes import NodeState, PlaceParams, place, read_nodes
+from fabricmap.plugin.kubernetes.nodes import (
+    ClusterNode,
+    Labels,
+    NodeState,
+    PlaceParams,
+    place,
+    read_nodes,
+)
 
 __all__ = [
     "CONFIG_MAPS",
@@ -71,11 +78,13 @@ __all__ = [
     "SWITCHES",
     "Cluster",
     "ClusterEngineParams",
+    "ClusterNode",
     "ClusterParams",
     "ClusterWatch",
     "Conflict",
     "Forbidden",
     "LabelKey",
+    "Labels",
     "Namespace",
     "NodeMetadata",
     "NodeSelector",

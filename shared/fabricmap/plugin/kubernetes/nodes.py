@@ -3,27 +3,20 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from fabricmap.backends.context import Context
 from fabricmap.backends.kubernetes.api import NODES, Cluster, Object
-from fabricmap.backends.kubernetes.nodes import HOSTNAME_LABEL, labels_of, node_of
+from fabricmap.backends.kubernetes.nodes import labels_of, node_of
 from fabricmap.backends.kubernetes.params import LabelKey, NodeMetadata
 from fabricmap.backends.kubernetes.watching import ClusterWatch, Watches, label_view
 from fabricmap.graph import Graph, Instance
 from fabricmap.graph.join import Node, join
-from fabricmap.graph.names import label_value
 from fabricmap.inputs.params import Needs
-from fabricmap.limits import MAX_TIERS
 from fabricmap.plugin.engine import State
 from fabricmap.plugin.kubernetes.engine import ClusterEngineParams
-
-TIER_PREFIX = "fabric.topograph.run/tier-"
-TIER_KEYS = tuple(f"{TIER_PREFIX}{tier}" for tier in range(MAX_TIERS))
-DOMAIN_KEY = "accelerator.topograph.run/domain"
-SUBDOMAIN_KEY = "accelerator.topograph.run/sub-domain"
 
 Labels = Mapping[str, str]
 
@@ -51,47 +44,6 @@ class PlaceParams(ClusterEngineParams):
     def needs(self) -> Needs:
         yield from super().needs()
         yield from NODES.needs("list")
-
-
-class LabelParams(PlaceParams):
-    fabric_labels: list[LabelKey] = Field(
-        default_factory=list,
-        max_length=MAX_TIERS,
-        description="Keys for the switch tiers, leaf first, in place of "
-        "`fabric.topograph.run/tier-N`. Tiers past the end of the list get no label.",
-    )
-    accelerator_label: LabelKey | None = Field(
-        None, description="Key for the domain, in place of `accelerator.topograph.run/domain`."
-    )
-
-    @model_validator(mode="after")
-    def _keys_are_distinct(self) -> Self:
-        if self.accelerator_label and self.accelerator_domain_source_label:
-            raise ValueError("give acceleratorLabel or acceleratorDomainSourceLabel, not both")
-        seen = {HOSTNAME_LABEL}
-        source = filter(None, [self.accelerator_domain_source_label])
-        for key in (*self.tier_keys, self.domain_key, SUBDOMAIN_KEY, *source):
-            if key in seen:
-                raise ValueError(f"label {key} would have two meanings; choose another key")
-            seen.add(key)
-        return self
-
-    @property
-    def tier_keys(self) -> tuple[str, ...]:
-        return tuple(self.fabric_labels) or TIER_KEYS
-
-    @property
-    def domain_key(self) -> str:
-        return self.accelerator_label or DOMAIN_KEY
-
-    def labels_for(self, instance: Instance, present: Labels) -> dict[str, str]:
-        """Return the labels that fabricmap should give a node that has the labels `present`."""
-        labels = dict(zip(self.tier_keys, map(label_value, instance.path), strict=False))
-        if instance.domain and not self.own_domain(present):
-            labels[self.domain_key] = label_value(instance.domain)
-            if instance.subdomain:
-                labels[SUBDOMAIN_KEY] = label_value(instance.subdomain)
-        return labels
 
 
 NO_TOPOLOGY = "the source knows no switch or accelerator domain for its instance"
