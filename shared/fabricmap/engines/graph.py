@@ -51,7 +51,7 @@ class GraphState(State):
         """The file's records of instances that have a path, by id."""
         try:
             records = json.loads(self.content or b"")["instances"]
-            return {each["id"]: each for each in records if each["network_layers"]}
+            return {record["id"]: record for record in records if record["network_layers"]}
         except (ValueError, LookupError, TypeError):  # not ours, or damaged
             return {}
 
@@ -86,20 +86,20 @@ class GraphEngine(Engine[GraphParams, GraphState, GraphOutput, GraphPlan]):
 
     def render(self, graph: Graph, state: GraphState) -> GraphOutput:
         chosen = graph.by_id if graph.requested is None else graph.requested
-        instances = [each for each in graph.instances if each.id in chosen]
-        listed = {graph.node_name(each): each for each in instances}
+        instances = [instance for instance in graph.instances if instance.id in chosen]
+        listed = {graph.node_name(instance): instance for instance in instances}
         held = {listed[name].id for name in state.held}
         records: Iterable[Mapping[str, Any]]
         records = (state.written[e.id] if e.id in held else _describe(e) for e in instances)
         if graph.is_partial and graph.requested is None:  # the others may be on later pages
-            unlisted = (each for id_, each in state.written.items() if id_ not in chosen)
+            unlisted = (instance for id_, instance in state.written.items() if id_ not in chosen)
             records = sorted([*records, *unlisted], key=lambda record: str(record["id"]))
         return GraphOutput(
             text=_text(iter(records)),
             placed={
-                name: each
-                for name, each in listed.items()
-                if (each.path or each.domain) and each.id not in held
+                name: instance
+                for name, instance in listed.items()
+                if (instance.path or instance.domain) and instance.id not in held
             },
             listed=listed,
         )
@@ -111,8 +111,12 @@ class GraphEngine(Engine[GraphParams, GraphState, GraphOutput, GraphPlan]):
         foreign = self._path.is_symlink() or not (state.content or _START).startswith(_START)
         # A group for each instance: only a lost path is held, since no scheduler reads this file.
         grouping = Grouping(
-            {name: name for name, each in output.listed.items() if each.id in state.written},
-            {name: name if each.path else "" for name, each in output.listed.items()},
+            {
+                name: name
+                for name, instance in output.listed.items()
+                if instance.id in state.written
+            },
+            {name: name if instance.path else "" for name, instance in output.listed.items()},
         )
         return GraphPlan(
             groupings={"": grouping},
@@ -155,5 +159,5 @@ def _describe(instance: Instance) -> dict[str, object]:
 def _text(records: Iterator[Mapping[str, Any]]) -> str:
     """A few thousand at a time, so that they are never all in memory as dictionaries."""
     parts = iter(lambda: list(islice(records, 2000)), [])
-    texts = (json.dumps(each, separators=(",", ":"), check_circular=False) for each in parts)
+    texts = (json.dumps(part, separators=(",", ":"), check_circular=False) for part in parts)
     return f'{{"instances":[{",".join(text[1:-1] for text in texts)}]}}'

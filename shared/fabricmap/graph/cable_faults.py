@@ -47,7 +47,7 @@ def find_faults(fabric: CableMap, graph: Graph, memory: Memory | None = None) ->
 
 
 def in_order(faults: Iterable[CableFault]) -> list[CableFault]:
-    return sorted(faults, key=lambda each: (KINDS.index(each.kind), natural_key(each.subject)))
+    return sorted(faults, key=lambda fault: (KINDS.index(fault.kind), natural_key(fault.subject)))
 
 
 def _usual(values: Iterable[K], quorum: int = _QUORUM) -> K | None:
@@ -81,8 +81,12 @@ class _Judge:
         self.uplinks = _grouped(
             (c for c in self.trunks if 0 <= layers[c[0]][0] < layers[c[2]][0]), itemgetter(0)
         )
-        self.faster = {each.cable[:4]: each.cable for each in memory.faster}
-        self.gone = [each for each in memory.gone if fabric.could_see(each.cable.a, each.cable.b)]
+        self.faster = {remembered.cable[:4]: remembered.cable for remembered in memory.faster}
+        self.gone = [
+            remembered
+            for remembered in memory.gone
+            if fabric.could_see(remembered.cable.a, remembered.cable.b)
+        ]
         self.kind = _kinds(self.of_host)
         links: dict[str, Counter[str]] = defaultdict(Counter)
         for switch, cables in self.on_switch.items():
@@ -149,30 +153,34 @@ class _Judge:
 
     def gone_switches(self) -> Iterator[CableFault]:
         had = defaultdict(list)
-        for each in self.gone:
-            for switch in (each.cable.b,) if each.is_hosts else (each.cable.a, each.cable.b):
+        for remembered in self.gone:
+            for switch in (
+                (remembered.cable.b,)
+                if remembered.is_hosts
+                else (remembered.cable.a, remembered.cable.b)
+            ):
                 if switch not in self.layers:
-                    had[switch].append(each)
+                    had[switch].append(remembered)
         # A host that has left the other switches too is off.
         off = {e.cable.a for e in self.gone if e.cable.b in self.layers} - self.of_host.keys()
         for switch, cables in had.items():
-            if hosts := {each.cable.a for each in cables if each.is_hosts} - off:
+            if hosts := {lost.cable.a for lost in cables if lost.is_hosts} - off:
                 rails = Counter(
                     (now := len(self.of_host.get(host, ())), now + len(self.lost.get(host, ())))
                     for host in hosts
                 )
-                left, whole = max(rails, key=lambda each: (rails[each], each))
+                left, whole = max(rails, key=lambda rail: (rails[rail], rail))
                 verb = "has" if len(hosts) == 1 else "have"
                 effect = f"{verb} {left} of {whole} rails" if left else f"{verb} no link left"
                 message = f"{switch}: {abbreviate(hosts)} {effect}"
             else:
-                below = {each.cable.a for each in cables if each.cable.a in self.layers}
+                below = {lost.cable.a for lost in cables if lost.cable.a in self.layers}
                 hosts = {
                     host
-                    for each in below
-                    for lost in [self._lost_with_a_switch(each)]
-                    if lost >= _AFFECTS * (lost + len(self.uplinks.get(each, ())))
-                    for host in self._hosts_under(each)
+                    for switch in below
+                    for lost in [self._lost_with_a_switch(switch)]
+                    if lost >= _AFFECTS * (lost + len(self.uplinks.get(switch, ())))
+                    for host in self._hosts_under(switch)
                 }
                 message = f"{switch}: its {len(cables):,} cables to other switches are gone"
             yield _fault("switch-gone", switch, message, hosts)
@@ -279,7 +287,7 @@ class _Judge:
                 yield _fault("missing-rail", host, message, [host])
 
     def _lacking(self, host: str, team: Collection[str]) -> str:
-        uses = Counter((cable.a_port, cable.b) for each in team for cable in self.rails[each])
+        uses = Counter((cable.a_port, cable.b) for member in team for cable in self.rails[member])
         own = Counter(cable.b for cable in self.rails[host])
         adapters = {cable.a_port for cable in self.rails[host]}
         lacking = [
@@ -431,7 +439,10 @@ def _kinds(hosts: Collection[str]) -> dict[str, str]:
 
 
 def _small_domains(graph: Graph) -> Iterator[CableFault]:
-    members = _grouped((each for each in graph.instances if each.domain), lambda each: each.domain)
+    members = _grouped(
+        (instance for instance in graph.instances if instance.domain),
+        lambda instance: instance.domain,
+    )
     sizes = Counter(map(len, members.values()))
     usual = _usual(sizes.elements()) or 0
     for domain, instances in members.items():

@@ -29,16 +29,16 @@ def remember(before: CableMap, memory: Memory, today: CableMap, now: float, grac
         for cable in (Counter(before.cables) - present).elements()
     ]
     earlier = [*memory.faster, *memory.gone, *changed]
-    earlier = [each for each in earlier if now - each.until < grace]
+    earlier = [remembered for remembered in earlier if now - remembered.until < grace]
     if not earlier:
         return Memory()
     by_ends = {_ends(cable): cable for cable in today.cables}
     faster: dict[tuple[str, ...], Earlier] = {}
-    for each in earlier:
-        same = by_ends.get(_ends(each.cable))
-        if same and 0 < same.gigabits < each.cable.gigabits:
-            faster.setdefault(_ends(same), each)
-    gone = [each for each in (*memory.gone, *changed) if now - each.until < grace]
+    for remembered in earlier:
+        same = by_ends.get(_ends(remembered.cable))
+        if same and 0 < same.gigabits < remembered.cable.gigabits:
+            faster.setdefault(_ends(same), remembered)
+    gone = [remembered for remembered in (*memory.gone, *changed) if now - remembered.until < grace]
     return Memory(_not_replaced(gone, before, memory, today), list(faster.values()))
 
 
@@ -47,15 +47,15 @@ def _not_replaced(
 ) -> list[Earlier]:
     """A cable is not missed once its port is in use again, or its device has as many as ever."""
     in_use = {(c.a, c.a_port) for c in today.cables} | {(c.b, c.b_port) for c in today.cables}
-    lacking = _degrees([*before.cables, *(each.cable for each in memory.gone)], before)
+    lacking = _degrees([*before.cables, *(remembered.cable for remembered in memory.gone)], before)
     lacking.subtract(_degrees(today.cables, today))
     missed = []
-    for each in sorted(gone, key=lambda each: -each.until):
-        a, a_port, b, b_port = _ends(each.cable)
+    for remembered in sorted(gone, key=lambda remembered: -remembered.until):
+        a, a_port, b, b_port = _ends(remembered.cable)
         is_reused = (a_port and (a, a_port) in in_use) or (b_port and (b, b_port) in in_use)
         if not is_reused and lacking[a] > 0:
             lacking[a] -= 1
-            missed.append(each)
+            missed.append(remembered)
     return sorted(missed)
 
 

@@ -19,8 +19,8 @@ def with_plan(
     fabric: CableMap, faults: Sequence[CableFault], plan: Iterable[Cable]
 ) -> list[CableFault]:
     differences = list(_Comparison(fabric, plan).faults())
-    said = {(each.kind, each.nodes) for each in differences}
-    own = (each for each in faults if (_SAID_BETTER.get(each.kind), each.nodes) not in said)
+    said = {(fault.kind, fault.nodes) for fault in differences}
+    own = (fault for fault in faults if (_SAID_BETTER.get(fault.kind), fault.nodes) not in said)
     return in_order([*own, *differences])
 
 
@@ -132,7 +132,7 @@ class _Comparison:
         absent = Counter(d for cable in cables for d in (cable.a, cable.b) if d not in known)
         of_device = defaultdict(list)
         for cable in cables:
-            if strangers := [each for each in (cable.a, cable.b) if each in absent]:
+            if strangers := [device for device in (cable.a, cable.b) if device in absent]:
                 of_device[max(strangers, key=absent.__getitem__)].append(cable)
             else:
                 ends = f"{self._near(cable)} - {end(cable.b, cable.b_port)}"

@@ -147,7 +147,7 @@ class CableMap:
             cables,
             {name[id_]: layer for id_, layer in layers.items()},
             parents,
-            None if heard is None else {names.get(each, each) for each in heard},
+            None if heard is None else {names.get(device, device) for device in heard},
             {names.get(id_, id_) for id_ in wiring.switches if id_ not in layers},
             {name[id_]: id_ for id_ in layers if name[id_] != id_},
         )

@@ -46,7 +46,10 @@ def _about(graph: Graph) -> dict[str, Any]:
 
 def _notes(graph: Graph) -> dict[str, Any]:
     """They stay outside the digest, so that a host which fails to answer once is no new graph."""
-    findings, legend = [each._asdict() for each in graph.findings], encode_legend(graph.legend)
+    findings, legend = (
+        [finding._asdict() for finding in graph.findings],
+        encode_legend(graph.legend),
+    )
     return {"findings": findings} | ({"legend": legend} if legend else {})
 
 
@@ -127,8 +130,8 @@ def decode(document: dict[str, Any]) -> Graph:
         for fields in document["instances"]
     )
     findings = tuple(
-        Finding(each["kind"], each["message"], tuple(each["nodes"]))
-        for each in document["findings"]
+        Finding(finding["kind"], finding["message"], tuple(finding["nodes"]))
+        for finding in document["findings"]
     )
     return Graph(
         instances,

@@ -23,7 +23,7 @@ def differing_parts(before: str, after: str) -> tuple[str, str]:
     if not (before and after) or before == after:
         return before, after
     shared = set(old) & set(new)
-    old, new = ([part for part in each if part not in shared] for each in (old, new))
+    old, new = ([part for part in path if part not in shared] for path in (old, new))
     if not (old and new):
         return before, after
     was, now = old[0].split(" < "), new[0].split(" < ")
@@ -54,22 +54,26 @@ def diff(before: Graph, after: Graph, node_names: Mapping[str, str]) -> list[Dif
     def name(graph: Graph, instance: Instance) -> str:
         return node_names.get(instance.id) or graph.node_name(instance)
 
-    newcomers = [each for each in after.instances if each.id not in before.by_id]
-    earlier = {name(before, each): each for each in before.instances}
+    newcomers = [instance for instance in after.instances if instance.id not in before.by_id]
+    earlier = {name(before, instance): instance for instance in before.instances}
     differences, replaced = [], set()
     for new in newcomers:
         node = name(after, new)
         old = earlier.get(node)
         differences.append(Difference("replaced" if old else "added", node, old, new))
         replaced.add(old and old.id)
-    staying = {name(before, each) for each in before.instances if each.id in after.by_id}
+    staying = {
+        name(before, instance) for instance in before.instances if instance.id in after.by_id
+    }
     for old in before.instances:
         current = after.by_id.get(old.id)
         if current is None and old.id not in replaced and name(before, old) not in staying:
             differences.append(Difference("removed", name(before, old), old, None))
         elif current and _place(old) != _place(current):
             differences.append(Difference("moved", name(after, current), old, current))
-    return sorted(differences, key=lambda each: (each.kind, natural_key(each.node)))
+    return sorted(
+        differences, key=lambda difference: (difference.kind, natural_key(difference.node))
+    )
 
 
 def _place(instance: Instance) -> tuple[object, ...]:
@@ -88,7 +92,9 @@ def describe_differences(
     """In words, with nodes that changed alike on one line."""
     alike: dict[tuple[str, str], list[str]] = {}
     for kind, node, before, after in differences:
-        old, new = (place_of(each, switch_names) if each else "" for each in (before, after))
+        old, new = (
+            place_of(instance, switch_names) if instance else "" for instance in (before, after)
+        )
         if before and after and old == new and before.path != after.path:
             old, new = place_of(before, {}), place_of(after, {})  # other switches of one name
         old, new = differing_parts(old, new)

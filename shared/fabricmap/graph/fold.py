@@ -31,7 +31,9 @@ def group_alike(
 ) -> dict[str, str]:
     """Groups those that share more than half of what is below each, under the smallest id."""
     first_with: dict[frozenset[Member], str] = {}  # a unit's rails have equal sets: compare once
-    twin_of = {each: first_with.setdefault(frozenset(below[each]), each) for each in sorted(below)}
+    twin_of = {
+        switch: first_with.setdefault(frozenset(below[switch]), switch) for switch in sorted(below)
+    }
     members_of = {first: members for members, first in first_with.items()}
     weights = {first: weigh(members) for first, members in members_of.items()}
     above = defaultdict(list)
@@ -42,7 +44,7 @@ def group_alike(
     def candidates(first: str) -> set[str]:
         """A match has a member in either half, so one that is everywhere need not be followed."""
         found, rest = set(), weights[first]
-        for member in sorted(members_of[first], key=lambda each: len(above[each])):
+        for member in sorted(members_of[first], key=lambda candidate: len(above[candidate])):
             if 2 * rest <= weights[first]:
                 break
             found.update(above[member])
@@ -58,7 +60,7 @@ def group_alike(
         for first, members in members_of.items()
     }
     group_of = connected(alike)
-    return {each: group_of[first] for each, first in twin_of.items()}
+    return {switch: group_of[first] for switch, first in twin_of.items()}
 
 
 def elect(links: Mapping[str, Counter[str]], last_resorts: Collection[str] = ()) -> dict[str, str]:
@@ -232,7 +234,7 @@ class _Tree:
     def _find_leaves(self, hosts_on: Mapping[str, list[str]]) -> set[str]:
         sizes = {id_: len(set(hosts)) for id_, hosts in hosts_on.items()}
         leaves: set[str] = set()
-        for id_ in sorted(sizes, key=lambda each: (-sizes[each], each)):
+        for id_ in sorted(sizes, key=lambda group_id: (-sizes[group_id], group_id)):
             neighbours = set(self._cabling[id_].peers)
             known = neighbours & leaves
             mostly_leaves = len(known) >= 2 and 2 * len(known) > len(neighbours)
@@ -282,7 +284,7 @@ class _Tree:
         adopted = dict(parent_of)
         while adopted:
             orphans = {
-                group: [each for each in beside[group] if each not in parent_of]
+                group: [neighbour for neighbour in beside[group] if neighbour not in parent_of]
                 for group in adopted
             }
             adopted = elect(_count(orphans, parent_of))

@@ -45,7 +45,11 @@ def join(graph: Graph, nodes: Sequence[Node] | None) -> Join:
     waiting, gone = _match_by_id(graph, nodes, result)
     waiting = _match_by_name(graph, waiting, graph.instances, result)
     if gone and graph.legend.sources:  # another of the merged sources may know them by name
-        others = [each for each in graph.instances if not re.fullmatch(graph.id_pattern, each.id)]
+        others = [
+            instance
+            for instance in graph.instances
+            if not re.fullmatch(graph.id_pattern, instance.id)
+        ]
         gone = _match_by_name(graph, gone, others, result)
     result.unmatched.update((node.name, GONE) for node in gone)
     result.unmatched.update((node.name, graph.legend.absence or NOT_FOUND) for node in waiting)
@@ -73,7 +77,9 @@ def _stand_alone(graph: Graph) -> Join:
         rivals[name].append(instance)
     result = Join()
     for name, instances in rivals.items():
-        present = [each for each in instances if each.id not in graph.missing] or instances
+        present = [
+            instance for instance in instances if instance.id not in graph.missing
+        ] or instances
         if len(present) == 1:
             result.matched[name] = present[0]
         else:
@@ -143,7 +149,9 @@ def _index(pairs: Iterable[tuple[str, str]]) -> Callable[[Iterable[str]], set[st
 
 
 def _names(instances: list[Instance]) -> Iterator[tuple[str, str]]:
-    return ((name, each.id) for each in instances for name in (*each.names, each.id))
+    return (
+        (name, instance.id) for instance in instances for name in (*instance.names, instance.id)
+    )
 
 
 def _exact_names(instances: list[Instance]) -> Lookup:
@@ -165,6 +173,8 @@ def _loose_names(instances: list[Instance]) -> Lookup:
 
 
 def _addresses(instances: list[Instance]) -> Lookup:
-    find = _index((address, each.id) for each in instances for address in each.addresses)
+    find = _index(
+        (address, instance.id) for instance in instances for address in instance.addresses
+    )
     # A powered-down node's address is a leftover, and may be another instance's by now.
     return lambda node: find(node.addresses if node.running else ())

@@ -85,30 +85,35 @@ def _machines(parts: Sequence[Part]) -> list[Machine]:
         graph = part.graph
         known = {_identity(parts, machine).id: machine for machine in machines}
         waiting = []
-        for each in graph.instances:
-            if machine := known.pop(each.id, None):
-                machine[position] = each
+        for instance in graph.instances:
+            if machine := known.pop(instance.id, None):
+                machine[position] = instance
             else:
-                waiting.append(each)
+                waiting.append(instance)
         if graph.id_pattern:  # two clouds or accounts may well use the same host names
             known = {
                 id_: machine
                 for id_, machine in known.items()
-                if not any(parts[each].graph.id_pattern for each in machine)
+                if not any(parts[position].graph.id_pattern for position in machine)
             }
         for in_grace in (False, True):  # a replacement wins its name
-            turn = [each for each in waiting if (each.id in graph.missing) == in_grace]
+            turn = [instance for instance in waiting if (instance.id in graph.missing) == in_grace]
             candidates = Graph(
                 tuple(_identity(parts, machine) for machine in known.values()),
-                missing=frozenset(id_ for id_, each in known.items() if _is_missing(parts, each)),
+                missing=frozenset(
+                    id_ for id_, machine in known.items() if _is_missing(parts, machine)
+                ),
             )
-            nodes = [Node(each.id, "", (graph.node_name(each), *each.names)) for each in turn]
+            nodes = [
+                Node(instance.id, "", (graph.node_name(instance), *instance.names))
+                for instance in turn
+            ]
             matched = join(candidates, nodes).matched
-            for each in turn:
-                if each.id in matched:
-                    known.pop(matched[each.id].id)[position] = each
+            for instance in turn:
+                if instance.id in matched:
+                    known.pop(matched[instance.id].id)[position] = instance
                 else:
-                    machines.append({position: each})
+                    machines.append({position: instance})
     return machines
 
 
@@ -118,26 +123,28 @@ def _identity(parts: Sequence[Part], machine: Machine) -> Instance:
     own, listed = machine[first], machine.values()
     names = [
         name
-        for position, each in machine.items()
-        for name in (parts[position].graph.node_name(each), *each.names, each.id)
+        for position, instance in machine.items()
+        for name in (parts[position].graph.node_name(instance), *instance.names, instance.id)
     ]
     return Instance(
         own.id,
         own.region,
         names=tuple(dict.fromkeys(names)) if set(names) != {own.id} else (),
-        addresses=tuple(sorted({address for each in listed for address in each.addresses})),
+        addresses=tuple(sorted({address for instance in listed for address in instance.addresses})),
         labels=own.labels,
     )
 
 
 def _is_missing(parts: Sequence[Part], machine: Machine) -> bool:
-    return all(each.id in parts[position].graph.missing for position, each in machine.items())
+    return all(
+        instance.id in parts[position].graph.missing for position, instance in machine.items()
+    )
 
 
 def _winner(parts: Sequence[Part], machine: Machine, units: Units) -> int | None:
     """What a source sees now beats what an earlier one only remembers."""
     return min(
-        (position for position, each in machine.items() if units(each)),
+        (position for position, instance in machine.items() if units(instance)),
         key=lambda position: (machine[position].id in parts[position].remembered, position),
         default=None,
     )

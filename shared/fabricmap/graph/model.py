@@ -45,7 +45,7 @@ class Finding(NamedTuple):
 
 
 def nodes_named(findings: Iterable[Finding], kind: str) -> set[str]:
-    return {node for each in findings if each.kind == kind for node in each.nodes}
+    return {node for finding in findings if finding.kind == kind for node in finding.nodes}
 
 
 class CableFault(NamedTuple):

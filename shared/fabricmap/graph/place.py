@@ -23,7 +23,7 @@ class HandPlace(NamedTuple):
 def with_hand_places(graph: Graph, places: Iterable[HandPlace]) -> Graph:
     """`like` may name a node that an earlier entry has placed."""
     places = list(places)
-    names = sorted({name for each in places for name in (*each.nodes, each.like) if name})
+    names = sorted({name for place in places for name in (*place.nodes, place.like) if name})
     found = join(graph, [Node(name, name) for name in names]).matched
     ids = {name: id_ for id_, name in graph.readable.items() if name not in graph.parents}
     instances, parents = dict(graph.by_id), dict(graph.parents)
@@ -51,7 +51,7 @@ def with_hand_places(graph: Graph, places: Iterable[HandPlace]) -> Graph:
             findings.append(Finding.about("needless-override", problem, caught_up))
     return replace(
         graph,
-        instances=tuple(each for _, each in sorted(instances.items())),
+        instances=tuple(instance for _, instance in sorted(instances.items())),
         findings=(*graph.findings, *findings),
         missing=graph.missing.difference(overrides),
         legend=replace(graph.legend, overrides=overrides),
@@ -62,5 +62,7 @@ def without_hand_places(graph: Graph) -> Graph:
     """So that a place whose entry has gone does not live on in the grace period."""
     if not graph.legend.overrides:
         return graph
-    instances = tuple(each for each in graph.instances if each.id not in graph.legend.overrides)
+    instances = tuple(
+        instance for instance in graph.instances if instance.id not in graph.legend.overrides
+    )
     return replace(graph, instances=instances)

@@ -20,7 +20,7 @@ class KnownFabric:
 
     def reached(self, seen: Collection[str]) -> Counter[str]:
         """How many of each subnet's switches are among `seen`."""
-        return Counter(self.switches[each] for each in seen if each in self.switches)
+        return Counter(self.switches[switch] for switch in seen if switch in self.switches)
 
     def cut_off(self, seen: Collection[str]) -> set[str]:
         """The subnets of which `seen` has some switches, but lacks most."""

@@ -13,11 +13,11 @@ _MOST = 0.75  # so that one replaced switch among eight, not yet renamed, change
 def group_names(switches: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """From the names of each group's switches. A group with no name of its own is left out."""
     wishes = {group: _wishes(names) for group, names in switches.items()}
-    claims = Counter(wish for each in wishes.values() for wish in each)
+    claims = Counter(wish for names in wishes.values() for wish in names)
     return {
         group: own[0]
-        for group, each in wishes.items()
-        if (own := [w for w in each if claims[w] == 1 and (w == group or w not in switches)])
+        for group, names in wishes.items()
+        if (own := [w for w in names if claims[w] == 1 and (w == group or w not in switches)])
     }
 
 
@@ -29,7 +29,7 @@ def _wishes(names: Sequence[str]) -> list[str]:
     columns = list(zip(*(_SEPARATOR.split(name) for name in _usual_length(plain)), strict=True))
     words = [_shared(column) for column in columns]
     stems = [
-        word or _shared([_NUMBER_AND_SIDE.sub("", each) for each in column])
+        word or _shared([_NUMBER_AND_SIDE.sub("", cell) for cell in column])
         for word, column in zip(words, columns, strict=True)
     ]
     return list(filter(None, dict.fromkeys(map(_joined, (words, stems)))))

@@ -27,7 +27,7 @@ def keep_switch_ids(graph: Graph, previous: Graph) -> Graph:
             names[ids[switch]] = name
     old_paths = {instance.path for instance in graph.instances}
     paths = {path: tuple(map(ids.__getitem__, path)) for path in old_paths}
-    instances = tuple(each._replace(path=paths[each.path]) for each in graph.instances)
+    instances = tuple(instance._replace(path=paths[instance.path]) for instance in graph.instances)
     legend = replace(graph.legend, names=_readable_names(graph, previous, ids))
     return replace(graph, instances=instances, switch_names=names, legend=legend)
 

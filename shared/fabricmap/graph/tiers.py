@@ -29,10 +29,10 @@ def pad_bottom(graph: Graph, depth: int) -> Graph:
         return path and (*(unit(path[0], tier) for tier in range(depth - len(path))), *path)
 
     result = replace(_with_paths(graph, padded), switch_names=names)
-    deeper = [each for each in graph.instances if len(each.path) > depth]
+    deeper = [instance for instance in graph.instances if len(instance.path) > depth]
     if not deeper:
         return result
-    deepest = max(len(each.path) for each in deeper)
+    deepest = max(len(instance.path) for instance in deeper)
     problem = (
         f"the source has `depth: {depth}`, but some nodes have more switch tiers, so their tiers "
         f"do not line up with the others'; set `depth: {deepest}` to fit these nodes"
@@ -42,6 +42,6 @@ def pad_bottom(graph: Graph, depth: int) -> Graph:
 
 
 def _with_paths(graph: Graph, change: Callable[[Path], Path]) -> Graph:
-    paths = {path: change(path) for path in {each.path for each in graph.instances}}
-    instances = tuple(each._replace(path=paths[each.path]) for each in graph.instances)
+    paths = {path: change(path) for path in {instance.path for instance in graph.instances}}
+    instances = tuple(instance._replace(path=paths[instance.path]) for instance in graph.instances)
     return replace(graph, instances=instances)

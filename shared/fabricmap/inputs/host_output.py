@@ -19,10 +19,12 @@ def split_by_host(text: Text) -> dict[str, str]:
         lines = defaultdict(list)
         for found in _PREFIXED.finditer(text.content):
             lines[found[1]].append(found[2] or "")
-        return {host: "\n".join(each) for host, each in lines.items()}
+        return {host: "\n".join(host_lines) for host, host_lines in lines.items()}
     outputs: dict[str, str] = {}
     room = MAX_INPUT_BYTES
-    for header, end in zip(headers, [*(each.start() for each in headers[1:]), None], strict=True):
+    for header, end in zip(
+        headers, [*(following.start() for following in headers[1:]), None], strict=True
+    ):
         output = text.content[header.end() : end]
         try:
             hosts = expand(header[1])

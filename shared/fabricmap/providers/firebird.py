@@ -55,8 +55,8 @@ class _Nodes(JsonPage):
     token: str | None = Field(None, alias="nextPageToken")
 
     def instances(self, region: str = "") -> Iterator[Instance]:
-        for each in self.nodes or ():
-            yield Instance(each.id, region, tuple(switch or "" for switch in each.path or ()))
+        for record in self.nodes or ():
+            yield Instance(record.id, region, tuple(switch or "" for switch in record.path or ()))
 
     def next_token(self) -> str:
         return self.token or ""

@@ -109,9 +109,9 @@ class _Placements(_Paged, JsonPage):
     data: list[_Placement] | None
 
     def instances(self, region: str = "") -> Iterator[Instance]:
-        for each in self.data or ():
-            path = tuple(hop.id or "" for hop in each.path or ())
-            yield Instance(each.id, region, path, each.nvlink.domain() if each.nvlink else "")
+        for record in self.data or ():
+            path = tuple(hop.id or "" for hop in record.path or ())
+            yield Instance(record.id, region, path, record.nvlink.domain() if record.nvlink else "")
 
 
 class _Key(Record):
@@ -159,7 +159,12 @@ class LambdaProvider(ListingProvider[LambdaParams]):
         query = {"page_size": scope.page_size or 200}
         for region in regions:
             for page in self._list(api, _Placements, TOPOLOGY, {**query, "region": region}):
-                yield Page([_named(each, machines.get(each.id)) for each in page.instances(region)])
+                yield Page(
+                    [
+                        _named(instance, machines.get(instance.id))
+                        for instance in page.instances(region)
+                    ]
+                )
 
     def _api(self, denied: str) -> JsonApi:
         url, deadline = self.params.url or "", self.context.deadline

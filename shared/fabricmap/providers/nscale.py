@@ -99,9 +99,9 @@ class _Placements(JsonPage):
     results: list[_Placement] | None
 
     def instances(self, region: str = "") -> Iterator[Instance]:
-        for each in self.results or ():
-            path = tuple(switch or "" for switch in reversed(each.network_node_path or []))
-            yield Instance(each.id, region, path, each.block_id or "")
+        for record in self.results or ():
+            path = tuple(switch or "" for switch in reversed(record.network_node_path or []))
+            yield Instance(record.id, region, path, record.block_id or "")
 
 
 class _Identity(Record):
@@ -151,7 +151,7 @@ class NscaleProvider(ListingProvider[NscaleParams]):
             raise BadInput("nscale needs credentials: org and token")
         servers, findings = self._ask_hosts() if self.params.hosts and not scope.nodes else ({}, [])
         configured = self.params.regions or distinct(self.credentials.region)
-        regions = regions_of(scope, configured or [each.region for each in servers.values()])
+        regions = regions_of(scope, configured or [server.region for server in servers.values()])
         if not regions:
             raise BadInput("nscale needs a region: give `regions`, or `region` in its credentials")
         known: dict[str, _Known] = defaultdict(_Known)
@@ -165,7 +165,7 @@ class NscaleProvider(ListingProvider[NscaleParams]):
         radar = self._api(self.api, self.params.radar_api_url)
         for region in regions:
             for page in self._placements(radar, region, scope.page_size or _PAGE_SIZE):
-                yield Page([each._replace(**known[each.id]._asdict()) for each in page])
+                yield Page([instance._replace(**known[instance.id]._asdict()) for instance in page])
 
     def _api(self, name: str, url: str | None) -> JsonApi:
         return JsonApi(
@@ -183,7 +183,7 @@ class NscaleProvider(ListingProvider[NscaleParams]):
         while True:  # to an empty page: a short one may only be the server's own cap
             answer = radar.get(self.params.topology_path, {"limit": size, "offset": offset})
             page = list(_Placements.answered(radar.name, answer).instances(region))
-            ids = frozenset(each.id for each in page)
+            ids = frozenset(instance.id for instance in page)
             if not ids:
                 return
             if ids in seen:
@@ -196,9 +196,9 @@ class NscaleProvider(ListingProvider[NscaleParams]):
         api = self._api("the Nscale instance API", self.params.instance_api_url)
         query = {"organizationID": self.credentials.org, "regionID": region}
         page = _Machines.answered(api.name, {"machines": api.get("/v2/instances", query)})
-        for each in page.machines or ():
-            addresses = distinct(each.status.private_ip if each.status else None)
-            yield each.metadata.id, _Known(distinct(each.metadata.name), addresses)
+        for machine in page.machines or ():
+            addresses = distinct(machine.status.private_ip if machine.status else None)
+            yield machine.metadata.id, _Known(distinct(machine.metadata.name), addresses)
 
     def _ask_hosts(self) -> tuple[dict[str, _Server], list[Finding]]:
         command = ["curl", "-fsSg", "--noproxy", "*", "--", self.params.imds_url or ""]

@@ -65,7 +65,7 @@ class GroveEngine(LevelsEngine[GroveParams]):
                 names = (f"{usual}-{number}" if number > 1 else usual for number in count(1))
                 level["domain"] = next(name for name in names if name not in taken)
                 taken.add(level["domain"])
-        bindings = [each.model_dump() for each in self.params.scheduler_topology_bindings]
+        bindings = [binding.model_dump() for binding in self.params.scheduler_topology_bindings]
         return {"levels": levels} | ({"schedulerTopologyBindings": bindings} if bindings else {})
 
     def why_frozen(self, state: LevelsState) -> str:

@@ -79,9 +79,9 @@ class KueueEngine(LevelsEngine[KueueParams]):
 
         name = self.params.name
         flavors = {
-            each["metadata"]["name"]: each["spec"].get("nodeLabels") or {}
-            for each in listed(FLAVORS)
-            if each.get("spec", {}).get("topologyName") == name
+            flavor["metadata"]["name"]: flavor["spec"].get("nodeLabels") or {}
+            for flavor in listed(FLAVORS)
+            if flavor.get("spec", {}).get("topologyName") == name
         }
         if not flavors:
             return fail(f"no ResourceFlavor uses {what}", f"add `topologyName: {name}` to its spec")
@@ -92,9 +92,9 @@ class KueueEngine(LevelsEngine[KueueParams]):
         if nodes and not any(has_labels(n.labels, own) for n in nodes for own in flavors.values()):
             return fail(f"no node has the nodeLabels of {named}", "correct its spec.nodeLabels")
         queues = {
-            each["metadata"]["name"]: _why_inactive(each)
-            for each in listed(CLUSTER_QUEUES)
-            for group in each["spec"].get("resourceGroups") or ()
+            cluster_queue["metadata"]["name"]: _why_inactive(cluster_queue)
+            for cluster_queue in listed(CLUSTER_QUEUES)
+            for group in cluster_queue["spec"].get("resourceGroups") or ()
             if any(flavor["name"] in flavors for flavor in group["flavors"])
         }
         if not queues:
@@ -105,7 +105,10 @@ class KueueEngine(LevelsEngine[KueueParams]):
                 f"ClusterQueue {queue} is not active: {why}",
                 "check that Kueue runs, and the queue's status",
             )
-        if not any(each["spec"].get("clusterQueue") in active for each in listed(LOCAL_QUEUES)):
+        if not any(
+            local_queue["spec"].get("clusterQueue") in active
+            for local_queue in listed(LOCAL_QUEUES)
+        ):
             remedy = f"create one with `clusterQueue: {active[0]}` in the jobs' namespace"
             return fail(f"no LocalQueue points at ClusterQueue {active[0]}", remedy)
         return Check(

@@ -193,9 +193,9 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
                 for name, node in read_nodes(self.cluster, self.context, "", wanted).items()
                 if name not in selected and (strays is None or name in strays)
             }
-        nodes = tuple(each.node for each in selected.values())
+        nodes = tuple(entry.node for entry in selected.values())
         kept = {key: known[key] for key in params.keep_labels if key in owned.get("keys", {})}
-        retired = {key for each in selected.values() for key in self._retired(each.labels, roles)}
+        retired = {key for entry in selected.values() for key in self._retired(entry.labels, roles)}
         self._last_seen = LabelState(
             nodes=nodes,
             selected=selected,
@@ -384,11 +384,11 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         def closest(labels: Labels, role: str) -> str:
             """Under today's key, or else under a former one."""
             key = self.params.tier_keys[0] if role == "switch" else self.params.domain_key
-            former = (labels[each] for each in sorted(labels) if state.roles.get(each) == role)
+            former = (labels[label] for label in sorted(labels) if state.roles.get(label) == role)
             return labels.get(key) or next(former, "")
 
         nodes = {**state.selected, **state.deselected}
-        running = {name: each.labels for name, each in nodes.items() if each.node.running}
+        running = {name: entry.labels for name, entry in nodes.items() if entry.node.running}
         groupings = {}
         for topology, role in ((SWITCHES, "switch"), (DOMAINS, "domain")):
             before, after = {}, {}

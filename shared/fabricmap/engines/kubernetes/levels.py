@@ -245,7 +245,7 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         selector = selector_text(params.node_selector)
         selected = read_nodes(self.cluster, self.context, selector, wanted.__contains__)
         return LevelsState(
-            nodes=tuple(each.node for each in selected.values()),
+            nodes=tuple(entry.node for entry in selected.values()),
             selected=selected,
             resource=resource,
             objects=objects,
@@ -317,12 +317,12 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
             yield Check.unknown("policy", f"{what} does not exist yet")
             return
         excluded = [
-            each
-            for each in _excluded(self.keys_of(current), state)
-            if output.placed.keys() & set(each.nodes)
+            finding
+            for finding in _excluded(self.keys_of(current), state)
+            if output.placed.keys() & set(finding.nodes)
         ]
         remedy = "check that a `k8s` target labels them, with the same source and label keys"
-        yield from (Check("loaded", "fail", each.message, remedy) for each in excluded)
+        yield from (Check("loaded", "fail", finding.message, remedy) for finding in excluded)
         if not excluded:
             yield Check("loaded", "ok", f"every placed node has each level of {what}")
         yield from self.check_policy(what, state)
@@ -353,7 +353,7 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         findings += self.check(keys, labels)
         if state.nodes is None:
             if not keys:
-                raise BadInput("\n".join([_NO_LEVEL, *(each.message for each in findings)]))
+                raise BadInput("\n".join([_NO_LEVEL, *(finding.message for finding in findings)]))
             if params.node_selector:
                 note = (
                     "nodeSelector is ignored, because `render` reads no cluster: the levels are "

@@ -177,7 +177,7 @@ class NfdEngine(WritingEngine[NfdParams, NfdState, NfdOutput]):
         source = self.params.accelerator_domain_source_label
         selector = selector_text(self.params.node_selector)
         selected = read_nodes(self.cluster, self.context, selector, lambda key: key == source)
-        nodes = tuple(each.node for each in selected.values())
+        nodes = tuple(entry.node for entry in selected.values())
         return NfdState(nodes=nodes, selected=selected, objects=objects)
 
     def render(self, graph: Graph, state: NfdState) -> NfdOutput:

@@ -123,23 +123,25 @@ class VolcanoEngine(WritingEngine[VolcanoParams, VolcanoState, VolcanoOutput]):
             )
             if not is_leaving(item):
                 (ours if is_mine else others).append(item)
-        by_label = any("labelMatch" in each for item in others for each in _node_selectors(item))
+        by_label = any(
+            "labelMatch" in selector for item in others for selector in _node_selectors(item)
+        )
         source = self.params.accelerator_domain_source_label
         selector = selector_text(self.params.node_selector)
         selected = read_nodes(
             self.cluster, self.context, selector, lambda k: by_label or k == source
         )
-        labels = {name: each.labels for name, each in selected.items()}
+        labels = {name: entry.labels for name, entry in selected.items()}
         has_tier_names = not ours or any("tierName" in item["spec"] for item in ours)
         return VolcanoState(
-            nodes=tuple(each.node for each in selected.values()),
+            nodes=tuple(entry.node for entry in selected.values()),
             selected=selected,
             units={item["metadata"]["name"]: _unit(item, has_tier_names) for item in ours},
             taken={
                 node: item["metadata"]["name"]
                 for item in others
-                for each in _node_selectors(item)
-                for node in _matching(each, labels)
+                for selector in _node_selectors(item)
+                for node in _matching(selector, labels)
             },
             has_tier_names=has_tier_names,
         )
@@ -150,8 +152,10 @@ class VolcanoEngine(WritingEngine[VolcanoParams, VolcanoState, VolcanoOutput]):
             del placed[node]
             unplaced[node] = f"HyperNode {state.taken[node]}, which is not this target's, holds it"
         places = {
-            node: each._replace(domain=self.params.own_domain(state.labels(node)) or each.domain)
-            for node, each in placed.items()
+            node: instance._replace(
+                domain=self.params.own_domain(state.labels(node)) or instance.domain
+            )
+            for node, instance in placed.items()
         }
         parents, lowest = dict(graph.parents), dict[str, int]()
         for node, units in _chains(state.units).items():
@@ -162,7 +166,7 @@ class VolcanoEngine(WritingEngine[VolcanoParams, VolcanoState, VolcanoOutput]):
                 lowest |= {unit.id: unit.tier for unit in units if unit.tier != _DOMAIN_TIER}
         units_by_name = self._units(places, lowest)
         manifests = (self._manifest(name, unit) for name, unit in sorted(units_by_name.items()))
-        text = "".join(f"---\n{json.dumps(each)}\n" for each in manifests)
+        text = "".join(f"---\n{json.dumps(manifest)}\n" for manifest in manifests)
         return VolcanoOutput(text=text, placed=placed, unplaced=unplaced, units=units_by_name)
 
     def plan(self, output: VolcanoOutput, state: VolcanoState) -> WritePlan:
@@ -198,16 +202,16 @@ class VolcanoEngine(WritingEngine[VolcanoParams, VolcanoState, VolcanoOutput]):
         """A domain that spans leaves hangs below the first switch that all its nodes share."""
         members: dict[tuple[str, str], set[Member]] = defaultdict(set)
         tiers, paths_of = dict(lowest), defaultdict(set)
-        for path in {each.path for each in places.values()}:
+        for path in {instance.path for instance in places.values()}:
             for tier, switch in enumerate(path, _LEAF_TIER):
                 tiers[switch] = max(tier, tiers.get(switch, 0))
         hung: set[tuple[Member, tuple[str, ...]]] = set()
-        for node, each in places.items():
-            if each.domain:
-                members["domain", each.domain].add(("Node", node))
-                paths_of[each.domain].add(each.path)
+        for node, instance in places.items():
+            if instance.domain:
+                members["domain", instance.domain].add(("Node", node))
+                paths_of[instance.domain].add(instance.path)
             else:
-                hung.add((("Node", node), each.path))
+                hung.add((("Node", node), instance.path))
         for domain, paths in paths_of.items():
             first = min(paths - {()}, default=())
             shared = tuple(s for s in first if all(s in path for path in paths if path))
@@ -220,9 +224,9 @@ class VolcanoEngine(WritingEngine[VolcanoParams, VolcanoState, VolcanoOutput]):
                 members["switch", above].add(("HyperNode", self._name("switch", below)))
         return {
             self._name(kind, id_): Unit(
-                id_, tiers[id_] if kind == "switch" else _DOMAIN_TIER, frozenset(each)
+                id_, tiers[id_] if kind == "switch" else _DOMAIN_TIER, frozenset(children)
             )
-            for (kind, id_), each in members.items()
+            for (kind, id_), children in members.items()
         }
 
     def _name(self, kind: str, id_: str) -> str:
@@ -245,7 +249,9 @@ class VolcanoEngine(WritingEngine[VolcanoParams, VolcanoState, VolcanoOutput]):
         for name in sorted(wanted.keys() | state.units.keys()):
             old, new = state.units.get(name), wanted.get(name)
             if not (old and new and old[:3] == new[:3] and old.is_as_written):
-                sizes = (f"{len(each.members)} members" if each else "" for each in (old, new))
+                sizes = (
+                    f"{len(version.members)} members" if version else "" for version in (old, new)
+                )
                 changes.append(change_of(HYPERNODES.kind, name, *sizes))
         running = list(filter(state.is_running, state.selected))
         groupings = {
@@ -299,16 +305,16 @@ class VolcanoEngine(WritingEngine[VolcanoParams, VolcanoState, VolcanoOutput]):
 _NOWHERE = Instance("")
 
 
-def _leaf(each: Instance) -> str:
-    return "".join(each.path[:1])
+def _leaf(instance: Instance) -> str:
+    return "".join(instance.path[:1])
 
 
-def _domain(each: Instance) -> str:
-    return each.domain
+def _domain(instance: Instance) -> str:
+    return instance.domain
 
 
-def _describe(each: Instance | None) -> str:
-    return describe_place(list(each.path), each.domain, None) if each else ""
+def _describe(instance: Instance | None) -> str:
+    return describe_place(list(instance.path), instance.domain, None) if instance else ""
 
 
 def _patch(name: str, unit: Unit) -> Write:
@@ -319,9 +325,9 @@ def _patch(name: str, unit: Unit) -> Write:
 def _unit(item: Object, has_tier_names: bool) -> Unit:
     spec, metadata = item["spec"], item["metadata"]
     members = frozenset(
-        (each["type"], exact["name"])
-        for each in spec.get("members", ())
-        if (exact := each.get("selector", {}).get("exactMatch"))
+        (member["type"], exact["name"])
+        for member in spec.get("members", ())
+        if (exact := member.get("selector", {}).get("exactMatch"))
     )
     id_ = annotations_of(item).get(_ID_ANNOTATION, metadata["name"])
     unit = Unit(id_, spec["tier"], members, metadata["uid"])
@@ -338,7 +344,7 @@ def _chains(units: Mapping[str, Unit]) -> dict[str, list[Unit]]:
             names = [name]
             while (above := holder.get(("HyperNode", names[-1]))) and above not in names:
                 names.append(above)
-            chains[node] = [units[each] for each in names]
+            chains[node] = [units[ancestor] for ancestor in names]
     return chains
 
 
@@ -349,7 +355,7 @@ def _place_in(chain: list[Unit]) -> Instance:
 
 def _node_selectors(item: Object) -> list[Object]:
     members = item["spec"].get("members", ())
-    return [each.get("selector", {}) for each in members if each["type"] == "Node"]
+    return [member.get("selector", {}) for member in members if member["type"] == "Node"]
 
 
 def _matching(selector: Object, nodes: Mapping[str, Mapping[str, str]]) -> Iterator[str]:

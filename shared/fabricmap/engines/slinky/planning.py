@@ -52,7 +52,7 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
         findings.append(Finding("unchecked", UNCHECKED))
     if state.other and state.other.key == "topology.yaml":
         unused = f"Slurm ignores {_key(params)} beside topology.yaml; {_drop_yaml(params)}"
-    switches = (switch for each in output.topologies.values() for switch in each.switches)
+    switches = (switch for topology in output.topologies.values() for switch in topology.switches)
     return WritePlan(
         changes=(*changes, *node_lines),
         stages=(first, second),
@@ -91,7 +91,7 @@ def plan_withdrawal(params: SlinkyParams, state: SlinkyState) -> WritePlan:
             neutral = all_alike(params.plugins()[CONF_NAME], state.workers)
         text = adopted or write_file(neutral, yaml=bool(params.topologies), banner=PLACEHOLDER)
         second.append(write_key(params, state, text, NO_ANNOTATIONS))
-        copied = params.topologies and any(each.units for each in neutral.values())
+        copied = params.topologies and any(topology.units for topology in neutral.values())
         after = "as adopted" if adopted else "as topology.conf" if copied else "all nodes alike"
         changes.append(Change("change", "key", _key(params), "", after))
     owned = {**state.owned, "annotated": sorted(ours)}
@@ -137,7 +137,8 @@ def _file_changes(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState
 
 def _outline(file: Topologies) -> object:
     return {
-        name: (each.units, [block.name for block in each.blocks]) for name, each in file.items()
+        name: (topology.units, [block.name for block in topology.blocks])
+        for name, topology in file.items()
     }
 
 
@@ -151,7 +152,7 @@ def _lacks_a_place(file: Topologies, output: SlinkyOutput) -> bool:
 
 def _why_not_write(params: SlinkyParams, file: Topologies, state: SlinkyState) -> str:
     owners = (state.config_map or {}).get("metadata", {}).get("ownerReferences") or ()
-    if any(each["kind"] == "Controller" for each in owners):
+    if any(owner["kind"] == "Controller" for owner in owners):
         return (
             f"ConfigMap {params.config_map} is the Slinky Controller's own, and the operator "
             "rewrites it; use the one that the chart makes of `configFiles`, such as "

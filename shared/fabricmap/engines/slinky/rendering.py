@@ -126,8 +126,8 @@ def render(graph: Graph, params: SlinkyParams, state: SlinkyState) -> SlinkyOutp
         file = layout.topologies
         if params.config_update_mode == "skeleton-only":
             file = {
-                name: skeleton(each, state.written.get(name, Topology()))
-                for name, each in file.items()
+                name: skeleton(topology, state.written.get(name, Topology()))
+                for name, topology in file.items()
             }
         output = SlinkyOutput(
             text="",
@@ -171,7 +171,7 @@ def _site(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topo
         fixed_roots=params.config_update_mode == "none",
         forbidden=forbidden,
         installed=params.config_update_mode != "none",
-        chosen_sizes={each.sizes for each in _taken_over(params, state).values()},
+        chosen_sizes={topology.sizes for topology in _taken_over(params, state).values()},
         machines={node.name: node.instance_id for node in state.nodes},
     )
 
@@ -239,7 +239,7 @@ def _filled(
     labels |= state.owned.get("labels", {})
     specs = {name: places_in(state.hosts[host].spec) for name, host in state.host_of.items()}
     previous = dict(written)
-    plugins = {name: each.plugin for name, each in written.items()} | params.plugins()
+    plugins = {name: topology.plugin for name, topology in written.items()} | params.plugins()
     for name, plugin in plugins.items():
         file = previous.get(name, Topology(name))
         places = {node: spec[name] for node, spec in specs.items() if name in spec}

@@ -61,7 +61,7 @@ def observe(
 
     last_host = owned.get("hosts", {})
     in_use = written or (other.written if other else {})
-    published = {*last_host, *(node for each in in_use.values() for node in each.places)}
+    published = {*last_host, *(node for topology in in_use.values() for node in topology.places)}
     workers = {name: pod for name, pod in bound.items() if pod.ready or name in published}
     selected = {name for name, host in hosts.items() if host.selected}
     missing = {

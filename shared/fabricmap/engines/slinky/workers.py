@@ -119,7 +119,9 @@ def read_workers(
                 continue
             if name := slurm_name(pod, host):
                 labels = labels_of(pod)
-                matched = frozenset(key for key, each in selectors.items() if each.matches(labels))
+                matched = frozenset(
+                    key for key, selector in selectors.items() if selector.matches(labels)
+                )
                 worker = Worker(host.node.name, is_ready(pod), matched)
                 # Of two pods with one name, the successor counts.
                 rank = "deletionTimestamp" not in metadata, metadata["creationTimestamp"]

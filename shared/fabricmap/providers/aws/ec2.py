@@ -56,8 +56,8 @@ def _requested(scope: Scope, defaults: list[str]) -> dict[str, list[str] | None]
     for region, nodes in scope.nodes.items():
         if region and not REGION.fullmatch(region):
             raise BadInput(f"nodes: {region[:40]!r} is no AWS region, such as us-east-1")
-        for each in [region] if region else defaults:
-            ids_of.setdefault(each, []).extend(nodes)
+        for region_name in [region] if region else defaults:
+            ids_of.setdefault(region_name, []).extend(nodes)
     return {
         region: sorted(ids) if all(re.fullmatch(INSTANCE_ID, id_) for id_ in ids) else None
         for region, ids in ids_of.items()
@@ -122,7 +122,7 @@ def _describe(
             MaxResults=page_size,
             IncludeManagedResources=True,  # such as the nodes of EKS Auto Mode
         ):
-            yield from (each for group in answer for each in group["Instances"])
+            yield from (instance for group in answer for instance in group["Instances"])
 
 
 def _with_topology(region: _Region, described: Iterator[Record]) -> list[tuple[Instance, Record]]:
@@ -130,12 +130,12 @@ def _with_topology(region: _Region, described: Iterator[Record]) -> list[tuple[I
     instances: list[Instance] = []
     managed, reading = set(), []
     try:
-        for each in described:
+        for record in described:
             if instances and len(instances) % _PAGE == 0:
                 reading.append(pool.submit(topology.read_page))
-            instances.append(_identify(each, region.name))
-            if each.get("Operator", {}).get("Managed"):
-                managed.add(each["InstanceId"])
+            instances.append(_identify(record, region.name))
+            if record.get("Operator", {}).get("Managed"):
+                managed.add(record["InstanceId"])
         for page in reading:
             page.result()
     finally:
@@ -147,7 +147,9 @@ def _with_topology(region: _Region, described: Iterator[Record]) -> list[tuple[I
 def _identify(described: Record, region: str) -> Instance:
     host = described.get("PrivateDnsName", "")
     tagged = [tag.get("Value") for tag in described.get("Tags", ()) if tag["Key"] == "Name"]
-    first = [each.get("PrivateIpAddress") for each in described.get("NetworkInterfaces", ())]
+    first = [
+        interface.get("PrivateIpAddress") for interface in described.get("NetworkInterfaces", ())
+    ]
     addresses = [described.get("PrivateIpAddress"), described.get("Ipv6Address"), *first]
     return Instance(
         described["InstanceId"],

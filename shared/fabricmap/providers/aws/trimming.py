@@ -22,7 +22,7 @@ def trim_listing(response_dict: dict[str, Any], **_: Any) -> None:
                 name = field.tag.removeprefix(space)
                 if name == "networkInterfaceSet":
                     # The others come and go with pods, and no scheduler knows a node by them.
-                    field[:] = [each for each in field if each.findtext(device) == "0"]
+                    field[:] = [element for element in field if element.findtext(device) == "0"]
                 elif name not in _KEPT:
                     instance.remove(field)
         response_dict["body"] = ElementTree.tostring(answer)

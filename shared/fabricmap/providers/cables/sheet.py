@@ -76,7 +76,7 @@ def _add_row(plan: CablePlan, row: Mapping[str, str], text: Text, line: int) -> 
 
 def _listed(cell: str) -> list[str]:
     """NetBox writes `name (label)`, and commas between several."""
-    return [_GUARDED.sub("", each.strip()) for each in _LABEL.sub("", cell).split(",")]
+    return [_GUARDED.sub("", part.strip()) for part in _LABEL.sub("", cell).split(",")]
 
 
 def _rows(text: Text, delimiter: str) -> Iterator[Row]:
@@ -118,7 +118,9 @@ def _columns(headers: list[str], text: Text, line: int) -> dict[str, int]:
         a, b = headers.index("hcaport"), headers.index("port")
         if a and b and headers[a - 1] == headers[b - 1] == "name":
             return {"a": a - 1, "a_port": a, "b": b - 1, "b_port": b}
-    known = [(_COLUMN_OF[each], index) for index, each in enumerate(headers) if each in _COLUMN_OF]
+    known = [
+        (_COLUMN_OF[header], index) for index, header in enumerate(headers) if header in _COLUMN_OF
+    ]
     columns = dict(known)
     for column, index in known if columns.keys() >= _NEEDED else ():
         if columns[column] != index and column in _NEEDED:

@@ -125,7 +125,9 @@ def page_of(records: Iterable[Any], params: GcpParams, placeholders: Placeholder
     @cache
     def spans_hosts(machine_type: str) -> bool:
         patterns = params.domain_machine_types
-        return patterns is None or any(fnmatchcase(machine_type, each.lower()) for each in patterns)
+        return patterns is None or any(
+            fnmatchcase(machine_type, pattern.lower()) for pattern in patterns
+        )
 
     instances = []
     for number, raw in enumerate(records, 1):
@@ -134,7 +136,7 @@ def page_of(records: Iterable[Any], params: GcpParams, placeholders: Placeholder
             instances.append(_instance(record, spans_hosts(last_part(record.machine_type))))
     findings = []
     blank = {path for path in {e.path for e in instances} if all(s in placeholders for s in path)}
-    if unplaced := {each.names[0] for each in instances if each.path in blank}:
+    if unplaced := {instance.names[0] for instance in instances if instance.path in blank}:
         problem = "Compute Engine tells no topology (machine type or placement policy) for"
         findings.append(Finding.about("no-topology", problem, unplaced))
     return Page(instances, findings)
@@ -171,7 +173,9 @@ def _in_scope(record: _Record, params: GcpParams) -> bool:
 
 def _instance(record: _Record, spans_hosts: bool) -> Instance:
     place = record.placement or _Placement()
-    addresses = (each.address or each.ipv6_address for each in record.interfaces or ())
+    addresses = (
+        interface.address or interface.ipv6_address for interface in record.interfaces or ()
+    )
     return Instance(
         id=str(record.id or record.name),
         region=last_part(record.zone),

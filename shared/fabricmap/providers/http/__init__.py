@@ -140,7 +140,7 @@ def _at(document: Any, pointer: str | None) -> Any:
         return None
     for step in pointer.split("/")[1:]:
         if isinstance(document, list):
-            document = {str(index): each for index, each in enumerate(document)}
+            document = {str(index): item for index, item in enumerate(document)}
         key = step.replace("~1", "/").replace("~0", "~")
         document = document.get(key) if isinstance(document, dict) else None
     return document

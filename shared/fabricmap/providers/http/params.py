@@ -148,4 +148,4 @@ class HttpCredentials(Credentials):
 
     def values(self, *keys: str) -> dict[str, str]:
         """Of these keys, by default of all."""
-        return {key: each.get_secret_value() for key, each in self if key in keys or not keys}
+        return {key: secret.get_secret_value() for key, secret in self if key in keys or not keys}

@@ -91,9 +91,9 @@ def add_switch(capture: Capture, id_: str, listed: Listed) -> None:
         rows = {row[1]: row for row in chain(earlier.rows(), listed.rows())}
         both = earlier, listed
         sockets = dict(
-            pair for each in both for pair in zip(each.ports, each.sockets, strict=False)
+            pair for capture in both for pair in zip(capture.ports, capture.sockets, strict=False)
         )
-        trunks = list({trunk[0]: trunk for each in both for trunk in each.trunks}.values())
+        trunks = list({trunk[0]: trunk for capture in both for trunk in capture.trunks}.values())
         listed = Listed.of(
             listed.description, peers.elements(), rows.values(), list(sockets.values()), trunks
         )

@@ -102,7 +102,7 @@ def _named(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding], se
         name = names.get(int(id_[2:], 16), listed.description)
         managed = _MANAGED.fullmatch(name)
         cabling[id_] = Switch(managed[1] if managed else name, hosts, listed.peers)
-    if usual := _usual_spellings({host for each in cabling.values() for host in each.hosts}):
+    if usual := _usual_spellings({host for switch in cabling.values() for host in switch.hosts}):
         for switch in cabling.values():
             switch.hosts = [usual.get(host, host) for host in switch.hosts]
     return cabling, [_unnamed_finding(*pair) for pair in sorted(unnamed.items())], left_out
@@ -132,9 +132,9 @@ def _usual_spellings(hosts: Iterable[str]) -> dict[str, str]:
     for host in hosts:
         spellings[host.lower().partition(".")[0]].append(host)
     return {
-        host: min(alike, key=lambda each: (len(each), each.swapcase()))
+        host: min(alike, key=lambda spelling: (len(spelling), spelling.swapcase()))
         for alike in spellings.values()
-        if len(alike) > 1 and len({each.lower() for each in alike if "." in each}) < 2
+        if len(alike) > 1 and len({spelling.lower() for spelling in alike if "." in spelling}) < 2
         for host in alike
     }
 

@@ -81,7 +81,9 @@ class Scan:
             others = f" ({len(entries) - 1:,} more hosts failed too)" if entries[1:] else ""
             raise type(error)(f"cannot scan the fabric from {host}: {error}{others}")
         if len(entries) > 1:
-            self._scan_other_fabrics([each for each in entries if each.host not in self._failures])
+            self._scan_other_fabrics(
+                [entry for entry in entries if entry.host not in self._failures]
+            )
         self._go_around(entries)
         self._leave_out_cut_off_runs()
         self.findings += [Finding("incomplete", run.warning) for run in self._runs if run.warning]
@@ -139,7 +141,7 @@ class Scan:
                     run = _discover(
                         entry, adapter, budget.remaining(self._params.timeout), self._with_cables
                     )
-                    self._known_ports.update(*(each.ports for each in run.capture.values()))
+                    self._known_ports.update(*(capture.ports for capture in run.capture.values()))
                     if not wanted.isdisjoint(self._shown_by(run)):
                         self._add(run)
 

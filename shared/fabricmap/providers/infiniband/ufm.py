@@ -114,9 +114,9 @@ class _Page(Record):
         )
 
     def links(self, fault: Fault) -> Iterator[_Link]:
-        for each in self.data:
-            kind = _SavedLink if "source_port_name" in each else _Port
-            yield from kind.read(each, fault).links()
+        for record in self.data:
+            kind = _SavedLink if "source_port_name" in record else _Port
+            yield from kind.read(record, fault).links()
 
 
 class UfmProvider(CabledProvider[UfmParams]):

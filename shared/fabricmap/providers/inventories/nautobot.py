@@ -91,14 +91,14 @@ class _Listed(_Device):
     interfaces: list[_Interface] = Field(default_factory=list)
 
     def peers(self) -> Iterator[tuple[str, str, _Device]]:
-        for each in self.interfaces:
-            status = each.cable and each.cable.status
+        for interface in self.interfaces:
+            status = interface.cable and interface.cable.status
             if (
-                each.peer
-                and each.peer.device
+                interface.peer
+                and interface.peer.device
                 and not (status and status.name.lower() in _NOT_IN_USE)
             ):
-                yield each.name, each.peer.name, each.peer.device
+                yield interface.name, interface.peer.name, interface.peer.device
 
 
 class _Data(Record):
@@ -135,7 +135,7 @@ class NautobotProvider(CabledProvider[NautobotParams]):
 
         data = parse_json(text)
         answers = data if isinstance(data, list) else [data]
-        return self._wiring([each for page in answers for each in _Answer.devices(page, fault)])
+        return self._wiring([device for page in answers for device in _Answer.devices(page, fault)])
 
     def scan(self, scope: Scope) -> Wiring:
         params, size = self.params, scope.page_size or _PAGE_SIZE
@@ -149,18 +149,23 @@ class NautobotProvider(CabledProvider[NautobotParams]):
             raise Permanent(f"{self._api.name} shows no device with deviceRole; check the filters")
         seen: set[str] = set()
         while last:  # a switch may well be outside the hosts' location
-            peers = (peer for each in last if self._counts(each) for _, _, peer in each.peers())
+            peers = (
+                peer for device in last if self._counts(device) for _, _, peer in device.peers()
+            )
             ids = sorted({p.id for p in peers if p.has_role(params.switch_roles)} - seen)
             seen.update(ids)
             batches = (ids[first : first + size] for first in range(0, len(ids), size))
-            last = [each for batch in batches for each in self._devices({"id": batch}, size + 1)]
+            last = [
+                device for batch in batches for device in self._devices({"id": batch}, size + 1)
+            ]
             listed = [*listed, *last]
-        return self._wiring(listed, {each.id for each in listed} - seen)
+        return self._wiring(listed, {device.id for device in listed} - seen)
 
     def fold(self, wiring: Wiring, fault: Callable[[str], FabricmapError]) -> Graph:
         graph = super().fold(wiring, fault)
         named = (
-            each._replace(names=self._other_names.get(each.id, ())) for each in graph.instances
+            instance._replace(names=self._other_names.get(instance.id, ()))
+            for instance in graph.instances
         )
         return replace(graph, instances=tuple(named))
 
@@ -186,7 +191,7 @@ class NautobotProvider(CabledProvider[NautobotParams]):
             )
             return page, str(offset + size) if len(page) == size else ""
 
-        return (each for page in pages(self._api.name, fetch) for each in page)
+        return (device for page in pages(self._api.name, fetch) for device in page)
 
     def _counts(self, device: _Device) -> bool:
         excluded = map(str.lower, self.params.exclude_statuses)
@@ -194,17 +199,19 @@ class NautobotProvider(CabledProvider[NautobotParams]):
 
     def _wiring(self, listed: list[_Listed], asked_for: set[str] | None = None) -> Wiring:
         params, inventory = self.params, Inventory()
-        devices: dict[str, _Device] = {each.id: each for each in listed if self._counts(each)}
-        for each in filter(self._counts, listed):
-            for port, far_port, peer in each.peers():
+        devices: dict[str, _Device] = {
+            device.id: device for device in listed if self._counts(device)
+        }
+        for near in filter(self._counts, listed):
+            for port, far_port, peer in near.peers():
                 if self._counts(peer):
                     devices.setdefault(peer.id, peer)
-                    inventory.cables.append(Cable(each.id, port, peer.id, far_port))
-        inventory.names = {key: each.name or "" for key, each in devices.items()}
+                    inventory.cables.append(Cable(near.id, port, peer.id, far_port))
+        inventory.names = {key: device.name or "" for key, device in devices.items()}
         ids = device_ids(inventory.names)
         self._other_names = {
-            ids[key]: distinct(each.name, key, each.serial) for key, each in devices.items()
+            ids[key]: distinct(device.name, key, device.serial) for key, device in devices.items()
         }
-        hosts = {key for key, each in devices.items() if each.has_role(params.device_role)}
-        switches = (key for key, each in devices.items() if each.has_role(params.switch_roles))
+        hosts = {key for key, device in devices.items() if device.has_role(params.device_role)}
+        switches = (key for key, device in devices.items() if device.has_role(params.switch_roles))
         return inventory.wiring(switches, hosts if asked_for is None else asked_for)

@@ -61,10 +61,12 @@ class NetboxProvider(CabledProvider[NetboxParams]):
             return text.fault(f"not NetBox's answer to /api/dcim/interfaces/: {problem}")
 
         data = parse_json(text)
-        saved = [_Page.read(each, fault) for each in (data if isinstance(data, list) else [data])]
+        saved = [
+            _Page.read(answer, fault) for answer in (data if isinstance(data, list) else [data])
+        ]
         if saved and saved[-1].next:
             raise text.fault("lacks its later pages; save them all, as a JSON list of pages")
-        inventory, _ = _read((each for page in saved for each in page.results), fault)
+        inventory, _ = _read((record for page in saved for record in page.results), fault)
         return inventory.wiring((), ())
 
     def scan(self, scope: Scope) -> Wiring:
@@ -80,7 +82,7 @@ class NetboxProvider(CabledProvider[NetboxParams]):
         hosts = set()
         if params.device_role:
             devices = _listed(api, "devices", {"role": params.device_role, "fields": "id"} | where)
-            hosts = {_Device.read(each, fault).key for each in devices}
+            hosts = {_Device.read(device, fault).key for device in devices}
             if hosts.isdisjoint(inventory.names):
                 raise BadInput("no device with a role in deviceRole has a cable to a switch")
         return inventory.wiring(owners if params.switch_roles else (), hosts)
@@ -100,7 +102,7 @@ def _listed(api: JsonApi, kind: str, query: Mapping[str, Any]) -> Iterator[dict[
         page = _Page.answered(api.name, answer)
         return page, str(offset + len(page.results)) if page.next else ""
 
-    return (each for page in pages(api.name, fetch) for each in page.results)
+    return (record for page in pages(api.name, fetch) for record in page.results)
 
 
 def _read(records: Iterable[dict[str, Any]], fault: Fault) -> tuple[Inventory, set[str]]:
@@ -111,7 +113,9 @@ def _read(records: Iterable[dict[str, Any]], fault: Fault) -> tuple[Inventory, s
         if near.mgmt_only or near.connected_endpoints_type != "dcim.interface":
             continue
         owners.add(near.device.key)
-        for far in (_Endpoint.read(each, fault) for each in near.connected_endpoints or ()):
-            inventory.names |= {each.key: each.name or "" for each in (near.device, far.device)}
+        for far in (_Endpoint.read(endpoint, fault) for endpoint in near.connected_endpoints or ()):
+            inventory.names |= {
+                device.key: device.name or "" for device in (near.device, far.device)
+            }
             inventory.cables.append(Cable(near.device.key, near.name, far.device.key, far.name))
     return inventory, owners

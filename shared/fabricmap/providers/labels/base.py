@@ -181,7 +181,7 @@ class LabelProvider(ListingProvider[P]):
         for instance, place, _, problem in rows:
             if place.lacks and not (asked and asked.isdisjoint((instance.id, *instance.names))):
                 lacking[f"label {place.lacks} {problem}"].add(instance.names[0])
-        findings = [Finding.about("unlabelled", *each) for each in sorted(lacking.items())]
+        findings = [Finding.about("unlabelled", *problem) for problem in sorted(lacking.items())]
         if findings and self.params.on_missing_label == "fail":
             raise fault(_in_words(findings))
         return findings

@@ -47,21 +47,21 @@ def _neighbour(port: str, chassis: str, name: str, id_type: str, id_: str, descr
 
 def _from_json(lldp: Any) -> Iterator[Neighbour]:
     if isinstance(lldp, list):  # json0, where everything is a list
-        for each in (lldp[0].get("interface") or ()) if lldp else ():
-            chassis, port = each["chassis"][0], each["port"][0]
+        for interface in (lldp[0].get("interface") or ()) if lldp else ():
+            chassis, port = interface["chassis"][0], interface["port"][0]
             id_ = port["id"][0]
             name, descr = _first(chassis, "name"), _first(port, "descr")
             yield _neighbour(
-                each["name"], _first(chassis, "id"), name, id_["type"], id_["value"], descr
+                interface["name"], _first(chassis, "id"), name, id_["type"], id_["value"], descr
             )
         return
     listed = lldp.get("interface") or []
     for entry in listed if isinstance(listed, list) else [listed]:
-        for own_port, each in entry.items():
-            name, chassis = "", each["chassis"]
+        for own_port, details in entry.items():
+            name, chassis = "", details["chassis"]
             if "value" not in chassis.get("id", {}):  # it is keyed by the name, if there is one
                 ((name, chassis),) = chassis.items()
-            id_, descr = each["port"]["id"], each["port"].get("descr", "")
+            id_, descr = details["port"]["id"], details["port"].get("descr", "")
             yield _neighbour(
                 own_port, chassis["id"]["value"], name, id_["type"], id_["value"], descr
             )
@@ -98,6 +98,6 @@ def encode_annotation(neighbours: list[Neighbour]) -> str:
 
 def decode_annotation(text: str) -> list[Neighbour]:
     try:
-        return [Neighbour(*map(str.strip, each)) for each in json.loads(text)]
+        return [Neighbour(*map(str.strip, fields)) for fields in json.loads(text)]
     except (ValueError, TypeError, RecursionError):
         raise ValueError(f"its annotation {ANNOTATION} is damaged") from None

@@ -21,22 +21,24 @@ def wiring_of(
     names = _device_names(tables)
     ids = device_ids(names)
     switches = {
-        each for each in tables if each in asked_switches or (is_switch and is_switch(each))
+        reporter
+        for reporter in tables
+        if reporter in asked_switches or (is_switch and is_switch(reporter))
     }
     heard: dict[tuple[str, str], list[Cable]] = defaultdict(list)
     for device, neighbours in tables.items():
-        named_ports = {each.port for each in neighbours if each.name}
-        for each in neighbours:
+        named_ports = {neighbour.port for neighbour in neighbours if neighbour.name}
+        for entry in neighbours:
             # An adapter's firmware speaks too, without a name.
-            if each.name or not (each.port in named_ports or device in switches):
-                peer = _asked_as(each, tables) or ids[_key(each)]
-                heard[device, peer].append(Cable(device, each.port, peer, each.far_port))
+            if entry.name or not (entry.port in named_ports or device in switches):
+                peer = _asked_as(entry, tables) or ids[_key(entry)]
+                heard[device, peer].append(Cable(device, entry.port, peer, entry.far_port))
     shown = {ids[key]: name for key, name in names.items() if name}
     hosts = tables.keys() - switches
     beside_hosts = {peer for device, peer in heard if device in hosts} - tables.keys()
     others = {peer for _, peer in heard} - tables.keys()
     if is_switch:
-        switches |= {each for each in others if is_switch(shown.get(each, each))}
+        switches |= {other for other in others if is_switch(shown.get(other, other))}
     else:
         switches |= beside_hosts
     hosts |= others - switches - beside_hosts if is_switch or not hosts else set()
@@ -63,14 +65,14 @@ def wiring_of(
         for cable in listed
         if all(wanted_port(port) for end, port in (cable[:2], cable[2:4]) if end in hosts and port)
     ]
-    shown = {each: shown.get(each, each) for each in switches}
+    shown = {switch: shown.get(switch, switch) for switch in switches}
     return Wiring(cables, switches, hosts, shown, findings, set(tables))
 
 
 def hear_each_other(tables: Tables) -> bool:
     """Whether switches were asked too. Of hosts, only the odd one hears another."""
     hearing = sum(
-        any(_asked_as(each, tables) not in ("", device) for each in neighbours)
+        any(_asked_as(neighbour, tables) not in ("", device) for neighbour in neighbours)
         for device, neighbours in tables.items()
     )
     return 2 * hearing > len(tables)
@@ -81,10 +83,16 @@ def _key(neighbour: Neighbour) -> str:
 
 
 def _device_names(tables: Tables) -> dict[str, str]:
-    return {_key(each): each.name for neighbours in tables.values() for each in neighbours}
+    return {
+        _key(neighbour): neighbour.name
+        for neighbours in tables.values()
+        for neighbour in neighbours
+    }
 
 
 def _asked_as(neighbour: Neighbour, tables: Tables) -> str:
     """A device tells its name with its domain, and is asked by the short one."""
     short = neighbour.name.partition(".")[0]
-    return next((each for each in (neighbour.name, short, short.lower()) if each in tables), "")
+    return next(
+        (spelling for spelling in (neighbour.name, short, short.lower()) if spelling in tables), ""
+    )

@@ -199,5 +199,9 @@ class ModelProvider(SimulationProvider):
         """As in Topograph, `nodes` renames nothing here, and Slurm gets the whole model."""
         ids = scope.node_names
         names = set(ids.values())
-        chosen = (each for each in graph.instances if each.id in ids or each.names[0] in names)
-        return replace(graph, requested={each.id: each.names[0] for each in chosen})
+        chosen = (
+            instance
+            for instance in graph.instances
+            if instance.id in ids or instance.names[0] in names
+        )
+        return replace(graph, requested={instance.id: instance.names[0] for instance in chosen})

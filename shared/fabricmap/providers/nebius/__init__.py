@@ -87,8 +87,8 @@ class InstanceList(JsonPage, _Message):
         return self.next_page_token or ""
 
     def instances(self, region: str = "") -> Iterator[Instance]:
-        for each in self.items or ():
-            spec, status = each.spec or _Spec(), each.status or _Status()
+        for record in self.items or ():
+            spec, status = record.spec or _Spec(), record.status or _Status()
             state = (status.state or "").upper()
             fabric = status.infiniband_topology_path
             path = tuple(reversed((fabric and fabric.path) or []))
@@ -100,11 +100,11 @@ class InstanceList(JsonPage, _Message):
             )
             fqdns = (interface.fqdn for interface in interfaces)
             yield Instance(
-                each.metadata.id,
+                record.metadata.id,
                 region,
                 path,
                 spec.nvl_instance_group_id or "",
-                names=distinct(spec.hostname, each.metadata.name, *fqdns),
+                names=distinct(spec.hostname, record.metadata.name, *fqdns),
                 addresses=distinct(*(cidr.partition("/")[0] for cidr in cidrs)),
             )
 
@@ -186,7 +186,12 @@ class NebiusProvider(ListingProvider[NebiusParams]):
             region_of = {id_: region for region, names in scope.nodes.items() for id_ in names}
             for page in _list(compute, project, size):
                 listed = page.instances()
-                yield Page([each._replace(region=region_of.get(each.id, "")) for each in listed])
+                yield Page(
+                    [
+                        instance._replace(region=region_of.get(instance.id, ""))
+                        for instance in listed
+                    ]
+                )
 
     def _token(self) -> str:
         token = os.environ.get("IAM_TOKEN") or os.environ.get("NEBIUS_IAM_TOKEN") or ""

@@ -105,7 +105,9 @@ class NetqProvider(Provider[NetqParams]):
         password = self.credentials.password.get_secret_value()
         login = {"username": self.credentials.username, "password": password}
         session = _Session.read(api.post(LOGIN, login), fault)
-        opids = sorted({each.opid for each in session.premises or () if each.config_key_viewed})
+        opids = sorted(
+            {premises.opid for premises in session.premises or () if premises.config_key_viewed}
+        )
         if not opids:
             raise Permanent(f"{api.name} shows this account no premises that is set up")
         topologies = {}
@@ -135,7 +137,9 @@ class NetqProvider(Provider[NetqParams]):
         if loose := hosts - cabled:
             findings.append(Finding.about("uncabled", "linked to no switch", loose))
         linked = {id_: switch for id_, switch in cabling.items() if switch.hosts or switch.peers}
-        wiring = Wiring(cables, linked, hosts, {id_: each.name for id_, each in cabling.items()})
+        wiring = Wiring(
+            cables, linked, hosts, {id_: switch.name for id_, switch in cabling.items()}
+        )
         graph = self.params.fold(cabling, findings, named=True, wiring=wiring)
         uses = Counter(graph.switch_names.values())
         names = {id_: name for id_, name in graph.switch_names.items() if uses[name] == 1}

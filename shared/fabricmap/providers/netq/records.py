@@ -47,13 +47,15 @@ def list_compute_nodes(api: JsonApi, fault: Fault) -> list[_ComputeNode]:
 
 def with_domains(graph: Graph, listed: Iterable[_ComputeNode]) -> Graph:
     domains_of: dict[str, set[str]] = {}
-    for each in listed:
-        if (name := each.hostname or each.name) and each.domain and each.domain != NIL_UUID:
-            domains_of.setdefault(name, set()).add(each.domain)
+    for record in listed:
+        if (name := record.hostname or record.name) and record.domain and record.domain != NIL_UUID:
+            domains_of.setdefault(name, set()).add(record.domain)
     sure = {name: min(domains) for name, domains in domains_of.items() if len(domains) == 1}
     matched = join(graph, list(map(Node, sure))).matched
     domains = {instance.id: sure[name] for name, instance in matched.items()}
-    instances = tuple(each._replace(domain=domains.get(each.id, "")) for each in graph.instances)
+    instances = tuple(
+        instance._replace(domain=domains.get(instance.id, "")) for instance in graph.instances
+    )
     findings = graph.findings
     if unused := domains_of.keys() - matched.keys():
         problem = "NVLink compute nodes that match no cabled host, or are in two domains"
@@ -117,11 +119,13 @@ def add_cables(
     cabling: dict[str, Switch], cables: list[Cable], topology: Topology, prefix: str, fault: Fault
 ) -> tuple[Iterable[str], list[Finding]]:
     """Returns the names of the hosts, and a finding for the nodes or links that were left out."""
-    listed = [each for tier in topology.nodes or () for each in tier.compounded_nodes or ()]
+    listed = [device for tier in topology.nodes or () for device in tier.compounded_nodes or ()]
     odd_nodes: list[str] = []
     devices = list(_readable(_Device, listed, odd_nodes))
-    hosts = {each.id: each.name or each.id for each in devices if each.tier == _HOST_TIER}
-    switches = {each.id: Switch(each.name or each.id) for each in devices if each.id not in hosts}
+    hosts = {device.id: device.name or device.id for device in devices if device.tier == _HOST_TIER}
+    switches = {
+        device.id: Switch(device.name or device.id) for device in devices if device.id not in hosts
+    }
     links = topology.links or []
     odd_links: list[str] = []
     for link in _readable(_Link, links, odd_links):

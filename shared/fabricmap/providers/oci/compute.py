@@ -72,7 +72,7 @@ class _Region:
         self._read_hosts()
         if self._params.compartments:
             seen = set[str]().union(*map(self._read_compartment, set(self._params.compartments)))
-            self._found = {id_: each for id_, each in self._found.items() if id_ in seen}
+            self._found = {id_: found for id_, found in self._found.items() if id_ in seen}
         elif self._requested and not self._params.tags and all(map(_is_instance, self._requested)):
             # The request gives each node's instance, so the list of hosts is all that it takes.
             self._found = {id_: self._found[id_] for id_ in self._requested & self._found.keys()}
@@ -168,11 +168,15 @@ class _Region:
         """By subnet, so that the number of calls does not follow the number of instances."""
         where = f"{policy.LIST_VNICS} in compartment id {compartment}"
         owners: dict[str, dict[str, str]] = defaultdict(dict)  # subnet -> VNIC -> instance
-        for each in self._list(
+        for attachment in self._list(
             self._compute, "list_vnic_attachments", where, MAX_PAGE_SIZE, compartment_id=compartment
         ):
-            if each["instanceId"] in ids and _is(each, "ATTACHED") and each.get("subnetId"):
-                owners[each["subnetId"]][each["vnicId"]] = each["instanceId"]
+            if (
+                attachment["instanceId"] in ids
+                and _is(attachment, "ATTACHED")
+                and attachment.get("subnetId")
+            ):
+                owners[attachment["subnetId"]][attachment["vnicId"]] = attachment["instanceId"]
         for subnet, owner_of in sorted(owners.items()):
             where = f"{policy.LIST_ADDRESSES} in the compartment of {subnet}"
             for ip in self._list(

@@ -73,8 +73,8 @@ def _records(found: Any, text: Text) -> list[dict[str, Any]]:
     records = found if isinstance(found, list) else [found]
     if len(records) > MAX_NODES:
         raise text.fault(f"{len(records):,} hosts are over the limit of {MAX_NODES:,}")
-    if not all(isinstance(each, dict) for each in records) or (
-        records and all(_HOST_KEYS.isdisjoint(each) for each in records)
+    if not all(isinstance(record, dict) for record in records) or (
+        records and all(_HOST_KEYS.isdisjoint(record) for record in records)
     ):
         raise text.fault(f"is not the JSON that {COMMAND} prints")
     return records
