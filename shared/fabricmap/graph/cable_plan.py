@@ -11,16 +11,18 @@ from fabricmap.graph.model import CableFault
 
 _CAGE = re.compile(r"1/(\d{1,3})/([12])")
 _STYLE = re.compile(r"[a-z]*")
-# The plan tells more of the same cable.
-_SAID_BETTER = {"miscabled": "misplaced", "wrong-rail": "misplaced", "missing-rail": "missing"}
+# A fault of these kinds is dropped when the comparison with the plan reports the same cable.
+_SUPERSEDED_BY = {"miscabled": "misplaced", "wrong-rail": "misplaced", "missing-rail": "missing"}
 
 
 def with_plan(
     fabric: CableMap, faults: Sequence[CableFault], plan: Iterable[Cable]
 ) -> list[CableFault]:
     differences = list(_Comparison(fabric, plan).faults())
-    said = {(fault.kind, fault.nodes) for fault in differences}
-    own = (fault for fault in faults if (_SAID_BETTER.get(fault.kind), fault.nodes) not in said)
+    reported = {(fault.kind, fault.nodes) for fault in differences}
+    own = (
+        fault for fault in faults if (_SUPERSEDED_BY.get(fault.kind), fault.nodes) not in reported
+    )
     return in_order([*own, *differences])
 
 
@@ -132,8 +134,8 @@ class _Comparison:
         absent = Counter(d for cable in cables for d in (cable.a, cable.b) if d not in known)
         of_device = defaultdict(list)
         for cable in cables:
-            if strangers := [device for device in (cable.a, cable.b) if device in absent]:
-                of_device[max(strangers, key=absent.__getitem__)].append(cable)
+            if absent_ends := [device for device in (cable.a, cable.b) if device in absent]:
+                of_device[max(absent_ends, key=absent.__getitem__)].append(cable)
             else:
                 ends = f"{self._near(cable)} - {end(cable.b, cable.b_port)}"
                 yield CableFault(kind, ends, f"{ends} is {problem}", self._hosts_of([cable]))

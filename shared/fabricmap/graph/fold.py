@@ -27,7 +27,7 @@ def connected(neighbours: Mapping[str, Iterable[str]]) -> dict[str, str]:
 
 
 def group_alike(
-    below: Mapping[str, Iterable[Member]], weigh: Callable[[Collection[Member]], int] = len
+    below: Mapping[str, Iterable[Member]], size_of: Callable[[Collection[Member]], int] = len
 ) -> dict[str, str]:
     """Groups those that share more than half of what is below each, under the smallest id."""
     first_with: dict[frozenset[Member], str] = {}  # a unit's rails have equal sets: compare once
@@ -35,7 +35,7 @@ def group_alike(
         switch: first_with.setdefault(frozenset(below[switch]), switch) for switch in sorted(below)
     }
     members_of = {first: members for members, first in first_with.items()}
-    weights = {first: weigh(members) for first, members in members_of.items()}
+    weights = {first: size_of(members) for first, members in members_of.items()}
     above = defaultdict(list)
     for first, members in members_of.items():
         for member in members:
@@ -48,14 +48,14 @@ def group_alike(
             if 2 * rest <= weights[first]:
                 break
             found.update(above[member])
-            rest -= weigh([member])
+            rest -= size_of([member])
         return found
 
     alike = {
         first: [
             other
             for other in candidates(first)
-            if 2 * weigh(members & members_of[other]) > max(weights[first], weights[other])
+            if 2 * size_of(members & members_of[other]) > max(weights[first], weights[other])
         ]
         for first, members in members_of.items()
     }

@@ -12,16 +12,16 @@ _MOST = 0.75  # so that one replaced switch among eight, not yet renamed, change
 
 def group_names(switches: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """From the names of each group's switches. A group with no name of its own is left out."""
-    wishes = {group: _wishes(names) for group, names in switches.items()}
-    claims = Counter(wish for names in wishes.values() for wish in names)
+    candidates = {group: _candidate_names(names) for group, names in switches.items()}
+    claims = Counter(candidate for names in candidates.values() for candidate in names)
     return {
         group: own[0]
-        for group, names in wishes.items()
+        for group, names in candidates.items()
         if (own := [w for w in names if claims[w] == 1 and (w == group or w not in switches)])
     }
 
 
-def _wishes(names: Sequence[str]) -> list[str]:
+def _candidate_names(names: Sequence[str]) -> list[str]:
     """The words that they share; then with the stems of the others: `su02`, `su02-leaf`."""
     plain = [_without_domain(name) for name in names if _PLAIN.fullmatch(name)]
     if len(plain) < 2:

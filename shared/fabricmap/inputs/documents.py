@@ -34,7 +34,7 @@ _SLIPS = {
 
 
 def parse_json(text: Text) -> Any:
-    """A tool's saved output. A prompt or title above the JSON is passed over."""
+    """A tool's saved output. A prompt or title above the JSON is ignored."""
     start = _JSON_START.search(text.content)
     if not start:
         raise text.fault("holds no JSON" if text.content.strip() else "is empty")

@@ -10,12 +10,18 @@ from typing import Annotated
 from pydantic import Field
 
 from fabricmap.backends.controller.params import ControllerParams
-from fabricmap.engines.slurm.controller import Script
-from fabricmap.engines.slurm.params import SlurmParams
-from fabricmap.engines.slurm.reading import parse_file
-from fabricmap.engines.slurm.rules import RELAXED, flaw
-from fabricmap.engines.slurm.topology import COMMON_ROOT, NO_TOPOLOGY, Topologies, Topology
-from fabricmap.engines.slurm.tree import nodes_below
+from fabricmap.engines.slurm import (
+    COMMON_ROOT,
+    NO_TOPOLOGY,
+    RELAXED,
+    Script,
+    SlurmParams,
+    Topologies,
+    Topology,
+    flaw,
+    nodes_below,
+    parse_file,
+)
 from fabricmap.plugin import (
     Finding,
     Graph,
@@ -72,7 +78,7 @@ class SlurmProvider(Provider[SlurmSourceParams]):
             controller=self.params.controller, topology_config_path=self.params.topology_config_path
         )
         loaded = Script(params, self.context).observe().loaded
-        named = {name: each for name, each in loaded.items() if name}
+        named = {name: topology for name, topology in loaded.items() if name}
         where = f"Slurm controller {self.params.controller.identity}"
         return self._graph(named or loaded, lambda problem: Permanent(f"{where}: {problem}"))
 
@@ -114,9 +120,9 @@ class SlurmProvider(Provider[SlurmSourceParams]):
 
     def _chosen(self, topologies: Topologies, fault: Fault) -> list[Topology]:
         if not self.params.topology:
-            useful = [each for each in topologies.values() if each.units]
+            useful = [topology for topology in topologies.values() if topology.units]
             if len(useful) > 1:
-                names = ", ".join(each.name for each in useful)
+                names = ", ".join(topology.name for topology in useful)
                 raise fault(
                     f"has several topologies; choose with the parameter `topology`: {names}"
                 )
@@ -129,10 +135,12 @@ class SlurmProvider(Provider[SlurmSourceParams]):
 
 def _paths(topology: Topology) -> dict[str, tuple[str, ...]]:
     """Of a switch's several parents, such as parallel spines, the one with most nodes counts."""
-    uppers = [each for each in topology.switches if each.children and each.name not in _FILLERS]
-    below = nodes_below(topology.switches, (each.name for each in uppers))
+    uppers = [
+        switch for switch in topology.switches if switch.children and switch.name not in _FILLERS
+    ]
+    below = nodes_below(topology.switches, (switch.name for switch in uppers))
     parents: dict[str, str] = {}
-    for upper in sorted(uppers, key=lambda each: -len(set(below[each.name]))):
+    for upper in sorted(uppers, key=lambda switch: -len(set(below[switch.name]))):
         for child in upper.children:
             parents.setdefault(child, upper.name)
     paths = {}

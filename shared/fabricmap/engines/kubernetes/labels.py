@@ -110,7 +110,7 @@ class KubernetesParams(LabelParams):
     def shares_destination(self, other: EngineParams) -> bool:
         """Whether other selectors overlap depends on the nodes, so that shows only later."""
 
-        def covers(wide: "KubernetesParams", narrow: "KubernetesParams") -> bool:
+        def includes(wide: "KubernetesParams", narrow: "KubernetesParams") -> bool:
             return all(
                 key in narrow.node_selector
                 and set(values_of(narrow.node_selector[key])) <= set(values_of(given))
@@ -118,7 +118,7 @@ class KubernetesParams(LabelParams):
             )
 
         return isinstance(other, KubernetesParams) and not (
-            covers(self, other) or covers(other, self)
+            includes(self, other) or includes(other, self)
         )
 
     def watches(self, metadata: NodeMetadata) -> Watches:
@@ -286,13 +286,13 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         if not (taint and waiting):
             return []
         placed, unplaced = place(graph, state) if graph else ({}, {})
-        awaited, releases, reasons, now = [], [], {}, time.time()
+        still_waiting, releases, reasons, now = [], [], {}, time.time()
         for name, node in waiting.items():
             until = node.created + taint.give_up_after
             is_labelled = bool(state.ours(state.labels(name)).keys() - {self.params.fault_label})
             has_none = not (node.may_have_topology or name in placed)
             if now < until and not (node.is_registered and (is_labelled or has_none)):
-                awaited.append(WaitingNode(node.created, until, name in placed or has_none))
+                still_waiting.append(WaitingNode(node.created, until, name in placed or has_none))
                 continue
             releases.append(node.release(name))
             if name in state.contested:
@@ -303,7 +303,7 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
                 reasons[name] = blocker or unplaced.get(name, "the source gave it no place in time")
         write_releasing(self.cluster, taint.key, selector_text(self.params.node_selector), releases)
         tell_why(self.cluster, waiting, reasons)
-        return awaited
+        return still_waiting
 
     def plan(self, output: LabelOutput, state: LabelState) -> WritePlan:
         plan = self._plan_labels(output, state)

@@ -33,7 +33,7 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
         first.append(write_key(params, state, text, annotations(params, output.file)))
         hold = _why_not_write(params, output.file, state)
         files[params.topology_config_path] = state.text or "", text
-        if state.keeper in ("other", "topograph"):
+        if state.owner in ("other", "topograph"):
             adopted = adopted or state.text
             findings += [] if adopted == state.text else [_adopted_again(params)]
 
@@ -78,10 +78,10 @@ def plan_withdrawal(params: SlinkyParams, state: SlinkyState) -> WritePlan:
     changes, first = _annotate(dict.fromkeys(ours, ""), state)
     second, findings, adopted = [], [], state.owned.get("adopted")
     hidden = state.other if state.other and state.other.key == "topology.conf" else None
-    if hidden and not adopted and state.text is not None and state.keeper != "other":
+    if hidden and not adopted and state.text is not None and state.owner != "other":
         message = f"{_key(params)} stays and hides topology.conf; {_drop_yaml(params)}"
         findings.append(Finding("not-restored", message))
-    if state.keeper == "fabricmap" and params.config_update_mode != "none":
+    if state.owner == "fabricmap" and params.config_update_mode != "none":
         # The key stays: slurmctld would not start without the file.
         if params.topologies:
             conf = hidden.written if hidden else {}
@@ -123,13 +123,13 @@ def _drop_yaml(params: SlinkyParams) -> str:
 def _file_changes(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) -> list[Change]:
     if params.config_update_mode == "none" or not state.workers:
         return []
-    old, new, ours = state.written, output.file, state.keeper == "fabricmap"
+    old, new, ours = state.written, output.file, state.owner == "fabricmap"
     # Topograph lists blocks by name. That alone is not worth a reconfigure.
     edits = differences(old, new, order=ours)
     if params.config_update_mode == "skeleton-only":
         differs = _outline(old) != _outline(new) if ours else _lacks_a_place(old, output)
     else:
-        differs = bool(flaw(old, RELAXED, (), site_wrote=state.keeper == "other"))
+        differs = bool(flaw(old, RELAXED, (), site_wrote=state.owner == "other"))
     if not (edits or differs):
         return []
     return [Change("add" if state.text is None else "change", "key", _key(params)), *edits]
@@ -158,19 +158,19 @@ def _why_not_write(params: SlinkyParams, file: Topologies, state: SlinkyState) -
             "rewrites it; use the one that the chart makes of `configFiles`, such as "
             "slurm-config-extra"
         )
-    if state.keeper == "other" and not params.adopt:
+    if state.owner == "other" and not params.adopt:
         return (
             f"{_key(params)} has a value that fabricmap did not write; take it out of whatever "
             "keeps it, such as Helm's values, or set `adopt: true`"
         )
     hidden = state.other if state.text is None and params.topologies else None
-    if hidden and hidden.keeper == "other" and not params.adopt:
+    if hidden and hidden.owner == "other" and not params.adopt:
         return (
             f"{_key(params)} would make Slurm ignore {hidden.key} there, which fabricmap did not "
             "write, and all the places in it; set `adopt: true` if that is meant"
         )
     names = included_names(state.text or "")
-    if names and state.keeper == "other" and not state.written:
+    if names and state.owner == "other" and not state.written:
         return (
             f"{_key(params)} cannot be read with what it includes ({', '.join(names[:5])}), so "
             "its names and places would be lost; put the included lines in place of each `Include`"

@@ -177,7 +177,7 @@ def _site(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topo
 
 
 def _taken_over(params: SlinkyParams, state: SlinkyState) -> Topologies:
-    if state.keeper == "topograph":
+    if state.owner == "topograph":
         return state.written
     return read_file(state.owned.get("adopted") or "", yaml=bool(params.topologies))
 
@@ -210,7 +210,7 @@ def _join(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topo
 
 def _previous(graph: Graph, params: SlinkyParams, state: SlinkyState) -> Topologies:
     """What is in use, under our names: from our key, or from the other file that it follows."""
-    keeper, file, other = state.keeper, state.written, state.other
+    owner, file, other = state.owner, state.written, state.other
     if params.config_update_mode == "none":
         return _filled(file, graph, params, state)
     members = {
@@ -220,12 +220,12 @@ def _previous(graph: Graph, params: SlinkyParams, state: SlinkyState) -> Topolog
         for name, spec in params.topologies.items()
     }
     follows = False
-    if other and other.written and (keeper == "nobody" or (other.keeper, other.key) == _OUR_YAML):
-        keeper, file, follows = other.keeper, other.written, True
+    if other and other.written and (owner == "nobody" or (other.owner, other.key) == _OUR_YAML):
+        owner, file, follows = other.owner, other.written, True
     # A skeleton lists no nodes, so there is nothing in it to mend.
-    mendable = keeper == "other" and not params.config_update_mode
+    mendable = owner == "other" and not params.config_update_mode
     file = _filled(file, graph, params, state)
-    file = as_kept_by_site(file, mendable=mendable) if keeper == "other" else file
+    file = as_kept_by_site(file, mendable=mendable) if owner == "other" else file
     return (carried_over if follows else with_renamed)(file, params, members)
 
 

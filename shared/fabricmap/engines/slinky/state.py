@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.workers import Host, Scontrol, Worker, read_hosts, read_workers
-from fabricmap.engines.slurm.ownership import Keeper, keeper_of
+from fabricmap.engines.slurm.ownership import Owner, owner_of
 from fabricmap.engines.slurm.params import OTHER_FILE
 from fabricmap.engines.slurm.reading import read_file
 from fabricmap.engines.slurm.topology import Topologies
@@ -21,7 +21,7 @@ class OtherFile(NamedTuple):
     """The topology.yaml that hides our topology.conf, or the reverse."""
 
     key: str
-    keeper: Keeper
+    owner: Owner
     written: Topologies
 
 
@@ -38,7 +38,7 @@ class SlinkyState(State):
     nameless: Sequence[str] = ()
     config_map: Object | None = None
     text: str | None = None
-    keeper: Keeper = "nobody"
+    owner: Owner = "nobody"
     written: Topologies = field(default_factory=dict)
     other: OtherFile | None = None
     partitions: Mapping[str, Sequence[str]] | None = None
@@ -53,7 +53,7 @@ def observe(
     now, yaml = time.time(), bool(params.topologies)
     config_map = cluster.get(CONFIG_MAPS, params.topology_configmap_name, params.namespace)
     text = (config_map or {}).get("data", {}).get(params.topology_config_path)
-    keeper = _keeper(config_map, text or "")
+    owner = _owner(config_map, text or "")
     written = _read_key(config_map, params.topology_config_path, yaml=yaml)
     other = _other_file(config_map, params)
     hosts = read_hosts(cluster, params, context)
@@ -93,7 +93,7 @@ def observe(
         nameless=nameless,
         config_map=config_map,
         text=text,
-        keeper=keeper,
+        owner=owner,
         written=written,
         other=other,
         partitions=partitions,
@@ -114,7 +114,7 @@ def _other_file(config_map: Object | None, params: SlinkyParams) -> OtherFile | 
     if text is None or params.config_update_mode == "none":
         return None
     written = _read_key(config_map, key, yaml=key == "topology.yaml")
-    return OtherFile(key, _keeper(config_map, text), written)
+    return OtherFile(key, _owner(config_map, text), written)
 
 
 def _read_key(config_map: Object | None, key: str, *, yaml: bool) -> Topologies:
@@ -126,13 +126,13 @@ def _read_key(config_map: Object | None, key: str, *, yaml: bool) -> Topologies:
         return Text(name, data[name]) if name in data else None
 
     text = data.get(key, "")
-    return {} if keeper_of(text) == "nobody" else read_file(text, yaml=yaml, includes=included)
+    return {} if owner_of(text) == "nobody" else read_file(text, yaml=yaml, includes=included)
 
 
-def _keeper(config_map: Object | None, text: str) -> Keeper:
-    keeper = keeper_of(text)
-    if keeper == "other" and config_map:
+def _owner(config_map: Object | None, text: str) -> Owner:
+    owner = owner_of(text)
+    if owner == "other" and config_map:
         annotations = annotations_of(config_map)
         if any(annotations.get(key) == "topograph" for key in _MANAGED_BY):
             return "topograph"
-    return keeper
+    return owner

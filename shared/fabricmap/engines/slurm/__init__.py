@@ -17,9 +17,10 @@ from fabricmap.engines.slurm.planning import (
     check_withdrawal,
     plan_publication,
 )
-from fabricmap.engines.slurm.reading import host_names
-from fabricmap.engines.slurm.rules import RELAXED
-from fabricmap.engines.slurm.topology import Topologies
+from fabricmap.engines.slurm.reading import host_names, parse_file
+from fabricmap.engines.slurm.rules import RELAXED, flaw
+from fabricmap.engines.slurm.topology import COMMON_ROOT, NO_TOPOLOGY, Topologies, Topology
+from fabricmap.engines.slurm.tree import nodes_below
 from fabricmap.engines.slurm.usage import unscheduled_findings
 from fabricmap.engines.slurm.withdrawal import plan_withdrawal
 from fabricmap.engines.slurm.writing import write_file
@@ -36,6 +37,21 @@ from fabricmap.plugin import (
     unknown,
 )
 from fabricmap.plugin.hosts import compress, expand
+
+# Besides the engine, these are all that the `slurm` provider may use to read Slurm's topology.
+__all__ = [
+    "COMMON_ROOT",
+    "NO_TOPOLOGY",
+    "RELAXED",
+    "Script",
+    "SlurmEngine",
+    "SlurmParams",
+    "Topologies",
+    "Topology",
+    "flaw",
+    "nodes_below",
+    "parse_file",
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +100,7 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
             return SlurmPlan()
         wanted, now = output.topologies, state.controller
         plan = plan_publication(self.params, wanted, now)
-        if now.keeper == "other" and not plan.files:  # so no note in the file can remember it
+        if now.owner == "other" and not plan.files:  # so no note in the file can remember it
             plan = replace(plan, owned={"sourced": compress({*_sourced(state), *output.placed})})
         return check_publication(plan, self.params, wanted, now, forced=state.forced)
 
@@ -107,9 +123,9 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
         job, now = self._script().job(query.strip()), self._controller()
         own = ((node, now.report.node_settings.get(node)) for node in job.nodes)
         overridden = tuple(
-            (node, f"it has Topology={each.topology}")
-            for node, each in own
-            if each and each.topology
+            (node, f"it has Topology={setting.topology}")
+            for node, setting in own
+            if setting and setting.topology
         )
         pools = [now.members.get(name) for name in job.pool.split(",")]
         eligible = frozenset(job.nodes).union(*filter(None, pools)) if all(pools) else None
@@ -129,7 +145,7 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
         if name not in partitions:
             raise BadInput(unknown("partition", name, partitions))
         eligible, state = now.members[name], partitions[name].get("State", "UP")
-        free = (node for node, each in now.report.node_settings.items() if each.is_free)
+        free = (node for node, settings in now.report.node_settings.items() if settings.is_free)
         if state != "UP":
             return Capacity(eligible, frozenset(), f"partition {name}, which is {state}")
         return Capacity(eligible, eligible.intersection(free), f"partition {name}")

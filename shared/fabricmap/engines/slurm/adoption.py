@@ -28,10 +28,12 @@ _OURS = (COMMON_ROOT, NO_TOPOLOGY)
 def as_kept_by_site(topologies: Topologies, *, mendable: bool = True) -> Topologies:
     """Marks the topologies of a site's own file, and the rows that it has padded."""
     return {
-        name: replace(each, adopted=mendable, keeps_positions=not all(b.nodes for b in each.blocks))
-        if each.places
-        else each
-        for name, each in topologies.items()
+        name: replace(
+            topology, adopted=mendable, keeps_positions=not all(b.nodes for b in topology.blocks)
+        )
+        if topology.places
+        else topology
+        for name, topology in topologies.items()
     }
 
 
@@ -54,9 +56,9 @@ def left_as_adopted(
 def names_kept(written: Topologies, wanted: Topologies) -> list[Finding]:
     kept = {
         unit
-        for name, each in wanted.items()
-        if each.adopted and name in written
-        for unit in each.units & written[name].units
+        for name, topology in wanted.items()
+        if topology.adopted and name in written
+        for unit in topology.units & written[name].units
     }
     problem = "these switches and blocks of the adopted file keep their names"
     return [Finding("adopted", f"{problem}: {abbreviate(kept)}")] if kept else []
@@ -133,7 +135,9 @@ class _Mender:
         for root in sorted(group for group, above in self._above.items() if above is None):
             for top in self._tops(root):
                 parents = self._old_parents[top] or sorted(self._orphaned[root])
-                wanted[top] = [each for each in parents if self._is_another_root(each, root)]
+                wanted[top] = [
+                    candidate for candidate in parents if self._is_another_root(candidate, root)
+                ]
         for name, parents in wanted.items():
             for parent in parents:
                 if not self._is_below(parent, name):
@@ -218,7 +222,7 @@ class _Mender:
         reached, seen = {name}, set[str]()
         while reached and other not in reached:
             seen |= reached
-            reached = {parent for each in reached for parent in self._parents[each]} - seen
+            reached = {parent for switch in reached for parent in self._parents[switch]} - seen
         return bool(reached)
 
 
@@ -245,12 +249,20 @@ def _most_alike(
         roots[path[-1]] += count
     if not roots:
         return None
-    root = min(roots, key=lambda each: (-roots[each], each))
+    root = min(roots, key=lambda candidate: (-roots[candidate], candidate))
     shared, tiers = Counter[_Group](), {}
     for path, count in paths.items():
         if path[-1] == root:
             shared.update(dict.fromkeys(path[:1] if is_leaf else path, count))
             tiers.update({group: tier - len(path) for tier, group in enumerate(path)})
     likeness = {group: count / max(roots[root], sizes[group]) for group, count in shared.items()}
-    best = min(likeness, key=lambda each: (-likeness[each], each.is_leaf, tiers[each], each))
+    best = min(
+        likeness,
+        key=lambda candidate: (
+            -likeness[candidate],
+            candidate.is_leaf,
+            tiers[candidate],
+            candidate,
+        ),
+    )
     return best if likeness[best] > 0.5 else None

@@ -52,9 +52,9 @@ def straddling(topology: Topology, paths: Paths, names: Mapping[str, str]) -> li
         span = _span_for(len(own), spans)
         for first in sorted({index - index % span for index in own}):
             members = [index for index in range(first, first + span) if index in where]
-            if strangers := [index for index in members if index not in own]:
+            if outsiders := [index for index in members if index not in own]:
                 other = next(
-                    (s for s in where[strangers[0]] if s not in where[min(own)]), "another switch"
+                    (s for s in where[outsiders[0]] if s not in where[min(own)]), "another switch"
                 )
                 message = (
                     f"in topology {topology.name}, the aggregate of "

@@ -48,7 +48,9 @@ def blocks_in_use(
         nodes = [node for node in dict.fromkeys(block.nodes) if node not in seen]
         votes = Counter(group_of[node] for node in nodes if node in group_of)
         if votes and group not in live:
-            most = min(votes, key=lambda each: (-votes[each], len(live[each]), each))
+            most = min(
+                votes, key=lambda candidate: (-votes[candidate], len(live[candidate]), candidate)
+            )
             if most not in claimed and votes[most] >= sum(node in kept for node in nodes):
                 group = most
         nodes = [node for node in nodes if node in kept or group_of.get(node) == group]
@@ -115,7 +117,7 @@ def fabric_positions(instances: Iterable[Instance]) -> Positions:
         for (domain, path), neighbours in groupby(instances, attrgetter("domain", "path"))
         if path
     ]
-    return {each[3]: each[:3] for each in sorted(met, reverse=True)}
+    return {match[3]: match[:3] for match in sorted(met, reverse=True)}
 
 
 def paths_of(positions: Positions) -> Paths:
@@ -166,7 +168,7 @@ def build_blocks(
 
     rank = _fabric_order(groups, in_use, positions)
     if previous.adopted and not style.align:  # the site's order stays, and new domains follow it
-        rank = {domain: len(previous.blocks) + each for domain, each in rank.items()}
+        rank = {domain: len(previous.blocks) + position for domain, position in rank.items()}
         rank |= {group.domain: index for index, group in reversed(list(enumerate(in_use)))}
     listed = sorted(groups, key=lambda group: rank[group.domain])
     # Topograph numbers by domain name, except for the plain blocks of topology.yaml.
@@ -246,9 +248,9 @@ def _fabric_order(
         return depth, path, before.get(domain, len(before)), first_id
 
     order = followers[None]
-    for domain in sorted((each for each in domains if each in positions), key=key):
+    for domain in sorted((member for member in domains if member in positions), key=key):
         order += [domain, *followers.get(domain, ())]
-    order += [each for each in domains if each not in positions and each not in before]
+    order += [member for member in domains if member not in positions and member not in before]
     return {domain: rank for rank, domain in enumerate(order)}
 
 

@@ -32,7 +32,7 @@ def node_changes(before: Topology, after: Topology, nodes: Collection[str]) -> I
         return
     moved = (node for node in nodes if before.places.get(node) != after.places.get(node))
     for node in sorted(moved):
-        was, now = (" < ".join(each.places.get(node, ())) for each in (before, after))
+        was, now = (" < ".join(topology.places.get(node, ())) for topology in (before, after))
         yield _change("node", node, was and prefix + was, now and prefix + now)
 
 
@@ -51,10 +51,10 @@ def groupings(
         if before.plugin == plugins.get(name):
             was, now = (
                 {
-                    node: each.places[node][0] if each.has_place(node) else ""
+                    node: version.places[node][0] if version.has_place(node) else ""
                     for node in members(name)
                 }
-                for each in (before, new[name])
+                for version in (before, new[name])
             )
             placed = {node: group for node, group in was.items() if group}
             found["" if name == CONF_NAME else name] = Grouping(placed, now, not any(now.values()))

@@ -10,7 +10,7 @@ from fabricmap.engines.slurm.conf_syntax import SlurmConf, included_names, read_
 from fabricmap.engines.slurm.controller import Report
 from fabricmap.engines.slurm.handover import carried_over, with_renamed
 from fabricmap.engines.slurm.node_topology import Overrides, broken_overrides, read_overrides
-from fabricmap.engines.slurm.ownership import PLACEHOLDER, SEED, Keeper, keeper_of
+from fabricmap.engines.slurm.ownership import PLACEHOLDER, SEED, Owner, owner_of
 from fabricmap.engines.slurm.params import LayoutParams
 from fabricmap.engines.slurm.reading import host_names, read_file
 from fabricmap.engines.slurm.rules import RELAXED, flaw
@@ -36,20 +36,20 @@ class ControllerState:
         return (self.report.content or b"").decode(errors="replace")
 
     @cached_property
-    def keeper(self) -> Keeper:
-        return "other" if self.report.is_link else keeper_of(self.text)
+    def owner(self) -> Owner:
+        return "other" if self.report.is_link else owner_of(self.text)
 
     @cached_property
     def written(self) -> Topologies:
-        if self.keeper == "nobody":
+        if self.owner == "nobody":
             return {}
         found = self._with_includes() if self.includes else read_file(self.text, yaml=self.yaml)
-        return as_kept_by_site(found) if self.keeper == "other" else found
+        return as_kept_by_site(found) if self.owner == "other" else found
 
     @cached_property
     def includes(self) -> list[str]:
         """The files that a site's topology.conf names."""
-        return [] if self.yaml or self.keeper == "fabricmap" else included_names(self.text)
+        return [] if self.yaml or self.owner == "fabricmap" else included_names(self.text)
 
     def _with_includes(self) -> Topologies:
         """Slurm has followed them, so the controller need send no other file."""
@@ -70,19 +70,19 @@ class ControllerState:
             return carried
         if self.written or self.yaml or self.unread or self.text.startswith((PLACEHOLDER, SEED)):
             return with_renamed(self.written, self.params, members)
-        return {name: _as_shown(each) for name, each in self.loaded.items()}
+        return {name: _as_shown(topology) for name, topology in self.loaded.items()}
 
     @property
     def chosen_sizes(self) -> set[tuple[int, ...]]:
-        """The block sizes of Topograph's file, in use or set aside."""
-        aside = read_file((self.report.adopted or b"").decode(errors="replace"), yaml=self.yaml)
-        theirs = self.written if self.keeper == "topograph" else {}
-        return {each.sizes for each in (*aside.values(), *theirs.values())}
+        """Return the block sizes of Topograph's file, or of the copy saved at adoption."""
+        adopted = read_file((self.report.adopted or b"").decode(errors="replace"), yaml=self.yaml)
+        theirs = self.written if self.owner == "topograph" else {}
+        return {topology.sizes for topology in (*adopted.values(), *theirs.values())}
 
     def _in_other_file(self) -> Topologies:
         """What is in use from topology.conf or topology.yaml, when ours is to take its place."""
         report, conf = self.report, self.without_yaml
-        if self.yaml and conf and self.keeper == "nobody" and conf.written and not conf.unread:
+        if self.yaml and conf and self.owner == "nobody" and conf.written and not conf.unread:
             return conf.written
         if self.yaml:
             taking_over = report.role == "topology.yaml" and not report.has_yaml
@@ -115,7 +115,7 @@ class ControllerState:
         if self.report.role != "topology.yaml" or self.report.has_yaml:
             return False
         if (conf := self.without_yaml) and conf.report.content:
-            return conf.keeper == "other" and not conf.unread
+            return conf.owner == "other" and not conf.unread
         # Of a file that we cannot see, we know only that Slurm has loaded it.
         shown = self.report.loaded.get("", Topology())
         return (not conf or conf.report.content is not None) and bool(shown.units - {NO_TOPOLOGY})
@@ -214,15 +214,15 @@ class ControllerState:
     def _how_to_leave_yaml(self, plugin: str) -> str:
         """Without the steps before it, removing topology.yaml would stop slurmctld."""
         named = {
-            f"`Topology={name}` off partition {each}"
-            for each, name in self.topology_of_partition
+            f"`Topology={name}` off partition {partition}"
+            for partition, name in self.topology_of_partition
             if name != CONF_NAME
         }
         steps = [f"take {' and '.join(sorted(named))} in slurm.conf"] if named else []
         if self.report.plugin != plugin:
             steps.append(f"set `TopologyPlugin={plugin}` in slurm.conf")
         if nodes := {
-            n for key, each in self.overrides.items() if key.topology != CONF_NAME for n in each
+            n for key, nodes in self.overrides.items() if key.topology != CONF_NAME for n in nodes
         }:
             steps.append(f"run `scontrol update NodeName={compress(nodes)} Topology=`")
         yaml = f"{self.report.folder}/topology.yaml"

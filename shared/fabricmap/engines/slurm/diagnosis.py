@@ -27,7 +27,7 @@ def diagnose(
     checks = [_loaded(params, now), *_policy(params, wanted, now)]
     yield from checks
     is_published = not differences(now.written, wanted, now.running, order=False)
-    if not is_published or any(each.result == "fail" for each in checks):
+    if not is_published or any(check.result == "fail" for check in checks):
         yield Check.unknown("canary", "an earlier link does not hold")
         return
     try:
@@ -44,7 +44,7 @@ def _loaded(params: SlurmParams, now: ControllerState) -> Check:
     if not now.written:
         return Check.unknown("loaded", f"{params.path()} holds no topology yet")
     if stale := not_loaded(now.written, now):
-        nodes = abbreviate(each.name for each in stale)
+        nodes = abbreviate(setting.name for setting in stale)
         remedy = "run `fabricmap apply`" if params.reconfigure else "run `scontrol reconfigure`"
         return Check("loaded", "fail", f"Slurm has another map than the file's for {nodes}", remedy)
     if nodes := abbreviate(now.report.overridden & now.running):
@@ -113,7 +113,9 @@ def _decoy_and_pair(topology: Topology, partition: str, now: ControllerState) ->
         for position, name in others:
             units[topology.places[name][0]].append((position, name))
         units.pop(topology.places[decoy][0], None)
-        for (first, one), *_, (last, other) in (each for each in units.values() if each[1:]):
+        for (first, one), *_, (last, other) in (
+            members for members in units.values() if members[1:]
+        ):
             if last > first + 1:
                 return [decoy, one, other]
     return []

@@ -13,7 +13,9 @@ def carried_over(
     other: Topologies, params: LayoutParams, members: Mapping[str, Collection[str]]
 ) -> Topologies:
     """The other file's topologies under our names. `members` are by name, where not `nodes`."""
-    by_plugin = {each.plugin: each for each in sorted(other.values(), key=lambda t: t.default)}
+    by_plugin = {
+        topology.plugin: topology for topology in sorted(other.values(), key=lambda t: t.default)
+    }
     carried = {}
     for name, plugin in params.plugins().items():
         if plugin not in by_plugin:
@@ -29,7 +31,9 @@ def with_renamed(
     written: Topologies, params: LayoutParams, members: Mapping[str, Collection[str]]
 ) -> Topologies:
     """A topology with a new name follows on from one whose name is given up."""
-    given_up = {name: each for name, each in written.items() if name not in params.plugins()}
+    given_up = {
+        name: topology for name, topology in written.items() if name not in params.plugins()
+    }
     return {**carried_over(given_up, params, members), **written}
 
 

@@ -99,14 +99,15 @@ class Layout:
         return {CONF_NAME: topology}
 
     def _may_go_without_blocks(self) -> bool:
-        """A fleet that is away may, and the guard weighs blocks that are lost.
+        """Allow an empty block list if no node has a place, or if the old file had blocks.
 
-        A source that has switches and never had a domain is more likely set up wrongly.
+        In the second case the guard judges the loss. A source that has switches and never had a
+        domain is more likely to be set up wrongly.
         """
         site = self._site
         had_blocks = site.previous.get(CONF_NAME, Topology()).plugin == BLOCK
-        away = not any(instance.path for instance in site.nodes.matched.values())
-        return site.partitions is not None and (had_blocks or away)
+        none_placed = not any(instance.path for instance in site.nodes.matched.values())
+        return site.partitions is not None and (had_blocks or none_placed)
 
     def _named(self) -> Topologies:
         topologies, left_out = {}, {}
@@ -138,11 +139,11 @@ class Layout:
         else:
             problem = unknown("partition", spec.partition, site.partitions)
             raise BadInput(f"topologies.{name}: {problem}")
-        strangers = set(wanted).difference(site.nodes.matched, site.nodes.unmatched)
-        if strangers:
+        unknown_nodes = set(wanted).difference(site.nodes.matched, site.nodes.unmatched)
+        if unknown_nodes:
             problem = f"topology {name} skips names that are no known node"
-            self.findings.append(Finding.about("unknown-node", problem, strangers))
-        return [node for node in dict.fromkeys(wanted) if node not in strangers]
+            self.findings.append(Finding.about("unknown-node", problem, unknown_nodes))
+        return [node for node in dict.fromkeys(wanted) if node not in unknown_nodes]
 
     def _build(
         self, name: str, plugin: str, shape: Shape, nodes: list[str]
@@ -187,9 +188,9 @@ class Layout:
         kept: Mapping[str, Place],
         nowhere: Collection[str],
     ) -> Topology:
-        graph, site, wish = self._graph, self._site, self._params.switch_names
+        graph, site, setting = self._graph, self._site, self._params.switch_names
         display = {} if self._params.topologies else graph.switch_names
-        if wish == "readable" or (wish is None and site.installed):
+        if setting == "readable" or (setting is None and site.installed):
             display = graph.readable
         if previous.adopted:
             switches = mend_tree(previous, live, kept, nowhere, display, site.forbidden)
@@ -201,12 +202,12 @@ class Layout:
 
     def _rooted(self, tree: Topology, previous: Topology) -> Topology:
         """With the common root, where it is asked for or jobs would be refused without it."""
-        site, wish = self._site, self._params.common_root
-        declined = wish is False and not any(map(previous.has_place, site.held))
+        site, setting = self._site, self._params.common_root
+        declined = setting is False and not any(map(previous.has_place, site.held))
         roots: Collection[str]
         # A powered-down node without a place may come up anywhere.
         anywhere = site.powered_down and (not previous.adopted or NO_TOPOLOGY in tree.units)
-        if wish or (wish is None and anywhere):
+        if setting or (setting is None and anywhere):
             roots = roots_of(tree.switches)
         elif declined or (site.fixed_roots and COMMON_ROOT not in previous.units):
             return tree
@@ -214,8 +215,8 @@ class Layout:
             roots = roots_to_keep_together(tree, previous)
         named = site.nodes_name_roots and COMMON_ROOT in previous.units
         tree = replace(tree, switches=under_common_root(tree.switches, roots, even_one=named))
-        if not wish:
-            self.findings += common_root_findings(tree, site.absent, held=wish is False)
+        if not setting:
+            self.findings += common_root_findings(tree, site.absent, held=setting is False)
         return tree
 
     def _sort_out(
@@ -247,7 +248,10 @@ class Layout:
     ) -> Topology:
         site = self._site
         if shape.blocks_from == "leaf":
-            live = {n: each._replace(domain=each.path[0], subdomain="") for n, each in live.items()}
+            live = {
+                n: instance._replace(domain=instance.path[0], subdomain="")
+                for n, instance in live.items()
+            }
             positions = fabric_positions(live.values())
         else:
             positions = self._positions

@@ -33,10 +33,10 @@ def is_safe(name: str, forbidden: str = "") -> bool:
     )
 
 
-def derived_name(wish: str, identity: str) -> str:
-    """As much of `wish` as is safe, and a hash of `identity`."""
+def derived_name(preferred: str, identity: str) -> str:
+    """As much of `preferred` as is safe, and a hash of `identity`."""
     digest = hashlib.sha256(identity.encode(errors="backslashreplace")).hexdigest()[:12]
-    return f"{re.sub(r'[^A-Za-z0-9_.-]+', '_', wish)[: _LONGEST - len(digest) - 1]}-{digest}"
+    return f"{re.sub(r'[^A-Za-z0-9_.-]+', '_', preferred)[: _LONGEST - len(digest) - 1]}-{digest}"
 
 
 def comment_text(text: str) -> str:
@@ -49,7 +49,9 @@ def name_switches(
     ids: Iterable[str], display: Mapping[str, str], in_use: Sequence[Switch], forbidden: str
 ) -> dict[str, str]:
     """A distinct name for each id: the one in use, else its display name, else the id."""
-    known = {each.label or each.name: each.name for each in in_use if each.name not in _RESERVED}
+    known = {
+        block.label or block.name: block.name for block in in_use if block.name not in _RESERVED
+    }
     taken = {*_RESERVED, *known.values()}
     names: dict[str, str] = {}
     # Ids go first, so that no display name takes another switch's only name.
@@ -88,16 +90,16 @@ def name_after_nodes(
         if name in padding:
             named[padding[name]] = Block(derived_name("padding", f"{name} {padding[name]}"))
         had = set(published[name].nodes) if name in published else set()
-        keeper = max(
+        winner = max(
             rivals, key=lambda i: (blocks[i].name == name, len(had.intersection(blocks[i].nodes)))
         )
         taken = {blocks[index].name for index in rivals}
         for index in rivals:
             block = blocks[index]
-            own = name if index == keeper else _second_name(name, block, taken)
+            own = name if index == winner else _second_name(name, block, taken)
             taken.add(own)
             named[index] = block._replace(name=own)
-            if index != keeper:
+            if index != winner:
                 problem = (
                     f"blockName gives {name} to two blocks, so the newer one is called {own}; "
                     f"check why these nodes are not in the domain of {name}"
@@ -112,7 +114,7 @@ def _second_name(name: str, block: Block, taken: Container[str]) -> str:
     if re.fullmatch(rf"{re.escape(stem)}-[0-9a-f]{{12}}", block.name):
         return block.name
     names = (derived_name(name, f"{block.group} {number}") for number in count())
-    return next(each for each in names if each not in taken)
+    return next(candidate for candidate in names if candidate not in taken)
 
 
 def _name_by_nodes(

@@ -34,7 +34,9 @@ def broken_overrides(topologies: Topologies, overrides: Overrides) -> str:
     """Why slurmctld could not start on these topologies, and what to do; or ""."""
     if not overrides:
         return ""
-    switches = {name: {s.name: s for s in each.switches} for name, each in topologies.items()}
+    switches = {
+        name: {s.name: s for s in topology.switches} for name, topology in topologies.items()
+    }
     problems = {
         override: problem
         for override in overrides
@@ -82,7 +84,9 @@ def _problems(
         *upper, leaf = (switches[name].get(unit, Switch(unit)) for unit in path)
         if leaf.children:
             yield f"{leaf.name} is not a leaf switch in the file"
-        yield from (f"{each.name} is a leaf switch in the file" for each in upper if each.nodes)
+        yield from (
+            f"{switch.name} is a leaf switch in the file" for switch in upper if switch.nodes
+        )
 
 
 def _with_switches(
@@ -97,7 +101,7 @@ def _with_switches(
         old = before.get(name, Switch(name))
         near = (topology.places.get(node, ())[1:2] for node in (*nodes, *old.nodes))
         candidates = [parents.get(name), *(above for place in near for above in place)]
-        if parent := next((each for each in candidates if each in upper), None):
+        if parent := next((candidate for candidate in candidates if candidate in upper), None):
             added.append(Switch(name, label=old.label))
             below[parent].append(name)
     grown = [s._replace(children=[*s.children, *below.get(s.name, ())]) for s in topology.switches]

@@ -1,4 +1,4 @@
-"""Who keeps a topology file, and what we leave in its place when we go."""
+"""Tells who owns a topology file, and makes the neutral file that `unpublish` leaves."""
 
 import re
 from collections.abc import Collection
@@ -20,10 +20,11 @@ SEED = "# fabricmap replaces this file."  # an operator's, with which a new clus
 _TOPOGRAPH_BANNER = re.compile(r"\n#+\n#.*\n#.*plugin.*\n#+\n")
 _CONTENT = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
 
-Keeper = Literal["nobody", "fabricmap", "topograph", "other"]
+Owner = Literal["nobody", "fabricmap", "topograph", "other"]
 
 
-def keeper_of(text: str) -> Keeper:
+def owner_of(text: str) -> Owner:
+    """Return who wrote a topology file, judging by its banner. An empty file is nobody's."""
     if BANNER.strip() in text:
         return "fabricmap"
     if text.startswith((PLACEHOLDER, SEED)) or not _CONTENT.search(text):

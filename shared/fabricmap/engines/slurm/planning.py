@@ -27,7 +27,7 @@ class SlurmPlan(Plan):
 
 def plan_publication(params: SlurmParams, wanted: Topologies, now: ControllerState) -> SlurmPlan:
     path, old = params.path() or "", now.report.content
-    ours = now.keeper == "fabricmap"
+    ours = now.owner == "fabricmap"
     aligns = any(shape.align_blocks for shape in (params, *params.topologies.values()))
     # Topograph lists blocks by name, and nodes that Slurm lacks. Neither is worth a reconfigure.
     edits = differences(now.written, wanted, None if ours else now.known, order=ours or aligns)
@@ -35,7 +35,9 @@ def plan_publication(params: SlurmParams, wanted: Topologies, now: ControllerSta
     effective = wanted if rewrite else now.written
     stale = [] if now.unread else not_loaded(effective, now)
     reshaped = not now.unread and any(
-        each.sizes != wanted[name].sizes for name, each in now.written.items() if name in wanted
+        topology.sizes != wanted[name].sizes
+        for name, topology in now.written.items()
+        if name in wanted
     )
     load = params.reconfigure and bool(stale or reshaped)
 
@@ -60,7 +62,7 @@ def plan_publication(params: SlurmParams, wanted: Topologies, now: ControllerSta
         findings.append(Finding("not-loaded", unused))
         if params.reconfigure and not rewrite:
             hold = findings.pop().message
-    adopting = rewrite and now.keeper in ("other", "topograph")
+    adopting = rewrite and now.owner in ("other", "topograph")
     if adopting and now.report.adopted not in (None, old):
         findings.append(_adopted_again(path, now))
     if adopting:
@@ -119,13 +121,17 @@ def _groupings(
         return now.running
 
     # A site's file of one switch is flat already, so it has no places to lose.
-    ours = now.keeper == "fabricmap"
-    old = {name: each for name, each in now.previous.items() if ours or len(each.switches) != 1}
+    ours = now.owner == "fabricmap"
+    old = {
+        name: topology
+        for name, topology in now.previous.items()
+        if ours or len(topology.switches) != 1
+    }
     return groupings(old, wanted, params.plugins(), members)
 
 
 def _why_not_write(path: str, adopt: bool, wanted: Topologies, now: ControllerState) -> str:
-    if now.keeper == "other" and not adopt:
+    if now.owner == "other" and not adopt:
         what = "a symlink" if now.report.is_link else "a file that fabricmap did not write"
         return f"{path} is {what}; stop whatever keeps it, then set `adopt: true`"
     if now.would_hide_sites_conf and not adopt:

@@ -31,7 +31,11 @@ _ENTRY_START = re.compile(r"^(?=- )", re.MULTILINE)
 def parse_file(text: Text, *, yaml: bool, includes: Includes | None = None) -> Topologies:
     """Takes whatever Slurm loads, also a node or a switch in two places. Raises `BadInput`."""
     found = _read_yaml(text) if yaml else [_with_notes(_read_conf(text, includes), text.content)]
-    return {each.name: each for each in found if yaml or each.switches or each.blocks}
+    return {
+        topology.name: topology
+        for topology in found
+        if yaml or topology.switches or topology.blocks
+    }
 
 
 def read_file(text: str, *, yaml: bool, includes: Includes | None = None) -> Topologies:
@@ -133,12 +137,12 @@ def _read_entry(entry: Any, names: _Expander) -> Topology:
         entry["topology"].strip(),
         (entry.get("cluster_default") or "").lower() in ("true", "yes"),
         [
-            Switch(each["switch"].strip(), names(each.get("children")), names(each.get("nodes")))
-            for each in tree.get("switches") or ()
+            Switch(entry["switch"].strip(), names(entry.get("children")), names(entry.get("nodes")))
+            for entry in tree.get("switches") or ()
         ],
         [
-            Block(each["block"].strip(), names(each.get("nodes")))
-            for each in block.get("blocks") or ()
+            Block(entry["block"].strip(), names(entry.get("nodes")))
+            for entry in block.get("blocks") or ()
         ],
         tuple(map(int, block.get("block_sizes") or ())),
     )

@@ -48,7 +48,7 @@ def _always(topology: Topology, site_wrote: bool) -> Iterator[str]:
         yield f"nodes have two places: {twice}"
     if undefined := set(children).difference(names):
         yield f"child switches are not defined: {abbreviate(undefined)}"
-    if mixed := [each.name for each in topology.switches if each.children and each.nodes]:
+    if mixed := [switch.name for switch in topology.switches if switch.children and switch.nodes]:
         yield f"switches have both nodes and switches: {abbreviate(mixed)}"
     if circular := _unresolved(topology):
         yield f"switches are their own ancestors: {abbreviate(circular)}"

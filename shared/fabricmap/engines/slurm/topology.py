@@ -60,7 +60,7 @@ class Topology:
     @cached_property
     def units(self) -> frozenset[str]:
         """The names of its switches or blocks."""
-        return frozenset([each.name for each in self.switches] + [b.name for b in self.blocks])
+        return frozenset([switch.name for switch in self.switches] + [b.name for b in self.blocks])
 
     @cached_property
     def places(self) -> Mapping[str, Place]:

@@ -44,7 +44,7 @@ def under_common_root(
 
 def common_root_findings(tree: Topology, absent: Collection[str], held: bool) -> list[Finding]:
     """Says that jobs may span parts that the source does not connect."""
-    joined = next((each.children for each in tree.switches if each.name == COMMON_ROOT), ())
+    joined = next((switch.children for switch in tree.switches if switch.name == COMMON_ROOT), ())
     parts = [
         root
         for root, nodes in nodes_below(tree.switches, joined).items()

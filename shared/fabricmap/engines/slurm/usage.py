@@ -34,18 +34,24 @@ def usage(
         if not users[name]:
             findings.append(_no_partition(params, wanted[name], nodes, now))
             unserved = nodes.difference(
-                *(now.members[each] & placed[other] for other in placed for each in users[other])
+                *(
+                    now.members[partition] & placed[other]
+                    for other in placed
+                    for partition in users[other]
+                )
             )
             if not all(map(unserved.isdisjoint, now.members.values())):
                 causes.append(findings[-1].message)
         elif wanted[name].plugin == TREE:
-            heeding = [each for each in users[name] if not _least_loaded(each, now)]
-            findings += _tree_settings(wanted[name], users[name], heeding, now)
-            usable = usable or bool(heeding)
+            topology_aware = [
+                partition for partition in users[name] if not _least_loaded(partition, now)
+            ]
+            findings += _tree_settings(wanted[name], users[name], topology_aware, now)
+            usable = usable or bool(topology_aware)
         else:
             usable = True
     findings = list(dict.fromkeys(findings))
-    return ". ".join(causes if usable else (each.message for each in findings)), findings
+    return ". ".join(causes if usable else (finding.message for finding in findings)), findings
 
 
 def unscheduled_findings(graph: Graph, nodes: Join) -> list[Finding]:
@@ -53,11 +59,11 @@ def unscheduled_findings(graph: Graph, nodes: Join) -> list[Finding]:
     if graph.id_pattern or not nodes.matched:
         return []
     units = defaultdict(list)
-    for each in graph.instances:
-        if each.id not in graph.missing and (each.domain or each.path):
-            units[each.domain or each.path[0]].append(each)
-    for each in nodes.matched.values():
-        units.pop(each.domain or "".join(each.path[:1]), None)
+    for instance in graph.instances:
+        if instance.id not in graph.missing and (instance.domain or instance.path):
+            units[instance.domain or instance.path[0]].append(instance)
+    for instance in nodes.matched.values():
+        units.pop(instance.domain or "".join(instance.path[:1]), None)
     return [
         Finding.about(
             "unscheduled",
@@ -119,25 +125,25 @@ def _least_loaded(partition: str, now: ControllerState) -> bool:
 
 
 def _tree_settings(
-    tree: Topology, users: list[str], heeding: list[str], now: ControllerState
+    tree: Topology, users: list[str], topology_aware: list[str], now: ControllerState
 ) -> Iterator[Finding]:
     """None of these affects blocks."""
     if _has(now, "SelectTypeParameters", "CR_LLN"):
         yield _ignored(
             "with `CR_LLN` all jobs ignore the tree", "remove it from `SelectTypeParameters=`"
         )
-    elif ignoring := [partition for partition in users if partition not in heeding]:
+    elif ignoring := [partition for partition in users if partition not in topology_aware]:
         lines = ", ".join(f"`PartitionName={partition}`" for partition in ignoring)
         yield _ignored(
             f"with `LLN=YES` the jobs of {', '.join(ignoring)} ignore the tree",
             f"set `LLN=NO` on {lines}",
         )
-    if heeding and _has(now, "TopologyParam", "TopoOptional"):
+    if topology_aware and _has(now, "TopologyParam", "TopoOptional"):
         yield _ignored(
             "with `TopoOptional` only jobs that give `--switches` use the tree",
             "remove it from `TopologyParam=`",
         )
-    if nodes := _outweighed(tree, heeding, now):
+    if nodes := _overridden_by_weight(tree, topology_aware, now):
         yield _ignored(
             f"{abbreviate(nodes)} differ in weight from like nodes on their leaf, "
             "and Slurm prefers a low weight to a near node",
@@ -145,9 +151,9 @@ def _tree_settings(
         )._replace(nodes=tuple(sorted(nodes)))
 
 
-def _outweighed(tree: Topology, partitions: list[str], now: ControllerState) -> set[str]:
+def _overridden_by_weight(tree: Topology, partitions: list[str], now: ControllerState) -> set[str]:
     """Weights that only set kinds of node apart, such as CPU and GPU nodes, split no job."""
-    weights = {node: each.weight for node, each in now.report.node_settings.items()}
+    weights = {node: settings.weight for node, settings in now.report.node_settings.items()}
     found: set[str] = set()
     if len(set(weights.values())) < 2:
         return found

@@ -18,7 +18,7 @@ from fabricmap.plugin import BadInput, Change, Finding, Text
 
 def plan_withdrawal(params: SlurmParams, now: ControllerState) -> SlurmPlan:
     path, load = params.path() or "", params.reconfigure and not now.unread
-    if now.keeper != "fabricmap":
+    if now.owner != "fabricmap":
         left = now.text.startswith(PLACEHOLDER)
         return SlurmPlan(findings=_what_is_not_back(path, now, load) if left else ())
     action: Action
@@ -30,7 +30,7 @@ def plan_withdrawal(params: SlurmParams, now: ControllerState) -> SlurmPlan:
     else:
         neutral = _neutral(now)
         new = write_file(neutral, yaml=now.yaml, banner=PLACEHOLDER).encode()
-        copied = now.yaml and any(each.places for each in neutral.values())
+        copied = now.yaml and any(topology.places for topology in neutral.values())
         after = "as topology.conf" if copied else "all nodes alike"
         action, change = "install", Change("change", "file", path, "", after)
         findings = _what_is_not_back(path, now, load)

@@ -21,7 +21,7 @@ _PAGE = 4096
 def write_file(topologies: Topologies, *, yaml: bool, banner: str = "") -> str:
     if not yaml:
         return banner + "".join(_conf(topologies[CONF_NAME]))
-    text = banner + "".join(line for each in topologies.values() for line in _yaml(each))
+    text = banner + "".join(line for topology in topologies.values() for line in _yaml(topology))
     # Slurm reads past the end of a YAML file that exactly fills its memory pages, and dies.
     return text if len(text.encode()) % _PAGE else text + "\n"
 

@@ -137,7 +137,7 @@ def page_of(records: Iterable[Any], params: GcpParams, placeholders: Placeholder
     findings = []
     blank = {path for path in {e.path for e in instances} if all(s in placeholders for s in path)}
     if unplaced := {instance.names[0] for instance in instances if instance.path in blank}:
-        problem = "Compute Engine tells no topology (machine type or placement policy) for"
+        problem = "Compute Engine reports no topology (machine type or placement policy) for"
         findings.append(Finding.about("no-topology", problem, unplaced))
     return Page(instances, findings)
 

@@ -20,7 +20,7 @@ class Call(Params):
 
 class OAuth2(Params):
     token_url: Annotated[HttpsUrl, Need.HOST] = Field(description="Where a token is asked for.")
-    scopes: list[str] = Field([], description="To ask for.")
+    scopes: list[str] = Field([], description="The OAuth scopes to ask for.")
     auth_style: Literal["basic", "form"] = Field(
         "basic", description="How `clientId` and `clientSecret` are sent."
     )
@@ -29,8 +29,10 @@ class OAuth2(Params):
 class Bearer(Params):
     url: Annotated[HttpsUrl, Need.HOST] = Field(description="Takes the credentials as its body.")
     token_pointer: Pointer = Field(description="JSON Pointer to the token in its answer.")
-    method: Literal["POST", "PUT"] = Field("POST", description="Of that call.")
-    encoding: Literal["json", "form"] = Field("json", description="Of its body.")
+    method: Literal["POST", "PUT"] = Field("POST", description="The HTTP method of that call.")
+    encoding: Literal["json", "form"] = Field(
+        "json", description="How the body of that call is encoded."
+    )
 
 
 class Auth(Params):

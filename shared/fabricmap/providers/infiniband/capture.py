@@ -151,7 +151,7 @@ def _port_lines(text: Text) -> Iterator[tuple[str, Listed]]:
         return
     switches: dict[str, tuple[str, list[str], list[Row], list[Socket], list[Trunk]]] = {}
     seen = set()
-    awaited: dict[str, str] = {}  # far ends whose own line has not come yet
+    unlisted_ends: dict[str, str] = {}  # far ends whose own line has not come yet
     for line in _PORT_LINE.finditer(text.content):
         kind, port, guid, rate, far_kind, far_port, far_guid, description, far_description = (
             line.groups()
@@ -160,9 +160,9 @@ def _port_lines(text: Text) -> Iterator[tuple[str, Listed]]:
         if near in seen:
             continue
         seen.add(near)
-        awaited.pop(near, None)
+        unlisted_ends.pop(near, None)
         if far not in seen:
-            awaited[far] = far_guid
+            unlisted_ends[far] = far_guid
         if kind == "SW":
             _, peers, rows, sockets, trunks = switches.setdefault(
                 f"S-{guid}", (description, [], [], [], [])
@@ -175,8 +175,8 @@ def _port_lines(text: Text) -> Iterator[tuple[str, Listed]]:
                 adapter = f"{max(0, int(far_guid, 16) - int(far_port)):016x}"
                 rows.append((adapter, far_guid, far_description))
                 sockets.append((port, far_port, rate))
-    if awaited:
-        raise _damaged(text, f"0x{min(awaited.values())}", "has a cable, but no line for it")
+    if unlisted_ends:
+        raise _damaged(text, f"0x{min(unlisted_ends.values())}", "has a cable, but no line for it")
     yield from ((id_, Listed.of(*parts)) for id_, parts in switches.items())
 
 

@@ -24,7 +24,7 @@ _LIKE_GUID = re.compile(r"0x[0-9a-f]|[0-9a-f:]{12}", re.I)
 
 
 def parse_name_map(text: Text) -> dict[int, str]:
-    """A GUID and a name on each line. A title or header above the first entry is passed over."""
+    """A GUID and a name on each line. A title or header above the first entry is ignored."""
     names: dict[int, str] = {}
     for number, raw in enumerate(text.content.split("\n"), 1):
         line = raw.strip()
@@ -44,7 +44,7 @@ def parse_name_map(text: Text) -> dict[int, str]:
 
 
 def name_cabling(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding]]:
-    """Adapters that tell no host are left out, with a finding for each description."""
+    """Adapters that name no host are left out, with a finding for each description."""
     return _named(capture, names)[:2]
 
 
@@ -109,7 +109,7 @@ def _named(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding], se
 
 
 def host_and_adapter(description: str, port: str) -> tuple[str, str] | None:
-    """Both are empty where it tells no host. None for SHARP's engine, which is no adapter."""
+    """Both are empty where it names no host. None for SHARP's engine, which is no adapter."""
     if _IN_SWITCH in description:
         return None
     word, _, rest = description.strip().partition(" ")
@@ -144,6 +144,6 @@ def _unnamed_finding(description: str, ports: list[int]) -> Finding:
     more = f" and {len(ports) - 8:,} more" if len(ports) > 8 else ""
     return Finding(
         "unnamed",
-        f"the description {description[:80]!r} tells no host; run rdma-ndd there, or put the "
+        f"the description {description[:80]!r} names no host; run rdma-ndd there, or put the "
         f"port GUIDs in a nodeNameMap: {guids}{more}",
     )

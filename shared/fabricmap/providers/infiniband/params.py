@@ -68,7 +68,7 @@ class InfinibandParams(ScanParams):
     ssh: list[Ssh] = Field(
         [],
         description="Run on these hosts in place of this one: at least one on each fabric. "
-        "A host that an earlier one has seen is passed over.",
+        "A host that an earlier one has seen is skipped.",
     )
     sudo: bool = Field(False, description="Run `ibnetdiscover` with `sudo -n`.")
     ibnetdiscover_file_name: str | None = Field(None, description="Topograph's name for `input`.")
@@ -84,7 +84,9 @@ class InfinibandParams(ScanParams):
 
 
 class InfinibandKubernetesParams(ScanParams, Watching):
-    cluster: ClusterParams = Field(default_factory=ClusterParams, description="Whose nodes.")
+    cluster: ClusterParams = Field(
+        default_factory=ClusterParams, description="The Kubernetes cluster whose Nodes are read."
+    )
     node_selector: NodeSelector = Field({}, description="Use only nodes with all these labels.")
     namespace: Namespace | None = Field(
         None, description="Of the agent's pods; by default `POD_NAMESPACE`, the runner's own."

@@ -94,7 +94,7 @@ def _hosts_by_guid(outputs: Mapping[str, str]) -> dict[int, str]:
 
 def _wiring(text: Text, host_of: Mapping[int, str], findings: list[Finding]) -> Wiring:
     """`Switches=` lists neighbours, not children, so two switches may list each other."""
-    cables, trunks, switches, strangers = [], set(), set(), []
+    cables, trunks, switches, unknown_guids = [], set(), set(), []
     for number, line in enumerate(text.content.split("\n"), 1):
         if not (found := _LINE.match(line)):
             continue
@@ -108,11 +108,11 @@ def _wiring(text: Text, host_of: Mapping[int, str], findings: list[Finding]) -> 
                 elif host := host_of.get(guid := int(item, 16)):
                     cables.append(Cable(host, f"{guid:#018x}", switch, ""))
                 else:
-                    strangers.append(f"{guid:#018x}")
+                    unknown_guids.append(f"{guid:#018x}")
     if not switches:
         raise text.fault("has no line `SwitchName=...`; give the file that sharp_cmd wrote")
-    if strangers:
-        findings.append(Finding.about("unnamed", "no host has these port GUIDs", strangers))
+    if unknown_guids:
+        findings.append(Finding.about("unnamed", "no host has these port GUIDs", unknown_guids))
     cables += [Cable(a, "", b, "") for a, b in sorted(trunks)]
     hosts = set(host_of.values())
     # Switch names are mere counters, so only what is at a host is compared with its past.

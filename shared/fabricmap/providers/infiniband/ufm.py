@@ -188,7 +188,7 @@ def _wiring(found: Iterable[_Link]) -> Wiring:
     findings = [
         Finding(
             "unnamed",
-            f"the description {description[:80]!r} tells no host; run rdma-ndd where these "
+            f"the description {description[:80]!r} names no host; run rdma-ndd where these "
             f"ports are: {abbreviate(guids)}",
         )
         for description, guids in sorted(unnamed.items())

@@ -46,7 +46,9 @@ Tiers = tuple[str, ...]
 
 
 class LabelParams(ProviderParams, Watching):
-    cluster: ClusterParams = Field(default_factory=ClusterParams, description="Whose nodes.")
+    cluster: ClusterParams = Field(
+        default_factory=ClusterParams, description="The Kubernetes cluster whose Nodes are read."
+    )
     node_selector: NodeSelector = Field({}, description="Read only nodes with all these labels.")
     require_ready: bool = Field(False, description="Leave out nodes that are not Ready.")
     on_missing_label: Literal["skip", "fail"] = Field(
@@ -192,15 +194,17 @@ class LabelProvider(ListingProvider[P]):
         for _, place, created, _ in rows:
             oldest[place.tiers] = min(oldest.get(place.tiers, created), created)
         # The switch with the oldest node keeps a contested value, so a new node renames nothing.
-        keeper: dict[str, Tiers] = {}
+        first_with_value: dict[str, Tiers] = {}
         paths = {}
         for tiers in sorted(oldest, key=lambda tiers: (oldest[tiers], tiers)):
             switches = [tiers[tier:] for tier in range(len(tiers))]
             if self.bare_ids:
                 for switch in reversed(switches):
-                    keeper.setdefault(switch[0], switch)
+                    first_with_value.setdefault(switch[0], switch)
             paths[tiers] = tuple(
-                switch[0] if not switch[0] or keeper.get(switch[0]) == switch else qualified(switch)
+                switch[0]
+                if not switch[0] or first_with_value.get(switch[0]) == switch
+                else qualified(switch)
                 for switch in switches
             )
         return paths

@@ -94,7 +94,9 @@ class LldpParams(PortParams, SweepParams):
 
 
 class LldpKubernetesParams(PortParams, Watching):
-    cluster: ClusterParams = Field(default_factory=ClusterParams, description="Whose nodes.")
+    cluster: ClusterParams = Field(
+        default_factory=ClusterParams, description="The Kubernetes cluster whose Nodes are read."
+    )
     node_selector: NodeSelector = Field({}, description="Use only nodes with all these labels.")
     rail_id: str | int | None = Field(
         None, alias="railID", description="Topograph's key. It has no effect: every rail is read."
