@@ -13,6 +13,8 @@ from tests import offline
 from tests.rigs.kube import running_kube
 from tests.rigs.slurm import running_slurm
 
+pytest_plugins = ["tests.rigs.marks"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -8,6 +8,8 @@ import socketserver
 import sys
 import threading
 
+from tests.rigs.marks import check_marked
+
 attempts = []
 
 _CLOUD_PREFIXES = ("AWS_", "GOOGLE_", "GCE_", "CLOUDSDK_", "OCI_", "KUBE", "SLURM_", "NEBIUS_")
@@ -73,4 +75,5 @@ def install():
 
 def registry_environment():
     """Variables that let pip or uv reach the package index again, for tests that install."""
+    check_marked("packaging")
     return json.loads(os.environ[_OWN_PROXIES])

@@ -26,7 +26,7 @@ CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 class Buildah:
     def __init__(self, folder):
         self.folder = folder
-        self._command = [require("images", "buildah"), "--storage-driver=vfs"]
+        self._command = [require("packaging", "buildah"), "--storage-driver=vfs"]
         self._command += [f"--root={folder}/images", f"--runroot={folder}/run"]
         self._env = os.environ | {"BUILDAH_ISOLATION": "chroot"}
 
@@ -64,7 +64,7 @@ class Buildah:
 def buildah():
     archive, python = RIGS / "images/base.tar", Path(python312()).parents[1]
     if not archive.exists():
-        require("images", "mmdebstrap")
+        require("packaging", "mmdebstrap")
         env = os.environ | offline.registry_environment()
         subprocess.run([SCRIPTS / "image-base.sh", archive, python], env=env, check=True)
     with TemporaryDirectory() as folder:

@@ -16,7 +16,7 @@ _PARTS = ("functions", "infra", "requirements", "shared", "pyproject.toml", "REA
 
 
 def python312():
-    return require("python312", RIGS / "python312/bin/python3.12")
+    return require("packaging", RIGS / "python312/bin/python3.12")
 
 
 def build_environment():

@@ -5,7 +5,7 @@ from tests.rigs import PROJECT, RIGS, require
 
 
 def test_slurm_is_never_left_worse_off():
-    require("Slurm 26.05", RIGS / "slurm/forky/bin/slurmctld")
+    require("slurm", RIGS / "slurm/forky/bin/slurmctld")
     command = [sys.executable, "-m", "tests.judge", "50"]  # its own process, for its own clock
     done = subprocess.run(command, cwd=PROJECT, text=True, capture_output=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -16,7 +16,7 @@ NO_NETWORK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 @pytest.fixture(scope="module")
 def browser():
-    program = require("Chromium", "chromium")
+    program = require("browser", "chromium")
     with sync_playwright() as playwright:
         args = [*QUIET, NO_NETWORK, "--no-proxy-server"]
         yield playwright.chromium.launch(executable_path=program, args=args)

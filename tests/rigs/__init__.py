@@ -8,17 +8,23 @@ from pathlib import Path
 
 import pytest
 
+from tests.rigs.marks import check_marked
+
 SCRIPTS = Path(__file__).parent
 PROJECT = SCRIPTS.parent.parent
 RIGS = Path(os.environ.get("FABRICMAP_RIGS", Path.home() / ".cache/fabricmap-rigs"))
 
 
-def require(name, program):
-    """The path of a rig's program. A missing one skips the test, or fails it in CI."""
+def require(rig, program):
+    """Returns the path of a rig's program. A missing one skips the test, or fails it in CI.
+
+    Write `rig` as a literal, from which marks.py derives the test's marker.
+    """
+    check_marked(rig)
     found = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin")
     if not found:
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"the {name} rig is not installed: run `make rigs`")
+        give_up(f"the {rig} rig is not installed ({program} is missing): run `make rigs`")
     return found
 
 

@@ -30,17 +30,17 @@ class Ibsim:
 def running_ibsim(folder, fabric, managers=(None,)):
     """`managers` has an adapter of each subnet, where opensm runs once to bring the ports up."""
     (folder / "bin").mkdir(parents=True)
-    name, preload = uuid.uuid4().hex[:12], require("InfiniBand", "ibsim-run")
+    name, preload = uuid.uuid4().hex[:12], require("ibsim", "ibsim-run")
     for tool in ("ibnetdiscover", "ibstat", "opensm"):
         # ibsim-run leaves a folder of its own in the current one.
         (folder / "bin" / tool).write_text(
             f'#!/bin/sh\ncd "{folder}"\necho "{tool} $*" >>calls\n'
             f"export IBSIM_SOCKNAME={name} OSM_CACHE_DIR=. OSM_TMP_DIR=.\n"
-            f'exec {preload} {require("InfiniBand", tool)} "$@"\n'
+            f'exec {preload} {require("ibsim", tool)} "$@"\n'
         )
         (folder / "bin" / tool).chmod(0o755)
     (folder / "net").write_text(fabric.net_file())
-    command = ["stdbuf", "-oL", require("InfiniBand", "ibsim"), "-s", "-n", "net"]
+    command = ["stdbuf", "-oL", require("ibsim", "ibsim"), "-s", "-n", "net"]
     env = {**os.environ, "IBSIM_SOCKNAME": name}
     with (folder / "log").open("w") as log:
         server = subprocess.Popen(

@@ -47,7 +47,7 @@ def running_slurm(
 ):
     """`topology` is the first file's text, and picks the plugin. For `options` see slurm-up.sh."""
     programs = RIGS / "slurm" / SUITES[version] / "bin"
-    require(f"Slurm {version}", programs / "slurmctld")
+    require("slurm", programs / "slurmctld")
     folder.mkdir(parents=True, exist_ok=True)
     first = folder / f"first-{name}"
     first.write_text(topology or f"SwitchName=everything Nodes={nodes}\n")
@@ -69,7 +69,7 @@ def running_slurm(
 @contextmanager
 def running_slurmdbd(folder):
     """Yields the lines for slurm.conf."""
-    require("MariaDB", "mariadbd")
+    require("slurm", "mariadbd")
     env = {"SLURM_CACHE": str(RIGS / "slurm"), "PATH": f"{os.environ['PATH']}:/usr/sbin"}
     script = [SCRIPTS / "slurmdbd-up.sh", folder]
     subprocess.run(script, env=env, check=True)

@@ -29,7 +29,7 @@ def run(*argv, status=0, **env):
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    require("rpm", "rpmbuild")
+    require("packaging", "rpmbuild")
     folder = tmp_path_factory.mktemp("dist")
     run(*BUILD, "--output", folder, **build_environment())
     return {path.suffix[1:]: path for path in folder.iterdir()}
@@ -69,7 +69,7 @@ def test_an_upgrade_keeps_the_settings_and_a_purge_leaves_nothing(built, root):
     unit = root / "usr/lib/systemd/system/fabricmap.service"
     moved = root.with_name(unit.name)
     moved.write_text(unit.read_text().replace("ExecStart=", f"ExecStart={root}"))
-    assert run(require("systemd", "systemd-analyze"), "verify", moved) == ""
+    assert run(require("packaging", "systemd-analyze"), "verify", moved) == ""
 
     config.write_text("schedule: 1m\n")
     dpkg(root, "--install", built["deb"])
@@ -83,7 +83,7 @@ def strigger_in(folder):
     home = RIGS / "slurm/forky/root/usr"
     libraries = home / f"lib/{platform.machine()}-linux-gnu"
     (loader,) = libraries.glob("ld-linux*.so.*")
-    program = require("Slurm", home / "bin/strigger")
+    program = require("slurm", home / "bin/strigger")
     command = f"{loader} --library-path {libraries}/slurm-wlm:{libraries} {program}"
     (folder / "strigger").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     (folder / "strigger").chmod(0o755)

@@ -56,7 +56,7 @@ def imds():
 @pytest.fixture
 def discover(imds, tmp_path, monkeypatch):
     """pdsh's `ssh` is a script that runs the command here, and tells curl which node it is."""
-    require("pdsh", "pdsh")
+    require("sshd", "pdsh")
     (tmp_path / "ssh").write_text(
         '#!/bin/bash\nhost=${@: -2:1}\nexport CURL_HOME=$(mktemp -d -p "${0%/*}")\n'
         'echo "header = X-Node:$host" >"$CURL_HOME/.curlrc"\n'
