@@ -1,15 +1,15 @@
 """Serves the HTTP API behind a function URL, which has checked the caller's signature."""
 
-import base64
 import json
 import logging
 import os
 import uuid
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from werkzeug import Request, Response
+from apig_wsgi import make_lambda_handler
 
 from fabricmap.api import create_app
 from fabricmap.backends.store.s3 import S3Store
@@ -22,53 +22,40 @@ _MAX_REPLY_BYTES = 6 * 2**20  # Lambda's limit, on the reply as JSON
 _LINK_SECONDS = 300
 
 
-def handler(event: Any, _context: Any) -> dict[str, Any]:
+def handler(event: Any, context: Any) -> dict[str, Any]:
     try:
-        app = _app()
-        if (request := _request(event)) is None:
-            log.warning("dropped an event that is no request to a function URL")
-            return _reply(Response("not a request to a function URL\n", 400))
-        response = Response.from_app(app, request.environ, buffered=True)
-        reply = _reply(response)
-        return reply if len(json.dumps(reply)) < _MAX_REPLY_BYTES else _redirect(response)
+        serve = _app()
+        try:
+            reply = serve(event, context)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            # Flask answers its own errors with a 500, so these come from reading the event.
+            log.warning("dropped an event that is not a request to a function URL")
+            return _text_reply(400, "not a request to a function URL")
+        return reply if len(json.dumps(reply)) < _MAX_REPLY_BYTES else _redirect(reply["body"])
     except FabricmapError as error:
         log.error("%s", error)
-        return _reply(Response(f"{error}\n", 503))
+        return _text_reply(503, str(error))
 
 
 @cache
-def _app() -> Any:
-    return create_app(deployment.pipeline())
+def _app() -> Callable[[Any, Any], dict[str, Any]]:
+    """Wraps the API for Lambda. Every answer is UTF-8 text, so none is encoded as base64."""
+    app = create_app(deployment.pipeline())
+    return make_lambda_handler(app, non_binary_content_type_prefixes=[""])
 
 
-def _request(event: Any) -> Request | None:
-    try:
-        body = event.get("body") or ""
-        return Request.from_values(
-            method=event["requestContext"]["http"]["method"],
-            base_url=f"https://{event['requestContext']['domainName']}",
-            path=event["rawPath"],
-            query_string=event.get("rawQueryString", ""),
-            headers=event.get("headers", {}),
-            data=base64.b64decode(body) if event.get("isBase64Encoded") else body.encode(),
-        )
-    except (AttributeError, KeyError, TypeError, ValueError):
-        return None
+def _text_reply(status: int, text: str) -> dict[str, Any]:
+    headers = {"content-type": "text/plain; charset=utf-8"}
+    return {"statusCode": status, "headers": headers, "body": f"{text}\n"}
 
 
-def _reply(response: Response) -> dict[str, Any]:
-    """Every answer of the API is UTF-8 text."""
-    return {
-        "statusCode": response.status_code,
-        "headers": dict(response.headers),
-        "body": response.get_data(as_text=True),
-    }
+def _redirect(body: str) -> dict[str, Any]:
+    """Stores an answer that is too large for Lambda, and redirects the caller to it.
 
-
-def _redirect(response: Response) -> dict[str, Any]:
-    """The bucket's lifecycle rule removes the object."""
+    The bucket's lifecycle rule removes the object.
+    """
     answers = S3Store(urlsplit(os.environ["FABRICMAP_CONFIG"]).netloc, "answers/")
     key = uuid.uuid4().hex
-    answers.create(key, response.get_data())
+    answers.create(key, body.encode())
     location = answers.signed_url("get", key, _LINK_SECONDS)
-    return _reply(Response(status=303, headers={"Location": location}))
+    return {"statusCode": 303, "headers": {"location": location}, "body": ""}

@@ -87,6 +87,7 @@ def test_gives_up_after_five_tries_or_when_the_wait_outlasts_the_deadline(waits)
             Permanent,
             "over 10,000 bytes",
         ),
+        (Response(" " * 20_000, 302, {"Location": "/x"}), Permanent, "over 10,000 bytes"),
         (Response(status=302, headers={"Location": "/x"}), Permanent, "again and again"),
     ],
 )

@@ -5,6 +5,7 @@ import logging
 from types import SimpleNamespace
 
 import pytest
+import urllib3
 
 from fabricmap.backends.queue import Message
 from functions.aws import api, deployment, trigger, worker
@@ -115,6 +116,15 @@ def test_the_api_takes_text_and_base64_bodies(aws):
     asked = api.handler(url_event("GET", "/v1/topology", f"uid={first['body']}"), None)
     assert asked["statusCode"] == 202
     assert api.handler(url_event("GET", "/v1/absent"), None)["statusCode"] == 404
+
+
+def test_the_api_redirects_to_an_answer_that_is_too_large_for_lambda(aws, monkeypatch):
+    event = url_event("GET", "/v1/absent")
+    answer = api.handler(event, None)["body"]
+    monkeypatch.setattr(api, "_MAX_REPLY_BYTES", len(answer))
+    reply = api.handler(event, None)
+    assert reply["statusCode"] == 303
+    assert urllib3.request("GET", reply["headers"]["location"]).data.decode() == answer
 
 
 def test_the_api_says_when_it_cannot_read_its_configuration(aws):

@@ -92,10 +92,16 @@ def url_event(method, path, query="", body=b"", headers=None):
         "version": "2.0",
         "rawPath": path,
         "rawQueryString": query,
-        "headers": headers or {},
+        "headers": {"host": "a.lambda-url.us-east-1.on.aws", "x-forwarded-proto": "https"}
+        | (headers or {}),
         "requestContext": {
             "domainName": "a.lambda-url.us-east-1.on.aws",
-            "http": {"method": method},
+            "http": {
+                "method": method,
+                "path": path,
+                "protocol": "HTTP/1.1",
+                "sourceIp": "192.0.2.1",
+            },
         },
         "body": base64.b64encode(body).decode(),
         "isBase64Encoded": True,
