@@ -40,7 +40,7 @@ fuzz: $(VENV)/.dev
 
 dist: $(VENV)/.dev
 	PATH="$$PATH:$(RIGS)/terraform/bin:$(RIGS)/python312/bin" \
-		uv run --quiet --isolated --no-project --python 3.12 python infra/packaging/dist.py $(ARGS)
+		uv run --quiet --isolated --no-project --python 3.12 python infra/function-builder/dist.py $(ARGS)
 
 images: $(VENV)/.dev
 	pytest --timeout 3600 tests/images/check_images.py $(ARGS)

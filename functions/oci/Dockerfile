@@ -1,5 +1,5 @@
-# The build context is the folder that infra/packaging stages. Nothing runs here, so a machine of
-# either architecture builds for both.
+# The build context is the folder that infra/function-builder stages. Nothing runs here, so a
+# machine of either architecture builds for both.
 ARG BASE=fnproject/python:3.12
 FROM ${BASE}
 COPY --chown=1000:1000 . /function

@@ -18,7 +18,7 @@ data "aws_partition" "this" {}
 data "aws_region" "this" {}
 
 module "packaging" {
-  source = "../packaging"
+  source = "../function-builder"
 
   on_demand = var.on_demand
   config    = var.config

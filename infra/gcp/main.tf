@@ -21,7 +21,7 @@ terraform {
 }
 
 module "packaging" {
-  source = "../packaging"
+  source = "../function-builder"
 
   on_demand = var.on_demand
   config    = var.config

@@ -18,7 +18,7 @@ locals {
 }
 
 module "packaging" {
-  source = "../packaging"
+  source = "../function-builder"
 
   on_demand = var.on_demand
   config    = merge({ schedule = "1h" }, var.config)

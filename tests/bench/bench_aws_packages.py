@@ -45,7 +45,7 @@ def _build(folder):
     copy_repository(folder / "repository")
     runtime = json.loads((PROJECT / "infra/aws/runtime.json").read_text())
     runtime["platform"] = f"{platform.machine()}-manylinux_2_34"
-    module = folder / "repository/infra/packaging"
+    module = folder / "repository/infra/function-builder"
     (module / "terraform.tfvars.json").write_text(
         json.dumps({"config": CONFIG, "runtime": runtime, "platform": {"cloud": "aws"}})
     )

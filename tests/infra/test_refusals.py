@@ -1,4 +1,4 @@
-"""What the three modules refuse during plan. test_packaging.py shows that it fails a real plan."""
+"""What the three modules refuse. test_function_builder.py shows that it fails a real plan."""
 
 import importlib
 import json
@@ -26,7 +26,7 @@ EKS = {"cluster": CLUSTERS["aws"]}
 
 @pytest.fixture
 def check(monkeypatch, tmp_path):
-    monkeypatch.syspath_prepend(PROJECT / "infra/packaging")
+    monkeypatch.syspath_prepend(PROJECT / "infra/function-builder")
     monkeypatch.chdir(tmp_path)
     describe = importlib.import_module("describe")
 

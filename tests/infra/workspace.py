@@ -30,7 +30,14 @@ def build_environment():
 
 def build_dist(folder, *parts):
     """What `make dist` runs."""
-    argv = [python312(), PROJECT / "infra/packaging/dist.py", "--output", folder, "--only", *parts]
+    argv = [
+        python312(),
+        PROJECT / "infra/function-builder/dist.py",
+        "--output",
+        folder,
+        "--only",
+        *parts,
+    ]
     env = os.environ | build_environment()
     env["PATH"] += f":{RIGS}/terraform/bin"
     env.pop("UV", None)

@@ -14,7 +14,7 @@ def infra(tmp_path):
     return tmp_path / "repository/infra"
 
 
-@pytest.mark.parametrize("module", ["aws", "modules", "packaging"])
+@pytest.mark.parametrize("module", ["aws", "modules", "function-builder"])
 def test_format_and_lint(infra, module):
     run_tool("terraform", "fmt", "-check", "-diff", "-recursive", cwd=infra / module)
     run_tool("tflint", "--recursive", "--call-module-type=none", cwd=infra / module)

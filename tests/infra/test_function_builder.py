@@ -1,4 +1,4 @@
-"""infra/packaging, by the real Terraform and uv."""
+"""infra/function-builder, by the real Terraform and uv."""
 
 import json
 import subprocess
@@ -14,7 +14,7 @@ variable "config" {}
 variable "runtime" {}
 resource "terraform_data" "late" { input = "i-0abc" }
 module "packaging" {
-  source  = "%s/infra/packaging"
+  source  = "%s/infra/function-builder"
   store   = "s3://bucket"
   config  = %s
   runtime = var.runtime
