@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 RIGS := $(or $(FABRICMAP_RIGS),$(HOME)/.cache/fabricmap-rigs)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test rigs lint bench simulate judge fuzz dist images packages reference lock
+.PHONY: demo test test-fast rigs lint bench simulate judge fuzz dist images packages reference lock
 
 demo: $(VENV)/.core
 	examples/demo.sh
@@ -15,6 +15,11 @@ demo: $(VENV)/.core
 test: $(VENV)/.dev
 	python -m compileall -q --invalidation-mode checked-hash shared functions
 	pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# Runs the tests that need no rig and are not slow. tests/rigs/marks.py derives the `rig` marker.
+test-fast: $(VENV)/.dev
+	python -m compileall -q --invalidation-mode checked-hash shared functions
+	pytest --numprocesses 2 --dist loadfile -m "not rig and not slow" $(ARGS)
 
 rigs:
 	tests/rigs/install.sh

@@ -29,11 +29,17 @@ offline.install()
 os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 
 
+def pytest_itemcollected(item):
+    """Marks the simulation's long runs as slow, which keeps them out of `make test-fast`."""
+    if item.nodeid.startswith("tests/simulation/test_promises.py"):
+        item.add_marker("slow")
+
+
 def pytest_collection_modifyitems(items):
-    """The slowest files first, so that no worker is left with one at the end."""
+    """Puts the slowest files first, so that no worker is left with one at the end."""
     slow = ("infra/aws/test_deployed", "functions/", "infra/", "judge/", "simulation/", "stories/")
     items.sort(
-        key=lambda item: [item.nodeid.startswith(f"tests/{each}") for each in slow], reverse=True
+        key=lambda item: [item.nodeid.startswith(f"tests/{path}") for path in slow], reverse=True
     )
 
 
