@@ -1,4 +1,10 @@
-"""HTTP where no SDK does it: one exchange within a time limit, and a JSON API on top of that."""
+"""Makes the HTTP calls that no SDK makes, within a limit on time and on the answer's size.
+
+This module uses urllib3 directly, because requests and httpx break the size limit: requests reads
+the whole body of a redirect even when told not to follow it, and httpx inflates each compressed
+chunk whole. Redirects are followed here, because all three libraries would send a sign-in's body,
+and headers such as X-Api-Key, on to another host.
+"""
 
 import json
 import time
