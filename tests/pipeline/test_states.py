@@ -212,7 +212,7 @@ def test_blocks_are_incomplete_without_many_nodes_like_their_own(
 @pytest.mark.parametrize(
     ("told", "verdict", "status"),
     [
-        ({"error": "refused"}, "failing", 3),  # the first release has no `failing`
+        ({"error": "refused", "failing": True}, "failing", 3),
         ({"error": "no answer", "failing": False}, "current", 0),
         ({"unused": "not loaded", "incomplete": "n1"}, "unused, incomplete", 3),
     ],

@@ -8,9 +8,7 @@ import pytest
 from fabricmap.engines.slurm.accounting import one_job
 from fabricmap.errors import BadInput
 from fabricmap.inputs.text import Text
-from tests.backends.controller.test_releases import RELEASED
 from tests.rigs import wait_for
-from tests.rigs.sshd import running_sshd
 from tests.samples import model, one_target
 
 WIRING = {"a": "n[01,03,05,07]", "b": "n[02,04,06,08]", "c": "n[09-14]"}
@@ -73,17 +71,6 @@ def test_doctor_names_the_link_that_is_broken(site, monkeypatch, tmp_path, link)
     first = next(each for each in checks(site) if each["result"] == "fail")
     assert first["link"] == link and first["remedy"], first
     assert [file.read_bytes() for file in files] == before
-
-
-def test_an_older_script_is_told_and_not_taken_for_a_fault(site, tmp_path):
-    forced = f'restrict,command="bash {RELEASED} forced {site.slurm.topology_file}"'
-    with running_sshd(tmp_path / "ssh", site.slurm.env, key_options=forced) as sshd:
-        site.params["controller"] = {"ssh": sshd.params}
-        site.run("apply")
-        by_link = {each["link"]: each for each in checks(site)}
-        assert by_link["canary"]["result"] == "warn"
-        assert "fabricmap-slurm" in by_link["canary"]["remedy"]
-        assert "/usr/local/bin/fabricmap-slurm" in site.run("report").err
 
 
 def test_idle_alone_is_not_free(site):

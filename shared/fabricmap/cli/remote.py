@@ -79,8 +79,6 @@ def statuses(url: str) -> dict[str, Status]:
     known = {field.name for field in fields(Status)}  # a later release may tell more
     try:
         entries = document(url, "/v1/status", {})["targets"]
-        # The first release tells no `failing`, and calls every error that.
-        entries = [{"failing": bool(entry.get("error")), **entry} for entry in entries]
         return {e["target"]: Status(**{k: e[k] for k in known & e.keys()}) for e in entries}
     except (LookupError, TypeError, AttributeError):
         raise Permanent(f"{url} does not answer as fabricmap does") from None
@@ -98,7 +96,7 @@ def await_answer(url: str, target: str, id_: str) -> dict[str, Any]:
             if time.monotonic() > give_up:
                 raise Transient(
                     f"the publisher of {target} has not answered; check that its function or "
-                    "site runs, and has this release"
+                    "site runs"
                 )
             time.sleep(pause := min(2 * pause, 2))
     answer = questions.Answer.model_validate(_parsed(url, reply[1]))
@@ -128,7 +126,7 @@ def ask(
     status, answer = call(url, method, path, query, body)
     text = answer.decode(errors="replace")
     if status == 404 and path == "/v1/outline":
-        raise Permanent(f"{url} is not fabricmap's API, or of a release that lacks this verb")
+        raise Permanent(f"{url} is not fabricmap's API")
     if status >= 300:
         is_ours = status in (400, 413) or (
             status == 404 and method == "POST" and path != "/v1/generate"

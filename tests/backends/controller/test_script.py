@@ -130,7 +130,7 @@ def test_a_forced_command_allows_only_its_verbs_on_its_path(start_slurm, tmp_pat
             ["touch", str(marker)],
             ["fabricmap-slurm", "touch", path],
             ["fabricmap-slurm", "forced", path],
-            ["fabricmap-slurm", "job", path, f"$(touch {marker})"],
+            ["fabricmap-slurm", "trace", path, f"$(touch {marker})"],
         ):
             assert shell.run(argv, timeout=60).status == 1
         sent = ["bash", "-c", f"touch {marker}", "fabricmap-slurm", "observe", path]

@@ -70,8 +70,8 @@ def test_tags_must_find_exactly_one_running_instance(aws, head):
     [
         ("observe", "/etc/other", "a"),
         ("it's", PATH, "a"),
-        ("job", PATH, "it's"),
-        ("job", PATH, "$a"),
+        ("trace", PATH, "it's"),
+        ("trace", PATH, "$a"),
     ],
 )
 def test_the_document_refuses_other_paths_and_words(aws, head, verb, path, word):

@@ -10,7 +10,6 @@ from fabricmap.engines.slurm.ownership import BANNER
 from fabricmap.engines.slurm.reading import read_file
 from fabricmap.engines.slurm.rules import RELAXED, flaw
 from fabricmap.engines.slurm.topology import POSITIONS_NOTE
-from tests.backends.controller.test_releases import RELEASED
 from tests.engines.slurm.support import (
     BLOCK,
     TREE,
@@ -166,16 +165,3 @@ def test_a_target_changes_to_topology_yaml_and_back(start_slurm):
     slurm.run("scontrol", "reconfigure")
     assert target(slurm).publish(split).hold == ""
     assert (yaml.exists(), places(slurm)) == (False, before)
-
-
-@pytest.mark.fault("D5", "D8")
-def test_the_released_script_neither_hides_nor_overwrites_an_original(start_slurm, monkeypatch):
-    monkeypatch.setattr("fabricmap.backends.controller.shell.SCRIPT", RELEASED)
-    slurm = start_slurm("n[1-6]", TWO_PLACES)
-    assert "`adopt: true`" in yaml_target(slurm, adopt=False).publish(GRAPH).hold
-    cluster = target(slurm, reconfigure=False)
-    assert "topology.conf" in messages(cluster.publish(GRAPH), "old-script")
-    slurm.topology_file.write_text(HAND_KEPT)
-    cluster.publish(GRAPH)
-    cluster.unpublish()
-    assert slurm.topology_file.read_bytes() == TWO_PLACES.encode()

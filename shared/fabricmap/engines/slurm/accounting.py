@@ -76,9 +76,9 @@ def one_job(job_id: str, text: Text) -> Workload:
     if not (rows := [row for row in rows if row.nodes]):
         raise BadInput(f"job {job_id} has no nodes: it has not started")
     if rows[1:] and not all("+" in row.id for row in rows):
-        which = f"such as {rows[0].id}" if rows[0].id else f"as {job_id}_TASK or {job_id}+PART"
         raise BadInput(
-            f"job {job_id} has {len(rows):,} tasks that are placed apart; name one, {which}"
+            f"job {job_id} has {len(rows):,} tasks that are placed apart; "
+            f"name one, such as {rows[0].id}"
         )
     ends = [row.ended for row in rows if row.ended]
     partitions = {row.partition for row in rows}
@@ -87,7 +87,7 @@ def one_job(job_id: str, text: Text) -> Workload:
         min(filter(None, (row.submitted for row in rows)), default=None),
         min(filter(None, (row.started for row in rows)), default=None),
         max(ends) if len(ends) == len(rows) else None,
-        job_id if rows[1:] else rows[0].id or job_id,
+        job_id if rows[1:] else rows[0].id,
         ",".join(sorted(partitions)),
     )
 

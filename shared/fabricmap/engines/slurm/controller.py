@@ -15,8 +15,8 @@ from fabricmap.engines.slurm.topology import Topologies, Version
 from fabricmap.plugin import BadInput, Context, Node, Permanent, Text, Transient, Workload
 
 _USUAL_PATH = "/etc/slurm/topology.conf"
-_GREETING = "@fabricmap-slurm 1\n"
-REVISION = 3  # of the script that ships with this code
+_GREETING = re.compile(r"@fabricmap-slurm ([0-9]+)\n")
+_PROTOCOL = "2"  # the number in the greeting of the script that ships with this code
 _FILES = ("file", "adopted", "conf")
 _TRY_AGAIN = 75
 _LONGEST_WAIT = 120
@@ -63,27 +63,13 @@ class Report:
     overridden: frozenset[str]  # nodes with a `Topology=` of their own
     partitions: Mapping[str, Mapping[str, str]]
     loaded: Topologies  # the default one is also under ""
-    revision: int = REVISION  # of the script that answered; the first gives none of what follows
-    slurm_conf: str = ""  # the lines of it and its includes that the script passes on
+    slurm_conf: str = ""  # the lines of slurm.conf and its includes that the script passes on
     settings: Mapping[str, str] = field(default_factory=dict)  # from `scontrol show config`
     node_settings: Mapping[str, NodeSettings] = field(default_factory=dict)
     has_our_yaml: bool = False
     conf: bytes | None = None  # the topology.conf beside our topology.yaml; empty if unreadable
     missing_includes: Mapping[str, str] = field(default_factory=dict)  # of file, adopted and conf
     may_not_write: str = ""  # the user, if the file's folder is closed to it
-
-
-class OldScript(Permanent):
-    """The controller's own copy of the script lacks a verb."""
-
-
-def how_to_update(params: SlurmParams) -> str:
-    if params.controller.ssm:
-        return "run `terraform apply` with this release's module, which updates the SSM document"
-    return (
-        f"copy `{_SCRIPT_PATH}` over the script that `command=` names in the "
-        "controller's authorized_keys, usually /usr/local/bin/fabricmap-slurm"
-    )
 
 
 class Script:
@@ -106,11 +92,7 @@ class Script:
     def job(self, job_id: str) -> Workload:
         if not _JOB_ID.fullmatch(job_id):
             raise BadInput(f"{job_id[:40]!r} is no job id; write it as 1234, 1234_5 or 1234+0")
-        try:
-            table = self._call("trace", [job_id])
-        except OldScript:  # it tells no partition, and not which task a row is
-            table = "NodeList|Submit|Start|End|State\n" + self._call("job", [job_id])
-        return one_job(job_id, Text("Slurm's answer", table))
+        return one_job(job_id, Text("Slurm's answer", self._call("trace", [job_id])))
 
     def history(self, since: float) -> Text:
         return Text("Slurm's accounting", self._call("history", [str(max(1, int(since)))]))
@@ -123,19 +105,33 @@ class Script:
         controller = open_controller(self._params.controller, self._context)
         done = controller.call(verb, self._params.path() or _USUAL_PATH, words, stdin)
         where = f"Slurm controller {self._params.controller.identity}"
-        if done.status and "has no such verb" in done.stderr:
-            remedy = how_to_update(self._params)
-            raise OldScript(f"{where} has an older fabricmap-slurm script; to update it, {remedy}")
+        output = done.stdout.decode(errors="replace")
+        greeting = _GREETING.search(output)  # a login script may have printed something first
+        # The script checks its verb before it greets.
+        if greeting[1] != _PROTOCOL if greeting else "has no such verb" in done.stderr:
+            raise Permanent(
+                f"{where} has the fabricmap-slurm script of another release, so Slurm keeps the "
+                f"topology that it has. To update the script, {self._how_to_update()}"
+            )
         if done.status:
             kind = Transient if done.status == _TRY_AGAIN or done.status < 0 else Permanent
             raise kind(f"{where}: {done.stderr[-1500:] or f'exit status {done.status}'}")
-        # A login script may have printed something first.
-        _, greeted, answer = done.stdout.decode(errors="replace").partition(_GREETING)
-        if not greeted:
-            raise Permanent(f"{where}: the answer is not from this release of fabricmap-slurm")
+        if not greeting:
+            raise Permanent(f"{where}: the answer is not from the fabricmap-slurm script")
+        answer = output[greeting.end() :]
         if not answer.endswith("@end\n"):
             raise Transient(f"{where}: the answer was cut short")
         return answer.removesuffix("@end\n")
+
+    def _how_to_update(self) -> str:
+        if self._params.controller.ssm:
+            return "run `terraform apply` with this release's module, which holds the script"
+        return (
+            "install this release on the controller and run "
+            f'`install -m 755 "{_SCRIPT_PATH}" /usr/local/bin/fabricmap-slurm` there, or copy that '
+            "file from another machine. If `command=` in its authorized_keys names another path, "
+            "use that"
+        )
 
 
 def read_report(answer: str) -> Report:
@@ -156,7 +152,6 @@ def read_report(answer: str) -> Report:
         for key, text in sections.items()
         if key.startswith("topology ")
     }
-    revision = facts.get("revision", "")
     return Report(
         version=(int(version[1]), int(version[2])),
         plugin=facts.get("plugin", ""),
@@ -170,7 +165,6 @@ def read_report(answer: str) -> Report:
         overridden=frozenset(keys["NodeName"] for keys in nodes if keys.get("Topology")),
         partitions=read_partitions(sections.get("partitions", "")),
         loaded={name: read_loaded(name, text) for name, text in shown.items()},
-        revision=int(revision) if re.fullmatch("[0-9]{1,4}", revision) else 1,
         slurm_conf=sections.get("slurm.conf", ""),
         settings=settings(sections.get("settings", "")),
         node_settings={keys["NodeName"]: _node_settings(keys) for keys in nodes},

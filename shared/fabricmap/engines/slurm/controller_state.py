@@ -94,9 +94,9 @@ class ControllerState:
 
     @cached_property
     def without_yaml(self) -> "ControllerState | None":
-        """How things would be if our topology.yaml were gone; None if that is not known."""
+        """Return the state if our topology.yaml were gone, or None if our file is another."""
         report = self.report
-        if report.role != "topology.yaml" or report.revision == 1:
+        if report.role != "topology.yaml":
             return None
         uncovered = replace(
             report,
@@ -112,18 +112,18 @@ class ControllerState:
     @property
     def would_hide_sites_conf(self) -> bool:
         """Whether a first topology.yaml would put a topology.conf out of use that is not ours."""
-        if self.report.role != "topology.yaml" or self.report.has_yaml:
+        conf = self.without_yaml
+        if conf is None or self.report.has_yaml or conf.report.content is None:
             return False
-        if (conf := self.without_yaml) and conf.report.content:
+        if conf.report.content:
             return conf.owner == "other" and not conf.unread
-        # Of a file that we cannot see, we know only that Slurm has loaded it.
-        shown = self.report.loaded.get("", Topology())
-        return (not conf or conf.report.content is not None) and bool(shown.units - {NO_TOPOLOGY})
+        # Of a file that we cannot read, we know only that Slurm has loaded it.
+        return bool(self.report.loaded.get("", Topology()).units - {NO_TOPOLOGY})
 
     @cached_property
     def topology_of_partition(self) -> list[tuple[str, str]]:
         """Each partition that names one, in memory or in slurm.conf."""
-        on_disk = self.slurm_conf.partitions if self.slurm_conf else {}
+        on_disk = self.slurm_conf.partitions
         return [
             (partition, name)
             for partition, keys in (*self.report.partitions.items(), *on_disk.items())
@@ -152,9 +152,8 @@ class ControllerState:
         return {name: frozenset(host_names(keys.get("Nodes"))) for name, keys in partitions}
 
     @cached_property
-    def slurm_conf(self) -> SlurmConf | None:
-        """None from the first release's script, which does not report it."""
-        return read_slurm_conf(self.report.slurm_conf) if self.report.revision > 1 else None
+    def slurm_conf(self) -> SlurmConf:
+        return read_slurm_conf(self.report.slurm_conf)
 
     @cached_property
     def overrides(self) -> Overrides:

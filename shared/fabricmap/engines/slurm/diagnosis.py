@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fabricmap.engines.slurm.compare import differences
-from fabricmap.engines.slurm.controller import OldScript, Script, how_to_update
+from fabricmap.engines.slurm.controller import Script
 from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.params import SlurmParams
 from fabricmap.engines.slurm.planning import not_loaded
@@ -30,11 +30,8 @@ def diagnose(
     if not is_published or any(check.result == "fail" for check in checks):
         yield Check.unknown("canary", "an earlier link does not hold")
         return
-    try:
-        for name, partitions in partitions_using(wanted, now).items():
-            yield _canary(wanted[name], partitions, now, script)
-    except OldScript:
-        yield Check.unknown("canary", "the controller's script is older", how_to_update(params))
+    for name, partitions in partitions_using(wanted, now).items():
+        yield _canary(wanted[name], partitions, now, script)
 
 
 def _loaded(params: SlurmParams, now: ControllerState) -> Check:
@@ -56,9 +53,6 @@ def _loaded(params: SlurmParams, now: ControllerState) -> Check:
 
 
 def _policy(params: SlurmParams, wanted: Topologies, now: ControllerState) -> Iterator[Check]:
-    if now.slurm_conf is None:
-        yield Check.unknown("policy", "the controller's script is older", how_to_update(params))
-        return
     unused, findings = usage(params, wanted, now)
     for finding in findings:
         problem, _, remedy = finding.message.partition("; ")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from fabricmap.engines.slurm.adoption import names_kept
 from fabricmap.engines.slurm.compare import differences, groupings, node_changes, same_order
-from fabricmap.engines.slurm.controller import Action, how_to_update
+from fabricmap.engines.slurm.controller import Action
 from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.node_topology import broken_overrides
 from fabricmap.engines.slurm.ownership import BANNER
@@ -64,11 +64,9 @@ def plan_publication(params: SlurmParams, wanted: Topologies, now: ControllerSta
             hold = findings.pop().message
     adopting = rewrite and now.owner in ("other", "topograph")
     if adopting and now.report.adopted not in (None, old):
-        findings.append(_adopted_again(path, now))
+        findings.append(_adopted_again(path))
     if adopting:
         findings += names_kept(now.written, wanted)
-    # The first release's script would set this file aside over the site's original.
-    adopting &= now.report.adopted is None or now.report.revision > 1
     text = write_file(wanted, yaml=now.yaml, banner=BANNER) if rewrite else ""
     return SlurmPlan(
         changes=tuple(changes),
@@ -96,16 +94,11 @@ def _effect(params: SlurmParams, load: bool, stale: list[Change]) -> str:
     return f"Slurm will not be reconfigured: {why}."
 
 
-def _adopted_again(path: str, now: ControllerState) -> Finding:
-    kept = (
-        f"is set aside as {path}.fabricmap-adopted-CHECKSUM"
-        if now.report.revision > 1
-        else f"stays in {path}.fabricmap-previous only until the next change"
-    )
+def _adopted_again(path: str) -> Finding:
     message = (
-        f"an earlier file was adopted already, and is the one that `unpublish` puts back; the "
-        f"present one {kept}. To have the present one back instead, first run "
-        f"`rm {path}.fabricmap-adopted`"
+        "an earlier file was adopted already, and is the one that `unpublish` puts back; the "
+        f"present one is set aside as {path}.fabricmap-adopted-CHECKSUM. To have the present one "
+        f"back instead, first run `rm {path}.fabricmap-adopted`"
     )
     return Finding("adopted-again", message)
 
@@ -135,10 +128,10 @@ def _why_not_write(path: str, adopt: bool, wanted: Topologies, now: ControllerSt
         what = "a symlink" if now.report.is_link else "a file that fabricmap did not write"
         return f"{path} is {what}; stop whatever keeps it, then set `adopt: true`"
     if now.would_hide_sites_conf and not adopt:
-        whose = "fabricmap did not write" if now.without_yaml else "may be kept by hand"
         return (
-            f"{path} would make Slurm ignore {now.report.folder}/topology.conf, which {whose}, "
-            "and all the places in it; stop whatever keeps that, then set `adopt: true`"
+            f"{path} would make Slurm ignore {now.report.folder}/topology.conf, which fabricmap "
+            "did not write, and all the places in it; stop whatever keeps that, then set "
+            "`adopt: true`"
         )
     if now.includes and not (now.written or now.unread or now.report.missing_includes.get("file")):
         return (
@@ -181,9 +174,6 @@ def _overridden(wanted: Topologies, now: ControllerState) -> list[Finding]:
     }
     problem = "their own Topology= setting overrides the file"
     return [Finding.about("overridden", problem, wrong)] if wrong else []
-
-
-_UNCHECKED = "whether a reconfigure would reopen or change a partition"
 
 
 def check_publication(
@@ -229,20 +219,12 @@ def _check_reconfigure(plan: SlurmPlan, now: ControllerState, *, forced: bool) -
 
 
 def _unchecked(params: SlurmParams, now: ControllerState) -> list[Finding]:
-    """One finding for all that the controller could not tell us."""
-    if now.slurm_conf is None:
-        remedy = how_to_update(params)
-        message = (
-            "the controller has an older fabricmap-slurm script, so publishing goes on without "
-            f"checking {_UNCHECKED}, whether Slurm's settings make jobs ignore the topology, "
-            "whether a GPU node lacks a place, or what `unpublish` needs: whether topology.yaml "
-            f"hides a topology.conf, and whether included files still exist. To update it, {remedy}"
-        )
-        return [Finding("old-script", message)]
+    """Warn if a part of slurm.conf cannot be read, because a reconfigure is then unchecked."""
     if now.slurm_conf.unreadable and params.reconfigure:
         message = (
             f"{', '.join(now.slurm_conf.unreadable)} cannot be read on the controller, so "
-            f"publishing goes on without checking {_UNCHECKED}; let fabricmap's user read it"
+            "publishing goes on without checking whether a reconfigure would reopen or change a "
+            "partition; let fabricmap's user read it"
         )
         return [Finding("slurm-conf-unreadable", message)]
     return []

@@ -27,7 +27,7 @@ class Loss(NamedTuple):
 def losses(now: ControllerState) -> list[Loss]:
     """The grave ones first. None if slurm.conf could not be read whole."""
     conf = now.slurm_conf
-    if conf is None or conf.unreadable:
+    if conf.unreadable:
         return []
     members = _Members(now)
     found = [
@@ -56,7 +56,7 @@ def describe(found: list[Loss], now: ControllerState) -> str:
     if not all(loss.flag for loss in found):
         return f"{what}. To prevent that, {agree}"
     flag = _KEEP_STATE if all(loss.flag == _KEEP_STATE for loss in found) else _KEEP_ALL
-    flags = ",".join([*(now.slurm_conf.reconfig_flags if now.slurm_conf else ()), flag])
+    flags = ",".join([*now.slurm_conf.reconfig_flags, flag])
     return f"{what}. To prevent that, set `ReconfigFlags={flags}` in slurm.conf, or {agree}"
 
 
@@ -92,7 +92,7 @@ class _Members:
 
     def __init__(self, now: ControllerState) -> None:
         self._now = now
-        self._node_sets = now.slurm_conf.node_sets if now.slurm_conf else {}
+        self._node_sets = now.slurm_conf.node_sets
 
     def losses(self, name: str, written: Settings) -> Iterator[Loss]:
         if written.get("nodes") == self._now.report.partitions[name].get("Nodes"):
