@@ -16,23 +16,31 @@ _SPEED = re.compile(r"(?:(\d{1,2})X-?\s*)?([SDQFEHNX]DR(?:10)?|\d{1,4}(?:\.\d{1,
 
 
 class Cable(NamedTuple):
-    """Two ends, in either order. A host goes by its name. What is not known stays empty."""
+    """A cable between ports of devices `a` and `b`, in either order.
+
+    A host is given by its name. Anything that is not known is left empty.
+
+    Attributes:
+        width: The number of lanes.
+        speed: The speed of one lane if there is a width (`NDR`, `50G`), or else of the link
+            (`400G`).
+    """
 
     a: str
     a_port: str
     b: str
     b_port: str
-    width: int = 0  # lanes
-    speed: str = ""  # of one lane if there is a width (`NDR`, `50G`), else of the link (`400G`)
+    width: int = 0
+    speed: str = ""
 
     @property
     def rate(self) -> str:
-        """`4xNDR`"""
+        """Return the width and the speed as one text, such as `4xNDR`."""
         return f"{self.width}x{self.speed}" if self.width and self.speed else self.speed
 
     @property
     def gigabits(self) -> float:
-        """0 if unknown."""
+        """Return the link's speed in Gb/s, or 0 if it is not known."""
         return _gigabits(self.width, self.speed)
 
 
@@ -46,7 +54,7 @@ def _gigabits(width: int, speed: str) -> float:
 
 @lru_cache(maxsize=256)
 def parse_rate(text: str) -> tuple[int, str]:
-    """The width and speed in `4xNDR`, `4x-50G` or `400 Gb/s`. Other text tells neither."""
+    """Return the width and speed in `4xNDR`, `4x-50G` or `400 Gb/s`, or else `(0, "")`."""
     found = _SPEED.match(text.strip().upper())
     if not found:
         return 0, ""
@@ -67,15 +75,18 @@ class Wiring:
     hosts: Collection[str] = ()
     names: Mapping[str, str] = field(default_factory=dict)  # of switches that go by an id
     findings: Sequence[Finding] = ()
-    # The devices that told of their own cables, where not all did. Between others, a cable that
-    # is not listed may still be there.
+    # The devices that reported their own cables, or None if all did. A cable between two other
+    # devices may exist even though it is not listed.
     heard_from: Collection[str] | None = None
 
     def name(self, device: str) -> str:
         return self.names.get(device, device)
 
     def distinct_names(self) -> dict[str, str]:
-        """For the switches that go by an id. A factory's description names no single one."""
+        """Return the names that identify one switch each, by the switch's id.
+
+        A name with a space in it is left out, because it is probably the factory's description.
+        """
         uses = Counter(self.names.values())
         return {
             id_: name

@@ -10,21 +10,35 @@ from fabricmap.graph.model import Finding, Graph, Instance
 
 
 class Node(NamedTuple):
-    """A node as its scheduler knows it."""
+    """A node as its scheduler knows it.
+
+    Attributes:
+        hostnames: Its host names other than `name`.
+        running: False only if the node has no machine, as a powered-down cloud node has none.
+        gpu_type: Its GPU Gres or its instance type, such as "gpu:h100". It is "" without GPUs.
+        down: Whether the scheduler has lost touch with the node, or has set it down.
+    """
 
     name: str
     instance_id: str = ""
-    hostnames: tuple[str, ...] = ()  # other names than `name`
+    hostnames: tuple[str, ...] = ()
     addresses: tuple[str, ...] = ()
-    running: bool = True  # False only when there is no machine: a powered-down cloud node
-    gpu_type: str = ""  # its GPU Gres or instance type, such as "gpu:h100"; "" without GPUs
-    down: bool = False  # the scheduler has lost touch with it, or set it down
+    running: bool = True
+    gpu_type: str = ""
+    down: bool = False
 
 
 @dataclass(frozen=True)
 class Join:
-    matched: dict[str, Instance] = field(default_factory=dict)  # by node name
-    unmatched: dict[str, str] = field(default_factory=dict)  # node name -> reason
+    """The result of `join`.
+
+    Attributes:
+        matched: The instance of each matched node, by node name.
+        unmatched: The reason why each other node has none, by node name.
+    """
+
+    matched: dict[str, Instance] = field(default_factory=dict)
+    unmatched: dict[str, str] = field(default_factory=dict)
 
 
 NOT_FOUND = "the source lists no instance with its id, name or address"
@@ -35,9 +49,9 @@ Lookup = Callable[[Node], set[str]]
 
 
 def join(graph: Graph, nodes: Sequence[Node] | None) -> Join:
-    """Tries a request's map, the instance id, the host name, then the address.
+    """Match nodes to instances: by a request's map, instance id, host name, and then address.
 
-    With no scheduler (`nodes` is None) each instance stands for a node.
+    If `nodes` is None there is no scheduler, and each instance stands for a node.
     """
     if nodes is None:
         return _stand_alone(graph)

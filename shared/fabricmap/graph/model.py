@@ -18,20 +18,30 @@ PARTIAL = "partial"  # the kind of finding which says that the graph lists only 
 
 
 class Instance(NamedTuple):
-    """One machine. Absent text is the empty string."""
+    """One machine. A text field that is not known is the empty string.
+
+    Attributes:
+        path: The ids of the switches above the machine, closest first.
+        domain: Its accelerator (NVLink) domain.
+        names: The names that a scheduler may know it by, best first.
+        labels: Pairs of a key and a value, sorted by key.
+    """
 
     id: str
     region: str = ""
-    path: tuple[str, ...] = ()  # switch ids, closest first
-    domain: str = ""  # accelerator (NVLink) domain
+    path: tuple[str, ...] = ()
+    domain: str = ""
     subdomain: str = ""
-    names: tuple[str, ...] = ()  # what a scheduler may call it, best first
+    names: tuple[str, ...] = ()
     addresses: tuple[str, ...] = ()
-    labels: tuple[tuple[str, str], ...] = ()  # sorted by key
+    labels: tuple[tuple[str, str], ...] = ()
 
 
 class Finding(NamedTuple):
-    """Something skipped or suspicious. `message` stands alone; `nodes` is for programs."""
+    """A report of something that was skipped or looks wrong.
+
+    `message` must make sense by itself, because `nodes` is meant only for programs.
+    """
 
     kind: str
     message: str
@@ -39,7 +49,7 @@ class Finding(NamedTuple):
 
     @classmethod
     def about(cls, kind: str, problem: str, nodes: Iterable[str]) -> "Finding":
-        """One finding for many nodes: "<problem>: n[1-3]"."""
+        """Return one finding for many nodes, with a message such as "<problem>: n[1-3]"."""
         names = tuple(sorted(nodes))
         return cls(kind, f"{problem}: {abbreviate(names)}", names)
 
@@ -58,30 +68,46 @@ class CableFault(NamedTuple):
 
 @dataclass(frozen=True)
 class Legend:
-    """What people read beside the ids. It stays outside the digest, so it makes no new graph."""
+    """What is shown to people beside the ids. A change here does not change the graph's digest.
 
-    names: Mapping[str, str] = field(default_factory=dict)  # of groups of switches, by id
-    absence: str = ""  # why a node that is not listed has no place, in the source's own words
-    overrides: Mapping[str, str] = field(default_factory=dict)  # instance id -> its `place` entry
-    sources: Mapping[str, str] = field(default_factory=dict)  # instance id -> who, of a merge
+    Attributes:
+        names: The readable name of each group of switches, by id.
+        absence: Why a node that the source does not list has no place, in the source's own terms.
+        overrides: The `place` entry that placed each instance, by instance id.
+        sources: In a merge, the sources that each instance came from, by instance id.
+    """
+
+    names: Mapping[str, str] = field(default_factory=dict)
+    absence: str = ""
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    sources: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Graph:
-    """Make one with `Graph.of`, which sorts and checks."""
+    """The instances of one source, with their places. Make one with `Graph.of`.
+
+    Attributes:
+        switch_names: The display name of each switch that has one, by id.
+        id_pattern: A regular expression that matches the instance ids of the source's own cloud.
+        requested: The node name of each instance id, if a request named its nodes.
+        missing: The ids of the instances that are kept only by the grace period.
+        switches: The subnet of every switch that a scan reached, with or without hosts. It is ""
+            for a subnet that gives no host a place. This is not stored with the graph.
+        cables: The cables that the graph was folded from. They are stored separately.
+        faults: The open cable faults. They are stored in the source's head.
+    """
 
     instances: tuple[Instance, ...] = ()
     findings: tuple[Finding, ...] = ()
-    switch_names: Mapping[str, str] = field(default_factory=dict)  # id -> display name
-    id_pattern: str = ""  # matches the instance ids of the source's own cloud
-    requested: Mapping[str, str] | None = None  # a request's `nodes`: instance id -> node
-    missing: frozenset[str] = frozenset()  # instances kept only by the grace period
-    # Every switch that a scan reached, with or without hosts, and its subnet: "" for a subnet
-    # that gives no host a place. It is no part of the stored graph.
+    switch_names: Mapping[str, str] = field(default_factory=dict)
+    id_pattern: str = ""
+    requested: Mapping[str, str] | None = None
+    missing: frozenset[str] = frozenset()
     switches: Mapping[str, str] = field(default_factory=dict, compare=False)
-    cables: "CableMap | None" = field(default=None, compare=False, repr=False)  # stored apart
+    cables: "CableMap | None" = field(default=None, compare=False, repr=False)
     legend: Legend = field(default=Legend(), compare=False)
-    faults: tuple[CableFault, ...] = field(default=(), compare=False)  # the head's; not stored here
+    faults: tuple[CableFault, ...] = field(default=(), compare=False)
 
     @classmethod
     def of(
@@ -93,6 +119,10 @@ class Graph:
         id_pattern: str = "",
         switches: Mapping[str, str] | None = None,
     ) -> "Graph":
+        """Sort the instances into a graph.
+
+        Raise BadInput if an id is repeated, a switch has two parents, or a limit is passed.
+        """
         ordered = tuple(sorted(instances, key=attrgetter("id")))
         if len(ordered) > MAX_NODES:
             raise BadInput(f"{len(ordered):,} instances are over the limit of {MAX_NODES:,}")
@@ -101,7 +131,7 @@ class Graph:
                 raise BadInput(f"instance {first.id!r} is listed twice")
         names, noted = dict(switch_names or {}), tuple(sorted(set(findings)))
         graph = cls(ordered, noted, names, id_pattern, switches=dict(switches or {}))
-        _ = graph.parents  # refuses what is not a forest
+        _ = graph.parents  # This raises BadInput unless the switches form a forest.
         return graph
 
     @cached_property
@@ -110,7 +140,7 @@ class Graph:
 
     @cached_property
     def parents(self) -> Mapping[str, str | None]:
-        """Every switch and the one above it; None above a root."""
+        """Return the parent of every switch, which is None for a root."""
         parents: dict[str, str | None] = {}
         for path in dict.fromkeys(map(attrgetter("path"), self.instances)):
             if len(path) > MAX_TIERS:
@@ -125,7 +155,7 @@ class Graph:
 
     @cached_property
     def readable(self) -> Mapping[str, str]:
-        """The name that people read, for each switch that has a better one than its id."""
+        """Return the readable name of each switch that has a better one than its id."""
         return {**self.switch_names, **self.legend.names}
 
     @property
@@ -134,20 +164,20 @@ class Graph:
 
     @property
     def is_partial(self) -> bool:
-        """Whether an instance may exist though it is not listed."""
+        """Return whether there may be instances that the graph does not list."""
         return any(finding.kind == PARTIAL for finding in self.findings)
 
     def node_name(self, instance: Instance) -> str:
-        """What to call an instance when no scheduler says."""
+        """Return the name to use for an instance when no scheduler gives one."""
         if self.requested and instance.id in self.requested:
             return self.requested[instance.id]
         return instance.names[0] if instance.names else instance.id
 
 
 def graft(path: tuple[str, ...], parents: dict[str, str | None]) -> tuple[str, ...]:
-    """Fits a remembered path into today's forest, and adds its new switches to `parents`.
+    """Fit a remembered path into the current forest, and add its new switches to `parents`.
 
-    From the first switch that still exists, today's ancestors replace the remembered ones.
+    From the first switch that still exists, the current ancestors replace the remembered ones.
     """
     for switch, parent in zip_longest(path, path[1:]):
         if switch in parents:

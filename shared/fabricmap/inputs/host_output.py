@@ -13,7 +13,7 @@ _PREFIXED = re.compile(r"^(?!clush:)([A-Za-z0-9_][\w.-]{0,254}):(?:[ \t](.*))?$"
 
 
 def split_by_host(text: Text) -> dict[str, str]:
-    """Each host's own output. Lines without a host, such as a prompt, are passed over."""
+    """Return each host's own output. Lines without a host, such as a prompt, are ignored."""
     headers = list(_HEADER.finditer(text.content))
     if not headers:
         lines = defaultdict(list)

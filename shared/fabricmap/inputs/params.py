@@ -29,7 +29,7 @@ from fabricmap.inputs.text import Text, printable
 
 
 def check_host_list(hosts: str) -> str:
-    """Raises ValueError, for pydantic to place."""
+    """Return a valid host list, or raise ValueError so that pydantic reports the field."""
     try:
         count_hosts(hosts)
     except BadInput as error:
@@ -41,7 +41,11 @@ HostList = Annotated[str, AfterValidator(check_host_list)]
 
 
 def one_or_more(kind: Any) -> PlainValidator:
-    """For `Annotated[str | list[str], ...]`. A union would report a fault for each form."""
+    """Return a validator for a field that takes one value of `kind`, or a list of them.
+
+    Use it as in `Annotated[str | list[str], one_or_more(str)]`. A plain union would report one
+    error for each of the two forms.
+    """
 
     @cache
     def adapter(is_list: bool) -> TypeAdapter[Any]:
@@ -56,6 +60,7 @@ def one_or_more(kind: Any) -> PlainValidator:
 
 
 def values_of(given: str | Sequence[str]) -> Sequence[str]:
+    """Return the values of a field that takes one value or a list."""
     return [given] if isinstance(given, str) else given
 
 
@@ -117,7 +122,10 @@ class Params(BaseModel):
 
     @classmethod
     def parse(cls, data: object, place: Place = (), text: Text | None = None) -> Self:
-        """Validates `data`, which stands at `place` in `text`. No message quotes a value."""
+        """Validate `data`, which stands at `place` in `text`.
+
+        An error never quotes a value, because the value could be a secret.
+        """
         try:
             return cls.model_validate({} if data is None else data)
         except ValidationError as error:
@@ -125,7 +133,10 @@ class Params(BaseModel):
             raise BadInput("\n".join(faults)) from None
 
     def needs(self) -> Needs:
-        """Those of marked fields and nested models. Extend it for what no field says."""
+        """Yield the needs of the marked fields and of nested models.
+
+        Extend this method to yield the needs that no field shows, such as permissions.
+        """
         for field, value in self._field_values():
             if isinstance(value, Params):
                 yield from value.needs()
@@ -133,7 +144,7 @@ class Params(BaseModel):
                 yield from ((mark, value) for mark in field.metadata if isinstance(mark, Need))
 
     def parts(self, kind: type[Part]) -> Iterator[Part]:
-        """Every model of this kind, at any depth. It may be this one."""
+        """Yield every model of this kind at any depth, including this model itself."""
         if isinstance(self, kind):
             yield self
         for _, value in self._field_values():
@@ -141,13 +152,13 @@ class Params(BaseModel):
                 yield from value.parts(kind)
 
     def marked(self, need: Need) -> Iterator[tuple[str, str]]:
-        """The key and value of each of its own fields that has this mark."""
+        """Yield the key and value of each of this model's own fields that has the mark."""
         for field, value in self._field_values():
             if need in field.metadata:
                 yield field.alias or "", value
 
     def _field_values(self) -> Iterator[tuple[FieldInfo, Any]]:
-        """The step that every walk takes. A list or a mapping gives each of its values."""
+        """Yield each field with its value, or with each value of its list or mapping."""
         for name, field in type(self).model_fields.items():
             value = getattr(self, name)
             items = value.values() if isinstance(value, dict) else value
@@ -157,7 +168,10 @@ class Params(BaseModel):
 
 
 def _stopping_at_first_fault(schema: Any) -> Any:
-    """In each list and mapping: a fault takes a kilobyte, and a list can hold millions."""
+    """Make every list and mapping in a schema stop at its first error.
+
+    An error takes a kilobyte, and a list can hold millions of items.
+    """
     if isinstance(schema, dict):
         if schema.get("type") in ("list", "dict"):
             schema["fail_fast"] = True
@@ -176,7 +190,7 @@ class UnknownKey(ValueError):
 
 
 def fault_at(place: Place, problem: str, text: Text | None = None) -> BadInput:
-    """`config.yaml, line 7: targets.slurm.params: <problem>`"""
+    """Return an error such as `config.yaml, line 7: targets.slurm.params: <problem>`."""
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
     message = f"{printable(path[1:])}: {problem}" if path else problem
     return text.fault(message, line_of(text, place)) if text else BadInput(message)

@@ -4,6 +4,7 @@ from typing import Any
 
 
 def compile_pattern(pattern: str) -> Any:
+    """Compile a user's RE2 pattern, or raise ValueError if it is not valid."""
     import re2  # slow to load, and few runs need it
 
     options = re2.Options()

@@ -24,9 +24,11 @@ class Text(NamedTuple):
     content: str
 
     def fault(self, problem: str, line: int | None = None) -> BadInput:
+        """Return the error for a problem in this text, naming its origin and the line."""
         return BadInput(f"{self.origin}{f', line {line}' if line else ''}: {problem}")
 
     def line_at(self, offset: int) -> int:
+        """Return the number of the line that holds the character at `offset`."""
         return self.content.count("\n", 0, offset) + 1
 
 
@@ -40,7 +42,7 @@ def decode_text(origin: str, data: bytes) -> Text:
 
 
 def read_text(path: str, limit: int = MAX_INPUT_BYTES) -> Text:
-    """Reads a file, or standard input for `-`."""
+    """Read and decode a file, or standard input if `path` is `-`."""
     try:
         if path == "-":
             return _decode("standard input", sys.stdin.buffer, limit)
