@@ -3,9 +3,9 @@
 import logging
 from typing import NamedTuple
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Message, decode_message
+from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import BadInput, Transient
-from fabricmap.service import Pipeline
 
 log = logging.getLogger("fabricmap.worker")
 
@@ -21,14 +21,18 @@ class Retry(NamedTuple):
 
 
 def deliver(
-    pipeline: Pipeline, body: str | bytes, seconds: float | None = None, *, give_up: bool = False
+    dispatcher: Dispatcher,
+    body: str | bytes,
+    seconds: float | None = None,
+    *,
+    give_up: bool = False,
 ) -> Retry | None:
     """Runs the message's step, in the `seconds` that the invocation has left.
 
     `give_up` is for a queue that has no dead letters of its own: the message is only logged.
     """
     try:
-        message = Message.decode(body)
+        message = decode_message(body)
     except BadInput:
         log.warning("dropped a malformed message")
         return None
@@ -38,11 +42,11 @@ def deliver(
     try:
         if seconds is not None and (seconds := seconds - _RESERVE_SECONDS) < _LEAST_SECONDS:
             raise Transient("too little of this invocation is left")
-        pipeline.handle(message, seconds)
+        dispatcher.handle(message, seconds)
     except Transient as error:
         log.info("%s %s will be tried again: %s", message.step, message.name, error)
     except Exception:  # it must not take the rest of a batch along
         log.exception("%s %s failed", message.step, message.name)
     else:
         return None
-    return Retry(message, pipeline.retry_delay)
+    return Retry(message, dispatcher.retry_delay)

@@ -11,7 +11,7 @@ _KINDS = {"get": "reads", "list": "lists", "folders": "lists"}
 @contextmanager
 def counting(steps):
     """A listing takes a call for each 1,000 names."""
-    calls, store = Counter(), steps.pipeline.store
+    calls, store = Counter(), steps.dispatcher.store
     plain = copy(store)  # a folder reads a file before it replaces it, which a bucket does not
 
     def counted(name):
@@ -39,7 +39,7 @@ def aged_requests(steps, count):
     """Copies of one finished request and its target."""
     accepted = steps.generate({"engine": {"name": "graph"}})
     steps.advance()
-    store = steps.pipeline.store
+    store = steps.dispatcher.store
     keys = [key for key in store.list("v1/") if accepted.text in key or "/text-" in key]
     for key, data in {key: store.get(key).data for key in keys}.items():
         name = key.split("/")[2]
@@ -49,6 +49,6 @@ def aged_requests(steps, count):
 
 def aged_targets(steps, count):
     for each in steps.records.publications():
-        data = steps.pipeline.store.get(each.key).data
+        data = steps.dispatcher.store.get(each.key).data
         for number in range(2, count + 1):
             _put(steps, each.key.replace(f"/{each.number:010}.", f"/{number:010}."), data)

@@ -6,8 +6,8 @@ import itertools
 from fabricmap.api import create_app
 from fabricmap.backends.store import open_store
 from fabricmap.config import load_config
+from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import Transient
-from fabricmap.service import Pipeline
 
 
 class Stepper:
@@ -16,9 +16,11 @@ class Stepper:
         self._waiting, self._order = [], itertools.count()
         self.folder = store
         config = load_config(config_file)
-        self.pipeline = Pipeline(config, open_store(str(store)), self, lambda: self.now, **options)
-        self.records = self.pipeline.records
-        self.client = create_app(self.pipeline, token).test_client()
+        self.dispatcher = Dispatcher(
+            config, open_store(str(store)), lambda: self.now, queue=self, **options
+        )
+        self.records = self.dispatcher.records
+        self.client = create_app(self.dispatcher, token).test_client()
 
     def send(self, message, delay):
         self.sent.append(message)
@@ -30,13 +32,13 @@ class Stepper:
             moment, _, message = heapq.heappop(self._waiting)
             self.now = max(self.now, moment)
             try:
-                self.pipeline.handle(message)
+                self.dispatcher.handle(message)
             except Transient:
-                self.send(message, self.pipeline.retry_delay)
+                self.send(message, self.dispatcher.retry_delay)
         self.now = end
 
     def tick(self, seconds=20):
-        self.pipeline.on_schedule()
+        self.dispatcher.on_schedule()
         self.advance(seconds)
 
     def generate(self, request=None, query=""):

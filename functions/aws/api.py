@@ -40,7 +40,7 @@ def handler(event: Any, context: Any) -> dict[str, Any]:
 @cache
 def _app() -> Callable[[Any, Any], dict[str, Any]]:
     """Wraps the API for Lambda. Every answer is UTF-8 text, so none is encoded as base64."""
-    app = create_app(deployment.pipeline())
+    app = create_app(deployment.dispatcher())
     return make_lambda_handler(app, non_binary_content_type_prefixes=[""])
 
 

@@ -5,7 +5,7 @@ import os
 from functools import cache
 
 from fabricmap.backends.queue.sqs import SqsQueue
-from fabricmap.service import Pipeline, load_pipeline
+from fabricmap.dispatch import Dispatcher, load_dispatcher
 
 
 @cache
@@ -14,5 +14,5 @@ def queue() -> SqsQueue:
 
 
 @cache
-def pipeline() -> Pipeline:
-    return load_pipeline(os.environ["FABRICMAP_CONFIG"], queue())
+def dispatcher() -> Dispatcher:
+    return load_dispatcher(os.environ["FABRICMAP_CONFIG"], queue())

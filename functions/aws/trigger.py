@@ -4,7 +4,7 @@ import logging
 from typing import Any
 from urllib.parse import unquote_plus
 
-from fabricmap.pipeline.first_refresh import await_publications
+from fabricmap.operations.first_refresh import await_publications
 from functions.aws import deployment
 
 log = logging.getLogger("fabricmap.trigger")
@@ -14,19 +14,19 @@ _CHANGES = (["aws.ec2", "EC2 Instance State-change Notification"], ["fabricmap",
 
 
 def handler(event: Any, _context: Any) -> None:
-    pipeline = deployment.pipeline()
+    dispatcher = deployment.dispatcher()
     fields = event if isinstance(event, dict) else {}
     kind = [fields.get("source"), fields.get("detail-type")]
     if kind == _SCHEDULE:
-        pipeline.on_schedule()
+        dispatcher.on_schedule()
     elif kind in _CHANGES:
-        began = pipeline.clock()
-        pipeline.on_event()
+        began = dispatcher.clock()
+        dispatcher.on_event()
         if kind[0] == "fabricmap" and (seconds := fields.get("wait")):
-            await_publications(pipeline.config, pipeline.records, began, seconds)
+            await_publications(dispatcher.config, dispatcher.records, began, seconds)
     elif keys := _written_keys(fields):
         for key in keys:
-            pipeline.on_stored(key)
+            dispatcher.on_stored(key)
     else:
         log.warning("dropped an event that is malformed or of another kind: %.200r", kind)
 

@@ -11,7 +11,7 @@ log = logging.getLogger("fabricmap.worker")
 
 
 def handler(event: Any, context: Any) -> dict[str, Any]:
-    deployment.pipeline()  # sets up the logs; without a configuration the whole batch comes back
+    deployment.dispatcher()  # sets up the logs; without a configuration the whole batch comes back
     records = _records(event)
     if not records:
         log.warning("dropped an event that is no SQS batch")
@@ -35,7 +35,7 @@ def _records(event: Any) -> list[tuple[str, str, str]]:
 
 def _settle(body: str, receipt: str, seconds: float) -> bool:
     """Whether the message is done with."""
-    retry = deliver(deployment.pipeline(), body, seconds)
+    retry = deliver(deployment.dispatcher(), body, seconds)
     if retry is None:
         return True
     try:

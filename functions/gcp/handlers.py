@@ -9,8 +9,8 @@ from typing import Any
 from flask import Request, Response
 
 from fabricmap.backends.queue.cloud_tasks import CloudTasks, Route
+from fabricmap.dispatch import Dispatcher, load_dispatcher
 from fabricmap.errors import FabricmapError, Transient
-from fabricmap.service import Pipeline, load_pipeline
 from functions.delivery import deliver
 from functions.gcp.events import Event, decode_push
 
@@ -31,14 +31,14 @@ def api(request: Request) -> Any:
 def trigger(request: Request) -> Response:
     """Takes Pub/Sub's pushes. Any status but 2xx brings the message back."""
     try:
-        pipeline = _pipeline()
+        dispatcher = _dispatcher()
         match decode_push(request.get_data()):
             case Event.CHANGE:
-                pipeline.on_event()
+                dispatcher.on_event()
             case Event.SCHEDULE:
-                pipeline.on_schedule()
+                dispatcher.on_schedule()
             case str(key):
-                pipeline.on_stored(key)
+                dispatcher.on_stored(key)
             case None:
                 log.warning("dropped an event that is malformed or of another kind")
     except FabricmapError as error:
@@ -49,7 +49,7 @@ def trigger(request: Request) -> Response:
 def worker(request: Request) -> Response:
     """Takes a task of Cloud Tasks. Any status but 2xx brings it back."""
     try:
-        pipeline = _pipeline()
+        dispatcher = _dispatcher()
     except Transient as error:
         log.info("the task will be tried again: %s", error)
         return Response(status=_TRY_AGAIN)
@@ -57,24 +57,24 @@ def worker(request: Request) -> Response:
         return _unavailable(error)
     tries = request.headers.get("X-CloudTasks-TaskRetryCount", 0, int)
     # The function's timeout is a lease, so the step's deadline fits.
-    retry = deliver(pipeline, request.get_data(), give_up=tries >= _MAX_RETRIES)
+    retry = deliver(dispatcher, request.get_data(), give_up=tries >= _MAX_RETRIES)
     return Response(status=_TRY_AGAIN if retry else 204)
 
 
 @cache
-def _pipeline() -> Pipeline:
+def _dispatcher() -> Dispatcher:
     """Made at the first request: a deployment must not fail while its roles are still spreading."""
     queues = json.loads(os.environ["FABRICMAP_QUEUES"])
     routes = {name: Route(**route) for name, route in queues.items()}
     queue = CloudTasks(routes, os.environ["FABRICMAP_INVOKER"])
-    return load_pipeline(os.environ["FABRICMAP_CONFIG"], queue)
+    return load_dispatcher(os.environ["FABRICMAP_CONFIG"], queue)
 
 
 @cache
 def _app() -> Any:
     from fabricmap.api import create_app  # the other functions start faster without it
 
-    return create_app(_pipeline())
+    return create_app(_dispatcher())
 
 
 def _unavailable(error: FabricmapError) -> Response:

@@ -6,7 +6,7 @@ from pathlib import Path
 import fdk
 from fdk.customer_code import Function
 
-from fabricmap.pipeline.logs import log_as_json
+from fabricmap.logs import log_as_json
 
 log_as_json()
 fdk.handle(Function(str(Path(__file__).with_name(f"{os.environ['FABRICMAP_HANDLER']}.py"))))

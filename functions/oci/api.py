@@ -13,13 +13,13 @@ from fabricmap.backends.oci.functions import MAX_BODY_BYTES, Answer, Call
 from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.inputs.documents import parse_json
 from fabricmap.inputs.text import decode_text
-from functions.oci.deployment import pipeline
+from functions.oci.deployment import dispatcher
 from functions.oci.invocation import fdk_handler
 
 
 @cache
 def _app() -> Flask:
-    return create_app(pipeline())
+    return create_app(dispatcher())
 
 
 @fdk_handler

@@ -6,10 +6,10 @@ from functools import cache
 from fabricmap.backends.oci.functions import Function
 from fabricmap.backends.oci.identity import default_identity
 from fabricmap.backends.queue.oci import WaiterQueue
-from fabricmap.service import Pipeline, load_pipeline
+from fabricmap.dispatch import Dispatcher, load_dispatcher
 
 
 @cache
-def pipeline() -> Pipeline:
+def dispatcher() -> Dispatcher:
     queue = WaiterQueue(Function(os.environ["FABRICMAP_WAITER"], default_identity()))
-    return load_pipeline(os.environ["FABRICMAP_CONFIG"], queue)
+    return load_dispatcher(os.environ["FABRICMAP_CONFIG"], queue)

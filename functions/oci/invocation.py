@@ -9,8 +9,8 @@ from typing import Any
 
 from fdk.response import Response
 
+from fabricmap import logs
 from fabricmap.inputs.params import Params
-from fabricmap.pipeline import logs
 
 log = logging.getLogger("fabricmap.function")
 

@@ -6,8 +6,8 @@ import time
 
 from fabricmap.backends.queue.oci import Receipt
 from fabricmap.errors import FabricmapError
-from fabricmap.pipeline.first_refresh import await_publications
-from functions.oci.deployment import pipeline
+from fabricmap.operations.first_refresh import await_publications
+from functions.oci.deployment import dispatcher
 from functions.oci.invocation import fdk_handler
 
 log = logging.getLogger("fabricmap.trigger")
@@ -34,13 +34,13 @@ def handler(body: bytes, seconds: float) -> Receipt:
         event = None
     match event:
         case {"eventType": kind} if kind in CHANGES:
-            pipeline().on_event()
+            dispatcher().on_event()
         case {"eventType": kind, "data": {"resourceName": str(key)}} if kind in WRITES:
-            pipeline().on_stored(key)
+            dispatcher().on_stored(key)
         case {"eventType": "fabricmap.wait", "seconds": int(wanted)}:
             _await(min(wanted, seconds - _TIME_TO_ANSWER))
         case {} if not event:  # Resource Scheduler sends no body
-            pipeline().on_schedule()
+            dispatcher().on_schedule()
         case _:
             log.warning("dropped an event that is malformed or of another kind")
     return Receipt()
@@ -52,7 +52,7 @@ def _await(seconds: float) -> None:
     while True:
         left = began + seconds - time.time()
         try:
-            ready = pipeline()
+            ready = dispatcher()
             ready.refresh()
         except FabricmapError:
             if left < _TIME_TO_ANSWER:

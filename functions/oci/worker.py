@@ -2,11 +2,11 @@
 
 from fabricmap.backends.queue.oci import Receipt
 from functions.delivery import deliver
-from functions.oci.deployment import pipeline
+from functions.oci.deployment import dispatcher
 from functions.oci.invocation import fdk_handler
 
 
 @fdk_handler
 def handler(body: bytes, seconds: float) -> Receipt:
-    retry = deliver(pipeline(), body, seconds)
+    retry = deliver(dispatcher(), body, seconds)
     return Receipt(retryAfter=retry.delay if retry else None)

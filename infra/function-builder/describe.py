@@ -12,8 +12,8 @@ from refusals import Platform, deployed, refusals
 
 from fabricmap import registry
 from fabricmap.backends.controller.params import Ssm
+from fabricmap.backends.queue import NOTIFY
 from fabricmap.config import Config, load_config
-from fabricmap.config.specs import NOTIFY
 from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.inputs.params import Need
 

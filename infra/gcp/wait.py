@@ -12,8 +12,8 @@ from fabricmap.config import Config
 from fabricmap.errors import FabricmapError, Permanent
 from fabricmap.inputs.documents import parse_json
 from fabricmap.inputs.text import Text
-from fabricmap.pipeline.first_refresh import await_publications
-from fabricmap.pipeline.records import RecordStore
+from fabricmap.operations.first_refresh import await_publications
+from fabricmap.records.store import RecordStore
 
 
 class Bucket:

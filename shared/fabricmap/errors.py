@@ -38,10 +38,6 @@ class OutOfTime(Transient):
     """The step's deadline has passed."""
 
 
-class Unfinished(Transient):
-    """The publisher wrote and ran out of time. It has enqueued itself to go on."""
-
-
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """Words for a name that does not exist, with the nearest one and some that do."""
     names = sorted(known)

@@ -1,4 +1,4 @@
-"""The steps run in turn by the command, which waits where a queue would deliver again."""
+"""Runs the steps in turn for the command, which waits where a queue would deliver again."""
 
 import time
 from collections.abc import Callable
@@ -6,51 +6,41 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Publish
 from fabricmap.backends.store import open_store
 from fabricmap.config import Config
-from fabricmap.errors import FabricmapError, Permanent, Unfinished
-from fabricmap.pipeline.lease import Busy
-from fabricmap.pipeline.provenance import Foreign
-from fabricmap.pipeline.publish import Outcome
-from fabricmap.pipeline.runtime import Runtime
+from fabricmap.errors import FabricmapError
+from fabricmap.publishing.decide import ForeignGraph
+from fabricmap.publishing.result import PublishResult
+from fabricmap.records.lease import Busy
+from fabricmap.records.runtime import Runtime
 from fabricmap.requests.resolve import Work
+from fabricmap.requests.retention import prune_when_full
 from fabricmap.requests.steps import discover_source, publish_target
-from fabricmap.requests.submit import leave_request
-from fabricmap.service import Pipeline
 
 T = TypeVar("T")
 
 
-class _NoQueue:
-    def send(self, message: Message, delay: float) -> None:
-        """The command itself runs the step that follows."""
-
-
 def runtime_for(config: Config, work: Work, site: str | None) -> Runtime:
-    """The user of the command may name anything, so the work counts as configured."""
+    """Make the command's runtime. Its user may name anything, so the work counts as configured."""
     merged = {"sources": config.sources | work.sources, "targets": config.targets | work.targets}
     inline = dict.fromkeys(work.sources, work.inline) if work.inline else {}
     store = open_store(config.store_url)
-    return Pipeline(
-        config.model_copy(update=merged),
-        store,
-        _NoQueue(),
-        site=site,
-        inline=inline,
-        has_queue=False,
+    runtime = Runtime(
+        config.model_copy(update=merged), store, site=site, is_command=True, inline=inline
     )
+    prune_when_full(runtime)
+    return runtime
 
 
 def discover_now(runtime: Runtime, source: str, force: bool = False) -> list[str]:
-    """Returns why some of a merge's sources failed: it goes on with their last graphs."""
+    """Discover a source, and return the failures of a merge's inputs, whose last graphs count."""
     due, failures = runtime.clock(), []
     for name in runtime.config.with_inputs([source]):
         try:
-            _patiently(runtime, partial(discover_source, runtime, name, due, force=force))
-            failure = runtime.records.head(name).failure
-            if failure and failure.at >= due and not runtime.config.sources[name].inputs:
-                raise Permanent(failure.message)  # another worker's discovery stood in for ours
+            step = _when_free(runtime, partial(discover_source, runtime, name, due, force=force))
+            if step and step.result.error:
+                raise step.result.error
         except FabricmapError as error:
             if name == source:
                 raise
@@ -58,36 +48,40 @@ def discover_now(runtime: Runtime, source: str, force: bool = False) -> list[str
     return failures
 
 
-def force_elsewhere(runtime: Runtime, source: str, targets: list[str]) -> None:
-    """Has the site that scans a source accept its next scan, as a request with force does."""
-    work = Work.configured(runtime.config, targets)
-    leave_request(runtime, work, runtime.slot_after(runtime.clock()), force=True)
+def publish_now(runtime: Runtime, name: str) -> PublishResult | None:
+    """Publish a target to the end, and raise its failure."""
+    result = _publish_to_the_end(runtime, name)
+    if result and isinstance(result.error, ForeignGraph):  # the source was edited
+        discover_now(runtime, result.view.target.source)
+        result = _publish_to_the_end(runtime, name)
+    if result and result.error:
+        raise result.error
+    return result
 
 
-def publish_now(runtime: Runtime, target: str) -> Outcome | None:
-    try:
-        return _patiently(runtime, lambda: publish_target(runtime, target))
-    except Foreign as foreign:  # the source was edited since its last discovery
-        discover_now(runtime, foreign.source)
-    return _patiently(runtime, lambda: publish_target(runtime, target))
-
-
-def tend_now(runtime: Runtime, targets: list[str]) -> None:
-    """After a failed discovery: a node must not wait for the source to lose its startup taint."""
+def release_waiting_nodes(runtime: Runtime, targets: list[str]) -> None:
+    """Publish after a failed discovery, so that no node keeps its startup taint because of it."""
     for name in targets:
-        target = runtime.config.targets[name]
-        if target.settings.has_waiting_nodes and target.run_on == runtime.site:
-            with suppress(FabricmapError):  # it is recorded, and the source's failure is told
-                _patiently(runtime, partial(publish_target, runtime, name))
+        if runtime.config.targets[name].settings.has_waiting_nodes:
+            with suppress(FabricmapError):  # the source's failure is the one that is reported
+                _publish_to_the_end(runtime, name)
 
 
-def _patiently(runtime: Runtime, step: Callable[[], T]) -> T:
+def _publish_to_the_end(runtime: Runtime, name: str) -> PublishResult | None:
+    message = Publish(name=name, engine=runtime.config.targets[name].engine)
+    while True:
+        result = _when_free(runtime, partial(publish_target, runtime, message))
+        if not (result and result.is_unfinished):
+            return result
+        message = message.model_copy(update={"hops": message.hops + 1})
+
+
+def _when_free(runtime: Runtime, step: Callable[[], T]) -> T:
+    """Run a step, and wait for as long as another worker may hold its lease."""
     give_up = time.monotonic() + runtime.config.lease + 1
     while True:
         try:
             return step()
-        except Unfinished:
-            continue
         except Busy:
             if time.monotonic() > give_up:
                 raise

@@ -84,7 +84,7 @@ def test_workers_check_a_stored_request_again(stepper, tmp_path):
     request = engine("graph", topologyConfigPath=f"{tmp_path}/out.json")
     accepted = stepper({"allow": {"write": ["*"]}}).generate(request)
     stricter = stepper({})
-    stricter.pipeline.resume_requests()
+    stricter.dispatcher.resume_requests()
     stricter.advance()
     assert "does not allow" in stricter.result(accepted).text
     assert not (tmp_path / "out.json").exists()
@@ -119,7 +119,7 @@ def test_a_planted_credential_is_found_nowhere(stepper, echo, caplog):
         answers.append(steps.generate(provider("lambdai", creds, url=url)).text)
     assert heard and all(SECRET in each for each in heard)
 
-    store = steps.pipeline.store
+    store = steps.dispatcher.store
     objects = {key: store.get(key).data for key in store.list("v1/")}
     texts = [
         (gzip.decompress(v) if k.endswith(".gz") else v).decode() + k for k, v in objects.items()
@@ -135,7 +135,7 @@ def test_creds_that_a_restart_lost_are_asked_for_again(stepper, echo):
     request = provider("lambdai", {"workspaceId": "w", "token": SECRET}, url=echo[0]) | NODES
     accepted = stepper(config).generate(request)
     restarted = stepper(config)
-    restarted.pipeline.resume_requests()
+    restarted.dispatcher.resume_requests()
     restarted.advance()
     assert "send the request again" in restarted.result(accepted).text
     assert echo[1] == []

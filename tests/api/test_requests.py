@@ -56,7 +56,7 @@ def test_bad_input_is_refused_at_once(stepper, body, cause):
     steps = stepper(DEFAULTS)
     answer = steps.client.post("/v1/generate", data=body)
     assert answer.status_code == 400 and cause in answer.text
-    assert steps.pipeline.store.list("v1/") == steps.sent == []
+    assert steps.dispatcher.store.list("v1/") == steps.sent == []
 
 
 def test_a_fault_that_only_the_run_finds_is_its_result(stepper):
@@ -156,5 +156,5 @@ def test_a_later_failure_leaves_an_earlier_result_alone(stepper, write, tmp_path
     steps.advance()
     (tmp_path / "folder").rename(tmp_path / "gone")
     steps.tick()
-    assert "cannot write" in steps.pipeline.statuses()[0].error
+    assert "cannot write" in steps.dispatcher.statuses()[0].error
     assert steps.result(accepted).status_code == 200

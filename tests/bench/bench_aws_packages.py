@@ -6,7 +6,7 @@ import platform
 import zipfile
 from pathlib import Path
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Discover, Publish
 from tests.bench.harness import Figure, cpu_seconds
 from tests.infra.workspace import build_environment, copy_repository
 from tests.rigs import PROJECT
@@ -61,8 +61,10 @@ def _event(name):
         tick = {"source": "aws.events", "detail-type": "Scheduled Event"}
         return url_event("POST", "/v1/generate") if name == "api" else tick
     subject = {"aws": "gpu", "k8s": "labels", "slurm": "slurm"}[kind]
-    due = 2**32 if step == "discover" else 0  # a discovery for then is never covered
-    body = Message(step=step, name=subject, kind=kind, due=due).encode()
+    if step == "discover":  # one that is due so late is never taken for a repeat
+        body = Discover(name=subject, provider=kind, due=2**32).encode()
+    else:
+        body = Publish(name=subject, engine=kind).encode()
     return {"Records": [{"messageId": "1", "receiptHandle": "1", "body": body}]}
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import urllib3
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Discover, Publish
 from tests.bench.harness import Figure, cpu_seconds
 from tests.functions.gcp.services import framework_command, push_body
 from tests.functions.gcp.world import deployed
@@ -29,17 +29,17 @@ CALLS = {  # function -> the path and body of its first call, and the further li
     "trigger": ("/", push_body({"fabricmap": "schedule"}), ""),
     "discover-gcp": (
         "/",
-        Message(step="discover", name="gpu", kind="gcp", due=2**32).encode(),
+        Discover(name="gpu", provider="gcp", due=2**32).encode(),
         "from google.cloud.compute_v1 import InstancesClient, ZonesClient",
     ),
     "publish-k8s": (
         "/",
-        Message(step="publish", name="labels", kind="k8s").encode(),
+        Publish(name="labels", engine="k8s").encode(),
         "from kubernetes.client import ApiClient",
     ),
     "publish-slurm": (
         "/",
-        Message(step="publish", name="slurm", kind="slurm").encode(),
+        Publish(name="slurm", engine="slurm").encode(),
         "import paramiko, re2",
     ),
 }

@@ -2,11 +2,11 @@
 
 import time
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Discover
 from fabricmap.backends.store import open_store
 from fabricmap.config import load_config
+from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import OutOfTime
-from fabricmap.service import Pipeline
 from tests.bench.harness import Figure
 from tests.bench.kubernetes_fleet import count_labelled, populate
 from tests.rigs.kube import running_kube
@@ -23,13 +23,13 @@ class _Queue(list):
 def figures(folder):
     with running_kube(folder / "kube") as kube:
         config, queue = load_config(str(populate(kube, folder, NODES))), _Queue()
-        pipeline = Pipeline(config, open_store(config.store), queue)
+        dispatcher = Dispatcher(config, open_store(config.store), queue=queue)
         began, steps = time.perf_counter(), 0
-        assert pipeline.handle(Message(step="discover", name="s", kind="test", due=time.time()))
+        assert dispatcher.handle(Discover(name="s", provider="test", due=time.time()))
         while queue and steps < 50:  # a publisher that wrote and ran out of time adds to it
             message = queue.pop(0)
             try:
-                assert pipeline.handle(message, STEP_SECONDS)
+                assert dispatcher.handle(message, STEP_SECONDS)
             except OutOfTime:  # before any write, on a busy machine: a queue delivers it again
                 queue.append(message)
             steps += 1

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Discover, Publish
 from tests.bench.harness import Figure, measure
 from tests.functions.oci.module import Applied
 from tests.functions.oci.runtime import Platform, apply_rbac, image_command
@@ -33,9 +33,9 @@ CALLS = {  # function -> its first call, and the further libraries that this nee
     "wait": (json.dumps({"function": "trigger", "body": "{}"}), ""),
     "trigger": ('{"eventType": "com.oraclecloud.computeapi.launchinstance.end"}', ""),
     "api": ('{"path": "/v1/status"}', "import flask, prometheus_client"),
-    "discover-oci": (Message(step="discover", name="gpu", kind="oci", due=4e9), "import oci.core"),
+    "discover-oci": (Discover(name="gpu", provider="oci", due=4e9), "import oci.core"),
     "publish-k8s": (
-        Message(step="publish", name="labels", kind="k8s"),
+        Publish(name="labels", engine="k8s"),
         "import oci.container_engine; from kubernetes import client, config; client.ApiClient",
     ),
 }

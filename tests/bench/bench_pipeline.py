@@ -23,17 +23,17 @@ def figures(folder):
     steps = Stepper(str(file), folder / "burst")
     steps.advance(10)  # the worst case: across two slots
     for _ in range(1000):
-        steps.pipeline.on_event()
+        steps.dispatcher.on_event()
         steps.advance(0.01)
     steps.advance(900)
     discoveries = sum(message.step == "discover" for message in steps.sent)
-    yield Figure("1,000 events in 10 s, later looks included", discoveries, "discoveries", 12)
+    yield Figure("1,000 events in 10 s, follow-ups included", discoveries, "discoveries", 12)
 
     steps, ages = Stepper(str(file), folder / "trickle"), []
     for _ in range(300):
         steps.generate()
         steps.advance(1)
-        ages.append(steps.pipeline.statuses()[0].age)
+        ages.append(steps.dispatcher.statuses()[0].age)
     yield Figure("a request every second for 5 minutes, greatest age", max(ages[17:]), "s", 17)
 
     config |= {"http": {"port": 0}, "requestAggregationDelay": "1s", "store": f"{folder}/load"}

@@ -79,11 +79,11 @@ def _calls(folder):
     steps.tick()
     for publications in (0, 1000):
         aged_targets(steps, publications)
-        metrics, both = Metrics(steps.pipeline), Counter()
+        metrics, both = Metrics(steps.dispatcher), Counter()
         with counting(steps) as calls:
             for _ in range(3):
                 list(metrics.collect())
-            Poller(steps.pipeline).poll()
+            Poller(steps.dispatcher).poll()
             both += calls
         seen.append(both)
     for kind in ("lists", "reads"):

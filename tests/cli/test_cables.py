@@ -112,3 +112,18 @@ def test_a_small_nvlink_domain(site, fabricmap, write):
     done = fabricmap("cables", "--json", "-c", write("config.yaml", site.config))
     (fault,) = json.loads(done.out)["faults"]
     assert (fault["kind"], sorted(fault["nodes"])) == ("small-domain", ["n10", "n11", "n9"])
+
+
+@pytest.mark.fault("E4")
+@pytest.mark.parametrize("damage", ["garbled", "deleted"])
+def test_the_next_discovery_replaces_a_damaged_record(site, fabricmap, write, tmp_path, damage):
+    site.slow()
+    config = write("config.yaml", site.config)
+    fabricmap("apply", "-c", config)
+    before = fabricmap("cables", "--json", "-c", config)
+    (record,) = tmp_path.rglob("cables/*.gz")
+    record.unlink() if damage == "deleted" else record.write_bytes(record.read_bytes()[::-1])
+    assert fabricmap("cables", "--json", "-c", config).status == 1
+    fabricmap("apply", "-c", config)
+    assert fabricmap("cables", "--json", "-c", config) == before
+    assert len(list(tmp_path.rglob("cables/*.gz"))) == 1

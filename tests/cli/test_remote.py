@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Publish
 from tests.rigs.genfabric import two_tiers
 from tests.samples import model, one_target
 from tests.serving import running_serve
@@ -95,7 +95,7 @@ def test_an_outcome_is_told_though_another_step_obeyed_first(stepper, write, tmp
     steps = stepper(config | {"allow": {"overrides": True}})
     steps.tick()
     id_ = steps.client.post("/v1/overrides", json={"verb": "unpublish"}).json["questions"]["out"]
-    steps.pipeline.handle(Message(step="publish", name="out", kind="graph"))
+    steps.dispatcher.handle(Publish(name="out", engine="graph"))
     assert not (tmp_path / "o").exists()
     steps.advance()
     assert steps.client.get(f"/v1/answers?target=out&id={id_}").json["document"]["changes"]

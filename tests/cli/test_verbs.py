@@ -125,7 +125,7 @@ def test_unpublish_happens_once_and_holds_until_released(cluster, tmp_path):
     (tmp_path / "out.json").write_text('{"instances":[]}')
     assert "suspended" in cluster("apply").out
     assert cluster("unpublish").status == 0
-    assert cluster.size() == 0 and cluster("status", "--check").status == 0
+    assert cluster.size() == 0 and cluster("status", "--check").status == 3
     assert cluster("unpublish", "--release").status == 0 and cluster.size() == 1
 
 

@@ -108,7 +108,7 @@ def test_a_lease_that_could_not_be_given_back_locks_nobody_out(site, stepper, mo
     full.append(False)
     running.advance(20)  # no new tick: the step comes back by itself
     assert '"lease"' not in next(site.store.glob(f"v1/{held}")).read_text()
-    (status,) = running.pipeline.statuses()
+    (status,) = running.dispatcher.statuses()
     assert not (status.stale or status.error) and "n1" in site.out.read_text()
 
 

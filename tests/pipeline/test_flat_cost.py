@@ -21,7 +21,7 @@ def test_a_tick_and_an_event_that_change_nothing(config, stepper):
         steps.tick()
     assert calls == {"lists": 1, "reads": 8, "writes": 4}
     with counting(steps) as calls:
-        steps.pipeline.on_event()
+        steps.dispatcher.on_event()
         steps.advance(700)
     assert 0 < calls.total() <= 84
 
@@ -40,11 +40,11 @@ def test_scrapes_and_polls_cost_the_same_on_an_old_store(config, stepper):
     steps.tick()
 
     def cost(scrapes):
-        metrics = Metrics(steps.pipeline)
+        metrics = Metrics(steps.dispatcher)
         with counting(steps) as calls:
             for _ in range(scrapes):
                 list(metrics.collect())
-            Poller(steps.pipeline).poll()
+            Poller(steps.dispatcher).poll()
         return calls
 
     new = cost(1)

@@ -9,8 +9,8 @@ import pytest
 from fabricmap import plugin, registry
 from fabricmap.engines.slurm.reading import read_file
 from fabricmap.graph.hostlist import expand
-from fabricmap.pipeline import overrides
-from fabricmap.pipeline.guard import DAY
+from fabricmap.publishing.guard import DAY
+from fabricmap.records import overrides
 from tests.engines.kubernetes.support import TIER0
 from tests.rigs.slurm import running_slurm
 
@@ -54,9 +54,9 @@ def target(stepper, monkeypatch):
         def refresh(instances, force=False):
             monkeypatch.setattr(Cloud, "listed", instances)
             if force:
-                overrides.force(steps.records, "t", steps.now)
+                overrides.force(steps.records, "t", overrides.Force.for_next_discovery(steps.now))
             steps.tick()
-            (status,) = steps.pipeline.statuses()
+            (status,) = steps.dispatcher.statuses()
             assert not status.error
             return status.hold
 

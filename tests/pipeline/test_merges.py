@@ -63,7 +63,7 @@ def test_nothing_until_each_source_has_a_graph_and_then_a_failing_one_keeps_its_
     for _ in range(4):
         steps.tick(300)
     assert leaves(steps) == {"a": "n[1-2]", "b": "n[3-6]", "roce-a": "e[1-2]"}
-    (status,) = steps.pipeline.statuses()
+    (status,) = steps.dispatcher.statuses()
     assert status.stale and "roce" in " ".join(status.causes.values())
 
 
@@ -73,7 +73,7 @@ def test_a_source_at_another_site_is_merged_once_its_head_is_stored(config, step
     hub.tick()
     hall.tick()
     assert leaves(hub) is None
-    hub.pipeline.on_stored("v1/sources/roce/head.json")
+    hub.dispatcher.on_stored("v1/sources/roce/head.json")
     hub.advance()
     assert leaves(hub)["roce-a"] == "e[1-2]"
     assert hub.records.publications("out")

@@ -61,7 +61,7 @@ def test_a_receiver_that_is_down_delays_nothing_and_is_told_later(site, stepper,
     site.fabric.adapter("n9 mlx5_0", site.fabric.named["su1-leaf0"])
     write("scan", site.fabric.capture())
     steps.tick()
-    assert len(steps.records.publications("out")) == 2 and not steps.pipeline.statuses()[0].causes
+    assert len(steps.records.publications("out")) == 2 and not steps.dispatcher.statuses()[0].causes
     assert "answered 503" in caplog.text and "hunter2" not in caplog.text
     site.status = 200
     steps.tick()

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from fabricmap import registry
-from fabricmap.pipeline.records import head_key
 from fabricmap.plugin import Graph, Instance, Provider
+from fabricmap.records.store import head_key
 from tests.rigs.genfabric import Fabric, add_unit, two_tiers
 from tests.standins.netq import topology
 from tests.standins.server import serving
@@ -209,7 +209,7 @@ def test_force_reaches_a_source_at_another_site(stepper, config, write, fabricma
     assert site.records.head("ib").failure
 
     def follow():
-        site.pipeline.follow_requests()
+        site.dispatcher.resume_requests(only_configured_sources=True)
         site.advance(200)
         centre.now = site.now
         centre.tick()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmap.pipeline import overrides
+from fabricmap.records import overrides
 from tests.samples import model
 from tests.simulation.platform import SiteView
 
@@ -141,8 +141,8 @@ def test_a_site_that_may_not_read_its_former_names_says_so(site, stepper, tmp_pa
     site.source, site.target = "ib", "new"
     steps = stepper(site.config, site="lab")
     own = ("v1/sources/ib/", "v1/targets/new/")
-    steps.pipeline.store = steps.records.store = SiteView(steps.records.store, own, ())
+    steps.dispatcher.store = steps.records.store = SiteView(steps.records.store, own, ())
     steps.tick()
-    findings = "\n".join(steps.pipeline.statuses()[0].findings)
+    findings = "\n".join(steps.dispatcher.statuses()[0].findings)
     assert "copy v1/sources/gpu/ over v1/sources/ib/" in findings
     assert "copy v1/targets/old/ over v1/targets/new/" in findings

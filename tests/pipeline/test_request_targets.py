@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from fabricmap.pipeline import overrides
-from fabricmap.pipeline.records import target_key
+from fabricmap.records import overrides
+from fabricmap.records.store import target_key
 from fabricmap.requests.records import PATIENCE, pending, request_key
 from fabricmap.runner.workers import Poller
 from tests.samples import model, one_target
@@ -119,9 +119,9 @@ def test_a_tick_clears_what_is_left_of_a_request_that_was_given_up(stepper, stan
     stepper(standing).generate({})
     restarted = stepper(standing)
     restarted.advance(PATIENCE + 60)
-    assert pending(restarted.pipeline.store)
+    assert pending(restarted.dispatcher.store)
     restarted.tick()
-    assert not pending(restarted.pipeline.store)
+    assert not pending(restarted.dispatcher.store)
 
 
 def test_a_corrupt_request_holds_up_no_source(stepper, standing, leaf, tmp_path):
@@ -137,13 +137,13 @@ def test_a_request_is_fed_by_a_source_at_another_site(stepper, standing, told_by
     standing["sources"]["fabric"]["runOn"] = "lab"
     home, site = stepper(standing), stepper(standing, site="lab")
     accepted = home.generate(AS_TEXT)
-    Poller(site.pipeline).poll()
+    Poller(site.dispatcher).poll()
     site.advance()
     home.now = site.now
     if told_by == "polling":
-        Poller(home.pipeline).poll()
+        Poller(home.dispatcher).poll()
     else:
-        home.pipeline.on_stored("v1/sources/fabric/head.json")
+        home.dispatcher.on_stored("v1/sources/fabric/head.json")
     home.advance()
     assert home.result(accepted).text.endswith("SwitchName=a Nodes=n1\n")
 
@@ -152,14 +152,14 @@ def test_a_request_to_a_site_survives_its_restart(stepper):
     config = {"provider": "test", "engine": "slurm"}
     accepted = stepper(config, site="lab").generate()
     restarted = stepper(config, site="lab")
-    restarted.pipeline.resume_requests()
+    restarted.dispatcher.resume_requests()
     restarted.advance()
     assert "SwitchName=leaf1" in restarted.result(accepted).text
 
 
 def test_serve_carries_out_an_order_for_a_requests_target(stepper, open_config, leaf):
     steps = stepper(open_config)
-    poller = Poller(steps.pipeline)
+    poller = Poller(steps.dispatcher)
     steps.run()
     assert leaf() == "leaf1"
     (name,) = steps.records.names("targets")
@@ -169,7 +169,7 @@ def test_serve_carries_out_an_order_for_a_requests_target(stepper, open_config, 
     assert not leaf()
     steps.sent.clear()
     poller.poll()
-    assert steps.sent == [] and steps.pipeline.store.get(target_key(name, "order"))
+    assert steps.sent == [] and steps.dispatcher.store.get(target_key(name, "order"))
 
 
 def test_a_provider_without_parameters_is_its_configured_source_with_its_nodes(stepper, standing):
@@ -187,6 +187,6 @@ def test_a_bare_kubernetes_engine_means_the_configured_target(kube, stepper, wri
     steps = stepper(one_target(write("model.yaml", model(a="n1")), "k8s", params), deployed=True)
     assert steps.run({"provider": {"name": "test"}, "engine": {"name": "k8s"}}).text.strip() == "OK"
     assert kube.labels()["n1"]
-    before = steps.pipeline.store.list("v1/")
+    before = steps.dispatcher.store.list("v1/")
     refused = steps.generate({"engine": {"name": "k8s", "params": {"fabricLabels": ["a/b"]}}})
-    assert refused.status_code == 400 and steps.pipeline.store.list("v1/") == before
+    assert refused.status_code == 400 and steps.dispatcher.store.list("v1/") == before

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Discover
 from tests.samples import model
 
 pytestmark = pytest.mark.fault("D11")
@@ -126,7 +126,7 @@ def test_a_publisher_never_takes_the_graph_that_came_last(stepper, write, tmp_pa
     b.tick()
     b_publisher.tick()
     (tmp_path / "a.json").unlink(missing_ok=True)
-    a_publisher.pipeline.enqueue_publish("a", "graph")
+    a_publisher.dispatcher.queue_publication("a")
     a_publisher.advance()
     assert (leaves(tmp_path / "a.json"), leaves(tmp_path / "b.json")) == ({"a1"}, {"b1"})
 
@@ -185,9 +185,8 @@ def test_a_publisher_on_the_configuration_before_goes_on(stepper, write, tmp_pat
         functions = stepper(config, deployed=True)
         functions.now = publisher.now
         functions.send = lambda *_: None
-        message = {"step": "discover", "name": "gpu", "kind": "test", "due": functions.now}
-        functions.pipeline.handle(Message(**message))
-        publisher.pipeline.enqueue_publish("out", "graph")
+        functions.dispatcher.handle(Discover(name="gpu", provider="test", due=functions.now))
+        publisher.dispatcher.queue_publication("out")
         publisher.advance()
         assert leaves(out) == {leaf} and publisher.records.state("out").failure is None
 

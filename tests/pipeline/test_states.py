@@ -10,9 +10,10 @@ from werkzeug import Response
 
 from fabricmap.config import Target
 from fabricmap.errors import Permanent, Transient
-from fabricmap.pipeline import overrides
-from fabricmap.pipeline.records import Failure, Override, TargetState, head_key, target_key
-from fabricmap.pipeline.status import ALARMING
+from fabricmap.publishing.status import ALARMING
+from fabricmap.records import overrides
+from fabricmap.records.schema import Failure, Override, TargetState
+from fabricmap.records.store import head_key, target_key
 from fabricmap.runner.workers import Poller
 from tests.rigs import wait_for
 from tests.samples import model, one_target
@@ -66,7 +67,7 @@ def test_one_passing_failure_is_not_failing_but_two_are(stepper, config):
         failure = Failure.of(Transient("no answer"), steps.now, failure)
         head = steps.records.head("fabric").model_copy(update={"failure": failure})
         steps.records.put(head_key("fabric"), head)
-        assert (states(steps), steps.pipeline.statuses()[0].error) == (expected, "no answer")
+        assert (states(steps), steps.dispatcher.statuses()[0].error) == (expected, "no answer")
     steps.tick()
     assert states(steps) == []
     assert Failure.of(Permanent("refused"), 0, None).lasting
@@ -124,7 +125,7 @@ def test_a_state_without_the_later_fields_is_current(stepper, config):
 
 def test_the_health_line_has_every_alarm_and_the_causes(stepper, config, caplog):
     with caplog.at_level(logging.INFO, "fabricmap"):
-        stepper(config).pipeline.on_schedule()
+        stepper(config).dispatcher.on_schedule()
     (fields,) = (each.fields for each in caplog.records if each.msg == "target health")
     assert {state: fields[state] for state in ALARMING} == dict.fromkeys(ALARMING, 0) | {"stale": 1}
     assert fields["causes"][0].startswith("stale: nothing has been published yet")
@@ -137,7 +138,7 @@ def test_an_observation_in_the_future_is_stale_until_the_next_tick(stepper, conf
     steps.now -= 30  # machines differ a little
     assert states(steps) == []
     steps.now -= 3600
-    (status,) = steps.pipeline.statuses()
+    (status,) = steps.dispatcher.statuses()
     assert (states(steps), status.age) == (["stale"], None)
     assert "dated in the future" in status.stale_cause
     steps.tick()
@@ -151,16 +152,16 @@ def test_requests_and_force_work_after_the_clock_was_set_back(stepper, config):
     steps.now -= 3600
     assert steps.run().status_code == 200
     used = TargetState(forced=steps.now + 3600)
-    assert overrides.is_forced(Override(force=steps.now), used, steps.now)
-    assert not overrides.is_forced(Override(force=steps.now + 3600), TargetState(), steps.now)
+    assert overrides.Force.pending(Override(force=steps.now), used, steps.now)
+    assert not overrides.Force.pending(Override(force=steps.now + 3600), TargetState(), steps.now)
 
 
 @pytest.mark.fault("D16")
 def test_the_schedule_ticks_on_after_the_clock_was_set_back(stepper, config):
     steps = stepper(config | {"schedule": "20ms", "requestAggregationDelay": "10ms"})
     stop, behind = threading.Event(), 0
-    steps.pipeline.clock = lambda: time.time() - behind
-    thread = threading.Thread(target=Poller(steps.pipeline).run, args=(stop,))
+    steps.dispatcher.clock = lambda: time.time() - behind
+    thread = threading.Thread(target=Poller(steps.dispatcher).run, args=(stop,))
     thread.start()
     try:
         wait_for(lambda: len(steps.sent) > 8, "the first ticks")
@@ -187,7 +188,7 @@ def test_slurm_is_unused_until_loaded_and_incomplete_without_its_gpu_nodes(
     assert states(steps) == []
     steps.advance(600)
     assert states(steps) == ["incomplete"]
-    assert steps.pipeline.statuses()[0].incomplete.endswith('ignore: "g[3-4]"')
+    assert steps.dispatcher.statuses()[0].incomplete.endswith('ignore: "g[3-4]"')
 
 
 @pytest.mark.parametrize(("gres", "told"), [("h100", ["incomplete"]), ("a100", [])])

@@ -2,9 +2,11 @@ import json
 
 import pytest
 
-from fabricmap.pipeline import overrides
-from fabricmap.pipeline.lease import Busy, leased
-from fabricmap.pipeline.records import Head, graph_key, head_key, target_key
+from fabricmap.operations.overriding import force_latest_graph
+from fabricmap.records import overrides
+from fabricmap.records.lease import Busy, leased
+from fabricmap.records.schema import Head
+from fabricmap.records.store import graph_key, head_key, target_key
 from tests.samples import model, one_target
 
 
@@ -31,7 +33,7 @@ def test_a_burst_of_events_costs_twelve_discoveries(stepper, config):
     steps = stepper(config)
     steps.advance(10)  # so that the burst lies across two slots
     for _ in range(1000):
-        steps.pipeline.on_event()
+        steps.dispatcher.on_event()
         steps.advance(0.01)
     steps.advance(700)
     assert count(steps, "discover") == count(steps, "publish") == 12
@@ -42,7 +44,7 @@ def test_a_trickle_of_requests_starves_nothing(stepper, config):
     for _ in range(61):
         steps.generate()
         steps.advance(1)
-    assert steps.pipeline.statuses()[0].age <= 15
+    assert steps.dispatcher.statuses()[0].age <= 15
 
 
 def test_one_discovery_feeds_all_and_a_failing_target_holds_up_none(stepper, config, published):
@@ -65,7 +67,7 @@ def test_a_failed_discovery_removes_nothing_and_drift_is_still_repaired(
     (tmp_path / "out.json").unlink()
     steps.advance(1000)
     steps.tick()
-    (status,) = steps.pipeline.statuses()
+    (status,) = steps.dispatcher.statuses()
     assert len(published()) == 8
     assert "bad YAML" in status.error and status.stale
 
@@ -77,7 +79,7 @@ def test_a_vanished_instance_stays_for_the_grace_period(stepper, config, write, 
     write("model.yaml", model(a="n[1-4]"))
     steps.tick(100)
     assert published()["n8"] == "b"
-    assert "kept in place for up to 2m: n[5-8]" in steps.pipeline.statuses()[0].findings[0]
+    assert "kept in place for up to 2m: n[5-8]" in steps.dispatcher.statuses()[0].findings[0]
     assert len(steps.records.head("fabric").history) == 1
     steps.advance(30)
     steps.tick()
@@ -101,7 +103,7 @@ def test_observe_only_reports_and_writes_nothing(stepper, config, tmp_path):
     config["targets"]["out"]["observeOnly"] = True
     steps = stepper(config)
     steps.tick()
-    assert steps.pipeline.statuses()[0].drift == 1
+    assert steps.dispatcher.statuses()[0].drift == 1
     assert not (tmp_path / "out.json").exists()
 
 
@@ -109,25 +111,25 @@ def test_a_site_discovers_and_the_buckets_event_wakes_the_publisher(stepper, con
     config["sources"]["fabric"]["runOn"] = "lab"
     cloud, site = stepper(config, deployed=True), stepper(config, site="lab")
     accepted = cloud.generate()
-    site.pipeline.resume_requests()
+    site.dispatcher.resume_requests()
     site.advance()
     assert (count(cloud, "discover"), count(site, "publish")) == (0, 0)
     cloud.now = site.now
-    cloud.pipeline.on_stored(target_key("out", "state"))
+    cloud.dispatcher.on_stored(target_key("out", "state"))
     assert not cloud.sent
-    cloud.pipeline.on_stored(head_key("fabric"))
+    cloud.dispatcher.on_stored(head_key("fabric"))
     cloud.advance()
     assert cloud.result(accepted).text == "OK\n" and len(published()) == 8
 
 
 def test_a_busy_lease_is_waited_out(stepper, config):
     steps = stepper(config)
-    with leased(steps.pipeline, head_key("fabric"), Head) as paused:
+    with leased(steps.dispatcher, head_key("fabric"), Head) as paused:
         steps.tick(290)
         assert steps.records.head("fabric").current is None
         steps.advance(30)
         with pytest.raises(Busy):
-            paused.update(covered=1)
+            paused.update(handled_until=1)
     assert steps.records.head("fabric").current.seq == 1
 
 
@@ -138,13 +140,13 @@ def test_a_corrupt_head_is_reported_and_never_published(stepper, config, tmp_pat
     head = tmp_path / "state/fabricmap" / head_key("fabric")
     head.write_bytes(damage)
     (tmp_path / "out.json").unlink()
-    steps.pipeline.enqueue_publish("out", "graph")
+    steps.dispatcher.queue_publication("out")
     steps.tick()
-    assert "head.json is corrupt" in steps.pipeline.statuses()[0].error
+    assert "head.json is corrupt" in steps.dispatcher.statuses()[0].error
     assert not (tmp_path / "out.json").exists()
     head.unlink()
     steps.tick()
-    assert steps.pipeline.statuses()[0].seq == 2
+    assert steps.dispatcher.statuses()[0].seq == 2
 
 
 def test_a_corrupt_graph_is_never_published_and_the_next_discovery_mends_it(
@@ -156,22 +158,22 @@ def test_a_corrupt_graph_is_never_published_and_the_next_discovery_mends_it(
     steps.tick()
     old, new = (store / graph_key("fabric", each) for each in steps.records.head("fabric").history)
     new.write_bytes(old.read_bytes())
-    steps.pipeline.enqueue_publish("out", "graph")
+    steps.dispatcher.queue_publication("out")
     steps.advance(1)
-    assert "does not match its digest" in steps.pipeline.statuses()[0].error
+    assert "does not match its digest" in steps.dispatcher.statuses()[0].error
     assert published()["n1"] == "c"
     steps.tick(40)  # the tick's publisher asks for a discovery that checks the stored graph
-    (status,) = steps.pipeline.statuses()
+    (status,) = steps.dispatcher.statuses()
     assert (status.seq, status.error) == (3, "")
 
 
 @pytest.mark.parametrize("key", [head_key("fabric"), target_key("out", "state")])
 def test_a_newer_format_is_refused_and_left_untouched(stepper, config, key):
     steps = stepper(config)
-    steps.pipeline.store.create(key, b'{"format":2}')
+    steps.dispatcher.store.create(key, b'{"format":2}')
     steps.tick()
-    assert "upgrade fabricmap" in steps.pipeline.statuses()[0].error
-    assert steps.pipeline.store.get(key).data == b'{"format":2}'
+    assert "upgrade fabricmap" in steps.dispatcher.statuses()[0].error
+    assert steps.dispatcher.store.get(key).data == b'{"format":2}'
 
 
 def test_pruning_keeps_the_retention_and_what_publications_name(stepper, config, write):
@@ -187,7 +189,7 @@ def test_pruning_keeps_the_retention_and_what_publications_name(stepper, config,
     assert [each.seq for each in steps.records.publications()] == [5, 6, 7]
     steps.advance(4000)
     assert [change(number) for number in (8, 9)][-1] == [7, 8, 9]
-    assert len(steps.pipeline.store.list("v1/sources/fabric/graphs/")) == 3
+    assert len(steps.dispatcher.store.list("v1/sources/fabric/graphs/")) == 3
 
 
 def test_old_requests_go_with_their_sources_and_output(stepper):
@@ -205,7 +207,7 @@ def test_publications_stay_in_order_after_the_state_is_deleted(stepper, config, 
     steps = stepper(config)
     for leaf in "abc":
         if leaf == "c":
-            steps.pipeline.store.delete(target_key("out", "state"))
+            steps.dispatcher.store.delete(target_key("out", "state"))
         write("model.yaml", model(**{leaf: "n1"}))
         steps.tick()
     assert [(each.number, each.seq) for each in steps.records.publications()] == [
@@ -216,24 +218,21 @@ def test_publications_stay_in_order_after_the_state_is_deleted(stepper, config, 
 
 
 @pytest.mark.parametrize(
-    ("give", "outlasts"),
-    [(overrides.force, True), (overrides.unpin, False)],
-    ids=["apply awaits its discovery", "a rollback awaits none"],
+    "outlasts", [True, False], ids=["a request awaits its discovery", "a rollback awaits none"]
 )
-def test_a_force_is_used_up_by_the_publication_that_it_was_given_for(
-    stepper, config, give, outlasts
-):
+def test_a_force_is_used_up_by_the_publication_that_it_was_given_for(stepper, config, outlasts):
     steps = stepper(config)
     steps.tick()
 
     def is_forced():
-        return overrides.is_forced(
-            steps.records.override("out"), steps.records.state("out"), steps.now
-        )
+        return bool(steps.dispatcher.statuses()[0].force)
 
-    give(steps.records, "out", steps.now)
+    if outlasts:
+        overrides.force(steps.records, "out", overrides.Force.for_next_discovery(steps.now))
+    else:
+        overrides.unpin(steps.records, "out", force_latest_graph(steps.dispatcher, "fabric"))
     assert is_forced()
-    steps.pipeline.on_stored(target_key("out", "order"))
+    steps.dispatcher.on_stored(target_key("out", "order"))
     steps.advance(1)
     assert is_forced() == outlasts
     steps.tick()

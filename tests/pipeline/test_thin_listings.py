@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from fabricmap.discovery.asking import refuse_lost_topology
 from fabricmap.engines.slurm.reading import read_loaded
 from fabricmap.errors import Permanent
 from fabricmap.graph import Finding, Graph, Instance
-from fabricmap.pipeline.sources import refuse_lost_topology
 from tests.engines.slurm.support import BLOCK, Target, graph_of, slurm_engine
 from tests.providers.test_listings import saved
 
@@ -42,7 +42,7 @@ def test_a_head_node_alone_is_a_success_until_topology_is_lost(aws, stepper, tmp
     aws.ec2.launch(None, kind="m5.large")
     head = head_after_a_tick()
     assert not head.failure and [each.kind for each in head.findings] == ["no-topology-at-all"]
-    assert not steps.pipeline.statuses()[0].causes
+    assert not steps.dispatcher.statuses()[0].causes
 
     gpu = aws.ec2.launch(PATH)[0]["InstanceId"]
     assert not head_after_a_tick().findings
@@ -54,7 +54,7 @@ def test_a_head_node_alone_is_a_success_until_topology_is_lost(aws, stepper, tmp
     aws.ec2.records["us-east-1"][gpu] = record
     aws.ec2.terminate(gpu)
     assert not head_after_a_tick().failure and not head_after_a_tick().failure
-    assert gpu not in paths_in(out) and not steps.pipeline.statuses()[0].causes
+    assert gpu not in paths_in(out) and not steps.dispatcher.statuses()[0].causes
 
 
 @pytest.mark.fault("D17")

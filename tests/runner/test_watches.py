@@ -8,10 +8,10 @@ import pytest
 
 from fabricmap.backends.store import open_store
 from fabricmap.config import Config
+from fabricmap.dispatch import FOLLOW_UPS, Dispatcher
 from fabricmap.errors import BadInput
 from fabricmap.runner.interests import sight, streams, watch_needs
 from fabricmap.runner.watches import start_watches
-from fabricmap.service import FOLLOW_UPS, Pipeline
 from tests.rigs import wait_for
 from tests.rigs.kube_access import kubeconfig_granting
 from tests.serving import running_serve
@@ -42,7 +42,7 @@ def configuration(source, engine=None, params=None, **settings):
 
 
 class Watched:
-    """The queue of a pipeline in which no two messages share a slot."""
+    """The queue of a dispatcher in which no two messages share a slot."""
 
     def __init__(self, kube):
         self._kube, self.sent, self._marks = kube, [], itertools.count()
@@ -82,7 +82,7 @@ def watch(kube, tmp_path):
         kube.add_node("marker", labels={"marker": "yes"})
         watched, clock = Watched(kube), itertools.count(0, 1000).__next__
         store = open_store(str(tmp_path))
-        start_watches(Pipeline(Config.parse(config), store, watched, clock, site), stop)
+        start_watches(Dispatcher(Config.parse(config), store, watched, clock, site), stop)
         watched.wait("publish marker")
         watched.sent.remove("publish marker")
         watched.first = watched.taken()

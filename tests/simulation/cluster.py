@@ -179,6 +179,7 @@ class LabelEngine(plugin.Engine):
         for name, label in plan.writes.items():
             self.context.deadline.before_write()
             scheduler.cluster.world.call(partial(scheduler.write, name, label), "scheduler")
+            self.context.deadline.after_write()
 
 
 def register():

@@ -1,7 +1,7 @@
 """One configuration as it runs in one place: its processes, their queue, and its polling."""
 
+from fabricmap.dispatch import Dispatcher
 from fabricmap.runner.workers import Poller
-from fabricmap.service import Pipeline
 from tests.simulation.platform import SimulatedQueue
 
 
@@ -13,11 +13,13 @@ class Installation:
             world, lambda message: self.process().handle(message), config.lease, self._slot
         )
 
-        def pipeline(skew):
-            return Pipeline(config, store, self.queue, lambda: world.now + skew, site, deployed)
+        def dispatcher(skew):
+            return Dispatcher(
+                config, store, lambda: world.now + skew, site, deployed, queue=self.queue
+            )
 
-        self._processes = [pipeline(world.random.uniform(-1, 1)) for _ in range(3)]
-        self.operator = pipeline(0)
+        self._processes = [dispatcher(world.random.uniform(-1, 1)) for _ in range(3)]
+        self.operator = dispatcher(0)
         self._poller, self._next_poll = Poller(self.process()), 0
 
     def process(self):

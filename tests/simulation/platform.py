@@ -131,7 +131,10 @@ class SimulatedQueue:
 
     def _deliver(self, message, moment, give_up):
         def attempt():
-            step, asked = (message.step, message.name), message.due or self.world.now
+            step, asked = (
+                (message.function, message.name),
+                getattr(message, "due", 0) or self.world.now,
+            )
             try:
                 self.handle(message)
                 self._handled[step] = max(self._handled[step], asked)

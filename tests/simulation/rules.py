@@ -21,29 +21,32 @@ class Rule(NamedTuple):
 
 
 RULES = [
-    Rule("follow-up discoveries", "converges", "../service.py", {"(0, *FOLLOW_UPS)": "(0,)"}, 3),
-    Rule("looks", "is prompt", "looks.py", {"if hops < _MOST_HOPS else": "if False else"}),
+    Rule("follow-up discoveries", "converges", "dispatch.py", {"(0, *FOLLOW_UPS)": "(0,)"}, 3),
+    Rule(
+        "re-checks", "is prompt", "dispatch.py", {"if result.rechecks.wanted and": "if False and"}
+    ),
     Rule(
         "grace period",
         "never makes it worse",
-        "grace.py",
+        "discovery/grace.py",
         {"grace = source.grace_seconds": "grace = 0"},
     ),
     Rule(
-        "covered is set last",
+        "a repeated discovery wakes its targets again",
         "converges",
-        "discover.py",
-        {"source, found, began)\n": "source, found, began); lease.update(covered=began)\n"},
+        "dispatch.py",
+        {"if step is None:": "if step is None or step.result.handled_at:"},
         aim=("send", "error"),
     ),
     Rule(
         "the head is read after the lease",
         "never goes back",
-        "publish.py",
+        "publishing/publish.py",
         {
             "    with leased(": "    early = runtime.records.head('cloud')\n    with leased(",
-            "step.read_records()": "step.early = early; step.read_records()",
-            "latest = runtime.records": "latest = self.early if target.source == 'cloud' "
+            "        target = LockedTarget(": "        lease.early = early\n"
+            "        target = LockedTarget(",
+            "latest = runtime.records": "latest = lease.early if settings.target.source == 'cloud' "
             "else runtime.records",
         },
         first_seed=80,
@@ -52,52 +55,52 @@ RULES = [
     Rule(
         "the deadline is checked before each write",
         "never goes back",
-        "../backends/clock.py",
+        "backends/clock.py",
         {"        self.remaining()\n": ""},
         aim=("scheduler", "pause"),
     ),
     Rule(
         "a lease keeps other workers out",
         "never goes back",
-        "lease.py",
+        "records/lease.py",
         {"other.until > now": "False"},
         aim=("scheduler", "pause"),
     ),
     Rule(
         "writes to the head are conditional",
         "never goes back",
-        "lease.py",
+        "records/lease.py",
         {"data, self._version)": "data, self._store.get(self._key).version)"},
         aim=("write", "pause"),
     ),
     Rule(
         "a busy lease leaves the message unacknowledged",
         "converges",
-        "../service.py",
-        {"except Unfinished as error": "except (Unfinished, Busy) as error"},
+        "dispatch.py",
+        {"except Transient as": "except Busy: pass\n            except Transient as"},
         aim=("scheduler", "crash"),
     ),
     Rule(
         "the guard",
         "never makes it worse",
-        "guard.py",
+        "publishing/guard.py",
         {"if bounds is None or": "if True or"},
         first_seed=231,
     ),
     Rule(
         "an unchanged graph is not written",
         "idempotent",
-        "discover.py",
-        {"changed = not (": "changed = True or ("},
+        "discovery/discover.py",
+        {"if found.is_head_intact and": "if False and"},
     ),
     Rule(
         "a pin has its own copy",
         "follows its pin",
-        "publish.py",
+        "publishing/publish.py",
         {
-            "        self.graph = graph = graph_for(": "        if pin := self.override.pin:\n"
-            "            self.runtime.records.graph(pin.source, pin.version)\n"
-            "        self.graph = graph = graph_for("
+            "            current = runtime": "            if pin := view.override.pin:\n"
+            "                runtime.records.graph(pin.source, pin.version)\n"
+            "            current = runtime"
         },
         first_seed=14,
         aim=("scheduler", "pause"),
@@ -105,7 +108,7 @@ RULES = [
     Rule(
         "pruning stays below the head",
         "never makes it worse",
-        "retention.py",
+        "records/retention.py",
         {"seq < history[-1].seq and ": ""},
         first_seed=47,
         aim=("list", "pause"),
@@ -113,15 +116,15 @@ RULES = [
     Rule(
         "a publisher takes only its own configuration's graph",
         "keeps apart",
-        "publish.py",
-        {"head_for(runtime, name, target, latest, self.lease.record)": "latest"},
+        "publishing/planning.py",
+        {"head_of_target(runtime, name, settings.target, latest, own.state)": "latest"},
         first_seed=15,
     ),
     Rule(
         "a request stays with its configuration",
         "keeps apart",
-        "../requests/steps.py",
-        {" and not is_anothers_request(runtime, spec)": ""},
+        "requests/steps.py",
+        {" and not is_anothers_request(runtime, request)": ""},
         first_seed=275,
     ),
 ]
@@ -138,7 +141,7 @@ def simulate(seeds, source=None, first=0, aim=()):
 def run_without(rule, seeds):
     with tempfile.TemporaryDirectory() as folder:
         package = shutil.copytree(PROJECT / "shared/fabricmap", Path(folder, "fabricmap"))
-        file = package / "pipeline" / rule.file
+        file = package / rule.file
         text = file.read_text()
         for old, new in rule.edits.items():
             assert text.count(old) == 1, f"{rule.file} no longer has exactly one {old!r}"

@@ -6,7 +6,8 @@ from functools import partial
 
 from fabricmap.config import Config
 from fabricmap.errors import FabricmapError
-from fabricmap.pipeline import overrides
+from fabricmap.records import overrides
+from fabricmap.records.ownership import prepare_override
 from fabricmap.requests.records import StoredRequest, pending, request_key
 from fabricmap.requests.resolve import Request, resolve
 from fabricmap.requests.result import result_of
@@ -15,7 +16,7 @@ from tests.simulation.installation import Installation
 from tests.simulation.platform import SimulatedStore, SiteView
 from tests.simulation.world import START, Broken, World
 
-SLOT, LAST_LOOK, NODES, PLACELESS = 30, 600, 16, 56
+SLOT, LAST_FOLLOW_UP, NODES, PLACELESS = 30, 600, 16, 56
 # Where the source and the target run, and what shares their store. A seed takes the next.
 LAYOUTS = (
     "functions",
@@ -93,10 +94,12 @@ class Scenario:
         if random.random() < 0.4:  # the failures end with the last event, so there is a deadline
             world.calm_from = moments[-1]
             # A poll, or a discovery that the neighbour's has undone, takes a further slot.
-            world.run(until=moments[-1] + LAST_LOOK + (1 + len(self.installations)) * SLOT + 15)
-            self._check_converged("by the last look")
-        elif random.random() < 0.5:  # the last look has no later one to make up for it
-            world.at(moments[-1] + LAST_LOOK, lambda: world.aim_at("send", "error"))
+            world.run(
+                until=moments[-1] + LAST_FOLLOW_UP + (1 + len(self.installations)) * SLOT + 15
+            )
+            self._check_converged("by the last follow-up")
+        elif random.random() < 0.5:  # the last follow-up has no later one to make up for it
+            world.at(moments[-1] + LAST_FOLLOW_UP, lambda: world.aim_at("send", "error"))
         world.run()
         world.calm_from = world.now
         stale_writes = any(each.stale_writes for each in cluster.schedulers.values())
@@ -105,7 +108,7 @@ class Scenario:
         self._check_converged("once the queue is empty")
         if self.pinned:
             self.pinned = None
-            self._address_orders()
+            self._prepare_override()
             overrides.unpin(self.records, "labels")
             self._tick()
             self._check_converged("after the release")
@@ -151,7 +154,7 @@ class Scenario:
         if self.neighbour:
             theirs = self.installations[1]
             for _ in range(3):
-                moment = random.uniform(first, last + LAST_LOOK)
+                moment = random.uniform(first, last + LAST_FOLLOW_UP)
                 world.until_it_succeeds(moment, lambda: theirs.process().refresh())
 
     def _for_the_spare_scheduler(self):
@@ -173,7 +176,7 @@ class Scenario:
             scheduler.labels.pop(name, None)
         machine = self._launch(name, cluster)
         machine.listed_from = world.now + self.random.uniform(0, lag)
-        joins = world.now + self.random.uniform(self.random.choice((0, 500)), LAST_LOOK - 10)
+        joins = world.now + self.random.uniform(self.random.choice((0, 500)), LAST_FOLLOW_UP - 10)
         machine.moved_at = max(joins, machine.listed_from)
         world.at(joins, lambda: cluster.nodes.update({name: machine}))
         self._announce()
@@ -202,16 +205,16 @@ class Scenario:
             v for v in graphs if not self.cluster.machines.keys().isdisjoint(graphs[v].by_id)
         ]:
             version = self.random.choice(ours)
-            self._address_orders()
+            self._prepare_override()
             overrides.pin(self.records, "labels", "cloud", version)
             self.pinned = graphs[version]
             for each in self.installations:
                 stored = partial(each.process().on_stored, f"{TARGET}order.json")
                 self.world.until_it_succeeds(self.world.now, stored)
 
-    def _address_orders(self):
+    def _prepare_override(self):
         here = not self.layout.startswith(("functions", "target at a site"))
-        overrides.address(self.records, self.hub.config, "labels", published_here=here)
+        prepare_override(self.hub.operator, "labels", published_here=here)
 
     def _tick(self):
         def tick(installation):

@@ -8,13 +8,13 @@ from werkzeug.exceptions import HTTPException
 from fabricmap.api import access
 from fabricmap.api.metrics import Metrics
 from fabricmap.api.routes import Routes, plain
+from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import BadInput, FabricmapError, Transient
 from fabricmap.limits import MAX_REQUEST_BYTES
 from fabricmap.reports.archive import NotFound
 from fabricmap.requests.allow import NotAllowed
 from fabricmap.requests.resolve import SharedDestination
 from fabricmap.requests.submit import TooMany
-from fabricmap.service import Pipeline
 
 _OF_ERROR = (
     (NotFound, 404),
@@ -38,13 +38,13 @@ _OPEN_PATHS = ("/healthz", "/metrics")
 
 
 def create_app(
-    pipeline: Pipeline, token: str | None = None, metrics: Metrics | None = None
+    dispatcher: Dispatcher, token: str | None = None, metrics: Metrics | None = None
 ) -> Flask:
     """With no `token` the caller must guard it, as a cloud's IAM does."""
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES + 1
     app.config["PROVIDE_AUTOMATIC_OPTIONS"] = False
-    routes = Routes(pipeline, metrics or Metrics(pipeline))
+    routes = Routes(dispatcher, metrics or Metrics(dispatcher))
 
     @app.before_request
     def admit() -> Response | None:
@@ -52,7 +52,7 @@ def create_app(
         authorization = request.headers.get("Authorization", "")
         if token is None or request.path in _OPEN_PATHS or access.presents(authorization, token):
             # A browser sends a remembered password by itself, but never a bearer token.
-            if not (pipeline.deployed or (token and access.is_bearer(authorization))):
+            if not (dispatcher.deployed or (token and access.is_bearer(authorization))):
                 _refuse_other_sites()
             return None
         refusal = plain("send the API token as `Authorization: Bearer TOKEN`\n", 401)

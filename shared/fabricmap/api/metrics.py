@@ -11,10 +11,10 @@ from flask import Response
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from fabricmap import __version__
+from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import FabricmapError, Permanent
 from fabricmap.graph.cable_faults import KINDS, PLAN_KINDS
-from fabricmap.pipeline.status import ALARMING, Status
-from fabricmap.service import Pipeline
+from fabricmap.publishing.status import ALARMING, Status
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,8 @@ _TARGET_GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
 
 
 class Metrics:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
         self._reading_lock, self._read_at = threading.Lock(), 0.0
         self._last: Reading | None = None
         self._registry = registry = prometheus.CollectorRegistry()
@@ -63,7 +63,8 @@ class Metrics:
     def answered(self, method: str, path: str, status: int, seconds: float) -> None:
         self._answers.labels(method, path, status).observe(seconds)
 
-    def stepped(self, step: str, kind: str, failed: bool, seconds: float) -> None:
+    def stepped(self, function: str, failed: bool, seconds: float) -> None:
+        step, _, kind = function.partition("-")
         provider, engine = (kind, "") if step == "discover" else ("", kind)
         self._steps.labels(provider, engine, 500 if failed else 200).observe(seconds)
 
@@ -76,19 +77,22 @@ class Metrics:
 
     def _reading(self) -> Reading:
         """Scrapes within a few seconds share one: the route is open to anybody."""
-        pipeline = self._pipeline
+        dispatcher = self._dispatcher
         with self._reading_lock:
-            if self._last is None or not 0 <= pipeline.clock() - self._read_at < _SHARED_SECONDS:
-                self._last, self._read_at = (pipeline.statuses(), self._faults()), pipeline.clock()
+            if self._last is None or not 0 <= dispatcher.clock() - self._read_at < _SHARED_SECONDS:
+                self._last, self._read_at = (
+                    (dispatcher.statuses(), self._faults()),
+                    dispatcher.clock(),
+                )
             return self._last
 
     def _faults(self) -> dict[str, Tally[str]]:
-        faults, site = {}, self._pipeline.site
-        for name, source in self._pipeline.config.sources.items():
+        faults = {}
+        for name, source in self._dispatcher.config.sources.items():
             with suppress(Permanent):  # the targets' status tells it
                 if (
-                    site in (None, source.run_on)
-                    and (head := self._pipeline.records.head(name)).cables
+                    self._dispatcher.monitors(source)
+                    and (head := self._dispatcher.records.head(name)).cables
                 ):
                     faults[name] = Tally(each.kind for each in head.faults)
         return faults

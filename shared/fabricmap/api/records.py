@@ -6,10 +6,10 @@ from typing import Any
 from fabricmap.config import Target
 from fabricmap.config.names import TEXT_TARGET
 from fabricmap.errors import BadInput
-from fabricmap.pipeline.provenance import own_head
-from fabricmap.pipeline.records import Record, encode
-from fabricmap.pipeline.runtime import Runtime
-from fabricmap.requests.records import RequestedTarget
+from fabricmap.records.origins import read_head
+from fabricmap.records.runtime import Runtime
+from fabricmap.records.schema import Record, RequestedTarget
+from fabricmap.records.store import encode
 
 _NAME = rf"(?!{TEXT_TARGET})([A-Za-z0-9][A-Za-z0-9_-]{{0,62}})"
 _FILE = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,200}"
@@ -39,9 +39,9 @@ def read_record(runtime: Runtime, key: str) -> bytes | None:
     records, name = runtime.records, found[1] or found[2]
     record: Record | None
     if key.endswith("/head.json"):
-        record = own_head(runtime.config, name, records.head(name)).model_copy(update={"aside": {}})
+        record = read_head(runtime.config, records, name).model_copy(update={"others": {}})
     elif key.endswith("/state.json"):
-        record = records.state(name).model_copy(update={"owned": {}, "aside": {}})
+        record = records.state(name).model_copy(update={"owned": {}, "others": {}})
     elif key.endswith("/spec.json"):
         spec = records.read(key, RequestedTarget)
         record = spec and RequestedTarget(asked=spec.asked, target=_outlined(spec.target))

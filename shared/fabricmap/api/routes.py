@@ -13,7 +13,9 @@ from pydantic import Field
 
 from fabricmap.api import records
 from fabricmap.api.metrics import Metrics
+from fabricmap.backends.clock import timestamp
 from fabricmap.config import Source
+from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import BadInput
 from fabricmap.graph import codec
 from fabricmap.graph.hostlist import expand
@@ -21,20 +23,18 @@ from fabricmap.inputs.documents import parse_yaml
 from fabricmap.inputs.params import Params
 from fabricmap.inputs.text import Text, decode_text
 from fabricmap.limits import MAX_REQUEST_BYTES
-from fabricmap.pipeline.records import FOR_EVER, Head, Question, Version
-from fabricmap.pipeline.status import timestamp
+from fabricmap.operations.overriding import OverrideRequest, store_overrides
+from fabricmap.operations.questions import leave_question, read_answers
 from fabricmap.providers.model import ModelParams
+from fabricmap.records.schema import FOR_EVER, Head, Question, Version
 from fabricmap.reports.archive import Archive, NotFound, parse_moment
 from fabricmap.reports.cables import cabled_sources, cables_at, describe_fault
-from fabricmap.reports.orders import Order, give
 from fabricmap.reports.page import render_page
 from fabricmap.reports.picture import stored_picture
-from fabricmap.reports.questions import leave_question, read_answers, send_to_publisher
 from fabricmap.requests.allow import NotAllowed
 from fabricmap.requests.records import StoredRequest, request_key
 from fabricmap.requests.resolve import Work, parse_request, resolve
 from fabricmap.requests.result import Result, result_of
-from fabricmap.service import Pipeline
 
 _OF_RESULT = {"pending": 202, "done": 200, "held": 409, "input": 400, "transient": 502}
 
@@ -57,8 +57,8 @@ class _Asked(Params):
 
 
 class Routes:
-    def __init__(self, pipeline: Pipeline, metrics: Metrics) -> None:
-        self.pipeline, self.metrics = pipeline, metrics
+    def __init__(self, dispatcher: Dispatcher, metrics: Metrics) -> None:
+        self.dispatcher, self.metrics = dispatcher, metrics
 
     def generate(self) -> Response:
         if request.args.get("force", "false") not in ("true", "false"):
@@ -67,7 +67,7 @@ class Routes:
         faked = _faked(work.sources)
         if faked and faked.generate_response_code != 202:
             return plain(f"{faked.error_message}\n", faked.generate_response_code)
-        return plain(self.pipeline.submit(work, force=request.args.get("force") == "true"), 202)
+        return plain(self.dispatcher.submit(work, force=request.args.get("force") == "true"), 202)
 
     def lookup(self) -> Response:
         return self._result(self._work().key)
@@ -78,7 +78,7 @@ class Routes:
         return self._result(request.args["uid"].strip())
 
     def status(self) -> Response:
-        return _json({"targets": [status.document() for status in self.pipeline.statuses()]})
+        return _json({"targets": [status.document() for status in self.dispatcher.statuses()]})
 
     def page(self) -> Response:
         archive, name, head, version = self._graph()
@@ -99,31 +99,32 @@ class Routes:
         return _json({"cables": sum(len(each.cables) for each in found.values()), "faults": faults})
 
     def outline(self) -> Response:
-        return _json(records.outline(self.pipeline))
+        return _json(records.outline(self.dispatcher))
 
     def records(self) -> Response:
         query = request.args
         if "key" in query:
-            data = records.read_record(self.pipeline, query["key"])
+            data = records.read_record(self.dispatcher, query["key"])
             return _json({"data": data and base64.b64encode(data).decode()})
         prefix, folders = query.get("prefix", ""), query.get("folders") == "true"
-        return _json({"names": records.list_records(self.pipeline, prefix, folders=folders)})
+        return _json({"names": records.list_records(self.dispatcher, prefix, folders=folders)})
 
     def override(self) -> Response:
-        pipeline, archive = self.pipeline, self._archive()
-        if not pipeline.config.allow.overrides:
+        dispatcher, archive = self.dispatcher, self._archive()
+        if not dispatcher.config.allow.overrides:
             raise NotAllowed(
                 "the configuration does not let callers roll back, unpublish or pause. To allow "
                 "it, add:\nallow: {overrides: true}"
             )
 
         def is_published_here(name: str) -> bool:
-            return pipeline.config.targets[name].run_on == pipeline.site and not pipeline.deployed
+            return dispatcher.runs_in_this_process(dispatcher.config.targets[name])
 
         text = self._body()
-        names, notes = give(pipeline, Order.parse(parse_yaml(text), text=text), is_published_here)
-        given = {name: archive.records.override(name).given for name in names}
-        ids = {n: self._leave(n, Question(kind="outcome", number=given[n])) for n in names}
+        asked = OverrideRequest.parse(parse_yaml(text), text=text)
+        names, notes = store_overrides(dispatcher, asked, is_published_here)
+        revisions = {name: archive.records.override(name).revision for name in names}
+        ids = {n: self._leave(n, Question(kind="outcome", number=revisions[n])) for n in names}
         return _json({"notes": notes, "questions": ids}, 202)
 
     def ask(self) -> Response:
@@ -136,21 +137,19 @@ class Routes:
     def answer(self) -> Response:
         (name,) = self._archive().targets([request.args.get("target", "")])
         id_ = request.args.get("id", "")
-        if found := read_answers(self.pipeline, name).get(id_):
+        if found := read_answers(self.dispatcher, name).get(id_):
             return _json(found.model_dump())
-        if id_ not in self.pipeline.records.override(name).questions:
+        if id_ not in self.dispatcher.records.override(name).questions:
             abort(404, "no such question")
         return plain("pending\n", 202)
 
     def _leave(self, name: str, question: Question) -> str:
-        """A site finds it as it polls."""
-        id_, target = leave_question(self.pipeline, name, question), self._archive().target(name)
-        if target and target.run_on == self.pipeline.site:
-            send_to_publisher(self.pipeline, name, target.engine)
+        id_ = leave_question(self.dispatcher, name, question)
+        self.dispatcher.queue_question(name)
         return id_
 
     def _archive(self) -> Archive:
-        return Archive(self.pipeline.config, self.pipeline.records, self.pipeline.clock())
+        return Archive(self.dispatcher.config, self.dispatcher.records, self.dispatcher.clock())
 
     def graph(self) -> Response:
         archive, name, head, version = self._graph()
@@ -173,20 +172,22 @@ class Routes:
 
     def _work(self) -> Work:
         text = self._body()
-        return resolve(self.pipeline.config, parse_request(text), text, self.pipeline.site)
+        return resolve(self.dispatcher.config, parse_request(text), text, self.dispatcher.site)
 
     def _result(self, key: str) -> Response:
         well_formed = re.fullmatch("[0-9a-f]{32}", key)
-        asked = self.pipeline.records.read(request_key(key), StoredRequest) if well_formed else None
+        asked = (
+            self.dispatcher.records.read(request_key(key), StoredRequest) if well_formed else None
+        )
         if asked is None:
             abort(404, "no such request")
-        configured = self.pipeline.config.sources
+        configured = self.dispatcher.config.sources
         faked = _faked(
             asked.sources or {n: s for n, s in configured.items() if n in asked.providers}
         )
         if faked and faked.topology_response_code != 200:
             return plain(f"{faked.error_message}\n", faked.topology_response_code)
-        return answer_for_result(result_of(self.pipeline, asked))
+        return answer_for_result(result_of(self.dispatcher, asked))
 
     def _graph(self) -> tuple[Archive, str, Head, Version]:
         archive = self._archive()

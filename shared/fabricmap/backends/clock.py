@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from datetime import UTC, datetime
 from typing import TypeVar
 
 from fabricmap.errors import OutOfTime
@@ -35,7 +36,7 @@ class Deadline:
     def __init__(self, seconds: float, clock: Clock = time.time) -> None:
         self._clock = clock
         self._end = self._last_end = clock() + seconds
-        self.wrote = False
+        self.has_progress = False  # the scheduler has acknowledged a write
 
     def remaining(self, most: float = float("inf")) -> float:
         """Seconds left, up to `most`: the timeout for the next call. Raises when none are."""
@@ -53,6 +54,15 @@ class Deadline:
         self._end = max(self._end, min(self._clock(), self._last_end) + seconds)
 
     def before_write(self) -> None:
-        """Engines call this before each write to a scheduler."""
+        """Raise if the deadline has passed. Engines call this before each write to a scheduler."""
         self.remaining()
-        self.wrote = True
+
+    def after_write(self) -> None:
+        """Note that a write was acknowledged, so that a step that runs out of time goes on."""
+        self.has_progress = True
+
+
+def timestamp(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -6,13 +6,16 @@ from pathlib import Path
 from fabricmap.cli import options, remote, terminal
 from fabricmap.cli.outcomes import Outcomes
 from fabricmap.errors import FabricmapError, Permanent
-from fabricmap.foreground import discover_now, force_elsewhere, runtime_for, tend_now
-from fabricmap.pipeline import overrides
-from fabricmap.pipeline.records import target_key
-from fabricmap.pipeline.runtime import Runtime
-from fabricmap.requests.records import RequestedTarget
-from fabricmap.requests.resolve import refuse_conflicts
-from fabricmap.requests.submit import request_origin
+from fabricmap.foreground import discover_now, release_waiting_nodes, runtime_for
+from fabricmap.operations.overriding import force_latest_graph
+from fabricmap.records import overrides
+from fabricmap.records.origins import request_origin
+from fabricmap.records.ownership import prepare_override
+from fabricmap.records.runtime import Runtime
+from fabricmap.records.schema import RequestedTarget
+from fabricmap.records.store import target_key
+from fabricmap.requests.resolve import Work, refuse_conflicts
+from fabricmap.requests.submit import leave_request
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,47 +39,51 @@ def run(args: Namespace) -> int:
     runtime = runtime_for(config, work, options.site_of(args, config))
     report, asked = Outcomes(args.json), runtime.clock()
     for source in work.sources:
-        targets = {name: each for name, each in work.targets.items() if each.source == source}
-        with report.attempt(list(targets)):
+        targets = [name for name, target in work.targets.items() if target.source == source]
+        with report.attempt(targets):
             try:
                 with terminal.progress(f"discovering {source}"):
                     report.warn_of(discover_now(runtime, source, args.force))
             except FabricmapError:
-                tend_now(runtime, [name for name in targets if name in config.targets])
+                release_waiting_nodes(runtime, [name for name in targets if name in config.targets])
                 raise
-            for each in runtime.config.with_inputs([source]) if args.force else ():
-                _force_scan_elsewhere(runtime, each, list(targets))
+            for scanned in runtime.config.with_inputs([source]) if args.force else ():
+                _force_scan_elsewhere(runtime, scanned, targets)
             terminal.tell_findings(runtime.records.head(source).findings)
-            for name, target in targets.items():
+            for name in targets:
                 with report.attempt([name]):
-                    if name not in config.targets:  # so that `rollback` and the rest can find it
-                        spec = RequestedTarget(
-                            asked=asked,
-                            target=target,
-                            folder=str(Path.cwd()),
-                            origin=request_origin(runtime, target),
-                        )
-                        runtime.records.put(target_key(name, "spec"), spec)
+                    if name not in config.targets:
+                        _remember_request(runtime, name, asked)
                     if args.force:
-                        here = target.run_on == runtime.site
-                        overrides.address(
-                            runtime.records, runtime.config, name, published_here=here
-                        )
-                        overrides.force(runtime.records, name, asked)
-                    if target.run_on == runtime.site:
-                        report.publish(runtime, name)
-                    else:
-                        report.note(
-                            name, "published by its own site or function, not by this command"
-                        )
+                        _force(runtime, name, asked)
+                    report.publish(runtime, name)
     if config.notify:
         _notify(runtime, [name for name in work.targets if name in config.targets])
     return report.close()
 
 
+def _remember_request(runtime: Runtime, name: str, asked: float) -> None:
+    """Store a target that only the command line names, so that `rollback` can find it."""
+    target = runtime.config.targets[name]
+    origin = request_origin(runtime, target)
+    request = RequestedTarget(asked=asked, target=target, folder=str(Path.cwd()), origin=origin)
+    runtime.records.put(target_key(name, "spec"), request)
+
+
+def _force(runtime: Runtime, name: str, asked: float) -> None:
+    """Force the graph that was just discovered, or the next one that another site discovers."""
+    config, target = runtime.config, runtime.config.targets[name]
+    prepare_override(runtime, name, published_here=runtime.runs_here(target))
+    if runtime.sources_here.keys() >= set(config.with_inputs([target.source])):
+        force = force_latest_graph(runtime, target.source)
+    else:
+        force = overrides.Force.for_next_discovery(asked)
+    overrides.force(runtime.records, name, force)
+
+
 def _notify(runtime: Runtime, targets: list[str]) -> None:
-    """After every publication, so that a webhook that is down delays none."""
-    from fabricmap.pipeline.notices import notify
+    """Tell the webhook only after all publications, so that one that is down delays none."""
+    from fabricmap.publishing.notices import notify
 
     try:
         for name in targets:
@@ -86,11 +93,13 @@ def _notify(runtime: Runtime, targets: list[str]) -> None:
 
 
 def _force_scan_elsewhere(runtime: Runtime, name: str, targets: list[str]) -> None:
+    """Have the site that scans a source accept its next scan, as a request with force does."""
     source = runtime.config.sources[name]
-    if source.run_on == runtime.site or not source.provider_class.cabled:
+    if runtime.runs_here(source) or not source.provider_class.cabled:
         return
     try:
-        force_elsewhere(runtime, name, targets)
+        work = Work.configured(runtime.config, targets)
+        leave_request(runtime, work, runtime.slot_after(runtime.clock()), force=True)
     except Permanent as error:  # a site may not write requests, but may force its own targets
         terminal.tell(
             f"warning: --force cannot reach source {name}, which is scanned elsewhere ({error}). "

@@ -7,17 +7,17 @@ from collections.abc import Iterable, Sequence
 from math import inf
 from pathlib import Path
 
+from fabricmap.backends.clock import timestamp
 from fabricmap.cli import options, stored, subject, terminal
 from fabricmap.cli.outcomes import count
 from fabricmap.config import Source
+from fabricmap.discovery.asking import read_directly, read_plan
 from fabricmap.errors import BadInput, unknown
 from fabricmap.graph.cable_faults import PLAN_KINDS, find_faults, in_order
 from fabricmap.graph.cable_plan import with_plan
 from fabricmap.graph.cables import Cable, CableMap
 from fabricmap.graph.hostlist import compress, natural_key
 from fabricmap.graph.model import CableFault
-from fabricmap.pipeline.sources import read_directly, read_plan
-from fabricmap.pipeline.status import timestamp
 from fabricmap.reports.archive import Archive, NotFound, parse_moment
 from fabricmap.reports.cables import cabled_sources, cables_at, describe_fault, scheduler_names
 

@@ -3,12 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 
+from fabricmap.backends.clock import timestamp
 from fabricmap.cli import options, stored
 from fabricmap.cli.terminal import say, say_json
 from fabricmap.graph import Instance
 from fabricmap.graph.diff import describe_differences, diff
-from fabricmap.pipeline.records import Version
-from fabricmap.pipeline.status import timestamp
+from fabricmap.records.schema import Version
 
 _MARKS = {"added": ("+", "green"), "removed": ("-", "red")}
 _MOST_LINES = 200

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from fabricmap.cli import options, stored
 from fabricmap.cli.terminal import say, say_json
 from fabricmap.errors import BadInput, FabricmapError
-from fabricmap.pipeline.records import Question
 from fabricmap.plugin.engine import Check
+from fabricmap.records.schema import Question
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 

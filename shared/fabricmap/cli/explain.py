@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from fabricmap.backends.clock import timestamp
 from fabricmap.cli import options, stored, subject
 from fabricmap.cli.outcomes import count
 from fabricmap.cli.terminal import say, say_json
@@ -11,7 +12,6 @@ from fabricmap.graph import codec
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.model import CableFault
 from fabricmap.inputs.durations import format_duration
-from fabricmap.pipeline.status import timestamp
 from fabricmap.plugin.engine import Workload
 from fabricmap.reports.archive import Archive, Map
 from fabricmap.reports.cables import describe_fault, faulty_periods, nodes_by_host

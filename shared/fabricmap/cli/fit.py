@@ -8,7 +8,7 @@ from fabricmap.cli.outcomes import count
 from fabricmap.errors import BadInput
 from fabricmap.graph.hostlist import abbreviate, compress
 from fabricmap.limits import MAX_NODES
-from fabricmap.pipeline.records import Question
+from fabricmap.records.schema import Question
 
 
 def add_arguments(parser: ArgumentParser) -> None:

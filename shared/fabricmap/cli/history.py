@@ -4,12 +4,12 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from typing import Any
 
+from fabricmap.backends.clock import timestamp
 from fabricmap.cli import options, stored
 from fabricmap.cli.outcomes import count
 from fabricmap.cli.terminal import progress, say, say_json
 from fabricmap.graph.diff import diff
-from fabricmap.pipeline.records import Corrupt
-from fabricmap.pipeline.status import timestamp
+from fabricmap.records.store import Corrupt
 
 
 def add_arguments(parser: ArgumentParser) -> None:

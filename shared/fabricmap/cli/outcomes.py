@@ -14,11 +14,9 @@ from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.foreground import publish_now
 from fabricmap.graph.diff import differing_parts
 from fabricmap.graph.hostlist import abbreviate, natural_key
-from fabricmap.pipeline.reconcile import Assessment
-from fabricmap.pipeline.runtime import Runtime
-from fabricmap.pipeline.status import pause_ends
+from fabricmap.operations.summary import Summary, summarize
 from fabricmap.plugin.engine import CARRIERS, Change, count_changes
-from fabricmap.reports.outcome import Summary, standing_override, summarize
+from fabricmap.records.runtime import Runtime
 
 _MARKS = {"add": ("+", "green"), "change": ("~", "yellow"), "remove": ("-", "red")}
 _LOSSES_FIRST = ("remove", "change", "add")
@@ -71,18 +69,6 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else plural}"
 
 
-def tell_pin(name: str, seq: int | None) -> None:
-    if seq is not None:
-        terminal.tell(f"{name} is pinned to graph {seq} until `fabricmap rollback --release`")
-
-
-def tell_override(runtime: Runtime, name: str) -> None:
-    override = standing_override(runtime, name)
-    tell_pin(name, override.pin.version.seq if override.pin else None)
-    if override.paused_until > runtime.clock():
-        terminal.tell(f"{name} is paused, so this plan waits until {pause_ends(override)}")
-
-
 class Outcomes:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
@@ -109,42 +95,45 @@ class Outcomes:
         if not self._as_json:
             terminal.say(f"{name}: {text}")
 
-    def planned(
-        self, name: str, destination: str, assessment: Assessment, diff: bool = False
-    ) -> None:
-        changes = assessment.plan.changes
-        files = assessment.plan.files if diff and changes else {}
-        self._show(name, Summary.of(assessment, destination, changes), files)
-
     def publish(self, runtime: Runtime, name: str) -> None:
         with terminal.progress(f"publishing {name}"):
-            outcome = publish_now(runtime, name)
-        self.published(
-            name, summarize(runtime, name, runtime.config.targets[name].destination, outcome)
-        )
+            result = publish_now(runtime, name)
+        self.published(name, summarize(result))
 
     def published(self, name: str, summary: Summary) -> None:
-        tell_pin(name, summary.pinned)
-        if summary.note:
-            self.note(name, summary.note)
-        elif summary.text is not None:
-            terminal.tell_messages(summary.findings)
+        self.show(name, summary, {})
+        if summary.hold:
+            self.status = max(self.status, 1)
+
+    def show(self, name: str, summary: Summary, files: Mapping[str, tuple[str, str]]) -> None:
+        """Print a plan or a publication, with the diffs of these files."""
+        if summary.pinned is not None:
+            terminal.tell(
+                f"{name} is pinned to graph {summary.pinned} until `fabricmap rollback --release`"
+            )
+        terminal.tell_messages(summary.findings)
+        if summary.text is not None:
             self._targets[name] = {"text": summary.text}
             if not self._as_json:
                 terminal.say_verbatim(summary.text)
+        elif summary.destination:
+            self._show_changes(name, summary, files)
         else:
-            self._show(name, summary, {})
-        if summary.hold:
-            self.status = max(self.status, 1)
+            self.note(name, summary.note)
 
     def close(self) -> int:
         if self._as_json:
             terminal.say_json({"targets": self._targets})
         return self.status
 
-    def _show(self, name: str, summary: Summary, files: Mapping[str, tuple[str, str]]) -> None:
+    def _show_changes(
+        self, name: str, summary: Summary, files: Mapping[str, tuple[str, str]]
+    ) -> None:
         changes = summary.changes
-        terminal.tell_messages(summary.findings)
+        if summary.note:
+            terminal.tell(f"{name} is {summary.note}, so this plan waits")
+        if summary.is_forced and changes and not summary.is_applied:
+            terminal.tell(f"{name}: --force was given for this graph, so the guard is off")
         if summary.hold:
             terminal.tell(f"held: {name}: {summary.hold}")
         if summary.unused:
@@ -155,6 +144,8 @@ class Outcomes:
                 "changes": [change._asdict() for change in changes],
                 **{key: getattr(summary, key) for key in keys},
             }
+            if summary.note:
+                self._targets[name]["note"] = summary.note
             if files:
                 self._targets[name]["files"] = {
                     n: {"before": b, "after": a} for n, (b, a) in files.items()
@@ -171,5 +162,7 @@ class Outcomes:
             result = f"Plan: {tally(changes, ('to add', 'to change', 'to remove'))}."
         unplaced = f", {len(summary.unplaced):,} without" if summary.unplaced else ""
         say(f"{result} {count(summary.placed, 'node')} with a place{unplaced}.")
-        if changes and summary.effect and not summary.is_applied:
+        if changes and summary.observe_only:
+            say("The target has `observeOnly`, so fabricmap changes nothing there.")
+        elif changes and summary.effect and not summary.is_applied:
             say(summary.effect)

@@ -1,14 +1,13 @@
-"""What `rollback`, `unpublish` and `pause` share: an order, then its publisher's turn."""
+"""What `rollback`, `unpublish` and `pause` share: an override, then its publisher's turn."""
 
 from argparse import ArgumentParser, Namespace
 
 from fabricmap.cli import options, remote, stored, terminal
 from fabricmap.cli.outcomes import Outcomes
-from fabricmap.pipeline.records import target_key
+from fabricmap.operations.overriding import OverrideRequest, store_overrides
+from fabricmap.operations.summary import Summary
+from fabricmap.records.runtime import Runtime
 from fabricmap.reports.archive import Archive
-from fabricmap.reports.orders import Order, give
-from fabricmap.reports.outcome import Summary
-from fabricmap.requests.records import RequestedTarget
 
 _LEFT = "requested. Its publisher will apply it shortly; check with `fabricmap status`"
 
@@ -26,15 +25,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def carry_out(args: Namespace, verb: str, details: dict[str, str | None]) -> int:
     flags = {"targets": args.target, "release": args.release, "force": args.force}
-    order = Order.parse({"verb": verb, **flags, **details})
+    request = OverrideRequest.parse({"verb": verb, **flags, **details})
     archive, report = stored.archive_of(args), Outcomes(args.json)
-    (_remotely if args.remote else _from_here)(args, archive, order, report)
+    (_remotely if args.remote else _from_here)(args, archive, request, report)
     return report.close()
 
 
-def _remotely(args: Namespace, archive: Archive, order: Order, report: Outcomes) -> None:
+def _remotely(
+    args: Namespace, archive: Archive, request: OverrideRequest, report: Outcomes
+) -> None:
     accepted = remote.document(
-        args.remote, "/v1/overrides", {}, order.model_dump(exclude_none=True)
+        args.remote, "/v1/overrides", {}, request.model_dump(exclude_none=True)
     )
     for note in accepted["notes"]:
         terminal.tell(note)
@@ -45,25 +46,29 @@ def _remotely(args: Namespace, archive: Archive, order: Order, report: Outcomes)
             )
 
 
-def _from_here(args: Namespace, archive: Archive, order: Order, report: Outcomes) -> None:
-    """At once where this command is the target's publisher."""
+def _from_here(
+    args: Namespace, archive: Archive, request: OverrideRequest, report: Outcomes
+) -> None:
+    """Store the override, and carry it out at once where this command is the publisher."""
     runtime = stored.runtime_of(args, archive)
-    names, notes = give(runtime, order, lambda name: _is_ours(args, archive, name, runtime.site))
+    names, notes = store_overrides(
+        runtime, request, lambda name: _is_ours(args, archive, name, runtime)
+    )
     for note in notes:
         terminal.tell(note)
     for name in names:
         with report.attempt([name]):
-            if not _is_ours(args, archive, name, runtime.site):
+            if not _is_ours(args, archive, name, runtime):
                 report.note(name, _LEFT)
                 continue
             with stored.running(runtime, archive, name) as with_target:
                 report.publish(with_target, name)
 
 
-def _is_ours(args: Namespace, archive: Archive, name: str, site: str | None) -> bool:
+def _is_ours(args: Namespace, archive: Archive, name: str, runtime: Runtime) -> bool:
     if target := archive.config.targets.get(name):
-        deployed = site is None and "://" in (options.config_location(args) or "")
-        return target.run_on == site and not deployed
-    spec = archive.records.read(target_key(name, "spec"), RequestedTarget)
+        deployed = runtime.site is None and "://" in (options.config_location(args) or "")
+        return runtime.runs_here(target) and not deployed
+    spec = archive.records.requested_target(name)
     local = "://" not in archive.config.store_url
-    return spec is not None and spec.target.run_on == site and (local or bool(spec.folder))
+    return spec is not None and runtime.runs_here(spec.target) and (local or bool(spec.folder))

@@ -3,10 +3,12 @@
 from argparse import ArgumentParser, Namespace
 
 from fabricmap.cli import options, terminal
-from fabricmap.cli.outcomes import Outcomes, tell_override
+from fabricmap.cli.outcomes import Outcomes
+from fabricmap.discovery.preview import preview_source
 from fabricmap.errors import BadInput
 from fabricmap.foreground import runtime_for
-from fabricmap.pipeline.preview import preview_graph, preview_plan
+from fabricmap.operations.summary import summarize
+from fabricmap.publishing.preview import preview_target
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,20 +31,19 @@ def run(args: Namespace) -> int:
         targets = {name: each for name, each in work.targets.items() if each.source == source}
         with report.attempt(list(targets)):
             with terminal.progress(f"discovering {source}"):
-                graph = preview_graph(runtime, source, args.force)
-            terminal.tell_findings(graph.findings)
+                preview = preview_source(runtime, source, args.force)
+            terminal.tell_findings(preview.graph.findings)
             for name, target in targets.items():
-                if target.run_on != runtime.site or not target.destination:
+                if not (runtime.runs_here(target) and target.destination):
                     report.note(name, "runs elsewhere" if target.destination else "writes nothing")
                     continue
                 with report.attempt([name]):
                     with terminal.progress(f"reading {target.destination}"):
-                        assessment = preview_plan(runtime, name, graph, args.force)
-                    if assessment is None:
-                        report.note(name, "suspended until `fabricmap unpublish --release`")
-                        continue
-                    tell_override(runtime, name)
-                    report.planned(name, target.destination, assessment, args.diff)
-                    drifted |= bool(assessment.plan.changes)
-                    held |= bool(assessment.hold)
+                        result = preview_target(runtime, name, preview, args.force)
+                    summary = summarize(result, is_plan=True)
+                    shows_files = args.diff and summary.changes
+                    plan = result.assessment.plan if result.assessment else None
+                    report.show(name, summary, plan.files if plan and shows_files else {})
+                    drifted |= bool(summary.changes)
+                    held |= bool(summary.hold)
     return report.close() or (3 if args.check and (drifted or held) else int(held))

@@ -13,9 +13,10 @@ from fabricmap.backends.store import Store, Stored
 from fabricmap.cli import options, terminal
 from fabricmap.config import Config
 from fabricmap.errors import BadInput, Permanent, Transient
-from fabricmap.pipeline.records import Question, RecordStore
-from fabricmap.pipeline.status import Status
-from fabricmap.reports import questions
+from fabricmap.operations import questions
+from fabricmap.publishing.status import Status
+from fabricmap.records.schema import Question
+from fabricmap.records.store import RecordStore
 from fabricmap.reports.archive import Archive
 from fabricmap.requests.records import PATIENCE
 

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 
 from fabricmap.cli import options, terminal
+from fabricmap.discovery.asking import read_directly
 from fabricmap.errors import BadInput
-from fabricmap.pipeline.reconcile import render_alone
-from fabricmap.pipeline.sources import read_directly
+from fabricmap.publishing.reconcile import render_alone
 
 
 def add_arguments(parser: ArgumentParser) -> None:

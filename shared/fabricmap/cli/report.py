@@ -13,7 +13,7 @@ from fabricmap.engines.slurm.accounting import read_jobs
 from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.inputs.durations import format_duration
 from fabricmap.inputs.text import read_text
-from fabricmap.pipeline.records import Question
+from fabricmap.records.schema import Question
 from fabricmap.reports.archive import Archive, parse_moment
 from fabricmap.reports.cables import Period
 from fabricmap.reports.page import render_table

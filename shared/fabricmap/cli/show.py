@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
+from fabricmap.backends.clock import timestamp
 from fabricmap.cli import options, stored, subject, terminal
 from fabricmap.graph import codec
 from fabricmap.limits import MAX_TIERS
-from fabricmap.pipeline.status import timestamp
 from fabricmap.reports.page import render_page
 from fabricmap.reports.picture import Picture, stored_picture, tree_lines
 

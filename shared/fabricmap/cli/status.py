@@ -8,7 +8,7 @@ from fabricmap.cli.terminal import say, say_json
 from fabricmap.errors import BadInput, unknown
 from fabricmap.graph.join import unplaced_findings
 from fabricmap.inputs.durations import format_duration
-from fabricmap.pipeline.status import ALARMING, Status
+from fabricmap.publishing.status import ALARMING, Status
 
 _MOST_FINDINGS = 20
 
@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--check",
         action="store_true",
-        help=f"exit 3 if a target is {', '.join(ALARMING)}, or has changes left unmade",
+        help=f"exit 3 if a target is {', '.join(ALARMING)}, suspended, or has changes unmade",
     )
 
 
@@ -80,6 +80,7 @@ def _say(status: Status) -> None:
         *(("unplaced", each.message) for each in unplaced_findings(status.unplaced)),
         *(("finding", each) for each in status.findings[:_MOST_FINDINGS]),
         ("finding", len(status.findings) > _MOST_FINDINGS and "... --json lists all"),
+        ("force", status.force),
         ("error", not status.failing and status.error),
         *status.causes.items(),
     ]

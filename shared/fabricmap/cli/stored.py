@@ -11,11 +11,11 @@ from fabricmap.backends.store import open_store
 from fabricmap.cli import options, remote, terminal
 from fabricmap.errors import BadInput
 from fabricmap.foreground import runtime_for
-from fabricmap.pipeline.records import Question, RecordStore, target_key
-from fabricmap.pipeline.runtime import Runtime
-from fabricmap.reports import answering
+from fabricmap.operations import answering
+from fabricmap.records.runtime import Runtime
+from fabricmap.records.schema import Question
+from fabricmap.records.store import RecordStore
 from fabricmap.reports.archive import Archive
-from fabricmap.requests.records import RequestedTarget
 from fabricmap.requests.resolve import Work
 
 GRAPH_HELP = "a graph's number, the start of its digest, a time, or 2h for two hours ago"
@@ -45,7 +45,7 @@ def running(runtime: Runtime, archive: Archive, name: str) -> Iterator[Runtime]:
     if name in archive.config.targets:
         yield runtime
         return
-    spec = archive.records.read(target_key(name, "spec"), RequestedTarget)
+    spec = archive.records.requested_target(name)
     if spec and spec.folder and not Path(spec.folder).is_dir():
         raise BadInput(
             f"target {name} was applied in {spec.folder}, a folder that this machine does not have"

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
+from fabricmap.backends.clock import timestamp
 from fabricmap.cli import options, stored, terminal
 from fabricmap.config import Config, Source
+from fabricmap.discovery.asking import read_directly
 from fabricmap.errors import BadInput
 from fabricmap.graph.cable_faults import find_faults
 from fabricmap.graph.hostlist import abbreviate, expand
 from fabricmap.graph.join import join
 from fabricmap.graph.model import nodes_named
-from fabricmap.pipeline.records import Question
-from fabricmap.pipeline.sources import read_directly
-from fabricmap.pipeline.status import timestamp
 from fabricmap.plugin.engine import HAND_PLACED, Workload
+from fabricmap.records.schema import Question
 from fabricmap.reports.archive import Archive, Map, NotFound, parse_moment
 from fabricmap.requests.resolve import Request, resolve_source
 

@@ -17,7 +17,8 @@ from fabricmap.backends.kubernetes.params import (
     NodeSelector,
     PodSelector,
 )
-from fabricmap.config.specs import NOTIFY, AnyEngine, Name, Source, Target, with_secret_stores
+from fabricmap.backends.queue import NOTIFY
+from fabricmap.config.specs import AnyEngine, Name, Source, Target, runs_at, with_secret_stores
 from fabricmap.inputs.params import Duration, Need, Params
 
 
@@ -246,11 +247,8 @@ class Config(Params):
             visit(name)
         return list(ordered)
 
-    def merges_of(self, name: str, site: str | None) -> list[str]:
-        """Those at a site that have this source as an input."""
-        return [
-            n for n, each in self.sources.items() if each.run_on == site and name in each.inputs
-        ]
+    def targets_of(self, source: str) -> list[str]:
+        return [name for name, target in self.targets.items() if target.source == source]
 
     def default_source(self) -> Source | None:
         fields = {"provider": self.provider, "params": self.provider_params}
@@ -265,10 +263,10 @@ class Config(Params):
         """The functions that a cloud deploys, by step and provider or engine, with their needs."""
         needs: dict[tuple[str, str], set[tuple[Need, str]]] = {}
         for source in (*self.sources.values(), self.default_source()):
-            if source and not source.run_on:
+            if source and runs_at(source, None):
                 needs.setdefault(("discover", source.provider), set()).update(source.needs())
         for target in (*self.targets.values(), self.default_target()):
-            if target and not target.run_on:
+            if target and runs_at(target, None):
                 needs.setdefault(("publish", target.engine), set()).update(target.needs())
         for target in (*self.targets.values(), self.default_target()):
             for engine, need, value in target.settings.needs_of_other_engines() if target else ():

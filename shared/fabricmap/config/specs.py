@@ -20,7 +20,6 @@ from fabricmap.plugin.engine import Engine, EngineParams
 from fabricmap.plugin.provider import Provider, ProviderParams
 
 MERGE = "merge"
-NOTIFY = "notify"  # in place of an engine, so that a slow webhook has a function of its own
 CLOUD_GRACE = 120
 CABLED_GRACE = 7 * 86400
 
@@ -183,6 +182,11 @@ class Target(Params):
 
     def needs(self) -> Needs:
         return with_secret_stores(list(self.settings.needs()))
+
+
+def runs_at(spec: Source | Target, site: str | None) -> bool:
+    """Return whether a source or target runs at this site. None is the main installation."""
+    return spec.run_on == site
 
 
 def check_part(

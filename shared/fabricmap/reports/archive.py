@@ -7,22 +7,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
+from fabricmap.backends.clock import timestamp
 from fabricmap.config import Config, Target
 from fabricmap.errors import BadInput, unknown
 from fabricmap.graph import Graph, Instance
 from fabricmap.inputs.durations import parse_duration
-from fabricmap.pipeline.provenance import own_head
-from fabricmap.pipeline.records import (
-    Corrupt,
-    Head,
-    Publication,
-    Published,
-    RecordStore,
-    Version,
-    target_key,
-)
-from fabricmap.pipeline.status import Status, status_of, target_names, timestamp
-from fabricmap.requests.records import RequestedTarget
+from fabricmap.publishing.status import Status, status_of, target_names
+from fabricmap.records.origins import read_head
+from fabricmap.records.schema import Head, Publication, Version
+from fabricmap.records.store import Corrupt, Published, RecordStore
 
 log = logging.getLogger(__name__)
 _SHORTEST_DIGEST = 7
@@ -76,7 +69,7 @@ class Archive:
         """As it is configured, or was last asked for."""
         if name in self.config.targets:
             return self.config.targets[name]
-        spec = self.records.read(target_key(name, "spec"), RequestedTarget)
+        spec = self.records.requested_target(name)
         return spec.target if spec else None
 
     def source_of(self, target: str) -> str:
@@ -98,7 +91,7 @@ class Archive:
         name = wanted or known[0]
         if name not in known:
             raise NotFound(unknown("source", name, known))
-        head = own_head(self.config, name, self.records.head(name))
+        head = read_head(self.config, self.records, name)
         if head.current is None:
             cause = f": {head.failure.message}" if head.failure else ""
             raise NotFound(f"source {name} has no graph yet{cause}")

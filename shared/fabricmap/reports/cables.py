@@ -5,10 +5,11 @@ from contextlib import suppress
 from math import inf
 from typing import NamedTuple
 
+from fabricmap.backends.clock import timestamp
 from fabricmap.graph import Instance
 from fabricmap.graph.model import CableFault
-from fabricmap.pipeline.records import Corrupt, StoredCables, Version
-from fabricmap.pipeline.status import timestamp
+from fabricmap.records.schema import StoredCables, Version
+from fabricmap.records.store import Corrupt
 from fabricmap.reports.archive import Archive, NotFound
 
 

@@ -9,8 +9,9 @@ from fabricmap.graph import Graph, Instance
 from fabricmap.graph.cables import CableMap
 from fabricmap.graph.diff import Difference, diff
 from fabricmap.graph.hostlist import abbreviate, natural_key
-from fabricmap.pipeline.records import Corrupt, Head, StoredCables, Version
-from fabricmap.pipeline.status import Status, target_names
+from fabricmap.publishing.status import Status, target_names
+from fabricmap.records.schema import Head, StoredCables, Version
+from fabricmap.records.store import Corrupt
 from fabricmap.reports.archive import Archive, NotFound
 from fabricmap.reports.cables import cabled_sources, cables_at
 

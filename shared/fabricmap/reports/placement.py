@@ -10,10 +10,10 @@ from functools import lru_cache
 from statistics import median
 from typing import Any
 
+from fabricmap.backends.clock import timestamp
 from fabricmap.graph.hostlist import abbreviate
-from fabricmap.pipeline.records import Corrupt
-from fabricmap.pipeline.status import timestamp
 from fabricmap.plugin.engine import Workload
+from fabricmap.records.store import Corrupt
 from fabricmap.reports.archive import Archive, NotFound
 from fabricmap.reports.cables import Period, faulty_periods, nodes_by_host
 from fabricmap.reports.locality import Places, Room, among, leaf_of

@@ -4,14 +4,11 @@ import logging
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pydantic import Field
-
 from fabricmap.backends.store import Store
-from fabricmap.config import Source, Target
+from fabricmap.config import Source
 from fabricmap.errors import Permanent
-from fabricmap.pipeline.provenance import is_other_cluster
-from fabricmap.pipeline.records import Record
-from fabricmap.pipeline.runtime import Runtime
+from fabricmap.records.runtime import Runtime
+from fabricmap.records.schema import Record
 
 log = logging.getLogger(__name__)
 
@@ -27,17 +24,6 @@ class StoredRequest(Record):
     providers: dict[str, str]  # of every source
     targets: dict[str, tuple[str, str]]  # name -> (source, engine)
     forced: float = 0  # the `due` at which it was last sent with force
-
-
-class RequestedTarget(Record):
-    """The last request for a target that is not configured."""
-
-    asked: float
-    target: Target
-    folder: str = ""  # where `apply` ran, if it was the command that asked
-    origin: str = ""  # of its source, if that is a configured one
-    # Of the slots just before, to publish while this one is discovered.
-    earlier: list["RequestedTarget"] = Field(default_factory=list)
 
 
 def request_key(key: str) -> str:
@@ -74,9 +60,9 @@ def waiting(store: Store, now: float) -> list[Marker]:
     return [marker for marker in pending(store) if not marker.is_given_up(now)]
 
 
-def finish(store: Store, markers: Iterable[Marker], covered: float) -> None:
+def finish(store: Store, markers: Iterable[Marker], until: float) -> None:
     for marker in markers:
-        if marker.due <= covered:
+        if marker.due <= until:
             store.delete(marker.key)
 
 
@@ -90,8 +76,3 @@ def read_requests(runtime: Runtime, markers: list[Marker]) -> list[StoredRequest
         except Permanent as error:
             log.error("%s", error)
     return list(filter(None, requests))
-
-
-def is_anothers_request(runtime: Runtime, spec: RequestedTarget) -> bool:
-    """Whether it was sent to a configuration whose source of that name is another cluster."""
-    return bool(spec.origin) and is_other_cluster(runtime, spec.target.source, spec.origin)

@@ -3,10 +3,11 @@
 from typing import Literal, NamedTuple
 
 from fabricmap.config.names import TEXT_TARGET
-from fabricmap.pipeline.provenance import own_records
-from fabricmap.pipeline.records import StoredOutput, target_key
-from fabricmap.pipeline.runtime import Runtime
-from fabricmap.requests.records import PATIENCE, RequestedTarget, StoredRequest
+from fabricmap.records.ownership import read_target
+from fabricmap.records.runtime import Runtime
+from fabricmap.records.schema import StoredOutput
+from fabricmap.records.store import target_key
+from fabricmap.requests.records import PATIENCE, StoredRequest
 
 
 class Result(NamedTuple):
@@ -35,12 +36,11 @@ def result_of(runtime: Runtime, asked: StoredRequest) -> Result:
 
 def _target_result(runtime: Runtime, name: str, source: str, due: float) -> Result:
     records = runtime.records
-    state, override = records.state(name), records.override(name)
-    if configured := runtime.config.targets.get(name):
-        state, override = own_records(state, override, runtime.config, configured)
-    if state.covered < due:
+    state, override, *_ = read_target(runtime.config, records, name)
+    configured = runtime.config.targets.get(name)
+    if state.handled_until < due:
         # A later request may have won.
-        spec = records.read(target_key(name, "spec"), RequestedTarget)
+        spec = records.requested_target(name)
         for each in dict.fromkeys((source, spec.target.source if spec else source)):
             if (failure := records.head(each).failure) and failure.at >= due:
                 return Result(failure.kind, failure.message)

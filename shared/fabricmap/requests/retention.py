@@ -1,17 +1,17 @@
 """Prunes what old requests left behind, and makes room in a full store."""
 
 import sys
-from functools import cache
+from functools import cache, partial
 from random import Random
 
+from fabricmap.backends.store import CanFill
 from fabricmap.config.names import REQUEST_SOURCE, TEXT_TARGET
-from fabricmap.pipeline.records import target_key
-from fabricmap.pipeline.retention import best_effort, kept_history, prune_graphs, prune_publications
-from fabricmap.pipeline.runtime import Runtime
-from fabricmap.pipeline.status import target_names
+from fabricmap.publishing.status import target_names
+from fabricmap.records.retention import best_effort, kept_history, prune_graphs, prune_publications
+from fabricmap.records.runtime import Runtime
+from fabricmap.records.store import target_key
 from fabricmap.requests.records import (
     PATIENCE,
-    RequestedTarget,
     StoredRequest,
     finish,
     pending,
@@ -23,11 +23,16 @@ _SWEEP_PERIOD = 3600
 _BATCH = 6  # records of each kind that one request examines; it adds only one
 
 
-def make_room(runtime: Runtime) -> None:
-    """For a full store: deletes now what the next graph and publication would have let go."""
+def prune_when_full(runtime: Runtime) -> None:
+    """Have a store on a disk prune, and try again, when a write finds no space."""
+    if isinstance(runtime.store, CanFill):
+        runtime.store.when_full(partial(_make_room, runtime))
+
+
+def _make_room(runtime: Runtime) -> None:
+    """Delete now what the next graph and publication would have pushed out."""
     config, records = runtime.config, runtime.records
-    sources = [name for name, each in config.sources.items() if each.run_on == runtime.site]
-    targets = [name for name, each in config.targets.items() if each.run_on == runtime.site]
+    sources, targets = list(runtime.sources_here), list(runtime.targets_here)
     with best_effort():
         if not runtime.site:
             sources += [n for n in records.names("sources") if n.startswith(REQUEST_SOURCE)]
@@ -56,7 +61,7 @@ def prune_requests(runtime: Runtime, most: int = _BATCH) -> None:
                     runtime.store.delete(key)
         for name in _next_to_examine(runtime, "targets", TEXT_TARGET, most):
             with best_effort():
-                spec = records.read(target_key(name, "spec"), RequestedTarget)
+                spec = records.requested_target(name)
                 if spec and spec.asked < cutoff and records.state(name).lease is None:
                     _delete_all(runtime, f"v1/targets/{name}/", last=target_key(name, "spec"))
 

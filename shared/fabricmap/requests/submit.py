@@ -4,21 +4,16 @@ from collections.abc import Collection
 from functools import partial
 
 from fabricmap.config import Target
-from fabricmap.config.names import REQUEST_SOURCE
 from fabricmap.errors import Transient
 from fabricmap.limits import MAX_PENDING_REQUESTS
-from fabricmap.pipeline import overrides
-from fabricmap.pipeline.provenance import origin_of
-from fabricmap.pipeline.records import target_key
-from fabricmap.pipeline.runtime import Runtime
+from fabricmap.records import overrides
+from fabricmap.records.origins import request_origin
+from fabricmap.records.ownership import prepare_override
+from fabricmap.records.runtime import Runtime
+from fabricmap.records.schema import RequestedTarget
+from fabricmap.records.store import target_key
 from fabricmap.requests.allow import check_allowed, check_deployed
-from fabricmap.requests.records import (
-    Marker,
-    RequestedTarget,
-    StoredRequest,
-    request_key,
-    waiting,
-)
+from fabricmap.requests.records import Marker, StoredRequest, request_key, waiting
 from fabricmap.requests.resolve import Work, refuse_conflicts
 
 _MARKER = b'{"format":1}'
@@ -50,9 +45,8 @@ def record_request(runtime: Runtime, work: Work, force: bool) -> StoredRequest:
             )
             records.update(target_key(name, "spec"), RequestedTarget, change)
         if force:
-            here = target.run_on == runtime.site and not runtime.deployed
-            overrides.address(records, config, name, published_here=here)
-            overrides.force(records, name, due)
+            prepare_override(runtime, name, published_here=runtime.runs_in_this_process(target))
+            overrides.force(records, name, overrides.Force.for_next_discovery(due))
     return leave_request(runtime, work, due, force, markers)
 
 
@@ -75,14 +69,6 @@ def leave_request(
         if (marker := Marker(target.source, name, key, due)) not in markers:
             runtime.store.create(marker.key, _MARKER)
     return asked
-
-
-def request_origin(runtime: Runtime, target: Target) -> str:
-    """Only a process that discovers the source itself knows what is asked of it."""
-    source = runtime.config.sources.get(target.source)
-    is_here = source and source.run_on == runtime.site and not runtime.deployed
-    is_named = not target.source.startswith(REQUEST_SOURCE)
-    return origin_of(runtime.config, target.source) if is_here and is_named else ""
 
 
 def _asked_after(asked: StoredRequest, keep: float, old: StoredRequest | None) -> StoredRequest:

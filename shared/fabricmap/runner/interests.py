@@ -10,6 +10,7 @@ from fabricmap.backends.kubernetes.nodes import is_ready, labels_of
 from fabricmap.backends.kubernetes.params import ClusterParams, has_labels, selector_text
 from fabricmap.backends.kubernetes.watching import ClusterWatch, Watches, Watching, machine_view
 from fabricmap.config import Config
+from fabricmap.config.specs import runs_at
 from fabricmap.inputs.params import Needs, Params
 
 
@@ -60,8 +61,8 @@ def sight(interest: Interest, item: Object) -> int | None:
 class _Interests:
     def __init__(self, config: Config, site: str | None) -> None:
         self._config = config
-        self._sources = {name: each for name, each in config.sources.items() if each.run_on == site}
-        self._targets = {name: each for name, each in config.targets.items() if each.run_on == site}
+        self._sources = {name: each for name, each in config.sources.items() if runs_at(each, site)}
+        self._targets = {name: each for name, each in config.targets.items() if runs_at(each, site)}
 
     def __iter__(self) -> Iterator[Interest]:
         if self._config.watch.implied:

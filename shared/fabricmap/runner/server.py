@@ -9,6 +9,7 @@ import threading
 
 from flask import Flask
 
+from fabricmap import logs
 from fabricmap.api import create_app
 from fabricmap.api.metrics import Metrics
 from fabricmap.backends.queue.memory import MemoryQueue
@@ -16,13 +17,12 @@ from fabricmap.backends.secrets import read_secret
 from fabricmap.backends.store import open_store
 from fabricmap.config import Config
 from fabricmap.config.model import Auth
+from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import BadInput, Permanent
-from fabricmap.pipeline import logs
 from fabricmap.requests.records import pending
 from fabricmap.runner.listener import Listener
 from fabricmap.runner.watches import start_watches
 from fabricmap.runner.workers import Poller, Workers
-from fabricmap.service import Pipeline
 
 log = logging.getLogger(__name__)
 _ANSWER_PATIENCE, _STOP_PATIENCE = 5, 20  # together within Kubernetes' default of 30 s
@@ -32,18 +32,20 @@ def serve(config: Config, site: str | None) -> None:
     """Returns after SIGTERM or SIGINT."""
     token = _token(config)
     queue = MemoryQueue()
-    pipeline = Pipeline(config, open_store(config.store_url), queue, site=site)
-    pending(pipeline.store)  # a store that cannot be reached stops the start, not the first request
-    metrics = Metrics(pipeline)
-    host, listener = _listen(config, token, create_app(pipeline, token, metrics))
+    dispatcher = Dispatcher(config, open_store(config.store_url), queue=queue, site=site)
+    pending(
+        dispatcher.store
+    )  # a store that cannot be reached stops the start, not the first request
+    metrics = Metrics(dispatcher)
+    host, listener = _listen(config, token, create_app(dispatcher, token, metrics))
 
     logs.log_as_json()
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
-    workers = Workers(pipeline, queue, metrics)
-    threading.Thread(target=Poller(pipeline).run, args=(stop,), daemon=True).start()
-    start_watches(pipeline, stop)
+    workers = Workers(dispatcher, queue, metrics)
+    threading.Thread(target=Poller(dispatcher).run, args=(stop,), daemon=True).start()
+    start_watches(dispatcher, stop)
     listening = threading.Thread(target=listener.run, args=(stop,), daemon=True)
     listening.start()
     logs.note(log, "serving", host=host, port=listener.port, store=config.store_url, site=site)

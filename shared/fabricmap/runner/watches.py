@@ -5,14 +5,13 @@ import random
 import threading
 import time
 
+from fabricmap import logs
 from fabricmap.backends.clock import Deadline
 from fabricmap.backends.kubernetes import connect
 from fabricmap.backends.kubernetes.api import Cluster, Event
-from fabricmap.backends.queue import Message
+from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import Transient
-from fabricmap.pipeline import logs
 from fabricmap.runner.interests import Interest, Stream, sight, streams
-from fabricmap.service import Pipeline
 
 log = logging.getLogger(__name__)
 
@@ -23,17 +22,21 @@ _LONGEST_PAUSE = 30.0
 Sights = dict[str, int]  # by uid, so that a replacement under the same name is a change
 
 
-def start_watches(pipeline: Pipeline, stop: threading.Event) -> None:
-    for stream, interests in streams(pipeline.config, pipeline.site).items():
-        watcher = _Watcher(pipeline, stream, interests, stop)
+def start_watches(dispatcher: Dispatcher, stop: threading.Event) -> None:
+    for stream, interests in streams(dispatcher.config, dispatcher.site).items():
+        watcher = _Watcher(dispatcher, stream, interests, stop)
         threading.Thread(target=watcher.run, daemon=True).start()
 
 
 class _Watcher:
     def __init__(
-        self, pipeline: Pipeline, stream: Stream, interests: list[Interest], stop: threading.Event
+        self,
+        dispatcher: Dispatcher,
+        stream: Stream,
+        interests: list[Interest],
+        stop: threading.Event,
     ) -> None:
-        self._pipeline, self._stream, self._interests = pipeline, stream, interests
+        self._dispatcher, self._stream, self._interests = dispatcher, stream, interests
         self._stop = stop
         self._seen: list[Sights] = []  # for each interest, from the first list on
         self._version = ""  # where to resume; without one, list again
@@ -50,7 +53,7 @@ class _Watcher:
                     log.warning("%s; changes may wait for the schedule", error)
                     self._version = ""
                     if not isinstance(error, Transient):  # such as a denied watch: lists are dear
-                        longest = max(longest, self._pipeline.config.schedule)
+                        longest = max(longest, self._dispatcher.config.schedule)
                 if time.monotonic() - began > _WATCH_SECONDS / 2:
                     pause = _FIRST_PAUSE
                 self._stop.wait(pause * random.uniform(0.5, 1))
@@ -58,7 +61,7 @@ class _Watcher:
 
     def _follow(self) -> None:
         """Signs in afresh each time, so that no credential grows old."""
-        config, (params, resource, namespace, selector) = self._pipeline.config, self._stream
+        config, (params, resource, namespace, selector) = self._dispatcher.config, self._stream
         deadline = Deadline(config.deadline + _WATCH_SECONDS)
         cluster = connect(params, config.context("watch", deadline))
         if not self._version:
@@ -100,9 +103,8 @@ class _Watcher:
                 self._react(interest, came_or_went=None in (now, before))
 
     def _react(self, interest: Interest, *, came_or_went: bool) -> None:
-        pipeline = self._pipeline
-        (pipeline.on_event if came_or_went else pipeline.refresh)(interest.sources)
-        now = pipeline.clock()
+        dispatcher = self._dispatcher
+        (dispatcher.on_event if came_or_went else dispatcher.refresh)(interest.sources)
+        now = dispatcher.clock()
         for name in interest.targets:  # at the slot's end, so that a burst is one publication
-            message = Message(step="publish", name=name, kind=pipeline.config.targets[name].engine)
-            pipeline.queue.send(message, pipeline.slot_after(now) - now)
+            dispatcher.queue_publication(name, dispatcher.slot_after(now) - now)

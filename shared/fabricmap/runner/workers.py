@@ -11,13 +11,13 @@ from contextlib import contextmanager
 from fabricmap.api.metrics import Metrics
 from fabricmap.backends.queue import Message
 from fabricmap.backends.queue.memory import MemoryQueue
+from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import FabricmapError, Transient
 from fabricmap.inputs.params import Params
-from fabricmap.pipeline.lease import Busy
-from fabricmap.pipeline.records import head_key, override_key
-from fabricmap.pipeline.status import target_names
+from fabricmap.publishing.status import status_of, target_names
+from fabricmap.records.lease import Busy
+from fabricmap.records.store import head_key, override_key
 from fabricmap.requests.records import waiting
-from fabricmap.service import Pipeline
 
 log = logging.getLogger(__name__)
 _SPARE_WORKERS = 4
@@ -28,11 +28,11 @@ _LONGEST_TURN = 60
 class Workers:
     """Enough for every configured source and target at once, so none holds up another."""
 
-    def __init__(self, pipeline: Pipeline, queue: MemoryQueue, metrics: Metrics) -> None:
-        self._pipeline, self._queue, self._metrics = pipeline, queue, metrics
+    def __init__(self, dispatcher: Dispatcher, queue: MemoryQueue, metrics: Metrics) -> None:
+        self._dispatcher, self._queue, self._metrics = dispatcher, queue, metrics
         self._one_at_a_time = threading.Lock()
         self._failing_since: dict[Message, float] = {}
-        config = pipeline.config
+        config = dispatcher.config
         count = (len(config.sources) + len(config.targets)) * (2 if config.notify else 1)
         count += _SPARE_WORKERS
         self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(count)]
@@ -59,7 +59,7 @@ class Workers:
 
         One that hangs holds the others up only for a while.
         """
-        is_large = self._pipeline.records.largest >= _LARGE_GRAPH
+        is_large = self._dispatcher.records.largest >= _LARGE_GRAPH
         has_turn = is_large and self._one_at_a_time.acquire(timeout=_LONGEST_TURN)
         try:
             yield
@@ -73,36 +73,37 @@ class Workers:
         failing_since = self._failing_since.pop(message, began)
         try:
             with self._turn():
-                succeeded = self._pipeline.handle(message)
+                succeeded = self._dispatcher.handle(message)
         except Transient as error:
-            if began - failing_since <= 2 * self._pipeline.config.lease:
+            if began - failing_since <= 2 * self._dispatcher.config.lease:
                 self._failing_since[message] = failing_since
-                self._queue.send(message, self._pipeline.retry_delay)
+                self._queue.send(message, self._dispatcher.retry_delay)
             if isinstance(error, Busy):  # another replica is at it: neither a run nor a failure
                 return
         except Exception:
             log.exception("a step failed unexpectedly")
-        self._metrics.stepped(message.step, message.kind, not succeeded, time.monotonic() - began)
+        self._metrics.stepped(message.function, not succeeded, time.monotonic() - began)
 
 
 class Poller:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
         self._seen: dict[str, str] = {}
         self._idle: dict[str, Params] = {}
 
     def run(self, stop: threading.Event) -> None:
-        pipeline, config = self._pipeline, self._pipeline.config
+        dispatcher, config = self._dispatcher, self._dispatcher.config
         next_tick, starting = time.monotonic(), True
         while not stop.is_set():
             try:
                 if starting:
-                    pipeline.resume_requests()
-                    pipeline.on_event()
+                    dispatcher.resume_requests()
+                    dispatcher.on_event()
+                    self._warn_of_suspended_targets()
                     starting = False
                 if time.monotonic() >= next_tick:  # the time of day may be set back
                     next_tick = time.monotonic() + config.schedule
-                    pipeline.on_schedule()
+                    dispatcher.on_schedule()
                 self.poll()
             except FabricmapError as error:
                 log.warning("%s", error)
@@ -111,35 +112,43 @@ class Poller:
             stop.wait(min(config.request_aggregation_delay, config.schedule))
 
     def poll(self) -> None:
-        pipeline = self._pipeline
-        if pipeline.site or any(each.run_on for each in pipeline.config.sources.values()):
-            pipeline.follow_requests()
-        if pipeline.inline:
+        dispatcher = self._dispatcher
+        if dispatcher.site or dispatcher.sources_here.keys() != dispatcher.config.sources.keys():
+            dispatcher.resume_requests(only_configured_sources=True)
+        if dispatcher.inline:
             self._forget_credentials()
-        stored = {key: pipeline.store.get(key) for key in self._watched_keys()}
+        stored = {key: dispatcher.store.get(key) for key in self._watched_keys()}
         for key, each in stored.items():
             if each and self._seen.get(key) != each.version:
-                pipeline.on_stored(key)
+                dispatcher.on_stored(key)
         self._seen = {key: each.version for key, each in stored.items() if each}
+
+    def _warn_of_suspended_targets(self) -> None:
+        """A reinstall on a kept store finds the last installation's `unpublish` still in force."""
+        dispatcher = self._dispatcher
+        for name in dispatcher.targets_here:
+            status = status_of(dispatcher.config, dispatcher.records, name, dispatcher.clock())
+            if status.suspended:
+                log.warning("target %s is suspended: %s", name, status.causes["suspended"])
 
     def _watched_keys(self) -> set[str]:
         """The overrides for what is published here, and the heads that other sites move."""
-        pipeline, config = self._pipeline, self._pipeline.config
-        ours = {name: t for name, t in config.targets.items() if t.run_on == pipeline.site}
+        dispatcher, config = self._dispatcher, self._dispatcher.config
+        ours = dispatcher.targets_here
         names = set(ours)
-        if not pipeline.site:  # a site may read only its own configured targets
-            names |= set(target_names(config, pipeline.records)) - config.targets.keys()
+        if not dispatcher.site:  # a site may read only its own configured targets
+            names |= set(target_names(config, dispatcher.records)) - config.targets.keys()
         feeding = {target.source for target in ours.values()}
-        for source in config.sources.values():
-            feeding.update(source.inputs if source.run_on == pipeline.site else ())
-        heads = {head_key(name) for name in feeding if config.sources[name].run_on != pipeline.site}
+        for source in dispatcher.sources_here.values():
+            feeding.update(source.inputs)
+        heads = set(map(head_key, feeding - dispatcher.sources_here.keys()))
         return heads | {override_key(name) for name in names}
 
     def _forget_credentials(self) -> None:
         """Those whose requests had ended at the last poll too, so that none is just arriving."""
-        inline = self._pipeline.inline
+        inline = self._dispatcher.inline
         idle = dict(inline)
-        for marker in waiting(self._pipeline.store, self._pipeline.clock()):
+        for marker in waiting(self._dispatcher.store, self._dispatcher.clock()):
             idle.pop(marker.source, None)
         for name, credentials in idle.items():
             if self._idle.get(name) is credentials is inline.get(name):

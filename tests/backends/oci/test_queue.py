@@ -6,7 +6,7 @@ import pytest
 
 from fabricmap.backends.oci.functions import Function
 from fabricmap.backends.oci.identity import default_identity
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Discover, Publish, decode_message
 from fabricmap.backends.queue.oci import DIRECTORY, WAITER_SECONDS, Delivery, Waiter, WaiterQueue
 from fabricmap.backends.store import open_store
 from fabricmap.errors import Permanent
@@ -14,7 +14,7 @@ from tests.standins.oci import ocid
 from tests.standins.oci.iam import Fault
 
 START = 1_800_000_000
-LOOK = Message(step="discover", name="gpu", kind="oci", due=START + 90)
+LOOK = Discover(name="gpu", provider="oci", due=START + 90)
 
 
 class World:
@@ -47,7 +47,7 @@ class World:
         self.now += seconds
 
     def _work(self, body, detached):
-        self.handled.append((self.now - START, Message.decode(body)))
+        self.handled.append((self.now - START, decode_message(body)))
         answer = self.answers.pop(0) if self.answers else b"{}"
         if isinstance(answer, Exception):
             raise answer
@@ -105,7 +105,7 @@ def test_a_claim_that_cannot_be_written_still_delivers(world):
 
 
 def test_no_publication_is_skipped(world):
-    publish = Message(step="publish", name="labels", kind="k8s")
+    publish = Publish(name="labels", engine="k8s")
     first, second = world.send(publish, 5), world.send(publish, 5)
     world.while_asleep = [lambda: world.waiter.serve(second)]
     world.waiter.serve(first)

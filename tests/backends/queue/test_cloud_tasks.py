@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Discover, Publish, decode_message
 from fabricmap.backends.queue.cloud_tasks import CloudTasks, Route
 from fabricmap.errors import Permanent
 from tests.standins.gcp.cloud import signed_in
@@ -10,7 +10,7 @@ from tests.standins.gcp.errors import refuse
 
 gcp = pytest.fixture(signed_in)
 ROUTE = Route("projects/p/locations/l/queues/q", "https://discover.example")
-MESSAGE = Message(step="discover", name="gpu", kind="gcp", due=15.0)
+MESSAGE = Discover(name="gpu", provider="gcp", due=15.0)
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def test_a_task_carries_its_message_to_its_function_after_the_delay(gcp, queue):
     (task,) = gcp.queues[ROUTE.queue]
     assert before + 600 <= task.schedule_time.ToNanoseconds() / 1e9 <= time.time() + 600
     request = task.http_request
-    assert Message.decode(request.body) == MESSAGE
+    assert decode_message(request.body) == MESSAGE
     assert request.url == request.oidc_token.audience == ROUTE.url
     assert request.oidc_token.service_account_email == "invoker@example.com"
 
@@ -39,5 +39,5 @@ def test_a_denied_call_names_its_permission(gcp, queue, missing):
 
 
 def test_a_message_for_no_function_is_refused(queue):
-    with pytest.raises(Permanent, match="no publish function is deployed for 'k8s'"):
-        queue.send(Message(step="publish", name="labels", kind="k8s"), 0)
+    with pytest.raises(Permanent, match="no function publish-k8s is deployed"):
+        queue.send(Publish(name="labels", engine="k8s"), 0)

@@ -1,11 +1,11 @@
 import threading
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Discover
 from fabricmap.backends.queue.memory import MemoryQueue
 
 
 def message(name, due=0):
-    return Message(step="discover", name=name, kind="test", due=due)
+    return Discover(name=name, provider="test", due=due)
 
 
 def test_messages_come_by_time_and_equal_ones_once():

@@ -1,12 +1,12 @@
 import pytest
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Publish, decode_message
 from fabricmap.backends.queue.sqs import SqsQueue
 from fabricmap.errors import Permanent
 
 pytest_plugins = ["tests.standins.aws.fixtures"]
 
-MESSAGE = Message(step="publish", name="labels", kind="k8s")
+MESSAGE = Publish(name="labels", engine="k8s")
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def test_a_message_goes_to_its_functions_queue_and_is_never_early(aws, url):
         queue.send(MESSAGE, delay)
     assert [call.params["DelaySeconds"] for call in aws.made("sqs:SendMessage")] == [0, 601, 900]
     (due,) = aws.client("sqs").receive_message(QueueUrl=url, MaxNumberOfMessages=9)["Messages"]
-    assert Message.decode(due["Body"]) == MESSAGE
+    assert decode_message(due["Body"]) == MESSAGE
 
 
 def test_a_missing_function_or_permission_is_named(aws, url):

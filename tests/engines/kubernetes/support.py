@@ -4,7 +4,7 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.backends.context import Context
 from fabricmap.config.model import Guard
 from fabricmap.graph import Graph, Instance
-from fabricmap.pipeline.reconcile import assess, assess_withdrawal, converge, render_alone
+from fabricmap.publishing.reconcile import assess, assess_withdrawal, converge, render_alone
 from fabricmap.registry import load
 
 TIER0, TIER1, TIER2, TIER3 = (f"fabric.topograph.run/tier-{tier}" for tier in range(4))

@@ -184,7 +184,7 @@ def test_a_labelling_that_runs_out_of_time_continues_in_the_next_run(kube, front
     deadline = Deadline(1000, clock=lambda: 50 * len(front.writes))
     with pytest.raises(OutOfTime):
         target.apply(graph, deadline=deadline)
-    assert deadline.wrote and 20 <= len(front.writes) < 60
+    assert deadline.has_progress and 20 <= len(front.writes) < 60
     target.apply(graph)
     assert sorted(front.writes) == sorted(("PATCH", f"{NODES}/{name}") for name in names)
 

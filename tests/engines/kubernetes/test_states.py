@@ -1,11 +1,14 @@
 """`incomplete`, `unused` and a held `unpublish`, on the real kube-apiserver."""
 
 import json
+import time
 
 import pytest
+from werkzeug import Response
 
 from fabricmap.backends.kubernetes.nodes import gpu_type_of
 from fabricmap.config import load_config
+from fabricmap.requests.steps import MOST_HOPS
 from tests.engines.kubernetes.support import HOST, TIER0, Target, add_nodes
 from tests.engines.kubernetes.test_schedulers import GRAPH, PLACES, add_user, each_engine
 from tests.rigs.kube_access import ensure_namespace
@@ -27,7 +30,7 @@ def config(write):
 def after(steps, seconds):
     steps.tick()
     steps.advance(seconds)
-    return steps.pipeline.statuses()[0]
+    return steps.dispatcher.statuses()[0]
 
 
 @pytest.mark.fault("D15")
@@ -53,7 +56,7 @@ def test_gpu_nodes_that_the_source_should_know(kube, stepper, config, write):
     config["targets"]["out"]["ignore"] = "n[4-5],small"
     edited = stepper(config)
     edited.now = steps.now
-    assert edited.pipeline.statuses()[0].causes == {}
+    assert edited.dispatcher.statuses()[0].causes == {}
     status = after(edited, 700)
     assert (status.causes, status.findings) == ({}, [])
 
@@ -78,13 +81,13 @@ def test_two_passing_failures_of_a_real_step_are_failing(kube, stepper, config, 
     config["targets"]["out"]["params"]["cluster"] = {"kubeconfig": file}
     steps = stepper(config)
     assert after(steps, 0).causes == {}
-    steps.pipeline.config = steps.pipeline.config.model_copy(update={"deadline": -1})
-    steps.pipeline.enqueue_publish("out", "k8s")
+    steps.dispatcher.config = steps.dispatcher.config.model_copy(update={"deadline": -1})
+    steps.dispatcher.queue_publication("out")
     steps.advance(1)
-    (status,) = steps.pipeline.statuses()
+    (status,) = steps.dispatcher.statuses()
     assert status.error and not status.failing
     steps.advance(20)
-    assert list(steps.pipeline.statuses()[0].causes) == ["failing"]
+    assert list(steps.dispatcher.statuses()[0].causes) == ["failing"]
 
 
 @pytest.mark.parametrize(
@@ -155,4 +158,41 @@ def test_unpublish_holds_both_until_the_flavor_goes(kube, crds, fabricmap, confi
     kube.call("DELETE", user)
     assert fabricmap("unpublish", "-c", file).status == 0
     assert TIER0 not in kube.labels()["n1"]
-    assert fabricmap("status", "-c", file, "--check").status == 0
+    assert fabricmap("status", "-c", file, "--check").status == 3
+
+
+@pytest.mark.fault("E2")
+@pytest.mark.parametrize(("answer", "cause"), [("429", "HTTP 429"), ("none", "did not answer")])
+def test_writes_that_are_never_acknowledged_fail_at_the_deadline(
+    kube, front, fabricmap, config, write, answer, cause
+):
+    def refuse(request):
+        if request.method == "PATCH":
+            time.sleep(4 if answer == "none" else 0)
+            return Response("{}", 429, content_type="application/json")
+        return None
+
+    add_machines(kube, "p5.48xlarge", "n1")
+    front.intercept, file = refuse, write("config.yaml", config | {"deadline": "3s"})
+    applied = fabricmap("apply", "-c", file)
+    assert applied.status == 1 and cause in applied.err
+    assert cause in fabricmap("status", "-c", file).out
+    assert front.calls.count(("GET", "/api/v1/nodes")) == 1, "it began a second step"
+
+
+@pytest.mark.fault("E2")
+def test_an_unfinished_publication_counts_its_hops_and_ends(kube, front, stepper, config):
+    """The server acknowledges every write but keeps none, and each uses up a step's time."""
+
+    def forget(request):
+        if request.method == "PATCH":
+            steps.now += 300
+            return Response("{}", content_type="application/json")
+        return None
+
+    add_machines(kube, "p5.48xlarge", "n1")
+    steps, front.intercept = stepper(config), forget
+    steps.tick(300 * (MOST_HOPS + 1))
+    hops = [message.hops for message in steps.sent if message.step == "publish"]
+    assert hops[: MOST_HOPS + 1] == list(range(MOST_HOPS + 1)) and max(hops) == MOST_HOPS
+    assert "deadline" in steps.dispatcher.statuses()[0].error

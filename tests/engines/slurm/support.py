@@ -12,7 +12,7 @@ from fabricmap.engines.slurm.writing import write_file
 from fabricmap.graph import Graph, Instance
 from fabricmap.graph.hostlist import compress, expand
 from fabricmap.graph.join import Node, join
-from fabricmap.pipeline.reconcile import assess, assess_withdrawal, converge
+from fabricmap.publishing.reconcile import assess, assess_withdrawal, converge
 
 TREE, BLOCK, FLAT = "topology/tree", "topology/block", "topology/flat"
 TOPOGRAPH_BANNER = f"\n{'#' * 63}\n# Slurm's topology file\n# topology/x plugin\n{'#' * 63}\n"

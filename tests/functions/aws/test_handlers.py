@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import urllib3
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Discover, Publish, decode_message
 from functions.aws import api, deployment, trigger, worker
 from tests.standins.aws import refusal
 from tests.standins.aws.awslambda import url_event
@@ -38,13 +38,13 @@ def queues(aws, monkeypatch):
     for logger in (logging.root, logging.getLogger("fabricmap")):  # a function takes these over
         monkeypatch.setattr(logger, "handlers", [])
         monkeypatch.setattr(logger, "level", logger.level)
-    for cached in (deployment.queue, deployment.pipeline, api._app):
+    for cached in (deployment.queue, deployment.dispatcher, api._app):
         cached.cache_clear()
     return urls
 
 
 def sent(aws):
-    return [Message.decode(call.params["MessageBody"]) for call in aws.made("sqs:SendMessage")]
+    return [decode_message(call.params["MessageBody"]) for call in aws.made("sqs:SendMessage")]
 
 
 def test_malformed_and_foreign_events_are_logged_and_dropped(aws, capsys):
@@ -66,7 +66,7 @@ def test_a_sites_head_wakes_its_targets(aws):
         for key in ("v1/sources/gpu/head.json", "v1%2Fsources/ib/head.json", "packages/api.zip")
     ]
     trigger.handler({"Records": records}, None)
-    assert sent(aws) == [Message(step="publish", name="text", kind="graph")]
+    assert sent(aws) == [Publish(name="text", engine="graph")]
 
 
 def batch(aws, url, *bodies):
@@ -79,7 +79,7 @@ def batch(aws, url, *bodies):
 
 
 def discovery(name="gpu"):
-    return Message(step="discover", name=name, kind="aws", due=1).encode()
+    return Discover(name=name, provider="aws", due=1).encode()
 
 
 def test_only_the_failed_message_of_a_batch_comes_back_and_soon(aws, queues):

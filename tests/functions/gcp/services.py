@@ -119,15 +119,17 @@ class Platform(ExitStack):
     def later_look(self):
         """Delivers each publisher's next look early, in place of waiting for it."""
         for queue in self._cloud.queues.values():
-            looks = sorted(filter(_is_look, queue), key=lambda e: e.schedule_time.ToNanoseconds())
-            for task in looks[:1]:
+            rechecks = sorted(
+                filter(_is_recheck, queue), key=lambda e: e.schedule_time.ToNanoseconds()
+            )
+            for task in rechecks[:1]:
                 queue.remove(task)
                 self._dispatch(task)
         self.settle()
 
     def _next_task(self, until):
         queues = self._cloud.queues.values()
-        waiting = [(queue, task) for queue in queues for task in queue if not _is_look(task)]
+        waiting = [(queue, task) for queue in queues for task in queue if not _is_recheck(task)]
         waiting.sort(key=lambda each: each[1].schedule_time.ToNanoseconds())
         for queue, task in waiting[:1]:
             if task.schedule_time.ToSeconds() < until:
@@ -162,9 +164,9 @@ class Platform(ExitStack):
         assert self.post(function, body) == 204, self.log_text(function)
 
 
-def _is_look(task):
+def _is_recheck(task):
     message = json.loads(task.http_request.body)
-    return message["step"] == "publish" and message["due"] > 0
+    return message["step"] == "recheck"
 
 
 def matches(query, entry):

@@ -15,9 +15,9 @@ import pytest
 import urllib3
 import yaml
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Publish, decode_message
 from fabricmap.backends.queue.cloud_tasks import CloudTasks, Route
-from fabricmap.pipeline.status import ALARMING
+from fabricmap.publishing.status import ALARMING
 from tests.functions.gcp.first_apply import refusals
 from tests.functions.gcp.services import matches, push_body
 from tests.functions.gcp.world import OPERATOR, READER, SITE, add_node, deployed
@@ -154,7 +154,7 @@ def test_the_schedule_repairs_drift_and_logs_what_the_alarms_match(world):
         return [entry for entry in logged() if matches(alarms[alarm], entry)]
 
     assert raising("a step was given up") == raising("a plan is held") == []
-    gave_up = Message(step="publish", name="labels", kind="k8s").encode()
+    gave_up = Publish(name="labels", engine="k8s").encode()
     (retries, *_) = (it["retry_config"][0] for it in world.applied.all("google_cloud_tasks_queue"))
     last_try = {"X-CloudTasks-TaskRetryCount": str(retries["max_attempts"] - 1)}
     assert world.platform.post("publish-k8s", gave_up, last_try) == 204
@@ -229,7 +229,7 @@ def test_what_is_malformed_is_logged_and_dropped(world, function):
 
 
 def test_a_transient_failure_brings_the_task_back(world):
-    task = Message(step="publish", name="labels", kind="k8s").encode()
+    task = Publish(name="labels", engine="k8s").encode()
     world.cloud.faults = [refuse(503, "Backend error", retry_after=0) for _ in range(6)]
     assert world.platform.post("publish-k8s", task) == 409
     assert world.platform.post("publish-k8s", task) == 204
@@ -243,10 +243,10 @@ def test_a_publisher_that_runs_out_of_time_can_send_to_itself(world, engine, mon
     for name, value in world.cloud.key_environment(tmp_path, account).items():
         monkeypatch.setenv(name, value)
     routes = {name: Route(**it) for name, it in json.loads(given["FABRICMAP_QUEUES"]).items()}
-    message = Message(step="publish", name="labels", kind=engine)
+    message = Publish(name="labels", engine=engine)
     CloudTasks(routes, given["FABRICMAP_INVOKER"]).send(message, 0)
     task = world.cloud.queues[routes[message.function].queue].pop()
-    assert Message.decode(task.http_request.body) == message
+    assert decode_message(task.http_request.body) == message
 
 
 def test_a_reader_may_call_the_routes_that_change_nothing_and_an_operator_all(world):

@@ -12,14 +12,14 @@ from types import SimpleNamespace
 import pytest
 
 from fabricmap.backends import remote
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Discover, Publish
 from fabricmap.backends.queue.oci import WAITER_SECONDS
 from fabricmap.backends.store import open_store
 from fabricmap.config import load_config
+from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import FabricmapError
 from fabricmap.graph.names import label_value
-from fabricmap.pipeline.status import ALARMING
-from fabricmap.service import Pipeline
+from fabricmap.publishing.status import ALARMING
 from tests.functions.oci.module import Applied
 from tests.functions.oci.runtime import Platform, apply_rbac
 from tests.rigs.slurm import running_slurm
@@ -210,9 +210,9 @@ def test_a_site_works_within_its_policy_and_its_head_wakes_a_function(world, api
     become(world, monkeypatch, site, world.applied.outputs["site_policies"]["hall"])
     config = load_config(world.applied.outputs["config_url"])
     queue = SimpleNamespace(send=lambda message, delay: None)
-    pipeline = Pipeline(config, open_store(config.store_url), queue, site="hall")
-    assert pipeline.handle(Message(step="discover", name="hall", kind="test", due=1))
-    assert pipeline.handle(Message(step="publish", name="pulled", kind="graph"))
+    dispatcher = Dispatcher(config, open_store(config.store_url), queue=queue, site="hall")
+    assert dispatcher.handle(Discover(name="hall", provider="test", due=1))
+    assert dispatcher.handle(Publish(name="pulled", engine="graph"))
     assert not world.cloud.denials
     world.platform.settle()
     stored = world.cloud.storage.buckets["fabricmap"]

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from fabricmap.backends import remote
-from fabricmap.pipeline.status import ALARMING
+from fabricmap.publishing.status import ALARMING
 from tests.bench.harness import FABRICMAP
 from tests.infra.aws.deployment import Deployment
 from tests.rigs import wait_for

@@ -122,7 +122,11 @@ class Transport:
                     return answer
                 fault = refusal(call, answer.status, answer.data, self._remedies.denied)
             except HTTPError as error:
-                self._deadline.remaining()
+                if not self._deadline.allows(0):
+                    raise OutOfTime(
+                        f"cannot {call}: {self.settings.host} did not answer before the step's "
+                        "deadline"
+                    ) from None
                 raise self._unreachable(call, error) from None
             if answer.status != 429 and answer.status < 500:
                 raise fault
@@ -143,7 +147,8 @@ class Transport:
         if body is not None:
             merge = call.verb == "patch"
             headers["Content-Type"] = f"application/{'merge-patch+json' if merge else 'json'}"
-        if call.verb in _METHODS and not query.get("dryRun"):
+        is_write = call.verb in _METHODS and not query.get("dryRun")
+        if is_write:
             self._deadline.before_write()
         answer: BaseHTTPResponse = self._pool.urlopen(
             _METHODS.get(call.verb, "GET"),
@@ -157,6 +162,8 @@ class Transport:
             redirect=False,
             preload_content=call.verb != "watch",
         )
+        if is_write and answer.status < 300:
+            self._deadline.after_write()
         return answer
 
     def _unreachable(self, call: Call, error: HTTPError) -> FabricmapError:

@@ -1,41 +1,104 @@
-"""At-least-once delivery after a delay. A message only names a step and its subject."""
+"""The messages, and a queue that delivers each at least once, after a delay.
 
-from typing import Literal, Protocol
+A message only names a step and its source or target. All else is in the store.
+"""
 
-from pydantic import Field, ValidationError
+from functools import cache
+from typing import Annotated, Literal, Protocol
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from fabricmap.errors import BadInput
-from fabricmap.inputs.params import Params
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$"
 LONGEST_DELAY = 900
-_LATER = ("hops", "asks", "routine")  # unknown to the first release, whose worker may get a message
+NOTIFY = "notify"  # stands in place of an engine, so that a slow webhook has a function of its own
+
+Time = Annotated[float, Field(allow_inf_nan=False)]
+# Counts the function calls that have fed each other, since Lambda stops a chain of 16.
+Hops = Annotated[int, Field(ge=0)]
 
 
-class Message(Params):
-    step: Literal["discover", "publish"]
-    name: str = Field(pattern=NAME_PATTERN)  # of the source or target
-    kind: str  # its provider or engine, which picks the function
-    due: float = Field(0, allow_inf_nan=False)  # a discovery must begin after it; a look's slot
-    hops: int = Field(0, ge=0)  # calls that fed each other since the first look; 0 before one
-    asks: bool = False  # only answer the target's questions
-    routine: bool = False  # from the schedule, when no request was waiting
+class _Message(BaseModel):
+    model_config = ConfigDict(defer_build=True, extra="forbid", frozen=True, strict=True)
+
+    name: str = Field(pattern=NAME_PATTERN)  # of the source or the target
+
+    def encode(self) -> str:
+        return self.model_dump_json()
+
+
+class _ForPublisher(_Message):
+    engine: str
 
     @property
     def function(self) -> str:
-        return f"{self.step}-{self.kind}"
+        return f"publish-{self.engine}"
 
-    def encode(self) -> str:
-        return self.model_dump_json(exclude={name for name in _LATER if not getattr(self, name)})
 
-    @classmethod
-    def decode(cls, body: str | bytes) -> "Message":
-        try:
-            return cls.model_validate_json(body)
-        except ValidationError:
-            raise BadInput("not a fabricmap message") from None
+class Discover(_Message):
+    """Ask a source for its graph, unless a discovery has begun since `due`."""
+
+    step: Literal["discover"] = "discover"
+    provider: str
+    due: Time = 0
+    hops: Hops = 0
+    routine: bool = False  # the schedule sent it, and no request was waiting
+
+    @property
+    def function(self) -> str:
+        return f"discover-{self.provider}"
+
+
+class Publish(_ForPublisher):
+    """Bring a target's scheduler in line with its graph."""
+
+    step: Literal["publish"] = "publish"
+    hops: Hops = 0
+    routine: bool = False
+    # If set, do nothing where the discovery of this time has already been published.
+    unless_handled: Time | None = None
+
+
+class Recheck(_ForPublisher):
+    """Publish a target again, if it still waits for a node at the time `due`."""
+
+    step: Literal["recheck"] = "recheck"
+    due: Time
+    hops: Hops = 0
+
+
+class Ask(_ForPublisher):
+    """Answer a question that the API has left for a target's publisher."""
+
+    step: Literal["ask"] = "ask"
+
+
+class Notify(_Message):
+    """Tell the webhook what has changed for a target or a source."""
+
+    step: Literal["notify"] = "notify"
+
+    @property
+    def function(self) -> str:
+        return f"publish-{NOTIFY}"
+
+
+Message = Discover | Publish | Recheck | Ask | Notify
+
+
+def decode_message(body: str | bytes) -> Message:
+    try:
+        return _decoder().validate_json(body)
+    except ValidationError:
+        raise BadInput("not a fabricmap message") from None
+
+
+@cache
+def _decoder() -> TypeAdapter[Message]:
+    return TypeAdapter(Annotated[Message, Field(discriminator="step")])
 
 
 class Queue(Protocol):
     def send(self, message: Message, delay: float) -> None:
-        """Delivers no sooner than `delay` seconds (at most 900) from now, or raises."""
+        """Deliver the message no sooner than `delay` seconds (at most 900) from now, or raise."""

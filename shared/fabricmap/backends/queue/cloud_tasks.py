@@ -30,7 +30,7 @@ class CloudTasks:
     def send(self, message: Message, delay: float) -> None:
         route = self._routes.get(message.function)
         if route is None:
-            raise Permanent(f"no {message.step} function is deployed for {message.kind!r}")
+            raise Permanent(f"no function {message.function} is deployed")
         task = {
             "scheduleTime": datetime.fromtimestamp(time.time() + delay, UTC).isoformat(),
             "httpRequest": {

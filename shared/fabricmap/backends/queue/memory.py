@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Message, Recheck
 
 
 class MemoryQueue:
@@ -13,7 +13,7 @@ class MemoryQueue:
 
     def __init__(self) -> None:
         self._ready_at: dict[Message, float] = {}
-        self._out: set[tuple[str, str, bool]] = set()
+        self._out: set[tuple[str, str]] = set()
         self._changed = threading.Condition()
         self._closed = False
 
@@ -54,6 +54,6 @@ class MemoryQueue:
             return None
 
 
-def _subject(message: Message) -> tuple[str, str, bool]:
-    """A notice or a question holds up no publication."""
-    return message.function, message.name, message.asks
+def _subject(message: Message) -> tuple[str, str]:
+    """Return what a message works on. A notice or a question holds up no publication."""
+    return "publish" if isinstance(message, Recheck) else message.step, message.name

@@ -15,7 +15,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from fabricmap.backends.clock import Clock
 from fabricmap.backends.oci.functions import SYNC_SECONDS, Function
 from fabricmap.backends.oci.identity import Identity
-from fabricmap.backends.queue import Message
+from fabricmap.backends.queue import Discover, Message, Recheck
 from fabricmap.backends.store import Store
 from fabricmap.errors import FabricmapError, Permanent
 from fabricmap.inputs.params import Params
@@ -55,15 +55,21 @@ class WaiterQueue:
         self._clock = clock
 
     def send(self, message: Message, delay: float) -> None:
-        timed = message.due > 0 and not message.routine
-        step = "" if message.step == "discover" else ".0"  # a target may have a source's name
         delivery = Delivery(
             function=message.function,
             body=message.encode(),
             notBefore=self._clock() + delay,
-            slot=f"{message.name}/{message.due:.3f}{step}" if timed else None,
+            slot=_slot(message),
         )
         self._waiter.start(delivery.model_dump_json().encode())
+
+
+def _slot(message: Message) -> str | None:
+    """Name the slot of a message that any equal one can stand in for."""
+    if isinstance(message, Discover) and message.due and not message.routine:
+        return f"{message.name}/{message.due:.3f}"
+    # The suffix tells a target from a source of the same name.
+    return f"{message.name}/{message.due:.3f}.0" if isinstance(message, Recheck) else None
 
 
 class Waiter:

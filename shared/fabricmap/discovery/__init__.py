@@ -1,0 +1,1 @@
+"""The discover step, which asks a source for its graph and stores it."""

@@ -1,0 +1,114 @@
+"""Lays a discovery over the one before, so that a flickering source removes nothing."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from fabricmap.config import Source
+from fabricmap.config.specs import CLOUD_GRACE
+from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph.model import graft, nodes_named
+from fabricmap.inputs.durations import format_duration
+from fabricmap.records.schema import Head
+
+ARRIVAL_SECONDS = 600  # how long a new instance may take to get its topology and its node
+
+
+@dataclass(frozen=True)
+class Settled:
+    graph: Graph
+    missing_since: dict[str, float] = field(default_factory=dict)
+    blank_since: dict[str, float] = field(default_factory=dict)
+
+
+def settle(
+    found: Graph, previous: Graph | None, head: Head, source: Source, began: float, ended: float
+) -> Settled:
+    """Keep each vanished instance's place for the grace period.
+
+    An absence counts from the end of one discovery to the start of another, never longer.
+    """
+    if previous is None:
+        return Settled(found)
+    if source.provider_class.cabled:
+        from fabricmap.graph.rename import keep_switch_ids
+
+        found = keep_switch_ids(found, previous)
+    grace = source.grace_seconds
+    if found.is_partial:  # one page of several says nothing of the others
+        grace = math.inf
+    elif not grace or head.identity != source.identity:  # out of a new scope is not missing
+        return Settled(found)
+
+    silent = nodes_named(found.findings, "unanswered")
+    instances, parents = dict(found.by_id), dict(found.parents)
+    missing, blank = {}, {}
+    for before in previous.instances:
+        current = instances.get(before.id)
+        if current is None:
+            since = head.missing_since.get(before.id, ended)
+            if began - since < grace:
+                missing[before.id] = since
+                instances[before.id] = before._replace(path=graft(before.path, parents))
+        elif (before.path and not current.path) or (before.domain and not current.domain):
+            since = head.blank_since.get(before.id, ended)
+            asleep = not silent.isdisjoint((current.id, *current.names))
+            if began - since < (grace if asleep or found.is_partial else min(grace, CLOUD_GRACE)):
+                blank[before.id] = since
+                instances[before.id] = _filled(current, before, parents)
+    if not missing and not blank:
+        return Settled(found)
+
+    findings = found.findings
+    if missing:
+        problem = (
+            "not on the saved pages, and kept in place"
+            if found.is_partial
+            else f"no longer listed, and kept in place for up to {format_duration(grace)}"
+        )
+        names = (previous.node_name(instances[id_]) for id_ in missing)
+        findings += (Finding.about("missing", problem, names),)
+    graph = replace(
+        found,
+        instances=tuple(instance for _, instance in sorted(instances.items())),
+        findings=findings,
+        switch_names=_names(found.switch_names, previous.switch_names, parents),
+        missing=frozenset(missing),
+        legend=replace(
+            found.legend, names=_names(found.legend.names, previous.legend.names, parents)
+        ),
+    )
+    return Settled(graph, missing, blank)
+
+
+def arrivals(
+    graph: Graph, previous: Graph | None, before: Mapping[str, float], now: float
+) -> dict[str, float]:
+    """Return when each instance that is new, or has come back, was first listed."""
+    if previous is None:
+        return {}
+    is_same = previous.instances is graph.instances
+    new = previous.missing.union(() if is_same else graph.by_id.keys() - previous.by_id.keys())
+    recent = {id_: at for id_, at in before.items() if now - at < ARRIVAL_SECONDS}
+    return {
+        id_: at
+        for id_, at in (recent | dict.fromkeys(sorted(new), now)).items()
+        if id_ in graph.by_id and id_ not in graph.missing
+    }
+
+
+def _names(
+    now: Mapping[str, str], before: Mapping[str, str], switches: Collection[str]
+) -> dict[str, str]:
+    return {id_: name for id_, name in before.items() if id_ in switches} | dict(now)
+
+
+def _filled(current: Instance, before: Instance, parents: dict[str, str | None]) -> Instance:
+    if current.path and current.path[:1] != before.path[:1]:
+        return current  # it has moved, so its old domain is not its own any more
+    accelerator = current if current.domain else before
+    return current._replace(
+        path=current.path or graft(before.path, parents),
+        domain=accelerator.domain,
+        subdomain=accelerator.subdomain,
+    )

@@ -1,0 +1,45 @@
+"""Reads the inputs of a merge, which asks no provider and goes by its sources' stored graphs."""
+
+from typing import NamedTuple
+
+from fabricmap.config import Source
+from fabricmap.errors import Permanent
+from fabricmap.graph import Graph
+from fabricmap.graph.merge import Part
+from fabricmap.records.origins import trusted_head
+from fabricmap.records.runtime import Runtime
+from fabricmap.records.schema import Failure, Head
+
+
+class Inputs(NamedTuple):
+    parts: list[Part]  # empty until every source has a graph
+    observed: dict[str, float]  # when each source was observed; 0 if it has no graph
+    failure: Failure | None  # the worst failure of a source, whose last graph still counts
+
+
+def read_inputs(runtime: Runtime, source: Source) -> Inputs:
+    heads = {
+        name: trusted_head(runtime, name, runtime.records.head(name)) for name in source.inputs
+    }
+    failures = [
+        head.failure.model_copy(update={"message": f"source {name}: {head.failure.message}"})
+        for name, head in heads.items()
+        if head.failure
+    ]
+    complete = heads if all(head.current for head in heads.values()) else {}
+    return Inputs(
+        [part_of(name, head, stored_graph(runtime, name, head)) for name, head in complete.items()],
+        {name: head.observed_at if head.current else 0 for name, head in heads.items()},
+        max(failures, key=lambda failure: (failure.lasting, failure.at), default=None),
+    )
+
+
+def stored_graph(runtime: Runtime, name: str, head: Head) -> Graph:
+    graph = runtime.records.current_graph(name, head)
+    if graph is None:
+        raise Permanent(f"source {name} runs elsewhere, and has stored no graph yet")
+    return graph
+
+
+def part_of(name: str, head: Head, graph: Graph) -> Part:
+    return Part(name, graph, {*head.missing_since, *head.blank_since})

@@ -1,0 +1,1 @@
+"""What an operator asks for: rollback, pause, unpublish, doctor, and calls from `--remote`."""

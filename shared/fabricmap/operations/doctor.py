@@ -1,0 +1,165 @@
+"""Follows the chain from a source to a placed job, a link at a time. Writes nothing."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fabricmap.config import Target
+from fabricmap.config.model import Guard
+from fabricmap.discovery.preview import SourcePreview, preview_source
+from fabricmap.errors import FabricmapError
+from fabricmap.graph import Graph
+from fabricmap.graph.diff import place_of
+from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph.join import Node, join
+from fabricmap.plugin.engine import RELOAD, Check, count_changes
+from fabricmap.publishing.gaps import find_gaps
+from fabricmap.publishing.preview import preview_target
+from fabricmap.publishing.reconcile import Assessment
+from fabricmap.publishing.result import PublishResult
+from fabricmap.publishing.status import Status, status_of
+from fabricmap.records.runtime import Runtime
+
+_CHECK_SOURCE = "correct the source's `params` and `credentials`, or grant what is denied"
+_CHECK_SCOPE = "check the source's scope (regions, tags, hosts) and its names for the nodes"
+
+
+def examine(runtime: Runtime, name: str, node: str = "") -> list[Check]:
+    """With a `node`, its own story comes last."""
+    target, checks = runtime.config.targets[name], list[Check]()
+    try:
+        source = _source(runtime, target.source, checks)
+    except FabricmapError as error:
+        failed = Check("source", "fail", str(error), _CHECK_SOURCE)
+        return [*checks, failed, Check.unknown("join", "the later links need the source's graph")]
+    if not target.destination:
+        return [*checks, Check.unknown("published", "this target only returns its text")]
+    if not runtime.runs_here(target):
+        remedy = f"run it with --site {target.run_on} there" if target.run_on else "use --remote"
+        return [*checks, Check.unknown("access", "the target runs elsewhere", remedy)]
+    try:
+        checks += _at_the_scheduler(
+            runtime, preview_target(runtime, name, source), source.graph, node
+        )
+    except FabricmapError as error:
+        remedy = "correct the target's `params`, or grant what is denied"
+        checks.append(Check("access", "fail", str(error), remedy))
+    return checks
+
+
+def _source(runtime: Runtime, name: str, checks: list[Check]) -> SourcePreview:
+    """Check the source. One that this process cannot ask is judged by its last discovery."""
+    config = runtime.config
+    for each in config.with_inputs([name]):
+        is_remote = not runtime.runs_in_this_process(config.sources[each])
+        failure = (
+            is_remote and not config.sources[each].inputs and runtime.records.head(each).failure
+        )
+        if failure:
+            message = f"the last discovery of {each} failed: {failure.message}"
+            checks.append(Check("source", "fail", message, _CHECK_SOURCE))
+    preview = preview_source(runtime, name)
+    graph = preview.graph
+    placed = sum(bool(each.path or each.domain) for each in graph.instances)
+    listed = f"{name} has a place for {placed:,} of the {len(graph.instances):,} instances it lists"
+    if not checks:
+        checks.append(
+            Check("source", "ok", listed)
+            if placed
+            else Check("source", "warn", listed, _CHECK_SCOPE)
+        )
+    checks += (Check("source", "warn", each.message) for each in graph.findings[:5])
+    if affected := {node for fault in graph.faults for node in fault.nodes}:
+        message = f"cable faults affect {abbreviate(affected)}"
+        checks.append(Check("source", "warn", message, "`fabricmap cables` lists them"))
+    return preview
+
+
+def _at_the_scheduler(
+    runtime: Runtime, planned: PublishResult, graph: Graph, node: str
+) -> Iterator[Check]:
+    name, target, assessment = planned.view.name, planned.view.target, planned.assessment
+    status = status_of(runtime.config, runtime.records, name, runtime.clock())
+    if assessment is None or status.suspended:
+        yield Check(
+            "published", "fail", "the target is suspended", "run `fabricmap unpublish --release`"
+        )
+        return
+    engine, owned = runtime.config.open_engine(name, target), planned.view.state.owned
+    own = list(engine.diagnose(assessment.output, replace(engine.observe(owned), owned=owned)))
+    denied = [each for each in own if each.link == "access"]
+    yield from denied or [Check("access", "ok", f"reached {target.destination}")]
+    if assessment.has_scheduler:
+        yield _join(graph, assessment, target, runtime.config.guard)
+    yield from _published(assessment, status)
+    yield from (each for each in own if each.link != "access")
+    if node:
+        yield from _story(graph, assessment, node)
+
+
+def _join(graph: Graph, assessment: Assessment, target: Target, bounds: Guard) -> Check:
+    placed, unplaced = assessment.output.placed, assessment.unplaced
+    running = [each.name for each in assessment.nodes if each.running]
+    if gaps := find_gaps(graph, assessment, target.ignored, bounds).nodes:
+        message = f"the source has no place for these running GPU nodes: {abbreviate(gaps)}"
+        return Check("join", "fail", message, f"{_CHECK_SCOPE}, or add them to `ignore`")
+    if running and not placed and graph.has_topology:
+        theirs = abbreviate(map(graph.node_name, graph.instances), 100)
+        message = (
+            f"no node is placed: the scheduler has {abbreviate(running, 100)}, the source {theirs}"
+        )
+        return Check("join", "fail", message, _CHECK_SCOPE)
+    message = f"{len(placed):,} of {len(assessment.nodes):,} nodes have a place from the source"
+    if lacking := unplaced.keys() & running:
+        remedy = "`--node NAME` tells why; add those that need none to the target's `ignore`"
+        return Check("join", "warn", f"{message}, but not {abbreviate(lacking)}", remedy)
+    return Check("join", "ok", message)
+
+
+def _published(assessment: Assessment, status: Status) -> Iterator[Check]:
+    changes, causes = assessment.plan.changes, status.causes
+    if assessment.hold:
+        problem, _, remedy = assessment.hold.rpartition("; " if "; " in assessment.hold else ". ")
+        yield Check("published", "fail", f"held: {problem or remedy}", remedy)
+    elif changes and changes[0].kind != RELOAD:
+        message = f"{count_changes(changes).total():,} changes are not published"
+        remedy = "`fabricmap plan` lists them, and `fabricmap apply` publishes them"
+        error = f": {status.error}" if status.error else ""
+        yield Check("published", "warn" if status.paused else "fail", message + error, remedy)
+    elif assessment.plan.unused and not assessment.output.text:
+        yield Check("published", "fail", *assessment.plan.unused.split(". ", 1))
+    else:
+        yield Check("published", "ok", "the scheduler has what the source says")
+    for state in causes.keys() & {"pinned", "paused"}:
+        yield Check("published", "warn", f"the target is {state}", causes[state])
+    if status.stale and status.observed_at:
+        yield Check("schedule", "fail", *status.stale_cause.split("; ", 1))
+
+
+def _story(graph: Graph, assessment: Assessment, name: str) -> Iterator[Check]:
+    known = next((each for each in assessment.nodes if each.name == name), None)
+    instance = assessment.output.placed.get(name) or join(graph, [known or Node(name)]).matched.get(
+        name
+    )
+    if assessment.has_scheduler and known is None:
+        remedy = "check its spelling, and the target's `nodeSelector` or slurm.conf"
+        yield Check("node", "fail", f"the scheduler has no node {name}", remedy)
+    if instance:
+        by = graph.legend.overrides.get(instance.id), graph.legend.sources.get(instance.id)
+        who = f"`place` puts {name} {by[0]}:" if by[0] else f"{by[1] or 'the source'} has {name} at"
+        yield Check(
+            "node", "ok", f"{who} {place_of(instance, graph.readable)} (instance {instance.id})"
+        )
+    if why := assessment.output.unplaced.get(name):
+        yield Check("node", "fail", f"{name} has no place, because {why}", _CHECK_SCOPE)
+    for change in assessment.plan.changes:
+        if change.name == name:
+            now, due = (each or "no place" for each in (change.before, change.after))
+            message = f"the scheduler has {name} at {now}, not {due}"
+            yield Check("node", "fail", message, "run `fabricmap apply`")
+    aliases = {name, *((instance.id, *instance.names) if instance else ())}
+    for each in (*graph.findings, *assessment.output.findings, *assessment.plan.findings):
+        if not aliases.isdisjoint(each.nodes):
+            yield Check("node", "warn", each.message)
+    for fault in graph.faults:
+        if not aliases.isdisjoint(fault.nodes):
+            yield Check("node", "warn", f"{fault.kind}: {fault.message}", "have the cable checked")

@@ -1,0 +1,58 @@
+"""What a plan or a publication comes to, in the form that the command prints."""
+
+from fabricmap.plugin.engine import Change
+from fabricmap.publishing.decide import Publish, Skip, Withdraw
+from fabricmap.publishing.result import PublishResult
+from fabricmap.records.schema import Record
+
+
+class Summary(Record):
+    note: str = ""  # why nothing is done now
+    text: str | None = None  # the output of a target that writes nowhere
+    destination: str = ""  # empty if the scheduler was not read
+    changes: list[Change] = []
+    is_applied: bool = False
+    is_forced: bool = False
+    observe_only: bool = False
+    placed: int = 0
+    unplaced: dict[str, str] = {}
+    hold: str = ""
+    unused: str = ""
+    effect: str = ""
+    findings: list[str] = []
+    names: dict[str, str] = {}  # what people call the switches
+    pinned: int | None = None
+
+
+def summarize(result: PublishResult | None, *, is_plan: bool = False) -> Summary:
+    if result is None:
+        return Summary(note="published by its own site or function, not by this command")
+    target, pin, decision = result.view.target, result.view.override.pin, result.decision
+    summary = Summary(
+        note=decision.reason if isinstance(decision, Skip) else "",
+        pinned=pin.version.seq if pin else None,
+        is_forced=isinstance(decision, Publish | Withdraw) and decision.force,
+        observe_only=target.observe_only,
+    )
+    if (assessment := result.assessment) is None:
+        return summary
+    plan, destination = assessment.plan, target.destination or ""
+    return summary.model_copy(
+        update={
+            "text": None if target.destination else assessment.output.text,
+            "destination": f"{destination}; not applied"
+            if plan.changes and not is_plan
+            else destination,
+            "changes": list(plan.changes or result.applied),
+            "is_applied": not (is_plan or plan.changes),
+            "placed": assessment.placed_count,
+            "unplaced": {
+                n: why for n, why in assessment.unplaced.items() if n not in assessment.kept
+            },
+            "hold": assessment.hold,
+            "unused": plan.unused,
+            "effect": "" if plan.hold or target.observe_only else plan.effect,
+            "findings": [finding.message for finding in assessment.findings],
+            "names": dict(assessment.names),
+        }
+    )

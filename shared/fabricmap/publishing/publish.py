@@ -1,0 +1,233 @@
+"""The publish step: bring one target's scheduler in line with its graph, and record the result."""
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from fabricmap import logs
+from fabricmap.backends.clock import Deadline
+from fabricmap.config.specs import AnyEngine, fingerprint
+from fabricmap.errors import FabricmapError, OutOfTime
+from fabricmap.publishing.decide import Publish, Refuse, Settings, Skip, TargetView, decide
+from fabricmap.publishing.planning import Planner, graph_to_publish, planner, view_target
+from fabricmap.publishing.rechecks import Wait, plan_rechecks, wait_for_arrivals, wait_for_node
+from fabricmap.publishing.reconcile import Assessment, Owned, converge
+from fabricmap.publishing.result import PublishResult, Verified, next_state
+from fabricmap.publishing.status import describe
+from fabricmap.records import retention
+from fabricmap.records.lease import Busy, Lease, leased
+from fabricmap.records.ownership import (
+    destination_of,
+    last_publication_number,
+    signature,
+    take_over,
+)
+from fabricmap.records.runtime import Runtime
+from fabricmap.records.schema import OverrideChanges, Publication, StoredOutput, TargetState
+from fabricmap.records.store import override_changes_key, target_key
+
+log = logging.getLogger(__name__)
+
+_TIME_TO_RELEASE_NODES = 8  # it fits in the time that a deadline leaves to release the lease
+
+
+@dataclass
+class LockedTarget:
+    """A target whose lease this step holds."""
+
+    runtime: Runtime
+    lease: Lease[TargetState]
+    view: TargetView
+    deadline: Deadline
+
+    @cached_property
+    def engine(self) -> AnyEngine:
+        return self.runtime.config.open_engine(self.view.name, self.view.target, self.deadline)
+
+
+def publish(
+    runtime: Runtime,
+    name: str,
+    read_settings: Callable[[], Settings | None],
+    deadline: Deadline,
+    *,
+    may_continue: bool,
+) -> PublishResult | None:
+    """Take the target's lease, decide, act, and store the new state, a failure included.
+
+    The result is None if the target is not published from here. With `may_continue`, a step that
+    runs out of time after an acknowledged write is unfinished, and has not failed.
+    """
+    with leased(runtime, target_key(name, "state"), TargetState) as lease:
+        # All is read only now, since the lease's last holder may have published something newer.
+        if (settings := read_settings()) is None:
+            return None
+        target = LockedTarget(runtime, lease, _read_view(runtime, name, settings, lease), deadline)
+        result = _carry_out(target)
+        if isinstance(result.error, OutOfTime) and deadline.has_progress and may_continue:
+            return replace(result, error=None, is_unfinished=True)
+        result = _attend_to_waiting_nodes(target, result)
+        state = next_state(lease.record, result, runtime.config, runtime.clock())
+        if not isinstance(result.decision, Refuse):
+            state = state.model_copy(update=signature(runtime.config, settings.target))
+            _post_status(target, state)  # under the lease, so that none is posted out of turn
+        lease.release_with(state)
+    return result
+
+
+def _read_view(
+    runtime: Runtime, name: str, settings: Settings, lease: Lease[TargetState]
+) -> TargetView:
+    """Read the target's override and its source's head. An unreadable one becomes a refusal."""
+    try:
+        own = take_over(runtime, name, settings.target, lease)
+        latest = runtime.records.head(settings.target.source)
+        return view_target(runtime, name, settings, own, latest)
+    except Busy:
+        raise
+    except Exception as caught:
+        return TargetView(name, settings._replace(refusal=logs.expected(caught)), lease.record)
+
+
+def _carry_out(target: LockedTarget) -> PublishResult:
+    """Act on the decision. After a failure, the result tells how far the step came."""
+    runtime, view = target.runtime, target.view
+    decision = decide(view, runtime.clock())
+    result = PublishResult(view, decision)
+    if isinstance(decision, Skip):
+        return result
+    if isinstance(decision, Refuse):
+        return replace(result, error=decision.error)
+    try:
+        if isinstance(decision, Publish):
+            current = runtime.records.current_graph(view.target.source, view.head)
+            result = replace(result, graph=graph_to_publish(view, current))
+        plan = planner(runtime, view, decision, target.engine, result.graph)
+        result = _converge(target, result, plan)
+        return replace(result, verified=_record(target, result))
+    except Busy:
+        raise
+    except Exception as caught:
+        return replace(result, error=logs.expected(caught))
+
+
+def _converge(target: LockedTarget, result: PublishResult, plan: Planner) -> PublishResult:
+    lease, spec = target.lease, target.view.target
+
+    def remember(owned: Owned) -> None:
+        if owned != lease.record.owned:
+            lease.update(owned=dict(owned))
+
+    if spec.observe_only:
+        assessment = plan(lease.record.owned)
+        result = replace(result, assessment=assessment)
+    else:
+        assessment, applied = converge(target.engine, plan, lease.record.owned, remember)
+        result = replace(result, assessment=assessment, applied=applied)
+        if target.view.override.suspended and not assessment.hold:
+            target.engine.post_status(None)
+    if spec.destination is None:
+        text = StoredOutput(text=assessment.output.text)
+        target.runtime.records.put(target_key(target.view.name, "output"), text)
+    return result
+
+
+def _record(target: LockedTarget, result: PublishResult) -> Verified | None:
+    """Log what was done, and add it to the history unless changes were left unmade."""
+    runtime, view, assessment = target.runtime, target.view, result.assessment
+    assert assessment is not None
+    logs.note(
+        log,
+        "published",
+        engine=view.target.engine,
+        changes=len(result.applied),
+        placed=assessment.placed_count,
+        unplaced=len(assessment.output.unplaced),
+        hold=assessment.hold or None,
+    )
+    revision = view.override.revision
+    if result.applied and revision != view.state.override_seen and not runtime.is_command:
+        with retention.best_effort():
+            changes = OverrideChanges(revision=revision, changes=result.applied)
+            runtime.records.put(override_changes_key(view.name), changes)
+    if assessment.plan.changes:
+        return None
+    publication = _publication(runtime, result, assessment)
+    version = publication.version
+    # Content counts too: after a crash between the write and its record, nothing is applied.
+    content = fingerprint(version and version.digest, publication.nodes)
+    if not view.target.destination or (not result.applied and content == view.state.published):
+        return Verified(publication, content, None)
+    # After the state was deleted, numbering goes on from the publications that are left.
+    number = (last_publication_number(view.state) or retention.last_number(runtime, view.name)) + 1
+    size = runtime.records.add_publication(view.name, number, publication)
+    retention.prune_publications(runtime, view.name, size=size + (version.size if version else 0))
+    return Verified(publication, content, number)
+
+
+def _publication(runtime: Runtime, result: PublishResult, assessment: Assessment) -> Publication:
+    view, pin = result.view, result.view.override.pin
+    version = result.decision.version if isinstance(result.decision, Publish) else None
+    is_latest = version == view.head.current
+    return Publication(
+        at=runtime.clock(),
+        source=pin.source if pin else view.target.source,
+        version=version,
+        observed_at=version and (view.head.observed_at if is_latest else version.at),
+        pinned=pin is not None,
+        destination=destination_of(runtime.config, view.target),
+        changes=len(result.applied),
+        nodes={node: instance.id for node, instance in assessment.output.placed.items()},
+    )
+
+
+def _attend_to_waiting_nodes(target: LockedTarget, result: PublishResult) -> PublishResult:
+    """Release the nodes that must not wait for a map, and plan re-checks for those that still do.
+
+    This happens after a failure too, so that an outage never leaves a new node tainted.
+    """
+    runtime, view, graph, assessment = target.runtime, target.view, result.graph, result.assessment
+    if view.target.observe_only or view.name not in runtime.config.targets:
+        return result
+    wait, is_following = Wait(), not view.override.pin
+    if graph and assessment and assessment.has_scheduler and is_following:
+        wait = wait if assessment.plan.changes else wait_for_arrivals(graph, view.head, assessment)
+    if view.target.settings.has_waiting_nodes:
+        target.deadline.allow(_TIME_TO_RELEASE_NODES)  # the publication may have used it all
+        try:
+            for node in target.engine.release_waiting_nodes(graph, _blocker(result)):
+                wait |= wait_for_node(node, has_graph=graph is not None)
+        except FabricmapError as error:
+            log.error("%s", error)
+            result = replace(result, error=result.error or error)
+    return replace(result, rechecks=plan_rechecks(runtime, view.state, wait))
+
+
+def _blocker(result: PublishResult) -> str:
+    """Say why a node that still waits gets no place, or return "" if nothing is in the way."""
+    override, head, assessment = result.view.override, result.view.head, result.assessment
+    if result.error:
+        return f"publishing fails: {result.error}"
+    if override.suspended:
+        return "the target is suspended"
+    if isinstance(result.decision, Skip) and result.view.version:
+        return "the target is paused"
+    if override.pin:
+        return "the target is pinned to an earlier graph"
+    if head.failure:
+        return f"discovery fails: {head.failure.message}"
+    if assessment is None:
+        return "the source has no graph yet"
+    return f"the target is held: {assessment.hold}" if assessment.plan.changes else ""
+
+
+def _post_status(target: LockedTarget, state: TargetState) -> None:
+    view, spec = target.view, target.view.target
+    if spec.destination and not (spec.observe_only or view.override.suspended):
+        status = describe(view.name, state, view.head, view.override, target.runtime.clock(), spec)
+        try:
+            target.engine.post_status(json.dumps(status.brief(), indent=1))
+        except FabricmapError as error:
+            log.warning("the status of %s was not posted: %s", view.name, error)

@@ -1,0 +1,275 @@
+"""Each target's state, with its cause: for the command, the API, the metrics and the alarms."""
+
+from dataclasses import asdict, dataclass, field
+from math import inf
+from typing import Any
+
+from fabricmap.backends.clock import WORST_SKEW, timestamp
+from fabricmap.config import Config, Source, Target
+from fabricmap.config.names import TEXT_TARGET, is_requested_name
+from fabricmap.discovery.grace import ARRIVAL_SECONDS
+from fabricmap.errors import Permanent
+from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph.join import unplaced_findings
+from fabricmap.inputs.durations import format_duration
+from fabricmap.publishing.decide import pause_ends
+from fabricmap.records.origins import read_head
+from fabricmap.records.overrides import FORCE_LASTS, Force
+from fabricmap.records.ownership import read_target
+from fabricmap.records.schema import Head, Override, TargetState
+from fabricmap.records.store import RecordStore
+
+# Each raises an alarm in every Terraform module. With `drift` they fail `status --check`.
+ALARMING = ("stale", "held", "failing", "unused", "incomplete")
+STATES = (*ALARMING, "drift", "pinned", "suspended", "paused")
+
+_BRIEF_LINES = 20
+_BRIEF_WIDTH = 1000
+
+
+@dataclass(frozen=True)
+class Status:
+    target: str
+    source: str = ""
+    provider: str = ""
+    engine: str = ""
+    seq: int = 0
+    digest: str = ""
+    observed_at: str | None = None  # when the source last showed the graph that is published
+    published_at: str | None = None
+    verified_at: str | None = None
+    age: float | None = None
+    max_age: float | None = None
+    stale: bool = True
+    placed: int = 0
+    unplaced: dict[str, str] = field(default_factory=dict)
+    drift: int = 0
+    hold: str = ""
+    pinned: int | None = None
+    suspended: bool = False
+    findings: list[str] = field(default_factory=list)
+    error: str = ""  # of the last step, even if one retry may still mend it
+    failing: bool = False
+    stale_cause: str = ""
+    unused: str = ""
+    incomplete: str = ""
+    paused: str = ""  # until when
+    inputs: dict[str, str | None] = field(default_factory=dict)  # of a merge, oldest first
+    cable_faults: int = 0
+    force: str = ""  # a force that waits for its publication
+    configured: bool = (
+        False  # otherwise a request made the target, or the reader has no configuration
+    )
+
+    @property
+    def causes(self) -> dict[str, str]:
+        """Each state that the target is in, with why and what to do. Empty when it is current."""
+        causes = {
+            "stale": self.stale and (self.stale_cause or "it is older than maxAge"),
+            "held": self.hold,
+            "failing": self.failing and (self.error or "the last step failed"),
+            "unused": self.unused,
+            "incomplete": self.incomplete,
+            "drift": self.drift
+            and "the scheduler's map differs from the source; `fabricmap plan` lists the changes",
+            "pinned": self.pinned is not None
+            and f"it keeps graph {self.pinned} until `fabricmap rollback --release`",
+            "suspended": self.suspended
+            and "the scheduler gets no map from fabricmap until `fabricmap unpublish --release`",
+            "paused": self.paused and f"nothing is changed until {self.paused}",
+        }
+        return {state: cause for state in STATES if (cause := causes[state])}
+
+    @property
+    def alarms(self) -> dict[str, int]:
+        causes = self.causes
+        return {state: int(state in causes) for state in ALARMING}
+
+    @property
+    def needs_attention(self) -> bool:
+        # A request's target is retired by `unpublish`. A configured one is meant to have a map.
+        is_without_map = self.suspended and self.configured
+        return any(self.alarms.values()) or bool(self.drift) or is_without_map
+
+    def document(self) -> dict[str, Any]:
+        return asdict(self) | {"states": list(self.causes)}
+
+    def brief(self) -> dict[str, Any]:
+        """Return a status that is small for any cluster. Its reader must work out the age."""
+        document = self.document()
+        del document["age"], document["stale"]
+        reasons = [finding.message for finding in unplaced_findings(self.unplaced)]
+        return document | {
+            "unplaced": len(self.unplaced),
+            "findings": [line[:_BRIEF_WIDTH] for line in (reasons + self.findings)[:_BRIEF_LINES]],
+        }
+
+
+def describe(
+    name: str,
+    state: TargetState,
+    head: Head,
+    override: Override,
+    now: float,
+    target: Target | None = None,
+    source: Source | None = None,
+) -> Status:
+    """Work out a target's status. `target` and `source` are today's configuration, if known."""
+    age = None
+    if state.observed_at is not None and state.observed_at <= now + WORST_SKEW:
+        age = max(0, round(now - state.observed_at, 3))
+    active = not override.suspended
+    edited = _edited(state, head, target, None if override.pin else source)
+    stale_cause = _why_stale(state, head, override, age, edited) if active else ""
+    paused = _until_when_paused(state, override, now) if active else ""
+    if paused and 0 <= now + WORST_SKEW - head.observed_at <= (state.max_age or inf) + WORST_SKEW:
+        stale_cause = ""
+    inputs = sorted(head.inputs.items(), key=lambda pair: pair[1])
+    if stale_cause and inputs:
+        oldest, at = inputs[0]
+        stale_cause += f". Source {oldest} {'is the oldest' if at else 'has no graph yet'}"
+    failures = [each for each in (state.failure, head.failure) if each]
+    # A suspended target does not follow its source.
+    lasting = [each for each in failures if each.lasting and (active or each is state.failure)]
+    return Status(
+        target=name,
+        source=target.source if target else state.source,
+        provider=head.provider,
+        engine=target.engine if target else state.engine,
+        seq=state.seq,
+        digest=state.digest,
+        observed_at=timestamp(state.observed_at),
+        published_at=timestamp(state.published_at),
+        verified_at=timestamp(state.verified_at),
+        age=age,
+        max_age=state.max_age,
+        stale=bool(stale_cause),
+        placed=state.placed,
+        unplaced=state.unplaced,
+        drift=0 if paused else state.drift,
+        hold="" if paused else state.hold,
+        pinned=override.pin.version.seq if override.pin else None,
+        suspended=bool(override.suspended),
+        findings=[finding.message for finding in (*head.findings, *state.findings)],
+        error=(lasting or failures)[0].message if failures else "",
+        failing=bool(lasting),
+        stale_cause=stale_cause,
+        unused=state.unused if active else "",
+        incomplete=_why_incomplete(state, override, now, target) if active and not paused else "",
+        paused=paused,
+        inputs={source: timestamp(at or None) for source, at in inputs},
+        cable_faults=len(head.faults),
+        force=_waiting_force(state, head, override, now),
+        configured=target is not None,
+    )
+
+
+def _waiting_force(state: TargetState, head: Head, override: Override, now: float) -> str:
+    """Describe a force that no publication has used yet, unless its graph has been replaced."""
+    force = Force.pending(override, state, now)
+    if force is None:
+        return ""
+    if override.suspended:
+        subject = "the removal"
+    elif override.pin:
+        subject = f"graph {override.pin.version.seq}"
+    elif head.observed_at < force.awaits and not (head.failure and head.failure.at >= force.awaits):
+        subject = "the graph of the next discovery"
+    elif head.current and force.is_for(head.current):
+        subject = f"graph {head.current.seq}"
+    else:
+        return ""
+    return f"--force lets {subject} pass the guard until {timestamp(force.at + FORCE_LASTS)}"
+
+
+def _until_when_paused(state: TargetState, override: Override, now: float) -> str:
+    if override.paused_until > now:
+        return pause_ends(override)
+    has_just_ended = now - override.paused_until < (state.max_age or 0)
+    return "the next refresh" if state.is_paused and has_just_ended else ""
+
+
+def _edited(state: TargetState, head: Head, target: Target | None, source: Source | None) -> str:
+    """Name the part of the configuration that has changed since the last publication."""
+    if target and (
+        (state.source, state.engine) != (target.source, target.engine)
+        or state.verified_for not in ("", target.assignment)
+    ):
+        return "the target"
+    return "its source" if source and head.identity not in ("", source.identity) else ""
+
+
+def _why_stale(
+    state: TargetState, head: Head, override: Override, age: float | None, edited: str
+) -> str:
+    if state.observed_at is None:
+        problem = "nothing has been published yet"
+    elif edited:
+        problem = f"the configuration of {edited} has changed since the last publication"
+    elif age is None:
+        return (
+            f"the last observation is dated in the future ({timestamp(state.observed_at)}), so "
+            "its age is unknown; correct the clock here or on the publisher, then run "
+            "`fabricmap apply`"
+        )
+    elif state.max_age is not None and age > state.max_age:
+        limit = format_duration(state.max_age)
+        problem = f"the scheduler's map has not been confirmed against the source for over {limit}"
+    else:
+        return ""
+    if state.failure or head.failure:
+        return f"{problem}; fix the error, then run `fabricmap apply`"
+    if state.drift:
+        remedy = "remove the cause of the hold" if state.hold else "remove `observeOnly` to publish"
+        return f"{problem}; {remedy}"
+    if override.pin and not edited:
+        return f"{problem}; follow the source again with `fabricmap rollback --release`"
+    return f"{problem}; run `fabricmap apply`, and check that the schedule runs"
+
+
+def _why_incomplete(
+    state: TargetState, override: Override, now: float, target: Target | None
+) -> str:
+    overdue = {n for n, since in state.unknown_since.items() if now - since >= ARRIVAL_SECONDS}
+    if target:
+        overdue -= target.ignored
+    if not overdue:
+        return ""
+    nodes = abbreviate(overdue)
+    if override.pin:
+        return (
+            f"the pinned graph has no place for these running GPU nodes: {nodes}. Follow the "
+            "source again with `fabricmap rollback --release`"
+        )
+    return (
+        f"the source has no place for these running GPU nodes: {nodes}. Check its scope (regions, "
+        "tags, hosts), its names for them and, for blocks, their accelerator domains. If they "
+        f'need no place, add to the target: ignore: "{nodes}"'
+    )
+
+
+def target_names(config: Config, records: RecordStore) -> list[str]:
+    """The configured targets, and those that requests wrote to.
+
+    With no configured target, every one in the store. Otherwise one that has left the
+    configuration is no longer anybody's.
+    """
+    others = set(records.names("targets")) - config.targets.keys()
+    others = {name for name in others if not name.startswith(TEXT_TARGET)}
+    return sorted(
+        {*config.targets, *(filter(is_requested_name, others) if config.targets else others)}
+    )
+
+
+def status_of(config: Config, records: RecordStore, name: str, now: float) -> Status:
+    """Read a target's status. An unreadable record is its error, and hides no other target."""
+    try:
+        (state, override, *_), target = read_target(config, records, name), config.targets.get(name)
+        if target:
+            state = state.model_copy(update={"max_age": config.max_age})
+        source = target.source if target else state.source
+        head = read_head(config, records, source) if source else Head()
+        return describe(name, state, head, override, now, target, config.sources.get(source))
+    except Permanent as error:
+        cause = "its records cannot be read, so its age is unknown"
+        return Status(name, error=str(error), failing=True, stale_cause=cause)
