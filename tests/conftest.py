@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 from tests import offline
 from tests.rigs.kube import running_kube
-from tests.rigs.slurm import running_slurm
+from tests.rigs.slurm import running_slurm, running_slurmd
 
 pytest_plugins = ["tests.rigs.marks"]
 
@@ -116,6 +116,20 @@ def start_slurm(tmp_path, monkeypatch):
         def start(*args, **options):
             folder = tmp_path / f"slurm{next(numbers)}"
             slurm = stack.enter_context(running_slurm(folder, *args, **options))
+            for name, value in slurm.env.items():
+                monkeypatch.setenv(name, value)
+            return slurm
+
+        yield start
+
+
+@pytest.fixture
+def start_slurmd(tmp_path, monkeypatch):
+    """Starts a cluster as `running_slurmd` does, and makes it this machine's."""
+    with ExitStack() as stack:
+
+        def start(*args, **options):
+            slurm = stack.enter_context(running_slurmd(tmp_path / "slurmd", *args, **options))
             for name, value in slurm.env.items():
                 monkeypatch.setenv(name, value)
             return slurm

@@ -20,12 +20,11 @@ install_conda() {
     echo "$*" >"$prefix/ready"
 }
 
-# Unpack Slurm and its own libc with a private apt state; the host is unchanged.
+# install_slurm NAME SUITE PACKAGE...: unpacks Slurm and its own libc, and leaves the host unchanged.
 install_slurm() {
-    local suite=$1 home=$rigs/slurm/$1
+    local suite=$2 home=$rigs/slurm/$1 packages=("${@:3}")
     local mirror apt=$home/apt root=$home/root lib loader f
     lib=$root/usr/lib/$(uname -m)-linux-gnu
-    local packages=(slurmctld slurmdbd slurm-client slurmrestd slurm-wlm-{jwt,mysql}-plugin patchelf)
     [ "$(cat "$home/ready" 2>/dev/null)" != "${packages[*]}" ] || return 0
     # shellcheck disable=SC2016
     mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
@@ -44,8 +43,9 @@ install_slurm() {
     [ ! -d "$root/lib/${lib##*/}" ] || cp -a "$root/lib/${lib##*/}/." "$lib" # bookworm
     # slurmctld re-executes itself at reconfigure, so a loader wrapper won't do.
     loader=$(echo "$lib"/ld-linux*.so.*)
-    for f in "$root"/usr/sbin/{slurmctld*,slurmdbd*,slurmrestd} \
+    for f in "$root"/usr/sbin/slurm{ctld,d,restd,stepd}* \
         "$root"/usr/bin/{scontrol,sbatch,salloc,srun,squeue,sinfo,scancel,sacct,sacctmgr}; do
+        [ -f "$f" ] && [ ! -L "$f" ] || continue
         "$loader" --library-path "$lib" "$root/usr/bin/patchelf" --set-interpreter "$loader" "$f"
         "$loader" --library-path "$lib" "$root/usr/bin/patchelf" --force-rpath --set-rpath "$lib/slurm-wlm:$lib" "$f"
         mv "$f" "$home/bin/$(basename "$f" -wlm)" # 24.11 must be named slurmctld
@@ -69,9 +69,11 @@ mirror_providers() {
 
 mkdir -p "$rigs"
 install_debian chromium curl ibsim-utils infiniband-diags iproute2 lldpd mariadb-server-core \
-    opensm openssh-client openssh-server openssl pdsh rpm shellcheck systemd time
-install_slurm forky  # 26.05
-install_slurm trixie # 24.11
+    opensm openssh-client openssh-server openssl pdsh prometheus rpm shellcheck systemd time
+controller=(slurmctld slurmdbd slurm-client slurmrestd slurm-wlm-{jwt,mysql}-plugin patchelf)
+install_slurm forky forky "${controller[@]}"   # 26.05
+install_slurm trixie trixie "${controller[@]}" # 24.11
+install_slurm slurmd forky slurmctld slurmd slurm-client patchelf
 install_conda kube kubernetes-server=1.34 kubernetes-client=1.34 etcd
 install_conda python312 python=3.12
 install_conda terraform terraform opentofu tflint kubernetes-helm \

@@ -20,6 +20,7 @@ RIG_MARKERS = {
     "kube": "kube-apiserver, etcd and kube-scheduler",
     "lldpd": "lldpd",
     "packaging": "the package index, or the tools that build packages and images",
+    "prometheus": "Prometheus and promtool",
     "shellcheck": "shellcheck",
     "slurm": "Slurm's daemons, and MariaDB for slurmdbd",
     "sshd": "OpenSSH or pdsh",

@@ -1,4 +1,4 @@
-"""A real slurmctld, with nodes that have no slurmd."""
+"""A real slurmctld, with nodes that have no slurmd, or with a real slurmd for each."""
 
 import os
 import re
@@ -62,6 +62,26 @@ def running_slurm(
     subprocess.run([*script, nodes, first], env=env, check=True)
     try:
         yield Slurm(folder, programs, name)
+    finally:
+        subprocess.run([*script, "down"], env=env, check=True)
+
+
+@contextmanager
+def running_slurmd(folder, nodes, topology=None, *, name="topology.conf", extra=""):
+    """A controller and a real slurmd for each of 1 to 8 nodes, so that jobs run programs.
+
+    `extra` has further lines for slurm.conf.
+    """
+    home = RIGS / "slurm/slurmd"
+    require("slurm", home / "bin/slurmd")
+    folder.mkdir(parents=True, exist_ok=True)
+    first = folder / f"first-{name}"
+    first.write_text(topology or f"SwitchName=everything Nodes={nodes}\n")
+    env = os.environ | {"SLURM_HOME": str(home), "SLURM_EXTRA": extra}
+    script = [SCRIPTS / "slurmd-up.sh", folder]
+    subprocess.run([*script, nodes, first], env=env, check=True)
+    try:
+        yield Slurm(folder, home / "bin", name)
     finally:
         subprocess.run([*script, "down"], env=env, check=True)
 
