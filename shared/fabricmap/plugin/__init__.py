@@ -17,6 +17,7 @@ from fabricmap.graph.join import Join, Node, join
 from fabricmap.graph.merge import merge
 from fabricmap.graph.model import graft
 from fabricmap.inputs.documents import parse_json, parse_yaml
+from fabricmap.inputs.lines import Lines
 from fabricmap.inputs.params import Duration, Need, Needs, Params, fault_at
 from fabricmap.inputs.patterns import compile_pattern
 from fabricmap.inputs.text import Text, read_text
@@ -84,6 +85,7 @@ __all__ = [
     "Instance",
     "Join",
     "JsonApi",
+    "Lines",
     "Need",
     "Needs",
     "Node",

@@ -3,7 +3,7 @@
 from fabricmap.backends.shell import Ssh, SshLogin, open_shell
 from fabricmap.backends.shell.sweep import Answers, SweepParams, hosts_to_ask, sweep
 from fabricmap.graph.hostlist import abbreviate, compress, count_hosts, expand, natural_key
-from fabricmap.inputs.host_output import split_by_host
+from fabricmap.inputs.host_output import lines_by_host, split_by_host
 from fabricmap.inputs.params import HostList, check_host_list
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "count_hosts",
     "expand",
     "hosts_to_ask",
+    "lines_by_host",
     "natural_key",
     "open_shell",
     "split_by_host",

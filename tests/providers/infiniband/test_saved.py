@@ -156,7 +156,7 @@ def test_a_name_map_names_adapters_by_either_guid(write):
     ],
 )
 def test_name_maps_as_sites_write_them(content):
-    assert parse_name_map(Text("map", content)) == {0x0002C90300080E84: "n1"}
+    assert parse_name_map(Text("map", content))[0] == {0x0002C90300080E84: "n1"}
 
 
 @pytest.mark.parametrize(

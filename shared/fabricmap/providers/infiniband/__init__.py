@@ -54,9 +54,13 @@ class _Infiniband(Provider[P]):
         )
 
     @cached_property
-    def _names(self) -> NameMap:
+    def _name_map(self) -> tuple[NameMap, list[Finding]]:
         file = self.params.node_name_map
-        return parse_name_map(read_text(file)) if file else {}
+        return parse_name_map(read_text(file)) if file else ({}, [])
+
+    @property
+    def _names(self) -> NameMap:
+        return self._name_map[0]
 
     def _scan(self, entries: Sequence[Entry], scope: Scope) -> Scan:
         scan = Scan(
@@ -76,7 +80,7 @@ class _Infiniband(Provider[P]):
         if not any(switch.hosts for switch in cabling.values()):
             cause = unnamed[0].message if unnamed else "no adapter is cabled to a switch"
             raise fault(f"no host is named on the fabric: {cause}")
-        graph = self.params.fold(cabling, [*findings, *unnamed], wiring=wiring)
+        graph = self.params.fold(cabling, [*findings, *self._name_map[1], *unnamed], wiring=wiring)
         return replace(graph, legend=replace(graph.legend, absence=ABSENCE))
 
 

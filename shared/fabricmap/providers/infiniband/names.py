@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from fabricmap.plugin import Finding, Text
+from fabricmap.plugin import Finding, Lines, Text
 from fabricmap.plugin.cables import Cable, Cabling, Switch, Wiring, parse_rate
 from fabricmap.providers.infiniband.capture import Capture
 
@@ -19,28 +19,32 @@ _IN_SWITCH = "Aggregation Node"  # SHARP's engine shows as an adapter
 _MANAGED = re.compile(r"[^;:]+;([^;:]+):[^;:]+")  # MF0;leaf1:MQM9700/U1
 
 _GUID = r"(?:0x|[HSR]-)([0-9a-f]{1,16})|([0-9a-f]{16}|[0-9a-f]{2,4}(?::[0-9a-f]{2,4}){3,7})"
-_ENTRY = re.compile(rf"""["']?(?:{_GUID})["']?[\s,;=]++(?:"([^"]*)"|'([^']*)'|([^#"',;]+))""", re.I)
+_ENTRY = re.compile(
+    rf"""(["']?)(?:{_GUID})\1[\s,;=]++(?:"([^"]*+)"|'([^']*+)'|([^#"',;]++))\s*+(?:[#,;].*)?""",
+    re.IGNORECASE,
+)
 _LIKE_GUID = re.compile(r"0x[0-9a-f]|[0-9a-f:]{12}", re.I)
 
 
-def parse_name_map(text: Text) -> dict[int, str]:
-    """A GUID and a name on each line. A title or header above the first entry is ignored."""
+def parse_name_map(text: Text) -> tuple[dict[int, str], list[Finding]]:
+    """Read a GUID and a name from each line. A title above the first entry gives a finding."""
     names: dict[int, str] = {}
-    for number, raw in enumerate(text.content.split("\n"), 1):
-        line = raw.strip()
-        if line.startswith("#") or not line.strip(",; \t"):
-            continue
-        entry = _ENTRY.match(line)
-        digits = (entry[1] or entry[2]).replace(":", "") if entry else ""
-        name = (entry[3] or entry[4] or entry[5] or "").strip() if entry else ""
+    example = 'a GUID and a name: 0x0002c90300080e84 "node1"'
+    lines = Lines(text, example, irrelevant=r"#.*|[,;\s]*|(?i:\W*(?:node.?)?guid\W.*)")
+    for number, line in lines:
+        entry = _ENTRY.fullmatch(line.strip())
+        digits = (entry[2] or entry[3]).replace(":", "") if entry else ""
+        name = (entry[4] or entry[5] or entry[6] or "").strip() if entry else ""
         if name and len(digits) <= 16:
+            lines.use(number)
             if (other := names.setdefault(int(digits, 16), name)) != name:
                 raise text.fault(f"this GUID already has the name {other[:80]!r}", number)
-        elif names or _LIKE_GUID.search(line):
-            raise text.fault('expected a GUID and a name: 0x0002c90300080e84 "node1"', number)
+        elif not names and not _LIKE_GUID.search(line):
+            lines.leave_out(number, "it is above the first GUID, and is taken for a title")
+    lines.refuse_unread()
     if not names:
         raise text.fault('holds no GUID and name, such as: 0x0002c90300080e84 "node1"')
-    return names
+    return names, lines.findings()
 
 
 def name_cabling(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding]]:
