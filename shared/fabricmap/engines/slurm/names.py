@@ -8,11 +8,10 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any
 
-from fabricmap.engines.slurm.topology import COMMON_ROOT, NO_TOPOLOGY, Block, Switch, Topology
+from fabricmap.engines.slurm.topology import Block, Switch, Topology, is_reserved
 from fabricmap.plugin import BadInput, Finding, compile_pattern
 
 _LONGEST = 64
-_RESERVED = (COMMON_ROOT, NO_TOPOLOGY)
 _SYNTAX = re.compile(r'[ ,\[\]#\\"]')
 _OVERFLOWS = re.compile(r"[0-9]{20}\Z")  # Slurm reads a trailing number into 64 bits
 _REFERENCE = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)\})", re.ASCII)
@@ -50,16 +49,18 @@ def name_switches(
 ) -> dict[str, str]:
     """A distinct name for each id: the one in use, else its display name, else the id."""
     known = {
-        block.label or block.name: block.name for block in in_use if block.name not in _RESERVED
+        switch.label or switch.name: switch.name
+        for switch in in_use
+        if not is_reserved(switch.name)
     }
-    taken = {*_RESERVED, *known.values()}
+    taken = set(known.values())
     names: dict[str, str] = {}
     # Ids go first, so that no display name takes another switch's only name.
     for id_ in sorted(ids, key=lambda id_: (id_ in display, id_)):
         name = known.pop(id_, "")
         if not is_safe(name, forbidden):
             name = display.get(id_) or id_
-            if name in taken or not is_safe(name, forbidden):
+            if name in taken or is_reserved(name) or not is_safe(name, forbidden):
                 name = derived_name(name, id_)
         names[id_] = name
         taken.add(name)

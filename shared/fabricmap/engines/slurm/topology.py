@@ -1,5 +1,6 @@
 """One Slurm topology as plain data, whether rendered, read from a file or loaded."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,13 +11,31 @@ BLOCK: Final = "topology/block"
 FLAT: Final = "topology/flat"
 
 CONF_NAME = "default"  # what Slurm calls the topology of topology.conf
-NO_TOPOLOGY = "no-topology"  # the switch of nodes without a place
-COMMON_ROOT = "fabricmap-root"
+# Fabrics that must stay apart cannot share these two, so further ones end in -2, -3 and so on.
+NO_TOPOLOGY = "no-topology"  # the leaf switch of nodes without a place
+COMMON_ROOT = "fabricmap-root"  # the switch above roots whose nodes must be able to share a job
+_FILLER = re.compile(rf"{NO_TOPOLOGY}(-[0-9]{{1,6}})?")
+_COMMON_ROOT = re.compile(rf"{COMMON_ROOT}(-[0-9]{{1,6}})?")
 ADOPTED_NOTE = "# Adopted: names stay, and so do these nodes, which the source has never placed: "
 POSITIONS_NOTE = "# These blocks keep their positions, as the adopted file padded them.\n"
 
 Place = tuple[str, ...]  # switch names, closest first; or one block's name
 Version = tuple[int, int]
+
+
+def is_filler(name: str) -> bool:
+    """Return whether a switch or block is one that fabricmap makes for nodes without a place."""
+    return name.startswith(NO_TOPOLOGY) and bool(_FILLER.fullmatch(name))
+
+
+def is_common_root(name: str) -> bool:
+    """Return whether a switch is one that fabricmap makes to join roots."""
+    return bool(_COMMON_ROOT.fullmatch(name))
+
+
+def is_reserved(name: str) -> bool:
+    """Return whether a switch is fabricmap's own, and so stands for no real one."""
+    return is_filler(name) or is_common_root(name)
 
 
 class Group(NamedTuple):
@@ -82,7 +101,7 @@ class Topology:
         return [block.name for block in self.blocks] == [NO_TOPOLOGY]
 
     def has_place(self, node: str) -> bool:
-        return self.places.get(node, (NO_TOPOLOGY,))[0] != NO_TOPOLOGY
+        return not is_filler(self.places.get(node, (NO_TOPOLOGY,))[0])
 
     def aggregates(self, sizes: Sequence[int], nodes: Collection[str]) -> set[frozenset[str]]:
         """What the order of the blocks means to these nodes: which blocks form a larger one."""
