@@ -140,6 +140,7 @@ paths:
                 kind: {type: string, enum: [doctor, fit, report, workload]}
                 subject: {type: string, description: "A node, a partition or selector, or a job or pods."}
                 number: {type: number, description: "For fit, how many nodes. For report, since which Unix time."}
+                split: {type: number, description: "For report, the Unix time that parts before from after."}
       responses: *asked
   /v1/answers:
     get:

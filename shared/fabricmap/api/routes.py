@@ -54,6 +54,7 @@ class _Asked(Params):
     kind: Literal["doctor", "fit", "report", "workload"]
     subject: str = Field("", max_length=1000)
     number: float | None = Field(None, ge=0, le=FOR_EVER)
+    split: float | None = Field(None, ge=0, le=FOR_EVER)
 
 
 class Routes:
@@ -131,7 +132,7 @@ class Routes:
         text = self._body()
         asked = _Asked.parse(parse_yaml(text), text=text)
         (name,) = self._archive().targets([asked.target])
-        question = Question(kind=asked.kind, subject=asked.subject, number=asked.number)
+        question = Question(**asked.model_dump(exclude={"target"}))
         return _json({"id": self._leave(name, question)}, 202)
 
     def answer(self) -> Response:

@@ -104,15 +104,19 @@ def _graph(archive: Archive, found: Map) -> dict[str, Any]:
     # Only the last observation of a graph is kept, beside the one that was published.
     state = archive.records.state(found.target)
     latest = state.observed_at if state.digest == publication.version.digest else None
+    if not found.is_published:
+        head = archive.records.head(publication.source)
+        latest = head.observed_at if head.current == publication.version else None
     observed = latest if latest and latest <= moment else publication.observed_at or publication.at
     return {
         "target": found.target,
+        "is_published": found.is_published,
         "source": publication.source,
         "seq": publication.version.seq,
         "digest": publication.version.digest,
         "pinned": publication.pinned,
         "at": timestamp(moment),
-        "published_at": timestamp(publication.at),
+        "published_at": timestamp(publication.at) if found.is_published else None,
         "observed_at": timestamp(observed),
         "age": round(moment - observed),
     }
@@ -141,13 +145,18 @@ def _say(evidence: dict[str, Any]) -> None:
     for label, key in (("queue wait", "queue_wait"), ("run time", "run_time")):
         if evidence[key] is not None:
             say(f"  {label:<20} {format_duration(evidence[key])}")
-    if "seq" in graph:
-        say(
-            f"By graph {graph['seq']} ({graph['digest'][:12]}) as published to {graph['target']}, "
-            f"at most {format_duration(graph['age'])} old at {graph['at']}."
-        )
-    else:
-        say(f"By graph {graph['digest'][:12]}, just discovered.")
+    say(_which_graph(graph))
+
+
+def _which_graph(graph: dict[str, Any]) -> str:
+    """Say which graph the verdicts rest on, and how old it was."""
+    if "seq" not in graph:
+        return f"By graph {graph['digest'][:12]}, just discovered."
+    how = " as published" if graph["is_published"] else ", not then published"
+    age = f"at most {format_duration(graph['age'])} old at {graph['at']}"
+    if graph["age"] < 0:
+        age = f"and was first seen {format_duration(-graph['age'])} after the job started"
+    return f"By graph {graph['seq']} ({graph['digest'][:12]}){how} to {graph['target']}, {age}."
 
 
 def _alike(facts: dict[str, str | None]) -> list[tuple[str, list[str]]]:

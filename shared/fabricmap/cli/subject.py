@@ -82,7 +82,7 @@ def find(args: Namespace, archive: Archive) -> tuple[Workload, Map]:
     moment = parse_moment(args.at, archive.now) if args.at else min(moment, archive.now)
     if moment > archive.now + _CLOCK_SKEW:
         raise NotFound(f"{args.at[:60]!r} is in the future; it is {timestamp(archive.now)} now")
-    found = archive.map_of(target, archive.publication(target, moment), moment)
+    found = archive.map_at(target, moment, or_first=not args.at)
     return workload or Workload(
         _known(args.nodes, found, set(why_unplaced(archive, target)))
     ), found

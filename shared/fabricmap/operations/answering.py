@@ -44,7 +44,7 @@ def answer(
         job = engine.find_workload(question.subject)
         return job._asdict() | {"eligible": None if job.eligible is None else sorted(job.eligible)}
     if question.kind == "fit":
-        found = archive.map_of(name, archive.publication(name, archive.now))
+        found = archive.map_at(name, archive.now)
         size = None if question.number is None else int(question.number)
         return fit(found, engine.read_capacity(question.subject), size)
     since = question.number or 0

@@ -221,6 +221,10 @@ class Workload(NamedTuple):
         pool: The workload's partition or node selector.
         eligible: The nodes of that pool, or None if they are not known.
         overridden: Each node that the scheduler places differently from the graph, with the reason.
+        series: The name that all runs of the same job share, or "" if it is not known.
+        gpus: How many GPUs it had in all, or None if that is not known.
+        run_time: How many seconds it ran, if its start and end do not tell that.
+        was_cut_short: Whether it failed, was cancelled or ran into its time limit.
     """
 
     nodes: tuple[str, ...]
@@ -231,6 +235,10 @@ class Workload(NamedTuple):
     pool: str = ""
     eligible: frozenset[str] | None = None
     overridden: tuple[tuple[str, str], ...] = ()
+    series: str = ""
+    gpus: int | None = None
+    run_time: float | None = None
+    was_cut_short: bool = False
 
 
 class Capacity(NamedTuple):

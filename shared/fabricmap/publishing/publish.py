@@ -11,6 +11,7 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.config.specs import AnyEngine, fingerprint
 from fabricmap.errors import FabricmapError, OutOfTime
 from fabricmap.publishing.decide import Publish, Refuse, Settings, Skip, TargetView, decide
+from fabricmap.publishing.observations import record_observation
 from fabricmap.publishing.planning import Planner, graph_to_publish, planner, view_target
 from fabricmap.publishing.rechecks import Wait, plan_rechecks, wait_for_arrivals, wait_for_node
 from fabricmap.publishing.reconcile import Assessment, Owned, converge
@@ -152,6 +153,8 @@ def _record(target: LockedTarget, result: PublishResult) -> Verified | None:
         with retention.best_effort():
             changes = OverrideChanges(revision=revision, changes=result.applied)
             runtime.records.put(override_changes_key(view.name), changes)
+    if view.target.observe_only and isinstance(result.decision, Publish):
+        record_observation(runtime, view.name, _publication(runtime, result, assessment))
     if assessment.plan.changes:
         return None
     publication = _publication(runtime, result, assessment)

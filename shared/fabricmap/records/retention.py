@@ -9,7 +9,7 @@ from fabricmap.backends.store import CanFill
 from fabricmap.errors import FabricmapError
 from fabricmap.records.runtime import Runtime
 from fabricmap.records.schema import Version
-from fabricmap.records.store import graph_key
+from fabricmap.records.store import MapFolder, graph_key
 
 log = logging.getLogger(__name__)
 
@@ -60,10 +60,12 @@ def prune_graphs(runtime: Runtime, source: str, history: list[Version]) -> None:
                 runtime.store.delete(key)
 
 
-def prune_publications(runtime: Runtime, target: str, coming: int = 0, size: int = 0) -> None:
+def prune_publications(
+    runtime: Runtime, target: str, coming: int = 0, size: int = 0, folder: MapFolder = "published"
+) -> None:
     """`size` is that of the last one, with the graph that it keeps in the store."""
     with best_effort():
-        publications = runtime.records.publications(target)
+        publications = runtime.records.publications(target, folder)
         for each in publications[
             : _expired(runtime, [each.at for each in publications], coming, size)
         ]:

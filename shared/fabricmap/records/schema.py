@@ -186,6 +186,7 @@ class Question(Record):
     kind: Literal["doctor", "fit", "outcome", "report", "workload"]
     subject: str = Field("", max_length=1000)  # a node, a job, pods, a partition or a selector
     number: float | None = Field(None, ge=0, le=FOR_EVER)  # a job's size, or since when
+    split: float | None = Field(None, ge=0, le=FOR_EVER)  # between a report's before and after
     at: float = 0
 
 

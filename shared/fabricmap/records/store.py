@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from fabricmap.backends.store import Store
 from fabricmap.errors import Permanent, Transient
@@ -28,6 +28,8 @@ from fabricmap.records.schema import (
 log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Record)
+# Where a target's maps are kept. "observed" has those that `observeOnly` left unpublished.
+MapFolder = Literal["published", "observed"]
 _ATTEMPTS = 20
 _DAMAGE = (ValueError, LookupError, TypeError, OSError, EOFError, zlib.error, RecursionError)
 _GRAPH_START = b'{"format":%d,"graph":' % FORMAT
@@ -55,8 +57,8 @@ class Published(NamedTuple):
         return self.key.split("/")[2]
 
     @classmethod
-    def parse(cls, key: str) -> "Published | None":
-        match key.partition("/published/")[2].split("."):
+    def parse(cls, key: str, folder: MapFolder = "published") -> "Published | None":
+        match key.rpartition(f"/{folder}/")[2].split("."):
             case [number, at, source, seq, "json", "gz"] if (number + at + seq).isdigit():
                 return cls(key, int(number), int(at) / 1000, source, int(seq))
         return None
@@ -224,16 +226,20 @@ class RecordStore:
         self.store.create(key, data := encode(key, cables))
         return version.model_copy(update={"size": len(data)})
 
-    def publications(self, target: str | None = None) -> list[Published]:
+    def publications(
+        self, target: str | None = None, folder: MapFolder = "published"
+    ) -> list[Published]:
         """List a target's publications, or every target's, oldest first."""
-        keys = self.store.list(f"v1/targets/{target}/published/" if target else "v1/targets/")
-        return list(filter(None, map(Published.parse, keys)))
+        keys = self.store.list(f"v1/targets/{target}/{folder}/" if target else "v1/targets/")
+        return [found for key in keys if (found := Published.parse(key, folder))]
 
-    def add_publication(self, target: str, number: int, publication: Publication) -> int:
+    def add_publication(
+        self, target: str, number: int, publication: Publication, folder: MapFolder = "published"
+    ) -> int:
         """Store a publication, and return the size of its record."""
         seq = publication.version.seq if publication.version else 0
         name = f"{number:010}.{int(publication.at * 1000)}.{publication.source}.{seq}"
-        key = f"v1/targets/{target}/published/{name}.json.gz"
+        key = f"v1/targets/{target}/{folder}/{name}.json.gz"
         self.store.create(key, data := encode(key, publication))
         return len(data)
 

@@ -3,14 +3,17 @@
 import logging
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
 
 from fabricmap.backends.clock import timestamp
 from fabricmap.config import Config, Target
 from fabricmap.errors import BadInput, unknown
 from fabricmap.graph import Graph, Instance
+from fabricmap.graph.join import join
 from fabricmap.inputs.durations import parse_duration
 from fabricmap.publishing.status import Status, status_of, target_names
 from fabricmap.records.origins import read_head
@@ -46,6 +49,21 @@ class Map:
     target: str = ""
     publication: Publication | None = None  # None: straight from a provider
     moment: float | None = None
+    is_published: bool = True  # otherwise `publication` is only what the target would have had
+
+    @property
+    def holds_for_the_past(self) -> bool:
+        """Return False for a cloud, where a node's name may have been another machine's."""
+        return not self.graph.id_pattern
+
+
+class KeptMap(NamedTuple):
+    """One map in a target's history. Without a `record`, only the source's graph is kept."""
+
+    at: float
+    is_published: bool
+    record: Published | None = None
+    version: Version | None = None
 
 
 class Archive:
@@ -147,6 +165,62 @@ class Archive:
         known = graph.by_id
         places = {node: known[id_] for node, id_ in publication.nodes.items() if id_ in known}
         return Map(graph, places, target, publication, moment)
+
+    def kept_maps(self, target: str) -> list[KeptMap]:
+        """List the maps by which a target's jobs can be judged, oldest first.
+
+        They are those that it published or observed and, before those, its source's stored graphs.
+        """
+        kept = [KeptMap(record.at, True, record) for record in self.records.publications(target)]
+        observed = self.records.publications(target, "observed")
+        kept += [KeptMap(record.at, False, record) for record in observed]
+        kept.sort(key=attrgetter("at"))
+        first, source = kept[0].record if kept else None, self.source_of(target)
+        if not source or (first and first.source != source):
+            return kept
+        graphs = read_head(self.config, self.records, source).history
+        earlier = [version for version in graphs if not first or version.at <= first.at]
+        return [KeptMap(version.at, False, version=version) for version in earlier] + kept
+
+    def open_map(self, target: str, kept: KeptMap, moment: float | None = None) -> Map:
+        """Read one of `kept_maps`."""
+        if kept.record:
+            publication = self.read(kept.record)
+        else:
+            assert kept.version
+            source = self.source_of(target)
+            graph = self.records.graph_or_equal(source, kept.version)
+            nodes = {node: instance.id for node, instance in join(graph, None).matched.items()}
+            # The first record knows best what the scheduler calls each instance.
+            first = next((later.record for later in self.kept_maps(target) if later.record), None)
+            if named := first and self.readable(first):
+                taken = set(named.nodes.values())
+                nodes = {node: id_ for node, id_ in nodes.items() if id_ not in taken} | named.nodes
+            publication = Publication(
+                at=kept.at,
+                source=source,
+                version=kept.version,
+                observed_at=kept.at,
+                changes=0,
+                nodes=nodes,
+            )
+        return replace(self.map_of(target, publication, moment), is_published=kept.is_published)
+
+    def map_at(self, target: str, moment: float, *, or_first: bool = False) -> Map:
+        """Return the map that a target had, or would have had, at a time.
+
+        With `or_first`, the first map stands in for the time before it, where it can.
+        """
+        if not (kept := self.kept_maps(target)):
+            raise NotFound(f"target {target} has no map yet: run `fabricmap apply` first")
+        if earlier := [candidate for candidate in kept if candidate.at <= moment]:
+            return self.open_map(target, earlier[-1], moment)
+        if or_first and (first := self.open_map(target, kept[0], moment)).holds_for_the_past:
+            return first
+        raise NotFound(
+            f"target {target} had no map by {timestamp(max(moment, 0))}; "
+            f"its record begins at {timestamp(kept[0].at)}"
+        )
 
     def read(self, published: Published) -> Publication:
         publication = self.records.read(published.key, Publication)

@@ -107,7 +107,7 @@ def placement(
     worst: list[tuple[float, int, int, Workload, Spread]] = []
     faulty, unknown, unbounded = [], [], set()
     for order, job in enumerate(jobs):
-        nodes, submitted, started, ended, name, pool, eligible, _ = job
+        nodes, submitted, started, ended, name, pool, eligible, *_ = job
         if (size := len(nodes)) < 2:
             continue
         start = started or submitted or now

@@ -1,0 +1,25 @@
+"""Keeps the maps that a target under `observeOnly` would have published, for the reports."""
+
+from contextlib import suppress
+
+from fabricmap.records import retention
+from fabricmap.records.runtime import Runtime
+from fabricmap.records.schema import Publication
+from fabricmap.records.store import Corrupt
+
+
+def record_observation(runtime: Runtime, target: str, observed: Publication) -> None:
+    """Store the graph's number and the scheduler's name for each instance, if either has changed.
+
+    A cloud's graph does not hold those names, so no job could be looked up in it later.
+    """
+    records = runtime.records
+    earlier = records.publications(target, "observed")
+    with suppress(Corrupt):
+        last = records.read(earlier[-1].key, Publication) if earlier else None
+        is_same = last and (last.version, last.nodes) == (observed.version, observed.nodes)
+        if is_same and all(old.at < earlier[-1].at for old in records.publications(target)):
+            return
+    number = earlier[-1].number + 1 if earlier else 1
+    size = records.add_publication(target, number, observed, "observed")
+    retention.prune_publications(runtime, target, size=size, folder="observed")
