@@ -185,6 +185,17 @@ serviceMonitor:
   scheme: http
   interval: 15s
 
+# Alerts, for Prometheus Operator.
+prometheusRule:
+  # These three are by default those of the serviceMonitor.
+  enabled: null
+  namespace: ""
+  labels: {}
+  # Added to every alert, for routing.
+  alertLabels: {}
+  # The PromQL matchers of this release's series, if not namespace="...",service="...".
+  selector: ""
+
 # Admits only this release's pods, Prometheus and `extraIngress`. Egress is limited only with
 # `extraEgress`, which must then list the API server, the provider and any bucket.
 networkPolicy:

@@ -25,6 +25,11 @@ _TARGET_GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "age_seconds": ("Time since the source showed the published graph.", lambda s: s.age),
     "placed_nodes": ("Nodes that have a place.", lambda s: s.placed),
     "unplaced_nodes": ("Nodes that have none.", lambda s: len(s.unplaced)),
+    "tainted_nodes": ("Nodes that still have the startup taint.", lambda s: s.tainted),
+    "taint_overdue_seconds": (
+        "Time since a node that still has the startup taint should have been released.",
+        lambda s: s.taint_overdue,
+    ),
     "drift": ("Changes left unmade by observeOnly or a hold.", lambda s: s.drift),
     "pinned": ("1 while rolled back.", lambda s: s.pinned is not None),
     "suspended": ("1 while unpublished.", lambda s: s.suspended),

@@ -252,6 +252,8 @@ components:
         paused: {type: string, description: Until when.}
         inputs: {type: object, description: "Of a merge: when each source was observed, oldest first."}
         cable_faults: {type: integer}
+        tainted: {type: integer, description: Nodes that still have the startup taint.}
+        taint_overdue: {type: number, description: Seconds since the first of them should have been released.}
         states:
           description: Empty when the target is current. A later release may add to these.
           type: array

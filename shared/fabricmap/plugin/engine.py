@@ -6,7 +6,7 @@ An engine subclasses `State`, `Output` and `Plan` to add the fields that it need
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
@@ -192,11 +192,14 @@ class WaitingNode(NamedTuple):
         since: When the node began to wait, in Unix seconds.
         until: When the node is released even without a place, in Unix seconds.
         is_known: Whether the node's place, or that it has none, is known without a new discovery.
+        is_ready: Whether the node has all that it will get, so that it can be released at once.
     """
 
+    name: str
     since: float
     until: float
     is_known: bool
+    is_ready: bool
 
 
 def count_changes(changes: Iterable[Change]) -> Counter[str]:
@@ -335,14 +338,19 @@ class Engine(ABC, Generic[P, S, O, L]):
         """Read the state for `withdraw`. Override it to read more, such as who uses the output."""
         return self.observe(owned)
 
-    def release_waiting_nodes(self, graph: Graph | None, blocker: str) -> list[WaitingNode]:
-        """Release the nodes that need wait no longer, and return those that still wait.
+    def find_waiting_nodes(self, graph: Graph | None) -> list[WaitingNode]:
+        """List the new nodes that take no jobs until they have their place.
 
         If `params.has_waiting_nodes` is true, this is called at the end of every publication, even
-        one that failed or was skipped, so that no node waits for ever. `blocker` then says why
-        nothing was published, and is otherwise empty.
+        one that failed or was skipped, so that no node waits for ever.
         """
         return []
+
+    def release_nodes(self, names: Collection[str], graph: Graph | None, blocker: str) -> None:
+        """Let some of the nodes that `find_waiting_nodes` has just listed take jobs.
+
+        `blocker` says why nothing was published, and is otherwise empty.
+        """
 
     def post_status(self, status: str | None) -> None:
         """Write the target's status, as JSON, where workload owners can read it. None removes it.

@@ -13,10 +13,11 @@ from fabricmap.errors import FabricmapError, OutOfTime
 from fabricmap.publishing.decide import Publish, Refuse, Settings, Skip, TargetView, decide
 from fabricmap.publishing.observations import record_observation
 from fabricmap.publishing.planning import Planner, graph_to_publish, planner, view_target
-from fabricmap.publishing.rechecks import Wait, plan_rechecks, wait_for_arrivals, wait_for_node
+from fabricmap.publishing.rechecks import Wait, plan_rechecks, wait_for_arrivals
 from fabricmap.publishing.reconcile import Assessment, Owned, converge
 from fabricmap.publishing.result import PublishResult, Verified, next_state
 from fabricmap.publishing.status import describe
+from fabricmap.publishing.waiting import plan_releases
 from fabricmap.records import retention
 from fabricmap.records.lease import Busy, Lease, leased
 from fabricmap.records.ownership import (
@@ -199,9 +200,16 @@ def _attend_to_waiting_nodes(target: LockedTarget, result: PublishResult) -> Pub
         wait = wait if assessment.plan.changes else wait_for_arrivals(graph, view.head, assessment)
     if view.target.settings.has_waiting_nodes:
         target.deadline.allow(_TIME_TO_RELEASE_NODES)  # the publication may have used it all
+        result = replace(result, waiting=None)
         try:
-            for node in target.engine.release_waiting_nodes(graph, _blocker(result)):
-                wait |= wait_for_node(node, has_graph=graph is not None)
+            nodes = target.engine.find_waiting_nodes(graph)
+            releases = plan_releases(nodes, view, runtime.config, runtime.clock())
+            wait |= releases.wait
+            awaited_until = releases.discovery_awaited_until
+            result = replace(result, waiting=nodes, discovery_awaited_until=awaited_until)
+            target.engine.release_nodes(releases.due, graph, _blocker(result))
+            released = set(releases.due)
+            result = replace(result, waiting=[node for node in nodes if node.name not in released])
         except FabricmapError as error:
             log.error("%s", error)
             result = replace(result, error=result.error or error)

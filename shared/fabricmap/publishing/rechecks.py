@@ -8,7 +8,6 @@ from fabricmap.backends.queue import LONGEST_DELAY
 from fabricmap.discovery.grace import ARRIVAL_SECONDS
 from fabricmap.graph import Graph
 from fabricmap.graph.join import join
-from fabricmap.plugin.engine import WaitingNode
 from fabricmap.publishing.reconcile import Assessment
 from fabricmap.records.runtime import Runtime
 from fabricmap.records.schema import Head, TargetState
@@ -51,12 +50,6 @@ def wait_for_arrivals(graph: Graph, head: Head, assessment: Assessment) -> Wait:
         if node is None or not node.running or (lacks_topology and node.gpu_type):
             wait |= Wait(head.arrived[id_] + ARRIVAL_SECONDS, lacks_topology)
     return wait
-
-
-def wait_for_node(node: WaitingNode, *, has_graph: bool) -> Wait:
-    """Wait for a node that the engine keeps from jobs until it has its place."""
-    until = min(node.since + ARRIVAL_SECONDS, node.until)
-    return Wait(until, has_graph and not node.is_known, [node.until])
 
 
 def plan_rechecks(runtime: Runtime, state: TargetState, wait: Wait) -> Rechecks:

@@ -1,12 +1,13 @@
 """What a publication came to, and the stored state that follows from it. It is pure."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fabricmap.config import Config
 from fabricmap.errors import FabricmapError
 from fabricmap.graph import Graph
-from fabricmap.plugin.engine import Change, count_changes
+from fabricmap.plugin.engine import Change, WaitingNode, count_changes
 from fabricmap.publishing.decide import Decision, Publish, Refuse, TargetView, Withdraw
 from fabricmap.publishing.gaps import find_gaps
 from fabricmap.publishing.planning import standing_warnings
@@ -35,6 +36,8 @@ class PublishResult:
     # The scheduler took some writes before the deadline, so another step should go on at once.
     is_unfinished: bool = False
     rechecks: Rechecks = field(default_factory=Rechecks)
+    waiting: Sequence[WaitingNode] | None = ()  # the nodes still tainted; None if not known
+    discovery_awaited_until: float = 0
 
 
 def next_state(old: TargetState, result: PublishResult, config: Config, now: float) -> TargetState:
@@ -56,6 +59,10 @@ def next_state(old: TargetState, result: PublishResult, config: Config, now: flo
     }
     if not isinstance(result.decision, Refuse):
         fields["is_paused"] = view.override.paused_until > now
+    if result.waiting is not None:
+        fields["tainted"] = len(result.waiting)
+        fields["tainted_until"] = min((node.until for node in result.waiting), default=0)
+        fields["discovery_awaited_until"] = result.discovery_awaited_until
     if result.assessment:
         fields |= _assessed_fields(old, result, result.assessment, config, now)
     if result.verified:

@@ -56,6 +56,8 @@ class Status:
     paused: str = ""  # until when
     inputs: dict[str, str | None] = field(default_factory=dict)  # of a merge, oldest first
     cable_faults: int = 0
+    tainted: int = 0  # nodes that still have the startup taint
+    taint_overdue: float = 0  # seconds since the first of those nodes should have been released
     force: str = ""  # a force that waits for its publication
     configured: bool = (
         False  # otherwise a request made the target, or the reader has no configuration
@@ -159,6 +161,8 @@ def describe(
         paused=paused,
         inputs={source: timestamp(at or None) for source, at in inputs},
         cable_faults=len(head.faults),
+        tainted=state.tainted,
+        taint_overdue=max(0, round(now - state.tainted_until)) if state.tainted else 0,
         force=_waiting_force(state, head, override, now),
         configured=target is not None,
     )

@@ -161,6 +161,11 @@ class TargetState(Leased):
     # A re-check must ask the source again, since a node still lacks its topology.
     recheck_source: bool = Field(False, alias="awaits_place")
 
+    tainted: int = 0  # nodes that still had the startup taint after the last publication
+    tainted_until: float = 0  # when the first of those nodes is due to be released
+    # Until this time, an overdue node keeps its taint while one more discovery is tried.
+    discovery_awaited_until: float = 0
+
     # The fields below tell whose state this is. Only ownership.py uses them.
     destination: str = ""
     origin: str = ""

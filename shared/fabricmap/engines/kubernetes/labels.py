@@ -1,8 +1,7 @@
 """The `k8s` engine: each node's place as labels."""
 
 import json
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -125,7 +124,7 @@ class KubernetesParams(LabelParams):
         yield from super().watches(metadata)
         if self.startup_taint:
             view = partial(taint_view, key=self.startup_taint.key)
-            yield ClusterWatch(self.cluster, view, self.node_selector)
+            yield ClusterWatch(self.cluster, view)  # also outside `nodeSelector`
 
     @property
     def written(self) -> dict[str, str]:
@@ -154,6 +153,8 @@ class LabelState(NodeState):
     contested: Mapping[str, str] = field(
         default_factory=dict
     )  # node -> a target that selects it too
+    # The nodes with the startup taint that this target releases, whether it selects them or not.
+    waiting: Mapping[str, Tainted] = field(default_factory=dict)
 
     def ours(self, labels: Labels) -> dict[str, str]:
         return {key: value for key, value in labels.items() if key in self.roles}
@@ -169,7 +170,7 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
 
     Params = KubernetesParams
     State = LabelState
-    _last_seen: LabelState | None = None  # spares `release_waiting_nodes` a second listing
+    _last_seen: LabelState | None = None  # spares `find_waiting_nodes` a second listing
 
     def observe(self, owned: Mapping[str, Any]) -> LabelState:
         params, peers = self.params, self.context.peers
@@ -182,17 +183,23 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         known = _TOPOGRAPH_ROLES | owned.get("keys", {}) | params.written
         roles = {key: role for key, role in known.items() if key not in theirs}
         wanted = {*roles, *theirs}.__contains__
-        selector = selector_text(params.node_selector)
-        selected = read_nodes(self.cluster, self.context, selector, wanted, self._taint_of)
-        deselected = {}
+        # The taint alone makes a node wait, so with a taint the selector cannot narrow the list.
+        selector = "" if params.startup_taint else selector_text(params.node_selector)
+        listed = read_nodes(self.cluster, self.context, selector, wanted, self._taint_of)
+        selected = {
+            name: node
+            for name, node in listed.items()
+            if has_labels(node.labels, params.node_selector)
+        }
         labelled = owned.get("nodes", ())
         strays = None if labelled == "all" else set(labelled) - selected.keys()
         if selector and (strays is None or strays):
-            deselected = {
-                name: self._without_peers_labels(node)
-                for name, node in read_nodes(self.cluster, self.context, "", wanted).items()
-                if name not in selected and (strays is None or name in strays)
-            }
+            listed = read_nodes(self.cluster, self.context, "", wanted)
+        deselected = {
+            name: self._without_peers_labels(node)._replace(extra=None)
+            for name, node in listed.items()
+            if name not in selected and (strays is None or name in strays)
+        }
         nodes = tuple(entry.node for entry in selected.values())
         kept = {key: known[key] for key in params.keep_labels if key in owned.get("keys", {})}
         retired = {key for entry in selected.values() for key in self._retired(entry.labels, roles)}
@@ -209,12 +216,26 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
                 for name, node in selected.items()
                 if has_labels(node.labels, peer.node_selector)
             },
+            waiting={
+                name: node.extra
+                for name, node in listed.items()
+                if node.extra and (name in selected or not self._is_released_by_peer(node))
+            },
         )
         return self._last_seen
 
     def _taint_of(self, item: Object) -> Tainted | None:
         taint = self.params.startup_taint
         return tainted(item, taint.key) if taint else None
+
+    def _is_released_by_peer(self, node: ClusterNode) -> bool:
+        """Return whether another target selects this node, and removes the same taint."""
+        own = self.params.startup_taint
+        return any(
+            own and peer.startup_taint and peer.startup_taint.key == own.key
+            for peer in self.context.peers.values()
+            if has_labels(node.labels, peer.node_selector)
+        )
 
     def _without_peers_labels(self, node: ClusterNode) -> ClusterNode:
         """A node that has passed to another target has that one's labels."""
@@ -275,35 +296,52 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
     def apply(self, plan: WritePlan) -> None:
         self._last_seen = None
         if taint := self.params.startup_taint:
-            selector = selector_text(self.params.node_selector)
-            write_releasing(self.cluster, taint.key, selector, plan.stages[0])
+            write_releasing(self.cluster, taint.key, plan.stages[0])
         else:
             super().apply(plan)
 
-    def release_waiting_nodes(self, graph: Graph | None, blocker: str) -> list[WaitingNode]:
+    def find_waiting_nodes(self, graph: Graph | None) -> list[WaitingNode]:
         taint, state = self.params.startup_taint, self._last_seen or self.observe({})
-        waiting: dict[str, Tainted] = {n: e.extra for n, e in state.selected.items() if e.extra}
-        if not (taint and waiting):
+        if not (taint and state.waiting):
             return []
-        placed, unplaced = place(graph, state) if graph else ({}, {})
-        still_waiting, releases, reasons, now = [], [], {}, time.time()
-        for name, node in waiting.items():
-            until = node.created + taint.give_up_after
-            is_labelled = bool(state.ours(state.labels(name)).keys() - {self.params.fault_label})
+        placed = place(graph, state).placed if graph else {}
+        nodes = []
+        for name, node in state.waiting.items():
             has_none = not (node.may_have_topology or name in placed)
-            if now < until and not (node.is_registered and (is_labelled or has_none)):
-                still_waiting.append(WaitingNode(node.created, until, name in placed or has_none))
-                continue
-            releases.append(node.release(name))
+            is_known = has_none or name in placed or name not in state.selected
+            is_ready = node.is_registered and (has_none or self._is_labelled(name, state))
+            until = node.created + taint.give_up_after
+            nodes.append(WaitingNode(name, node.created, until, is_known, is_ready))
+        return nodes
+
+    def release_nodes(self, names: Collection[str], graph: Graph | None, blocker: str) -> None:
+        taint, state = self.params.startup_taint, self._last_seen
+        if not (taint and state and names):
+            return
+        placed, unplaced = place(graph, state) if graph else ({}, {})
+        reasons = {}
+        for name in names:
+            node = state.waiting[name]
             if name in state.contested:
                 reasons[name] = f"targets {self.context.name} and {state.contested[name]} select it"
-            elif has_none and not is_labelled:
+            elif self._is_labelled(name, state):
+                continue
+            elif not (node.may_have_topology or name in placed):
                 reasons[name] = f"instances of type {node.instance_type} have no topology"
-            elif not is_labelled:
+            elif name not in state.selected:
+                reasons[name] = (
+                    f"it does not match the nodeSelector of target {self.context.name} "
+                    f"({selector_text(self.params.node_selector)}). Select nodes by a label that "
+                    "they have when they register, or start only selected nodes with the taint"
+                )
+            else:
                 reasons[name] = blocker or unplaced.get(name, "the source gave it no place in time")
-        write_releasing(self.cluster, taint.key, selector_text(self.params.node_selector), releases)
-        tell_why(self.cluster, waiting, reasons)
-        return still_waiting
+        releases = [state.waiting[name].release(name) for name in names]
+        write_releasing(self.cluster, taint.key, releases)
+        tell_why(self.cluster, state.waiting, reasons)
+
+    def _is_labelled(self, name: str, state: LabelState) -> bool:
+        return bool(state.ours(state.labels(name)).keys() - {self.params.fault_label})
 
     def plan(self, output: LabelOutput, state: LabelState) -> WritePlan:
         plan = self._plan_labels(output, state)

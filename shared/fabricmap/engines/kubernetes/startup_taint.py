@@ -88,14 +88,14 @@ def taint_view(item: Object, key: str) -> bool | None:
 _ATTEMPTS = 5
 
 
-def write_releasing(cluster: Cluster, key: str, selector: str, writes: Sequence[Write]) -> None:
-    """A starting node's kubelet writes it often, so a patch that loses is made again at once."""
+def write_releasing(cluster: Cluster, key: str, writes: Sequence[Write]) -> None:
+    """Patch nodes, and repeat a release that lost a race, as a starting kubelet writes often."""
     for _ in range(_ATTEMPTS - 1):
         with suppress(Conflict):
             return cluster.write_all(writes)
         releases = {write.name: write for write in writes if "spec" in (write.body or {})}
         writes = []
-        for item in (item for page in cluster.pages(NODES, selector=selector) for item in page):
+        for item in (item for page in cluster.pages(NODES) for item in page):
             if write := releases.get(item["metadata"]["name"]):
                 labels = (write.body or {})["metadata"].get("labels", {})
                 if (now := tainted(item, key)) and now.uid == write.uid:
