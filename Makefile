@@ -5,6 +5,9 @@ export PATH := $(BIN):$(PATH)
 # Where `make rigs` puts helm and Python 3.12, for a machine that has none of its own.
 RIGS := $(or $(FABRICMAP_RIGS),$(HOME)/.cache/fabricmap-rigs)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
+# uv checks each download against these hashes, those for building a wheel too.
+INSTALL := uv pip install --quiet --python $(BIN)/python \
+	--constraints requirements/hashes.txt --build-constraints requirements/hashes.txt
 
 .PHONY: demo test test-fast rigs lint bench simulate judge fuzz dist images packages reference lock
 
@@ -40,7 +43,7 @@ judge: $(VENV)/.dev
 	python -m tests.judge $(ARGS)
 
 fuzz: $(VENV)/.dev
-	uv pip install --quiet --python $(BIN)/python --constraint requirements/all.txt --group fuzz
+	$(INSTALL) --group fuzz
 	python -m tests.fuzz $(ARGS)
 
 dist: $(VENV)/.dev
@@ -61,11 +64,10 @@ lock: $(VENV)/.dev
 
 $(VENV)/.core: pyproject.toml requirements/all.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint requirements/all.txt --editable .
+	$(BIN)/python -m pip install --quiet --require-hashes --requirement requirements/installer.txt
+	$(INSTALL) --editable .
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.core
-	$(BIN)/python -m pip install --quiet --constraint requirements/all.txt uv
-	uv pip install --quiet --python $(BIN)/python --compile-bytecode \
-		--constraint requirements/all.txt --group dev --editable '.[all]'
+	$(INSTALL) --compile-bytecode --group dev --editable '.[all]'
 	touch $@

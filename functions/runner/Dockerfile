@@ -7,8 +7,8 @@ FROM ${BASE} AS build
 # Fewer make a much smaller image: k8s alone serves InfiniBand, NetQ and node labels.
 ARG EXTRAS=all
 WORKDIR /source
-COPY requirements/all.txt requirements/
-RUN pip install --no-cache-dir --constraint requirements/all.txt uv
+COPY requirements/hashes.txt requirements/installer.txt requirements/
+RUN pip install --no-cache-dir --require-hashes --requirement requirements/installer.txt
 COPY pyproject.toml README.md ./
 COPY shared shared
 COPY functions/runner/install.sh functions/runner/

@@ -13,7 +13,7 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from recipes import RECIPE_FILE, REPOSITORY, Recipe
+from recipes import LOCK, RECIPE_FILE, REPOSITORY, Recipe
 
 UV = os.environ.get("UV", "uv")  # `uv run` sets it to its own path
 
@@ -30,7 +30,10 @@ _BYTECODE: dict[tuple[Path, bytes], bytes] = {}  # the functions share most of t
 
 
 def build_wheel(folder: Path) -> Path:
-    run(UV, "build", "--quiet", "--wheel", "--python", sys.executable, "--out-dir", folder)
+    run(
+        *(UV, "build", "--quiet", "--wheel", "--python", sys.executable, "--out-dir", folder),
+        *("--require-hashes", "--build-constraints", LOCK),
+    )
     (wheel,) = folder.glob("*.whl")
     return wheel
 
@@ -54,13 +57,15 @@ def run(*argv: str | Path, **environment: str) -> None:
 
 
 def _install(recipe: Recipe, wheel: Path, libraries: Path) -> None:
+    """Install only locked downloads. The lock cannot have a plugin's, so those go unchecked."""
+    digest = sha256(wheel.read_bytes()).hexdigest()
     run(
         *(UV, "pip", "install", "--quiet", "--link-mode=copy", "--only-binary=:all:"),
         *("--python", sys.executable, "--python-platform", recipe["platform"]),
-        *("--constraints", "requirements/all.txt", "--target", libraries),
+        *("--constraints", LOCK, "--target", libraries),
         *(f"--group={group}" for group in recipe["groups"]),
-        f"fabricmap[{','.join(recipe['extras'])}] @ {wheel.as_uri()}",
-        *recipe["plugins"],
+        f"fabricmap[{','.join(recipe['extras'])}] @ {wheel.as_uri()}#sha256={digest}",
+        *(recipe["plugins"] or ["--require-hashes"]),
         UV_COMPILE_BYTECODE="0",
     )
     # The README follows the headers, and is no part of the fingerprint.

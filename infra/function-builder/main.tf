@@ -66,7 +66,7 @@ locals {
 locals {
   python = concat(
     ["uv", "tool", "run", "--quiet", "--isolated", "--python", var.runtime.python],
-    ["--constraints", "${local.repository}/requirements/all.txt"],
+    formatlist("--%s=${local.repository}/requirements/hashes.txt", ["constraints", "build-constraints"]),
     ["--with-editable", local.repository],
     [for plugin in var.plugins : "--with=${plugin}"],
     ["python", "-B"],

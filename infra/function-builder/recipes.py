@@ -9,12 +9,8 @@ from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 RECIPE_FILE = "recipe.json"
-_SOURCE = (
-    "shared/fabricmap",
-    "pyproject.toml",
-    "requirements/all.txt",
-    "infra/function-builder/build.py",
-)
+LOCK = "requirements/hashes.txt"
+_SOURCE = ("shared/fabricmap", "pyproject.toml", LOCK, "infra/function-builder/build.py")
 
 Runtime = dict[str, Any]  # the variable `runtime`, with `plugins`
 Recipe = dict[str, Any]

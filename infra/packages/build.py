@@ -42,7 +42,7 @@ def _install_libraries(args: Namespace, wheel: Path, libraries: Path) -> None:
                 *(UV, "pip", "install", "--link-mode=copy", "--only-binary=:all:"),
                 *("--no-compile-bytecode", "--python", sys.executable, "--python-version", version),
                 *("--python-platform", f"{args.architecture}-manylinux_2_28"),
-                *("--constraints", "requirements/all.txt", "--target", installed),
+                *("--constraints", "requirements/hashes.txt", "--target", installed),
                 f"fabricmap[{args.extras}] @ {wheel.as_uri()}",
                 *args.plugin,
             )
@@ -65,7 +65,10 @@ def _fill_all(templates: Path, folder: Path, words: Words) -> None:
 
 
 def _stage(args: Namespace, scratch: Path, tree: Path) -> Words:
-    _run(UV, "build", "--wheel", "--python", sys.executable, "--out-dir", scratch)
+    _run(
+        *(UV, "build", "--wheel", "--python", sys.executable, "--out-dir", scratch),
+        *("--require-hashes", "--build-constraints", "requirements/hashes.txt"),
+    )
     (wheel,) = scratch.glob("*.whl")
     libraries = tree / "usr/lib/fabricmap"
     _install_libraries(args, wheel, libraries)

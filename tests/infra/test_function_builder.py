@@ -99,7 +99,7 @@ def test_another_folder_builds_the_same_bytes(root, outputs, tmp_path):
 
 @pytest.mark.parametrize(
     ("file", "builds"),
-    [("README.md", False), ("requirements/all.txt", True), ("shared/fabricmap/limits.py", True)],
+    [("README.md", False), ("requirements/hashes.txt", True), ("shared/fabricmap/limits.py", True)],
 )
 def test_only_source_and_lock_cause_a_build(root, outputs, file, builds):
     path = root.folder / "repository" / file

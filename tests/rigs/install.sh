@@ -60,7 +60,7 @@ mirror_providers() {
     rm -rf "$tools/mirror"
     for registry in "$tools"/mirror/registry.{terraform.io,opentofu.org}; do
         mkdir -p "$registry/oracle"
-        cp -rs "$tools"/plugins/*/hashicorp "$registry/"
+        cp -rs "$tools"{,-time}/plugins/*/hashicorp "$registry/"
         mv "$registry/hashicorp/oci" "$registry/oracle/"
     done
     printf 'provider_installation {\n  filesystem_mirror { path = "%s" }\n}\n' "$tools/mirror" \
@@ -78,4 +78,5 @@ install_conda kube kubernetes-server=1.34 kubernetes-client=1.34 etcd
 install_conda python312 python=3.12
 install_conda terraform terraform opentofu tflint kubernetes-helm \
     terraform-provider-{aws,google,oci,kubernetes,archive,random,helm,null,local,external}
+install_conda terraform-time terraform-provider-time
 mirror_providers
