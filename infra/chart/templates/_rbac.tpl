@@ -40,6 +40,10 @@ provider and engine, and a test compares the two. What names another cluster nee
     {{- if .params.startupTaint }}
       default||events|create
     {{- end }}
+    {{- if kindIs "map" .params.quarantine }}
+      ||nodes/status|patch
+      default||events|create
+    {{- end }}
     {{- if eq .engine "nfd" }}
       {{- $namespace := .params.namespace | default $.Values.nfdNamespace }}
       {{ $namespace }}|nfd.k8s-sigs.io|nodefeatures|list create patch delete

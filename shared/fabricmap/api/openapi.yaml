@@ -251,6 +251,8 @@ components:
         incomplete: {type: string, description: The running GPU nodes that the source does not know.}
         paused: {type: string, description: Until when.}
         inputs: {type: object, description: "Of a merge: when each source was observed, oldest first."}
+        quarantined: {type: object, additionalProperties: {type: string}, description: Why each node is in quarantine.}
+        over_cap: {type: integer, description: Faulty nodes that stay in service because the quarantine is full.}
         cable_faults: {type: integer}
         tainted: {type: integer, description: Nodes that still have the startup taint.}
         taint_overdue: {type: number, description: Seconds since the first of them should have been released.}

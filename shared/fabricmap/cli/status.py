@@ -1,11 +1,13 @@
 """`fabricmap status`: is the map current?"""
 
 from argparse import ArgumentParser, Namespace
+from collections import defaultdict
 
 from fabricmap.cli import options, remote, stored
 from fabricmap.cli.outcomes import count
 from fabricmap.cli.terminal import say, say_json
 from fabricmap.errors import BadInput, unknown
+from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.join import unplaced_findings
 from fabricmap.inputs.durations import format_duration
 from fabricmap.publishing.status import ALARMING, Status
@@ -61,6 +63,15 @@ def _verdict(status: Status) -> tuple[str, str]:
     return words or "current", colour
 
 
+def _quarantine_lines(reasons: dict[str, str]) -> list[str]:
+    """Return one line for each reason, since one fault can take all nodes of a switch."""
+    nodes_of = defaultdict(list)
+    for node, reason in reasons.items():
+        nodes_of[reason].append(node)
+    lines = [f"{abbreviate(nodes)}: {reason}" for reason, nodes in nodes_of.items()]
+    return lines[:_MOST_FINDINGS] + ["... --json lists all"] * (len(lines) > _MOST_FINDINGS)
+
+
 def _say(status: Status) -> None:
     words, colour = _verdict(status)
     say(f"{status.target}: {words}", colour)
@@ -77,6 +88,7 @@ def _say(status: Status) -> None:
         ("read back", status.verified_at),
         ("nodes", f"{status.placed:,} placed, {len(status.unplaced):,} unplaced"),
         ("cables", faults and f"{count(faults, 'fault')}; `fabricmap cables` lists them"),
+        *(("quarantine", line) for line in _quarantine_lines(status.quarantined)),
         *(("unplaced", each.message) for each in unplaced_findings(status.unplaced)),
         *(("finding", each) for each in status.findings[:_MOST_FINDINGS]),
         ("finding", len(status.findings) > _MOST_FINDINGS and "... --json lists all"),

@@ -24,6 +24,12 @@ class Summary(Record):
     pinned: int | None = None
 
 
+def _describe_quarantine(change: Change) -> str:
+    if change.action == "add":
+        return f"{change.name} went into quarantine for {change.after}"
+    return f"{change.name} returned from quarantine, because {change.before}"
+
+
 def summarize(result: PublishResult | None, *, is_plan: bool = False) -> Summary:
     if result is None:
         return Summary(note="published by its own site or function, not by this command")
@@ -37,14 +43,24 @@ def summarize(result: PublishResult | None, *, is_plan: bool = False) -> Summary
     if (assessment := result.assessment) is None:
         return summary
     plan, destination = assessment.plan, target.destination or ""
+    changes, findings = list(plan.changes or result.applied), list(assessment.findings)
+    messages = []
+    is_applied = not (is_plan or plan.changes)
+    if verdict := result.quarantine:
+        findings += verdict.record.findings
+        if is_applied or is_plan or target.observe_only:
+            changes += verdict.changes
+            is_applied &= not (verdict.changes and target.observe_only)
+        else:  # the map's changes are held, so the quarantine's cannot be listed among them
+            messages = list(map(_describe_quarantine, verdict.changes))
     return summary.model_copy(
         update={
             "text": None if target.destination else assessment.output.text,
             "destination": f"{destination}; not applied"
             if plan.changes and not is_plan
             else destination,
-            "changes": list(plan.changes or result.applied),
-            "is_applied": not (is_plan or plan.changes),
+            "changes": changes,
+            "is_applied": is_applied,
             "placed": assessment.placed_count,
             "unplaced": {
                 n: why for n, why in assessment.unplaced.items() if n not in assessment.kept
@@ -52,7 +68,7 @@ def summarize(result: PublishResult | None, *, is_plan: bool = False) -> Summary
             "hold": assessment.hold,
             "unused": plan.unused,
             "effect": "" if plan.hold or target.observe_only else plan.effect,
-            "findings": [finding.message for finding in assessment.findings],
+            "findings": [*messages, *(finding.message for finding in findings)],
             "names": dict(assessment.names),
         }
     )

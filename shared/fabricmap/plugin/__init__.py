@@ -46,6 +46,7 @@ from fabricmap.plugin.engine import (
     file_destination,
 )
 from fabricmap.plugin.provider import Credentials, Provider, ProviderParams, Scope
+from fabricmap.plugin.quarantine import Cause, Marks, Quarantine, QuarantineParams
 
 if TYPE_CHECKING:
     from fabricmap.plugin.http import JsonApi
@@ -70,6 +71,7 @@ __all__ = [
     "RELOAD",
     "BadInput",
     "Capacity",
+    "Cause",
     "Change",
     "Check",
     "Context",
@@ -86,6 +88,7 @@ __all__ = [
     "Join",
     "JsonApi",
     "Lines",
+    "Marks",
     "Need",
     "Needs",
     "Node",
@@ -96,6 +99,8 @@ __all__ = [
     "Plan",
     "Provider",
     "ProviderParams",
+    "Quarantine",
+    "QuarantineParams",
     "Scope",
     "State",
     "Text",

@@ -16,6 +16,7 @@ from fabricmap.errors import BadInput
 from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.join import Node
 from fabricmap.inputs.params import Need, Params
+from fabricmap.plugin.quarantine import Quarantine, QuarantineParams
 
 
 class EngineParams(Params):
@@ -38,6 +39,11 @@ class EngineParams(Params):
     def has_waiting_nodes(self) -> bool:
         """Return whether nodes can wait for this target, so that the schedule must visit it."""
         return False
+
+    @property
+    def quarantine_params(self) -> QuarantineParams | None:
+        """Return the target's `quarantine` parameter, or None if it is to take no node."""
+        return None
 
     def destination(self) -> str | None:
         """Name what the target writes, such as `file localhost:/etc/slurm/topology.conf`.
@@ -351,6 +357,10 @@ class Engine(ABC, Generic[P, S, O, L]):
 
         `blocker` says why nothing was published, and is otherwise empty.
         """
+
+    def quarantine(self) -> Quarantine | None:
+        """Return the means to keep new jobs off nodes, or None if this engine has none."""
+        return None
 
     def post_status(self, status: str | None) -> None:
         """Write the target's status, as JSON, where workload owners can read it. None removes it.

@@ -5,6 +5,7 @@ from dataclasses import replace
 from fabricmap.discovery.preview import SourcePreview
 from fabricmap.publishing.decide import Publish, Refuse, Settings, Skip, decide
 from fabricmap.publishing.planning import graph_to_publish, planner, view_target
+from fabricmap.publishing.quarantine import plan_quarantine
 from fabricmap.publishing.result import PublishResult
 from fabricmap.records.overrides import Force
 from fabricmap.records.ownership import resolve_target
@@ -31,10 +32,13 @@ def preview_target(
         raise planned.error
     if isinstance(planned, Skip):
         return PublishResult(view, decision)
-    graph = None
+    graph = current = None
     if isinstance(planned, Publish):
         is_previewed = view.head is source.head
         current = source.graph if is_previewed else records.current_graph(target.source, view.head)
         graph = graph_to_publish(view, current)
-    plan = planner(runtime, view, planned, runtime.config.open_engine(name, target), graph)
-    return PublishResult(view, decision, graph, plan(view.state.owned))
+    engine = runtime.config.open_engine(name, target)
+    assessment = planner(runtime, view, planned, engine, graph)(view.state.owned)
+    quarantine = plan_quarantine(runtime, unpaused, engine, lambda: current)
+    verdict = quarantine.verdict if quarantine else None
+    return PublishResult(view, decision, graph, assessment, quarantine=verdict)

@@ -10,9 +10,17 @@ from fabricmap import logs
 from fabricmap.backends.clock import Deadline
 from fabricmap.config.specs import AnyEngine, fingerprint
 from fabricmap.errors import FabricmapError, OutOfTime
+from fabricmap.graph import Graph
 from fabricmap.publishing.decide import Publish, Refuse, Settings, Skip, TargetView, decide
 from fabricmap.publishing.observations import record_observation
 from fabricmap.publishing.planning import Planner, graph_to_publish, planner, view_target
+from fabricmap.publishing.quarantine import (
+    apply_quarantine,
+    observe_quarantine,
+    plan_quarantine,
+    uses_quarantine,
+)
+from fabricmap.publishing.quarantine_rules import Verdict
 from fabricmap.publishing.rechecks import Wait, plan_rechecks, wait_for_arrivals
 from fabricmap.publishing.reconcile import Assessment, Owned, converge
 from fabricmap.publishing.result import PublishResult, Verified, next_state
@@ -48,6 +56,10 @@ class LockedTarget:
     def engine(self) -> AnyEngine:
         return self.runtime.config.open_engine(self.view.name, self.view.target, self.deadline)
 
+    @cached_property
+    def latest_graph(self) -> Graph | None:
+        return self.runtime.records.current_graph(self.view.target.source, self.view.head)
+
 
 def publish(
     runtime: Runtime,
@@ -67,7 +79,10 @@ def publish(
         if (settings := read_settings()) is None:
             return None
         target = LockedTarget(runtime, lease, _read_view(runtime, name, settings, lease), deadline)
+        # The quarantine goes first, because it is quick, and a large map can take several steps.
+        verdict, error = _keep_jobs_off_faults(target)
         result = _carry_out(target)
+        result = replace(result, quarantine=verdict, error=result.error or error)
         if isinstance(result.error, OutOfTime) and deadline.has_progress and may_continue:
             return replace(result, error=None, is_unfinished=True)
         result = _attend_to_waiting_nodes(target, result)
@@ -93,6 +108,24 @@ def _read_view(
         return TargetView(name, settings._replace(refusal=logs.expected(caught)), lease.record)
 
 
+def _keep_jobs_off_faults(target: LockedTarget) -> tuple[Verdict | None, FabricmapError | None]:
+    """Take and return nodes. A failure is returned, so that the map is still published."""
+    view = target.view
+    if not uses_quarantine(view):
+        return None, None
+    try:
+        plan = plan_quarantine(target.runtime, view, target.engine, lambda: target.latest_graph)
+        if plan is None:
+            return None, None
+        carry_out = observe_quarantine if view.target.observe_only else apply_quarantine
+        carry_out(plan, target.lease)
+        return plan.verdict, None
+    except Busy:
+        raise
+    except Exception as caught:
+        return None, logs.expected(caught)
+
+
 def _carry_out(target: LockedTarget) -> PublishResult:
     """Act on the decision. After a failure, the result tells how far the step came."""
     runtime, view = target.runtime, target.view
@@ -104,8 +137,7 @@ def _carry_out(target: LockedTarget) -> PublishResult:
         return replace(result, error=decision.error)
     try:
         if isinstance(decision, Publish):
-            current = runtime.records.current_graph(view.target.source, view.head)
-            result = replace(result, graph=graph_to_publish(view, current))
+            result = replace(result, graph=graph_to_publish(view, target.latest_graph))
         plan = planner(runtime, view, decision, target.engine, result.graph)
         result = _converge(target, result, plan)
         return replace(result, verified=_record(target, result))

@@ -11,6 +11,7 @@ from fabricmap.plugin.engine import Change, WaitingNode, count_changes
 from fabricmap.publishing.decide import Decision, Publish, Refuse, TargetView, Withdraw
 from fabricmap.publishing.gaps import find_gaps
 from fabricmap.publishing.planning import standing_warnings
+from fabricmap.publishing.quarantine_rules import Verdict
 from fabricmap.publishing.rechecks import Rechecks
 from fabricmap.publishing.reconcile import Assessment
 from fabricmap.records.schema import Failure, Publication, TargetState
@@ -31,6 +32,8 @@ class PublishResult:
     graph: Graph | None = None
     assessment: Assessment | None = None  # of the scheduler as it was last read
     applied: tuple[Change, ...] = ()
+    # The nodes that were taken and returned. In a plan, or with `observeOnly`, those that would be.
+    quarantine: Verdict | None = None
     verified: Verified | None = None
     error: FabricmapError | None = None
     # The scheduler took some writes before the deadline, so another step should go on at once.

@@ -11,12 +11,14 @@ from fabricmap.discovery.grace import ARRIVAL_SECONDS
 from fabricmap.errors import Permanent
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.join import unplaced_findings
+from fabricmap.graph.model import nodes_named
 from fabricmap.inputs.durations import format_duration
 from fabricmap.publishing.decide import pause_ends
+from fabricmap.publishing.quarantine_rules import OVER_CAP, explain_stay
 from fabricmap.records.origins import read_head
 from fabricmap.records.overrides import FORCE_LASTS, Force
 from fabricmap.records.ownership import read_target
-from fabricmap.records.schema import Head, Override, TargetState
+from fabricmap.records.schema import Head, Override, QuarantineRecord, TargetState
 from fabricmap.records.store import RecordStore
 
 # Each raises an alarm in every Terraform module. With `drift` they fail `status --check`.
@@ -56,6 +58,8 @@ class Status:
     paused: str = ""  # until when
     inputs: dict[str, str | None] = field(default_factory=dict)  # of a merge, oldest first
     cable_faults: int = 0
+    quarantined: dict[str, str] = field(default_factory=dict)  # the reason, by node
+    over_cap: int = 0  # faulty nodes that stay in service, because the quarantine is full
     tainted: int = 0  # nodes that still have the startup taint
     taint_overdue: float = 0  # seconds since the first of those nodes should have been released
     force: str = ""  # a force that waits for its publication
@@ -103,6 +107,7 @@ class Status:
         reasons = [finding.message for finding in unplaced_findings(self.unplaced)]
         return document | {
             "unplaced": len(self.unplaced),
+            "quarantined": len(self.quarantined),
             "findings": [line[:_BRIEF_WIDTH] for line in (reasons + self.findings)[:_BRIEF_LINES]],
         }
 
@@ -133,6 +138,8 @@ def describe(
     failures = [each for each in (state.failure, head.failure) if each]
     # A suspended target does not follow its source.
     lasting = [each for each in failures if each.lasting and (active or each is state.failure)]
+    quarantine = state.quarantine or QuarantineRecord()
+    findings = (*head.findings, *state.findings, *quarantine.findings)
     return Status(
         target=name,
         source=target.source if target else state.source,
@@ -152,7 +159,7 @@ def describe(
         hold="" if paused else state.hold,
         pinned=override.pin.version.seq if override.pin else None,
         suspended=bool(override.suspended),
-        findings=[finding.message for finding in (*head.findings, *state.findings)],
+        findings=[finding.message for finding in findings],
         error=(lasting or failures)[0].message if failures else "",
         failing=bool(lasting),
         stale_cause=stale_cause,
@@ -161,6 +168,8 @@ def describe(
         paused=paused,
         inputs={source: timestamp(at or None) for source, at in inputs},
         cable_faults=len(head.faults),
+        quarantined={node: explain_stay(node, stay) for node, stay in quarantine.stays.items()},
+        over_cap=len(nodes_named(quarantine.findings, OVER_CAP)),
         tainted=state.tainted,
         taint_overdue=max(0, round(now - state.tainted_until)) if state.tainted else 0,
         force=_waiting_force(state, head, override, now),

@@ -14,6 +14,7 @@ from fabricmap.graph.cable_memory import Earlier, Memory
 from fabricmap.graph.cables import Cable, CableMap, Layer
 from fabricmap.graph.model import CableFault
 from fabricmap.plugin.engine import Change
+from fabricmap.records.quarantine import QuarantineEvent, Stay, Suspicion
 
 FORMAT = 1
 FOR_EVER = 253_402_214_400  # the last day of 9999, because JSON has no infinity
@@ -126,6 +127,22 @@ class GuardMemory(Record):
     joined_by_id: bool = False  # the graph and the scheduler use the same instance ids
 
 
+class QuarantineRecord(Record):
+    """Which nodes a target keeps out of service, and what it has taken and returned before."""
+
+    stays: dict[str, Stay] = {}  # by node
+    suspicions: dict[str, Suspicion] = {}  # by the fault's kind and subject
+    taken_at: dict[str, list[float]] = {}  # when each node was taken within the last week
+    findings: list[Finding] = []
+    events: list[QuarantineEvent] = []  # the latest ones, oldest first
+    is_unconfirmed: bool = False  # a write has begun, and was not seen to finish
+
+    @property
+    def has_marks(self) -> bool:
+        """Return whether the scheduler may have one of the quarantine's marks."""
+        return bool(self.stays) or self.is_unconfirmed
+
+
 class TargetState(Leased):
     """What a target's publisher last did and saw."""
 
@@ -147,6 +164,7 @@ class TargetState(Leased):
     drift: int = 0  # changes that `observeOnly` or a hold left unmade
     owned: dict[str, Any] = {}  # the engine's own record of what it wrote
     guard: GuardMemory | None = None
+    quarantine: QuarantineRecord | None = None  # None until the target first has one
     publication: int = 0  # the number of the last publication
     published: str = ""  # the fingerprint of that publication
 

@@ -47,6 +47,7 @@ class Resource(NamedTuple):
 
 
 NODES = Resource("", "v1", "nodes", "Node")
+NODE_STATUS = Resource("", "v1", "nodes/status", "Node")
 PODS = Resource("", "v1", "pods", "Pod")
 CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap")
 DAEMON_SETS = Resource("apps", "v1", "daemonsets", "DaemonSet")
@@ -62,6 +63,8 @@ class Listing(list[Object]):
 
 class Write(NamedTuple):
     """A patch is a JSON merge patch, in which null removes a key.
+
+    One of NODE_STATUS is a strategic merge patch, so that the conditions of others stay.
 
     A patch or delete passes over an object that is gone, and with a `uid`, over another that has
     taken its name. Creating a name that is taken raises Conflict.

@@ -19,7 +19,7 @@ from urllib3.exceptions import HTTPError, SSLError
 
 from fabricmap import __version__
 from fabricmap.backends.clock import Deadline
-from fabricmap.backends.kubernetes.api import Object
+from fabricmap.backends.kubernetes.api import NODE_STATUS, Object
 from fabricmap.backends.kubernetes.refusals import Call, Remedies, refusal
 from fabricmap.backends.kubernetes.signin import Bearer
 from fabricmap.backends.retry import TryAgain, doubling, retry_after, retrying
@@ -145,8 +145,8 @@ class Transport:
         if call.verb == "list":
             headers["Accept-Encoding"] = "gzip"
         if body is not None:
-            merge = call.verb == "patch"
-            headers["Content-Type"] = f"application/{'merge-patch+json' if merge else 'json'}"
+            patch = "strategic-merge-patch+" if call.resource == NODE_STATUS else "merge-patch+"
+            headers["Content-Type"] = f"application/{patch if call.verb == 'patch' else ''}json"
         is_write = call.verb in _METHODS and not query.get("dryRun")
         if is_write:
             self._deadline.before_write()

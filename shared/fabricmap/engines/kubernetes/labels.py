@@ -15,6 +15,7 @@ from fabricmap.engines.kubernetes.label_keys import (
     TIER_KEYS,
     LabelParams,
 )
+from fabricmap.engines.kubernetes.quarantine import TaintParams, TaintQuarantine
 from fabricmap.engines.kubernetes.startup_taint import (
     EVENT_NAMESPACE,
     EVENTS,
@@ -83,6 +84,9 @@ class KubernetesParams(LabelParams):
     fault_label: LabelKey | None = Field(
         None, description="While a cable fault affects a node, this label holds the fault's kind."
     )
+    quarantine: TaintParams | None = Field(
+        None, description="Keep new pods off faulty nodes, with a NoSchedule taint."
+    )
     keep_labels: list[LabelKey] = Field(
         default_factory=list,
         description="Old topology label keys, from Topograph or an earlier configuration, that "
@@ -101,6 +105,16 @@ class KubernetesParams(LabelParams):
                 f"label {self.fault_label} would have two meanings; choose another key"
             )
         return self
+
+    @model_validator(mode="after")
+    def _taints_differ(self) -> Self:
+        if self.quarantine and self.startup_taint and self.quarantine.key == self.startup_taint.key:
+            raise ValueError("quarantine and startupTaint need different keys")
+        return self
+
+    @property
+    def quarantine_params(self) -> TaintParams | None:
+        return self.quarantine
 
     @property
     def has_waiting_nodes(self) -> bool:
@@ -292,6 +306,10 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
             for host in (*instance.names, instance.id)
             if host in kinds
         }
+
+    def quarantine(self) -> TaintQuarantine:
+        params = self.params
+        return TaintQuarantine(self.cluster, self.context, params.node_selector, params.quarantine)
 
     def apply(self, plan: WritePlan) -> None:
         self._last_seen = None

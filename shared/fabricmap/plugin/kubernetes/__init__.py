@@ -4,6 +4,7 @@ from fabricmap.backends.kubernetes import connect
 from fabricmap.backends.kubernetes.api import (
     CONFIG_MAPS,
     EXEC_VERBS,
+    NODE_STATUS,
     NODES,
     POD_EXEC,
     PODS,
@@ -73,6 +74,7 @@ __all__ = [
     "HOSTNAME_LABEL",
     "MANAGED_BY",
     "NODES",
+    "NODE_STATUS",
     "PODS",
     "POD_EXEC",
     "SWITCHES",
