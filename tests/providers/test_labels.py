@@ -61,12 +61,23 @@ def test_a_switch_is_its_value_with_all_above_it(rows, random):
     assert parse(KubernetesProvider, *nodes, topologyLabels=list("abc")) == graph
 
 
+@pytest.mark.fault("E26")
+def test_a_node_keeps_the_tiers_that_it_has_labels_for():
+    shallow = [node(f"p5-{n}", {"b": "leaf", "c": "top"}) for n in (1, 2)]
+    deep = node("b200", {"a": "1", "b": "spine", "c": "top"})
+    unlabelled = [node(f"new{n}", {"b": "spine", "c": "top"}) for n in (1, 2)]
+    found = paths(parse(KubernetesProvider, *shallow, deep, *unlabelled, topologyLabels=[*"abc"]))
+    assert found["p5-1"] == found["p5-2"] and found["p5-1"][1:] == ("top",)
+    assert found["new1"][1:] == found["new2"][1:] == found["b200"][1:]
+    assert len({found[name][0] for name in ("new1", "new2", "b200")}) == 3
+
+
 @pytest.mark.fault("B30")
-def test_a_node_without_a_label_is_skipped_or_fails_the_run():
+def test_a_missing_label_is_a_finding_or_fails_the_run():
     nodes = [node("a", {"rack": "r", "zone": "z"}), node("b1", {"rack": "r"}), node("b2", None)]
     graph = parse(KubernetesProvider, *nodes, **RACK_ZONE)
-    assert paths(graph)["b1"] == paths(graph)["b2"] == ()
-    messages = [finding.message for finding in graph.findings]
+    assert paths(graph)["b2"] == () and set(paths(graph)["b1"]).isdisjoint(paths(graph)["a"])
+    messages = [finding.message for finding in graph.findings if finding.kind == "unlabelled"]
     assert messages == ["label rack is missing: b2", "label zone is missing: b1"]
     with pytest.raises(BadInput, match="label rack is missing on b2; label zone is missing on b1"):
         parse(KubernetesProvider, *nodes, **RACK_ZONE, onMissingLabel="fail")

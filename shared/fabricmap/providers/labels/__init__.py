@@ -1,6 +1,7 @@
 """Topology that nodes already carry: the labels of each kind of cluster, and their meaning."""
 
 from collections.abc import Mapping, Sequence
+from itertools import dropwhile
 
 from pydantic import Field, field_validator
 
@@ -39,10 +40,9 @@ class KubernetesProvider(LabelProvider[KubernetesParams]):
 
     def place(self, labels: Mapping[str, str]) -> Place:
         keys = self.params.topology_labels
-        # A node without the label is not on this fabric. One with a placeholder is, at a gap.
-        if absent := [key for key in keys if key not in labels]:
-            return Place(lacks=absent[0])
-        return Place(_values(labels, keys), lacks=_first_unknown(labels, keys))
+        # A node without the closest labels has fewer tiers, as a p5 has beside a B200.
+        own = list(dropwhile(lambda key: key not in labels, keys))
+        return Place(_values(labels, own), lacks=_first_unknown(labels, keys))
 
 
 class CrusoeParams(LabelParams):
@@ -104,4 +104,4 @@ def _values(labels: Mapping[str, str], keys: Sequence[str]) -> tuple[str, ...]:
 
 
 def _first_unknown(labels: Mapping[str, str], keys: Sequence[str]) -> str:
-    return next((key for key in keys if not labels[key]), "")
+    return next((key for key in keys if not labels.get(key)), "")

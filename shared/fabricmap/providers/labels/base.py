@@ -52,7 +52,7 @@ class LabelParams(ProviderParams, Watching):
     node_selector: NodeSelector = Field({}, description="Read only nodes with all these labels.")
     require_ready: bool = Field(False, description="Leave out nodes that are not Ready.")
     on_missing_label: Literal["skip", "fail"] = Field(
-        "skip", description="Whether a node that lacks a label has no place, or fails the run."
+        "skip", description="Whether a missing label is only a finding, or fails the run."
     )
 
     @model_validator(mode="before")
@@ -161,7 +161,7 @@ class LabelProvider(ListingProvider[P]):
         return rows
 
     def _page(self, rows: list[_Row], findings: list[Finding]) -> Page:
-        paths = self._paths(rows)
+        paths = _with_lower_gaps(self._paths(rows))
         id_of = {row.instance.names[0]: row.instance.id for row in rows}
         uses = Counter(id_of.values())
         instances = [
@@ -208,6 +208,18 @@ class LabelProvider(ListingProvider[P]):
                 for switch in switches
             )
         return paths
+
+
+def _with_lower_gaps(paths: Mapping[Tiers, Tiers]) -> dict[Tiers, Tiers]:
+    """Give a path a gap for each tier that other nodes have below its closest switch.
+
+    Without the gap, all nodes of a zone that lack the rack's label would seem to share a rack.
+    """
+    tiers_below: dict[Tiers, int] = defaultdict(int)
+    for tiers in paths:
+        for tier in range(1, len(tiers)):
+            tiers_below[tiers[tier:]] = max(tiers_below[tiers[tier:]], tier)
+    return {tiers: ("",) * tiers_below[tiers] + path for tiers, path in paths.items()}
 
 
 def _in_words(findings: list[Finding]) -> str:
