@@ -7,10 +7,14 @@ and headers such as X-Api-Key, on to another host.
 """
 
 import json
+import re
+import ssl
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
-from ssl import SSLCertVerificationError
+from hashlib import sha256
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlencode, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -29,6 +33,7 @@ from fabricmap.limits import MAX_INPUT_BYTES
 ATTEMPT_SECONDS = 60
 _PASSING = frozenset((408, 425, 429, 500, 502, 503, 504))
 _PAUSES = (0, 0.5, 1, 2)
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]++-----END CERTIFICATE-----")
 
 
 class Answer(NamedTuple):
@@ -52,7 +57,8 @@ class HttpClient:
         direct: bool = False,
         limit: int = MAX_INPUT_BYTES,
     ) -> None:
-        self._pool = _pool_for(url, ca_file, direct)
+        self._pool = _pool_for(url, direct, _trusting(ca_file) if ca_file else None)
+        self._pinned_pool = _pinned_pool_for(url, direct, ca_file) if ca_file else None
         self._limit = limit
 
     def exchange(
@@ -71,8 +77,18 @@ class HttpClient:
                 raise BadInput(f"{what}: the value for {name} holds a line break or is not ASCII")
         end = time.monotonic() + seconds
 
-        def send() -> Answer:
-            with self._pool.request(
+        def send_verified() -> Answer:
+            try:
+                return send(self._pool)
+            except SSLError as error:
+                if not (self._pinned_pool and _verification_error(error)):
+                    raise
+                with suppress(SSLError):  # The first error says more than a wrong fingerprint.
+                    return send(self._pinned_pool)
+                raise
+
+        def send(pool: urllib3.PoolManager) -> Answer:
+            with pool.request(
                 method,
                 url,
                 body=body,
@@ -93,7 +109,7 @@ class HttpClient:
 
         try:
             # A socket's timeout covers one read: not a slow resolver, nor headers that drip.
-            return within(seconds, send)
+            return within(seconds, send_verified)
         except (HTTPError, OSError) as error:
             raise TryAgain(f"{what}: {_cause(what, error, seconds)}") from None
 
@@ -196,22 +212,42 @@ class JsonApi:
         return answer
 
 
-def _pool_for(url: str, ca_file: str | None, direct: bool) -> urllib3.PoolManager:
-    context = None
-    if ca_file:
-        context = urllib3.util.create_urllib3_context()
-        try:
-            context.load_verify_locations(ca_file)
-        except (OSError, ValueError):
-            raise BadInput(f"{ca_file}: not a readable file of PEM certificates") from None
+def _trusting(ca_file: str) -> ssl.SSLContext:
+    context = urllib3.util.create_urllib3_context()
+    try:
+        context.load_verify_locations(ca_file)
+    except (OSError, ValueError):
+        raise BadInput(f"{ca_file}: not a readable file of PEM certificates") from None
+    return context
+
+
+def _pinned_pool_for(url: str, direct: bool, ca_file: str) -> urllib3.PoolManager | None:
+    """Return connections that accept exactly the file's first certificate, whatever names it has.
+
+    An appliance such as UFM makes its own certificate, without the subjectAltName that a check of
+    the host name needs. The certificate's dates are still checked.
+    """
+    first = _CERTIFICATE.search(Path(ca_file).read_text("latin-1"))
+    if not first:
+        return None
+    context = _trusting(ca_file)
+    context.check_hostname, context.verify_flags = False, ssl.VERIFY_X509_PARTIAL_CHAIN
+    return _pool_for(url, direct, context, sha256(ssl.PEM_cert_to_DER_cert(first[0])).hexdigest())
+
+
+def _pool_for(
+    url: str, direct: bool, context: ssl.SSLContext | None, fingerprint: str | None = None
+) -> urllib3.PoolManager:
     parts = urlsplit(url)
     proxy = getproxies().get(parts.scheme)
     if direct or not proxy or proxy_bypass(parts.netloc):
-        return urllib3.PoolManager(ssl_context=context)
+        return urllib3.PoolManager(ssl_context=context, assert_fingerprint=fingerprint)
     try:
         address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
         sign_in = urllib3.make_headers(proxy_basic_auth=unquote(address.auth or "") or None)
-        return urllib3.ProxyManager(address.url, proxy_headers=sign_in, ssl_context=context)
+        return urllib3.ProxyManager(
+            address.url, proxy_headers=sign_in, ssl_context=context, assert_fingerprint=fingerprint
+        )
     except ValueError:
         raise BadInput(f"{parts.scheme.upper()}_PROXY is not an http:// or https:// URL") from None
 
@@ -230,14 +266,17 @@ def _redirected(what: str, url: str, location: str) -> str:
     return target
 
 
+def _verification_error(error: Exception) -> ssl.SSLCertVerificationError | None:
+    reason = error.args[0] if isinstance(error, SSLError) else None
+    return reason if isinstance(reason, ssl.SSLCertVerificationError) else None
+
+
 def _cause(what: str, error: Exception, seconds: float) -> str:
     """Words for a failure that is worth another try."""
-    if isinstance(error, SSLError) and isinstance(
-        reason := error.args[0], SSLCertVerificationError
-    ):
+    if reason := _verification_error(error):
         raise Permanent(
             f"{what}: its TLS certificate is not trusted ({reason.verify_message}); "
-            "name its authority's certificate as the CA file"
+            "name its authority's certificate, or its own, as the CA file"
         ) from None
     if isinstance(error, NewConnectionError):
         return f"cannot connect ({getattr(error.__cause__, 'strerror', None) or 'no route'})"

@@ -1,6 +1,7 @@
 """UFM against a stand-in, and SHARP against scripts on real sshd hosts."""
 
 import json
+import subprocess
 from base64 import b64encode
 
 import pytest
@@ -81,6 +82,30 @@ def test_ufm_verifies_the_server_and_never_tells_the_token(tmp_path):
         with pytest.raises(Permanent, match="401") as raised:
             discovered("ufm", {"token": "hunter2"}, endpoint=url, caFile=certificate[0])
     assert "hunter2" not in str(raised.value)
+
+
+def certificate_without_names(folder, name, signer=None):
+    files = str(folder / f"{name}.crt"), str(folder / f"{name}.key")
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
+    signed = ["-CA", signer[0], "-CAkey", signer[1]] if signer else []
+    command = [*request.split(), "-subj", f"/CN={name}", "-out", files[0], "-keyout", files[1]]
+    subprocess.run([*command, *signed], check=True, capture_output=True)
+    return files
+
+
+@pytest.mark.fault("E29")
+def test_a_certificate_without_names_is_trusted_only_if_it_is_the_ca_file_itself(tmp_path):
+    own, other = (certificate_without_names(tmp_path, name) for name in ("ufm", "other"))
+    issued = certificate_without_names(tmp_path, "issued", signer=own)
+
+    def ask(served, trusted):
+        with serving(ufm("none"), ssl_context=served) as url:
+            return discovered("ufm", {"token": "t0ken"}, endpoint=url, caFile=trusted[0])
+
+    assert tiers(ask(own, own)) == tiers(ask(issued, issued)) == tiers(SCANNED)
+    for served in (other, issued):
+        with pytest.raises(Permanent, match="certificate is not trusted"):
+            ask(served, own)
 
 
 def test_ufms_saved_answer_must_be_whole():
