@@ -148,8 +148,9 @@ def test_a_placeholder_is_no_rack_and_hides_no_missing_ultraserver():
     ]
     assert [each[3:5] for each in discover(listed).instances] == [("f", ""), ("", "")]
     record = {"InstanceId": "a", "InstanceType": "p6e-gb200.36xlarge", "CapacityBlockId": "null"}
+    whole = record | {"InstanceId": "b", "CapacityBlockId": "cr-1"}
     kind = registry.load("provider", "aws")
-    graph = kind(kind.Params(), Context()).parse(Text("saved", json.dumps([record])))
+    graph = kind(kind.Params(), Context()).parse(Text("saved", json.dumps([record, whole])))
     assert about(graph, "no-domain") == ["a"]
 
 

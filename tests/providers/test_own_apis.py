@@ -42,6 +42,7 @@ def api(tmp_path):
         {"mode": "page", "completion": "short"},
         {"mode": "offset"},
         {"mode": "cursor"},
+        pytest.param({}, marks=pytest.mark.fault("E20")),
     ],
     ids=str,
 )

@@ -78,6 +78,7 @@ def test_only_first_interfaces_give_addresses(aws):
 def test_an_instance_without_a_record_is_listed_without_a_place(aws):
     unplaced = aws.ec2.launch(None) + aws.ec2.launch([])
     (late,) = aws.ec2.launch(PATH, kind="p6e-gb200.36xlarge")
+    aws.ec2.launch(PATH, kind="p6e-gb200.36xlarge", block="cr-1")
     graph = discover()
     assert {each.id for each in graph.instances if not each.path} == ids(unplaced)
     (finding,) = graph.findings

@@ -44,6 +44,19 @@ def test_an_instance_without_layers_stays(nodes):
     assert parse([{"InstanceId": "i-2", **nodes}]).instances == (Instance("i-2"),)
 
 
+@pytest.mark.fault("E30")
+def test_an_instance_lacks_a_domain_only_if_others_of_its_type_have_one():
+    records = [
+        RECORD | {"InstanceId": f"i-{number}", "InstanceType": kind, "CapacityBlockId": domain}
+        for number, (kind, domain) in enumerate(
+            [("trn3.48xlarge", "cr-1"), ("trn3.48xlarge", "null"), ("p5.48xlarge", None)]
+        )
+    ]
+    assert [(found.kind, found.nodes) for found in parse(records).findings] == [
+        ("no-domain", ("i-1",))
+    ]
+
+
 def test_one_page_of_several_is_reported():
     (finding,) = parse({"Instances": [RECORD], "NextToken": "more"}).findings
     assert "NextToken" in finding.message

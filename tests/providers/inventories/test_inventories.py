@@ -2,6 +2,7 @@
 
 Each had gpu1 to gpu4 on two leaves under a spine; gpu4 behind two patch panels; gpu5 on a planned
 cable; and the leaves' management ports on oob1. A changed query needs a new recording.
+Nautobot's recorded devices are served by a stand-in, which applies the query's filters.
 """
 
 import json
@@ -27,12 +28,40 @@ def recording(name):
     return list(map(json.loads, (Path(__file__).parent / f"{name}.jsonl").read_text().splitlines()))
 
 
+def nautobot_reply(body):
+    """Both leaves are in Hall, leaf1 in its Row1, and the spine is elsewhere."""
+    locations = {"leaf1": ["Hall", "Row1"], "leaf2": ["Hall"], "spine1": ["Core"]}
+    recorded, asked = recording("nautobot"), body["variables"]
+    assert body["query"] in [call["body"]["query"] for call in recorded]
+    devices = [
+        device
+        for call in recorded
+        for device in call["reply"]["data"]["devices"]
+        if device["id"] in asked.get("id", ())
+        or (
+            device["role"]["name"] in asked.get("role", ())
+            and asked["location"][0] in locations.get(device["name"], ())
+        )
+    ]
+    return {"data": {"devices": devices[asked["offset"] :][: asked["limit"]]}}
+
+
+@pytest.mark.fault("E30")
+def test_nautobots_filters_select_switches_whose_hosts_then_count():
+    app = Request.application(lambda request: Response(json.dumps(nautobot_reply(request.json))))
+    with serving(app) as url:
+        graph = discovered("nautobot", {"token": "t"}, 1, endpoint=url, **ROLES, location=["Row1"])
+    assert tiers(graph) == [["gpu[1-2]"], ["gpu[1-2]"]]
+
+
 @both
 def test_live_through_panels_and_without_planned_cables(name, tmp_path):
     @Request.application
     def app(request):
         if request.headers["Authorization"] != TOKENS[name]:
             return Response('{"detail": "Invalid token"}', 403)
+        if name == "nautobot":
+            return Response(json.dumps(nautobot_reply(request.json)))
         asked = request.full_path.rstrip("?"), request.get_json(silent=True)
         (reply,) = (e["reply"] for e in recording(name) if (e["call"], e["body"]) == asked)
         return Response(json.dumps(reply))

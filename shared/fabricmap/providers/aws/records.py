@@ -18,22 +18,31 @@ from fabricmap.plugin.listings import Page, Placeholders
 
 INSTANCE_ID = r"i-(?:[0-9a-f]{8}|[0-9a-f]{17})"
 REGION = re.compile(r"[a-z]{2,4}(?:-[a-z]{1,16}){1,3}-[0-9]{1,2}")
-_ULTRASERVER_TYPE = re.compile(r"p6e-gb|trn[0-9]u\.")
 COMMAND = "`aws ec2 describe-instance-topology --output json`"
 
 Record = Mapping[str, Any]
 
 
 def page_of(listed: Iterable[tuple[Instance, Record]], placeholders: Placeholders) -> Page:
-    """Places each instance by its record, which is empty if EC2 gave none."""
-    instances, without_domain = [], []
+    """Place each instance by its record, which is empty if EC2 gave none.
+
+    An instance without a domain is reported if another of the same type has one.
+    """
+    instances, types_with_domain = [], set()
+    lacking: list[tuple[str, str]] = []  # the type and the name of each instance without a domain
     for instance, record in listed:
         path = tuple(sys.intern(node.strip()) for node in record.get("NetworkNodes") or ())[::-1]
         domain = (record.get("CapacityBlockId") or "").strip()
         instances.append(instance._replace(path=path, domain=domain))
-        if domain in placeholders and _ULTRASERVER_TYPE.match(record.get("InstanceType") or ""):
-            without_domain.append(instance.names[0] if instance.names else instance.id)
-    problem = "EC2 names no UltraServer yet, as happens just after a launch, for"
+        if (kind := record.get("InstanceType")) and domain in placeholders:
+            lacking.append((kind, instance.names[0] if instance.names else instance.id))
+        else:
+            types_with_domain.add(kind)
+    without_domain = [name for kind, name in lacking if kind in types_with_domain]
+    problem = (
+        "other instances of the same type have an UltraServer, but EC2 names none yet, as happens "
+        "just after a launch, for"
+    )
     findings = [Finding.about("no-domain", problem, without_domain)] if without_domain else []
     return Page(instances, findings)
 

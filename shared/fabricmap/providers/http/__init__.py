@@ -59,8 +59,8 @@ class HttpProvider(ListingProvider[HttpParams]):
             at = token or first
             answer = api.get(path, query if at is None else query | {key: at})
             instances, cursor = self._read(answer, unexpected(api.name))
-            if first is None:
-                following = cursor if paging.mode == "cursor" else ""
+            if first is None:  # Also in the mode `none`: a cursor says that nodes are missing.
+                following = cursor
             elif len(instances) < (size if paging.completion == "short" else 1):
                 following = ""
             else:

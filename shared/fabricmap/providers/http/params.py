@@ -54,7 +54,9 @@ class Auth(Params):
 
 class Pagination(Params):
     mode: Literal["none", "page", "offset", "cursor"] = Field(
-        "none", description="How later pages are asked for."
+        "none",
+        description="How later pages are asked for. With `none`, a"
+        " cursor in the answer is still followed.",
     )
     size_param: str | None = Field(None, description="Query key that takes `pageSize`.")
     page_param: str = Field("page", description="Query key of the page's number.")

@@ -1,4 +1,4 @@
-"""Nautobot: the hosts, and the switches that their cables lead to, by GraphQL."""
+"""Nautobot: the switches, and the hosts that their cables lead to, by GraphQL."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -36,8 +36,8 @@ _NOT_IN_USE = ("planned", "decommissioning")  # Nautobot traces these too
 
 
 class NautobotParams(InventoryParams):
-    location: list[Id] = Field([], description="Only hosts at these locations.")
-    platform: list[Id] = Field([], description="Only hosts of these platforms.")
+    location: list[Id] = Field([], description="Only the hosts on switches at these locations.")
+    platform: list[Id] = Field([], description="Only the hosts on switches of these platforms.")
     exclude_statuses: list[Id] = Field(
         ["Deleted"], description="Leave out devices with these statuses; `null` leaves out none."
     )
@@ -140,15 +140,24 @@ class NautobotProvider(CabledProvider[NautobotParams]):
     def scan(self, scope: Scope) -> Wiring:
         params, size = self.params, scope.page_size or _PAGE_SIZE
         filters = {
-            "role": params.device_role,
+            "role": params.switch_roles,
             "location": params.location,
             "platform": params.platform,
         }
         listed = last = list(self._devices(filters, size))
         if not listed:
-            raise Permanent(f"{self._api.name} shows no device with deviceRole; check the filters")
-        seen: set[str] = set()
-        while last:  # a switch may well be outside the hosts' location
+            raise Permanent(
+                f"{self._api.name} shows no device with one of switchRoles; check them, and "
+                "`location` and `platform`, which select switches"
+            )
+        hosts = {
+            peer.id
+            for switch in filter(self._counts, listed)
+            for _, _, peer in switch.peers()
+            if peer.has_role(params.device_role)
+        }
+        seen = {switch.id for switch in listed}
+        while last:  # A spine may well be outside the filters.
             peers = (
                 peer for device in last if self._counts(device) for _, _, peer in device.peers()
             )
@@ -159,7 +168,7 @@ class NautobotProvider(CabledProvider[NautobotParams]):
                 device for batch in batches for device in self._devices({"id": batch}, size + 1)
             ]
             listed = [*listed, *last]
-        return self._wiring(listed, {device.id for device in listed} - seen)
+        return self._wiring(listed, hosts)
 
     def fold(self, wiring: Wiring, fault: Callable[[str], FabricmapError]) -> Graph:
         graph = super().fold(wiring, fault)
