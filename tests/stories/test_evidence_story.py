@@ -68,4 +68,5 @@ def test_the_whole_story(tmp_path_factory, fabricmap, write):
         assert (again["jobs"], again["on_fewest_leaves"]) == (6, 4)
 
         subprocess.run([SCRIPTS / "slurmdbd-up.sh", folder / "dbd", "down"], check=True)
-        assert "accounting does not answer" in run("explain", "--job=999", status=1)
+        failure = run("explain", "--job=999", status=1)
+        assert "sacct: error:" in failure and "Connection refused" in failure

@@ -38,6 +38,10 @@ class Deadline:
         self._end = self._last_end = clock() + seconds
         self.has_progress = False  # the scheduler has acknowledged a write
 
+    def now(self) -> float:
+        """Return the time by the step's clock, in Unix seconds."""
+        return self._clock()
+
     def remaining(self, most: float = float("inf")) -> float:
         """Seconds left, up to `most`: the timeout for the next call. Raises when none are."""
         left = self._end - self._clock()

@@ -32,6 +32,10 @@ _SCRIPT_PATH = (
 Action = Literal["install", "adopt", "restore", "remove"]
 
 
+class DownWithoutFile(Transient):
+    """slurmctld does not answer, and the topology file that it needs to start is gone."""
+
+
 class NodeSettings(NamedTuple):
     """What Slurm knows of a node besides its identity."""
 
@@ -78,7 +82,16 @@ class Script:
         self._context = context
 
     def observe(self) -> Report:
-        return read_report(self._call("observe"))
+        try:
+            return read_report(self._call("observe"))
+        except Transient as error:
+            if f"{self._params.path()} is missing or empty" in str(error):
+                raise DownWithoutFile(str(error)) from None
+            raise
+
+    def recreate(self, content: bytes) -> None:
+        """Write the file if it is still missing or empty. This works while slurmctld is down."""
+        self._call("recreate", [_checksum(content)], content)
 
     def change(self, action: Action, old: bytes | None, new: bytes, load: bool) -> None:
         """Changes the file if it still holds `old`, and with `load` has Slurm read it."""

@@ -71,10 +71,11 @@ class Topology:
     keeps_positions: bool = False  # the site padded its blocks, so none may move
     adopted: bool = False  # it is the site's own, or was mended from that
     hand_placed: Mapping[str, str] | None = None  # node -> machine; None until we have written it
+    other_plugin: str = ""  # such as topology/ring, which fabricmap leaves as it is
 
     @property
     def plugin(self) -> str:
-        return TREE if self.switches else BLOCK if self.blocks else FLAT
+        return TREE if self.switches else BLOCK if self.blocks else self.other_plugin or FLAT
 
     @cached_property
     def units(self) -> frozenset[str]:
