@@ -11,11 +11,13 @@ from fabricmap.errors import Transient
 
 
 class Stepper:
-    def __init__(self, config_file, store, *, token=None, **options):
+    def __init__(self, config_file, store, *, token=None, is_open=True, **options):
         self.now, self.sent = 1_800_000_000.0, []
         self._waiting, self._order = [], itertools.count()
         self.folder = store
         config = load_config(config_file)
+        if is_open and not token:  # most tests are not about who may call
+            config = config.model_copy(update={"auth": "none"})
         self.dispatcher = Dispatcher(
             config, open_store(str(store)), lambda: self.now, queue=self, **options
         )

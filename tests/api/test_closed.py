@@ -231,3 +231,42 @@ def test_stored_credentials_need_the_same_endpoints_under_the_same_keys(
     config = Config.parse(defaults if as_default else {"sources": {"fabric": source}})
     request = Payload.parse(provider(name, **configured | changes))
     assert resolve_source(config, request)[1].credentials == ("creds.yaml" if given else None)
+
+
+@pytest.mark.fault("E17")
+def test_without_a_token_a_caller_reads_gets_text_and_refreshes_and_no_more(
+    stepper, write, tmp_path
+):
+    out = tmp_path / "out.json"
+    config = one_target(write("m", model(a="n1")), "graph", {"topologyConfigPath": str(out)})
+    config["allow"] = {"overrides": True, "write": ["*"]}
+    steps = stepper(config, is_open=False)
+    assert steps.run().status_code == 200 and out.exists()
+    assert "SwitchName" in steps.run(engine("slurm")).text
+    assert steps.client.get("/v1/status").status_code == 200
+
+    before = steps.dispatcher.store.list("v1/")
+    refusals = [
+        steps.generate(query="?force=true"),
+        steps.generate(engine("slurm", topologyConfigPath="/etc/slurm/topology.conf")),
+        steps.generate(engine("graph", topologyConfigPath=f"{tmp_path}/other.json")),
+        steps.generate(engine("k8s")),
+        steps.client.post("/v1/overrides", json={"verb": "unpublish"}),
+    ]
+    for refusal in refusals:
+        assert refusal.status_code == 403 and "without a token" in refusal.text
+    assert steps.dispatcher.store.list("v1/") == before
+    assert stepper(config).generate(engine("k8s"), "?force=true").status_code == 202
+
+
+@pytest.mark.fault("E17")
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [
+        *((name, 200) for name in ("localhost", "LocalHost:49021", "127.0.0.1:1", "[::1]:49021")),
+        *((name, 403) for name in ("rebound.example", "localhost.example:1", "127.0.0.1.example")),
+    ],
+)
+def test_without_a_token_only_a_loopback_host_is_answered(stepper, host, status):
+    answer = stepper({}, is_open=False).client.get("/v1/status", headers={"Host": host})
+    assert answer.status_code == status

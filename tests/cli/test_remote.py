@@ -32,7 +32,8 @@ def serve(start_slurm, fabricmap, write):
     config = {
         "sources": {"ib": {"provider": "infiniband", "params": {"input": scan}}},
         "targets": {"slurm": {"source": "ib", "engine": "slurm", "params": params}},
-        "http": {"port": 0},
+        "http": {"host": "127.0.0.1", "port": 0},
+        "auth": "none",
         "requestAggregationDelay": "100ms",
     }
     assert fabricmap("apply", "-c", write("config.yaml", config)).status == 0

@@ -33,7 +33,9 @@ class Reference:
 
     def schema_of(self, model):
         schema = model.model_json_schema()
-        self.definitions |= schema.pop("$defs", {})
+        for name, definition in schema.pop("$defs", {}).items():
+            known = self.definitions.setdefault(name, definition)
+            assert known == definition, f"two models are named {name}, so one would hide the other"
         return schema
 
     def table(self, heading, schema, without=()):

@@ -1,5 +1,6 @@
 import json
 import re
+from contextlib import suppress
 
 import jsonschema
 import pytest
@@ -39,6 +40,26 @@ def test_the_schema_knows_each_engines_parameters():
         jsonschema.validate(config, json.loads(SCHEMA.read_text()))
 
 
+@pytest.mark.fault("E31")
+def test_every_documented_part_of_a_configuration_fits_the_schema():
+    schema, checked = json.loads(SCHEMA.read_text()), []
+    for page in PAGES:
+        text = page.read_text()
+        blocks = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
+        for part in blocks + re.findall(r"`(\w+: \{[^`]*\})`", text):
+            with suppress(yaml.YAMLError):
+                part = yaml.safe_load(part)
+                is_ours = isinstance(part, dict) and part.keys() <= schema["properties"].keys()
+                # `provider` and `engine` also begin requests and the chart's values.
+                if is_ours and not any(
+                    isinstance(part.get(key), dict) for key in ("provider", "engine")
+                ):
+                    checked.append(part)
+                    if page.name != "extending.md":
+                        jsonschema.validate(part, schema)
+    assert {"auth": {"tokenFile": "FILE"}} in checked
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
@@ -59,10 +80,10 @@ def test_links_lead_somewhere_and_every_page_is_linked():
 
 def test_every_known_fault_has_a_test_or_a_reason():
     rows = re.findall(
-        r"^\| ([A-D]\d+) \|.*\|(.*)\|$", (PROJECT / "tests/faults.md").read_text(), re.MULTILINE
+        r"^\| ([A-E]\d+) \|.*\|(.*)\|$", (PROJECT / "tests/faults.md").read_text(), re.MULTILINE
     )
     tests = "".join(path.read_text() for path in (PROJECT / "tests").rglob("test_*.py"))
     marks = re.findall(r"fault(?:\(|=\[)([^)\]]*)", tests)
-    marked = set(re.findall(r"[A-D]\d+", " ".join(marks)))
+    marked = set(re.findall(r"[A-E]\d+", " ".join(marks)))
     assert {id_ for id_, answer in rows if "Cannot occur" not in answer} - marked == set()
     assert marked <= {id_ for id_, _ in rows}

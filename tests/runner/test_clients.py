@@ -15,7 +15,7 @@ from tests.serving import running_serve
 
 REQUEST = b'{"provider": {"name": "test"}, "engine": {"name": "slurm"}}'
 BEARER = {"Authorization": "Bearer letmein"}
-POST = b"POST /v1/generate HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer letmein\r\n"
+POST = b"POST /v1/generate HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer letmein\r\n"
 
 
 class Served:
@@ -43,7 +43,9 @@ class Served:
 def served(request, tmp_path_factory):
     folder, certificate = tmp_path_factory.mktemp("serve"), None
     settings = {"http": {"port": 0, "host": "127.0.0.1"}, "store": str(folder / "store")}
-    if request.param != "open":
+    if request.param == "open":
+        settings["auth"] = "none"
+    else:
         certificate, key = make_certificate(folder)
         settings["http"]["ssl"], settings["ssl"] = True, {"cert": certificate, "key": key}
     (folder / "config.yaml").write_text(yaml.safe_dump(settings))

@@ -99,6 +99,15 @@ def test_the_schedule_sites_orders_and_remote(write, tmp_path, fabricmap, monkey
         assert "401" in fabricmap("status", "--remote", hub.url).err
 
 
+@pytest.mark.fault("E17")
+def test_a_token_without_tls_stays_on_loopback(write):
+    config = write("config.yaml", QUICK)
+    with running_serve("-c", config, env={"FABRICMAP_TOKEN": "letmein"}) as server:
+        assert server.host == "127.0.0.1"
+    with running_serve("serve", "-c", config, "--host=127.0.0.2") as server:
+        assert server.host == "127.0.0.2"
+
+
 def test_tls_with_a_token_file(write, tmp_path):
     certificate, key = make_certificate(tmp_path)
     settings = {

@@ -49,7 +49,7 @@
   {{- $_ := set $config "retention" (merge ($config.retention | default dict) (dict "megabytes" (div $megabytes 2 | max 1))) }}
 {{- end }}
 {{- $_ := set $config "store" ($config.store | default "/var/lib/fabricmap/store") }}
-{{- $_ := set $config "http" (dict "port" (include "fabricmap.port" . | int)) }}
+{{- $_ := set $config "http" (dict "host" "0.0.0.0" "port" (include "fabricmap.port" . | int)) }}
 {{- if not $values.auth.enabled }}{{ $_ := set $config "auth" "none" }}{{ end }}
 {{- toPrettyJson $config }}
 {{- end }}

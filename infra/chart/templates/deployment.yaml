@@ -46,6 +46,9 @@ spec:
           {{- include "fabricmap.image" . | nindent 10 }}
           args:
             - serve
+            {{- if $values.configUrl }}
+            - --host=0.0.0.0
+            {{- end }}
             {{- with $values.site }}
             - {{ print "--site=" . | quote }}
             {{- end }}

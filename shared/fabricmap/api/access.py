@@ -1,10 +1,52 @@
-"""Who may call: the holder of the token, and no web page that a browser happens to show."""
+"""Decides who may call the API, and what a caller without a token may do."""
 
 import hmac
 import ipaddress
+import re
 from urllib.parse import urlsplit
 
 from werkzeug.datastructures import Authorization
+
+from fabricmap.config import Config
+from fabricmap.requests.allow import NotAllowed
+from fabricmap.requests.resolve import Work
+
+# These only read, or are checked by `refuse_anonymous_writes`. Any other POST changes something.
+_POSTS_WITHOUT_TOKEN = ("/v1/generate", "/v1/lookup", "/v1/questions")
+_GIVE_A_TOKEN = (
+    "Give `serve` a token (`auth: {tokenFile: FILE}` or FABRICMAP_TOKEN), and send it as "
+    "`Authorization: Bearer TOKEN`. With `auth: none`, anybody who can reach the port may do this"
+)
+
+
+def refuse_anonymous_call(method: str, path: str, host: str) -> None:
+    """Raise unless a server without a token may answer this call to any user of its machine."""
+    # A web page can point a name of its own at loopback, and then read the answers.
+    if not is_loopback(re.sub(r"^\[|\]?(:[0-9]*)?$", "", host.lower())):
+        raise NotAllowed(
+            f"without a token, the Host must be localhost or a loopback address. {_GIVE_A_TOKEN}"
+        )
+    if method == "POST" and path not in _POSTS_WITHOUT_TOKEN:
+        raise NotAllowed(f"without a token, a caller may not POST to {path[:100]}. {_GIVE_A_TOKEN}")
+
+
+def refuse_anonymous_writes(config: Config, work: Work, *, force: bool) -> None:
+    """Raise unless a request only asks for text, or refreshes what is configured."""
+    if force:
+        raise NotAllowed(f"without a token, a request may not be forced. {_GIVE_A_TOKEN}")
+    for name, target in work.targets.items():
+        if target.destination and name not in config.targets:
+            raise NotAllowed(
+                f"without a token, a request may not write to {target.destination}. List it under "
+                f"`targets`, and send an empty request to refresh it. Or: {_GIVE_A_TOKEN}"
+            )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def is_bearer(authorization: str) -> bool:
@@ -12,7 +54,7 @@ def is_bearer(authorization: str) -> bool:
 
 
 def presents(authorization: str, token: str) -> bool:
-    """Whether this header holds it as a bearer token, or, for a browser, as the password."""
+    """Return whether the header holds the token, as a bearer token or as a browser's password."""
     if is_bearer(authorization):  # Werkzeug would take a token with `=` in it for parameters
         presented = authorization.partition(" ")[2].strip().encode("latin-1", errors="replace")
     else:
@@ -22,7 +64,7 @@ def presents(authorization: str, token: str) -> bool:
 
 
 def is_own_origin(origin: str, host: str) -> bool:
-    """Only by address or as localhost: any site can point a name of its own at this server."""
+    """Accept only an address or localhost, since any site can point its name at this server."""
     try:
         parts = urlsplit(origin.lower())
         if parts.hostname != "localhost":

@@ -40,15 +40,20 @@ _OPEN_PATHS = ("/healthz", "/metrics")
 def create_app(
     dispatcher: Dispatcher, token: str | None = None, metrics: Metrics | None = None
 ) -> Flask:
-    """With no `token` the caller must guard it, as a cloud's IAM does."""
+    """Make the API. Without a token callers may do little, unless a cloud's IAM admits them."""
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES + 1
     app.config["PROVIDE_AUTOMATIC_OPTIONS"] = False
-    routes = Routes(dispatcher, metrics or Metrics(dispatcher))
+    is_anonymous = token is None and not dispatcher.deployed and dispatcher.config.auth != "none"
+    routes = Routes(dispatcher, metrics or Metrics(dispatcher), is_anonymous=is_anonymous)
 
     @app.before_request
     def admit() -> Response | None:
         g.began = time.perf_counter()
+        if is_anonymous:
+            access.refuse_anonymous_call(
+                request.method, request.path, request.headers.get("Host", "")
+            )
         authorization = request.headers.get("Authorization", "")
         if token is None or request.path in _OPEN_PATHS or access.presents(authorization, token):
             # A browser sends a remembered password by itself, but never a bearer token.

@@ -11,7 +11,7 @@ from typing import Literal
 from flask import Response, abort, request
 from pydantic import Field
 
-from fabricmap.api import records
+from fabricmap.api import access, records
 from fabricmap.api.metrics import Metrics
 from fabricmap.backends.clock import timestamp
 from fabricmap.config import Source
@@ -58,17 +58,19 @@ class _Asked(Params):
 
 
 class Routes:
-    def __init__(self, dispatcher: Dispatcher, metrics: Metrics) -> None:
-        self.dispatcher, self.metrics = dispatcher, metrics
+    def __init__(self, dispatcher: Dispatcher, metrics: Metrics, *, is_anonymous: bool) -> None:
+        self.dispatcher, self.metrics, self._is_anonymous = dispatcher, metrics, is_anonymous
 
     def generate(self) -> Response:
         if request.args.get("force", "false") not in ("true", "false"):
             raise BadInput("force should be true or false")
-        work = self._work()
+        work, force = self._work(), request.args.get("force") == "true"
+        if self._is_anonymous:
+            access.refuse_anonymous_writes(self.dispatcher.config, work, force=force)
         faked = _faked(work.sources)
         if faked and faked.generate_response_code != 202:
             return plain(f"{faked.error_message}\n", faked.generate_response_code)
-        return plain(self.dispatcher.submit(work, force=request.args.get("force") == "true"), 202)
+        return plain(self.dispatcher.submit(work, force=force), 202)
 
     def lookup(self) -> Response:
         return self._result(self._work().key)

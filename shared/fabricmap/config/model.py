@@ -64,7 +64,9 @@ _LONGEST_SLOT = 600
 class Http(Params):
     port: int = Field(49021, ge=0, le=65535, description="Port of `serve`.")
     host: str | None = Field(
-        None, description="Address to listen on: loopback, or all with a token or `auth: none`."
+        None,
+        description="The address to listen on. The default is loopback, or every address with a "
+        "token and TLS, or with `auth: none`.",
     )
     ssl: bool = Field(False, description="Serve TLS, with the files under `ssl`.")
 
@@ -75,7 +77,7 @@ class Tls(Params):
     ca_cert: str | None = Field(None, alias="ca_cert", description="The authority's certificate.")
 
 
-class Auth(Params):
+class ApiAuth(Params):
     token_file: str = Field(description="File or secret that holds the API's bearer token.")
 
 
@@ -159,7 +161,7 @@ class Config(Params):
     on_demand: list[str] = Field(
         [], description="Engines to deploy as functions only so that they return text to requests."
     )
-    auth: Auth | Literal["none"] | None = Field(
+    auth: ApiAuth | Literal["none"] | None = Field(
         None, description="A bearer token (or set `FABRICMAP_TOKEN`), or `none` for an open API."
     )
     http: Http = Field(default_factory=Http, description="Where `serve` listens.")

@@ -1,6 +1,5 @@
 """`serve`: the API on a production WSGI server, with the workers, schedule and watches."""
 
-import ipaddress
 import logging
 import os
 import signal
@@ -11,12 +10,13 @@ from flask import Flask
 
 from fabricmap import logs
 from fabricmap.api import create_app
+from fabricmap.api.access import is_loopback
 from fabricmap.api.metrics import Metrics
 from fabricmap.backends.queue.memory import MemoryQueue
 from fabricmap.backends.secrets import read_secret
 from fabricmap.backends.store import open_store
 from fabricmap.config import Config
-from fabricmap.config.model import Auth
+from fabricmap.config.model import ApiAuth
 from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import BadInput, Permanent
 from fabricmap.requests.records import pending
@@ -56,7 +56,7 @@ def serve(config: Config, site: str | None) -> None:
 
 
 def _token(config: Config) -> str | None:
-    if isinstance(config.auth, Auth):
+    if isinstance(config.auth, ApiAuth):
         origin, token = read_secret(config.auth.token_file)
     elif config.auth is None and "FABRICMAP_TOKEN" in os.environ:
         origin, token = "FABRICMAP_TOKEN", os.environ["FABRICMAP_TOKEN"]
@@ -69,8 +69,10 @@ def _token(config: Config) -> str | None:
 
 def _listen(config: Config, token: str | None, app: Flask) -> tuple[str, Listener]:
     may_be_open = token is not None or config.auth == "none"
-    host = config.http.host or ("0.0.0.0" if may_be_open else "127.0.0.1")
-    if not may_be_open and not _is_loopback(host):
+    # Without TLS a token would cross the network in the clear, so that takes an explicit host.
+    is_open = config.auth == "none" or (token is not None and config.http.ssl)
+    host = config.http.host or ("0.0.0.0" if is_open else "127.0.0.1")
+    if not may_be_open and not is_loopback(host):
         raise BadInput(
             f"http.host {host} needs a token (`auth: {{tokenFile: FILE}}`) or `auth: none`"
         )
@@ -89,10 +91,3 @@ def _tls(config: Config) -> ssl.SSLContext:
     except OSError as error:
         raise BadInput(f"ssl: cannot load {cert} with {key}: {error}") from None
     return context
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -91,6 +91,7 @@ def test_a_site_that_only_writes_the_graph():
     objects = rendered(example("site"))
     config = config_of(objects)
     assert (config.sources["fabric"].run_on, config.targets) == ("hall", {})
+    assert config.http.host == "0.0.0.0", "with only a token, `serve` would stay on loopback"
     assert pod_spec(objects)["containers"][0]["args"] == ["serve", "--site=hall"]
     assert not {"PersistentVolumeClaim", "Pod"} & {each["kind"] for each in objects}
 
