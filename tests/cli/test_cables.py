@@ -104,16 +104,6 @@ def test_the_api_the_metric_and_the_label(site, kube, stepper):
     assert [labels.get(FAULT) for labels in kube.labels().values()] == [None, None]
 
 
-def test_a_small_nvlink_domain(site, fabricmap, write):
-    uuid = "7c0de1a4-52b9-4e36-8f10-3a9b6d2c4e71"
-    rows = "".join(f"n{n + 1}: {uuid}, {n // 4 + 1}\n" for n in range(11))
-    accelerator = {"source": "nvidia-smi", "input": write("cliques.txt", rows)}
-    site.config["sources"]["ib"]["params"]["accelerator"] = accelerator
-    done = fabricmap("cables", "--json", "-c", write("config.yaml", site.config))
-    (fault,) = json.loads(done.out)["faults"]
-    assert (fault["kind"], sorted(fault["nodes"])) == ("small-domain", ["n10", "n11", "n9"])
-
-
 @pytest.mark.fault("E4")
 @pytest.mark.parametrize("damage", ["garbled", "deleted"])
 def test_the_next_discovery_replaces_a_damaged_record(site, fabricmap, write, tmp_path, damage):

@@ -84,19 +84,9 @@ def test_each_planted_fault_is_found_and_nothing_else(has_past):
         kinds = site.random.choices(KINDS, k=len(units))
         planted = [(k, sorted(site.plant(u, k))) for u, k in zip(units, kinds, strict=True)]
         graph = parsed("infiniband", site.fabric.capture())
-        memory = remember(before.cables, Memory(), graph.cables, 0, 60) if has_past else None
+        memory = remember(before.cables, Memory(), graph.cables, 0) if has_past else None
         found = find_faults(graph.cables, graph, memory)
         assert sorted((each.kind, list(each.nodes)) for each in found) == sorted(planted), seed
-
-
-def test_a_cable_that_stays_gone_for_the_grace_period_is_normal():
-    site = Planted(1)
-    before = parsed("infiniband", site.fabric.capture()).cables
-    site.plant(site.units[1], "switch-gone")
-    after = parsed("infiniband", site.fabric.capture()).cables
-    memory = remember(before, Memory(), after, 100, 60)
-    assert remember(after, memory, after, 159, 60).gone
-    assert remember(after, memory, after, 160, 60) == Memory()
 
 
 def test_the_example_has_no_fault(fabricmap):

@@ -1,6 +1,6 @@
 """What the pipeline lends to a provider or an engine for one step."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,3 +17,5 @@ class Context:
     # The parameters of the other targets that share a target's destination, by their names.
     peers: Mapping[str, Any] = field(default_factory=dict)
     keeps_cables: bool = False  # otherwise a cabled provider may save itself reading the ports
+    # Reads the `Wiring.adapter_names` that a source's earlier discoveries gave.
+    known_adapters: Callable[[], Mapping[str, str]] = dict

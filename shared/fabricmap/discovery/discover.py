@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fabricmap import logs
-from fabricmap.backends.clock import WORST_SKEW, Deadline
+from fabricmap.backends.clock import WORST_SKEW, Deadline, timestamp
 from fabricmap.config import Source
 from fabricmap.discovery.asking import placed_by_hand, read_source, refuse_lost_topology
-from fabricmap.discovery.cabling import keep_cables, prune_cables
+from fabricmap.discovery.cabling import Judgement, keep_cables, prune_cables
 from fabricmap.discovery.grace import Settled, arrivals, settle
 from fabricmap.discovery.merging import read_inputs
 from fabricmap.discovery.partial_scans import LastScan, Switches, predecessor
@@ -19,10 +19,12 @@ from fabricmap.graph import Graph, codec
 from fabricmap.graph.merge import Part
 from fabricmap.inputs.params import Params
 from fabricmap.records import retention
+from fabricmap.records.events import kept_events, log_events, outage_events
 from fabricmap.records.lease import Busy, Lease, leased
+from fabricmap.records.link_records import read_adapter_names
 from fabricmap.records.origins import Baseline, handled_head, origin_fields, with_others_graphs
 from fabricmap.records.runtime import Runtime
-from fabricmap.records.schema import Failure, Head, Version
+from fabricmap.records.schema import Event, Failure, Head, Version
 from fabricmap.records.store import decode, graph_key, head_key
 
 log = logging.getLogger(__name__)
@@ -81,7 +83,10 @@ def discover(runtime: Runtime, job: SourceJob, due: float, deadline: Deadline) -
             raise
         except Exception as caught:
             error = logs.expected(caught)
-            lease.release(failure=Failure.of(error, began, lease.record.failure))
+            failure = Failure.of(error, began, lease.record.failure)
+            events = outage_events("discovery", lease.record.failure, failure, began)
+            lease.release(failure=failure, events=kept_events(runtime, lease.record.events, events))
+            log_events(events)
             return DiscoverResult(error, None if isinstance(error, Transient) else began)
         _move_head(runtime, job, lease, found, began)
     return DiscoverResult()
@@ -105,7 +110,11 @@ def _merge(
     runtime: Runtime, job: SourceJob, lease: Lease[Head], began: float, deadline: Deadline
 ) -> DiscoverResult:
     inputs = read_inputs(runtime, job.source)
-    about_inputs = {"inputs": inputs.observed, "failure": inputs.failure}
+    about_inputs = {
+        "inputs": inputs.observed,
+        "failure": inputs.failure,
+        "absent_hosts": inputs.absent_hosts,
+    }
     if inputs.parts:
         found = merge_parts(runtime, job, lease.record, inputs.parts, deadline)
         oldest = min(inputs.observed.values())
@@ -133,7 +142,10 @@ def ask_source(runtime: Runtime, job: SourceJob, head: Head, deadline: Deadline)
     """Ask the provider, refuse a partial answer, and apply the grace period. Writes nothing."""
     config, source, began = runtime.config, job.source, runtime.clock()
     baseline = Baseline(runtime, job.name, head)
-    context = replace(config.context(job.name, deadline), keeps_cables=True)
+    known_adapters = partial(read_adapter_names, runtime.records, job.name)
+    context = replace(
+        config.context(job.name, deadline), keeps_cables=True, known_adapters=known_adapters
+    )
     ask = partial(read_source, source, context, config.page_size, job.credentials())
     last_scan = serialized = None
     if source.provider_class.cabled:
@@ -226,6 +238,17 @@ def head_fields(
     }
 
 
+def _recovery_events(runtime: Runtime, job: SourceJob, head: Head, now: float) -> list[Event]:
+    """Tell that a failure has ended, or that there was a gap, as when `serve` was down."""
+    if job.source.inputs:
+        return []  # its sources tell their own
+    if head.failure:
+        return outage_events("discovery", head.failure, None, now)
+    if head.current and not runtime.is_command and now - head.observed_at > runtime.config.max_age:
+        return [Event(now, "outage", f"no discovery has run since {timestamp(head.observed_at)}")]
+    return []
+
+
 def _move_head(
     runtime: Runtime,
     job: SourceJob,
@@ -243,10 +266,12 @@ def _move_head(
         history = with_others_graphs(runtime, name, head, history)
     if history[2:] and (version or not job.is_routine):
         history = retention.still_stored(runtime, name, history)
-    cables = keep_cables(runtime, name, job.source, head, graph, found.serialized.digest, began)
-    lease.release(
-        **head_fields(runtime, job, head, found, history, began) | cables | further_fields
-    )
+    judgement = Judgement(runtime, name, job.source, head, graph, found.previous, began)
+    cables, cable_events = keep_cables(judgement, found.serialized.digest)
+    events = [*_recovery_events(runtime, job, head, began), *cable_events]
+    fields = head_fields(runtime, job, head, found, history, began) | cables | further_fields
+    lease.release(**fields, events=kept_events(runtime, head.events, events))
+    log_events(events)
     if runtime.is_command:  # it publishes next, and need not read the graph back
         runtime.records.last_graph = graph_key(name, history[-1]), replace(graph, cables=None)
     if lease.record.cables != head.cables:

@@ -15,6 +15,7 @@ class Inputs(NamedTuple):
     parts: list[Part]  # empty until every source has a graph
     observed: dict[str, float]  # when each source was observed; 0 if it has no graph
     failure: Failure | None  # the worst failure of a source, whose last graph still counts
+    absent_hosts: list[str]
 
 
 def read_inputs(runtime: Runtime, source: Source) -> Inputs:
@@ -31,6 +32,7 @@ def read_inputs(runtime: Runtime, source: Source) -> Inputs:
         [part_of(name, head, stored_graph(runtime, name, head)) for name, head in complete.items()],
         {name: head.observed_at if head.current else 0 for name, head in heads.items()},
         max(failures, key=lambda failure: (failure.lasting, failure.at), default=None),
+        sorted({host for head in heads.values() for host in head.absent_hosts}),
     )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from fabricmap.discovery.cabling import judge
+from fabricmap.discovery.cabling import Judgement
 from fabricmap.discovery.discover import (
     SourceJob,
     ask_source,
@@ -41,9 +41,8 @@ def preview_source(runtime: Runtime, name: str, force: bool = False) -> SourcePr
         found = ask_source(runtime, job, head, runtime.deadline(None))
     graph = found.settled.graph
     if graph.cables:
-        graph = replace(
-            graph, faults=tuple(judge(runtime, name, source, head, graph, began).faults)
-        )
+        judgement = Judgement(runtime, name, source, head, graph, found.previous, began)
+        graph = replace(graph, faults=tuple(judgement.ledger.faults))
     version = new_version(runtime, name, head, found, began)
     history = [*head.history, version] if version else head.history
     fields = head_fields(runtime, job, head, found, history, began)

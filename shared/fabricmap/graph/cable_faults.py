@@ -3,34 +3,44 @@
 A host's peers are the hosts that are named like it: `gpu012` is not compared with `storage3`.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from operator import itemgetter
 from typing import TypeVar
 
+from fabricmap.graph.cable_domains import domain_faults
 from fabricmap.graph.cable_memory import Memory
-from fabricmap.graph.cables import Cable, CableMap, end
+from fabricmap.graph.cables import (
+    QUORUM,
+    Cable,
+    CableMap,
+    Layer,
+    Link,
+    end,
+    name_patterns,
+    usual_value,
+)
 from fabricmap.graph.fold import elect
 from fabricmap.graph.hostlist import abbreviate, natural_key
-from fabricmap.graph.model import CableFault, Graph
+from fabricmap.graph.model import CableFault, Graph, Task
 
 PLAN_KINDS = ("missing", "misplaced", "unplanned")
 KINDS = (
     *("switch-gone", "slow-link", "missing-rail", "wrong-rail", "miscabled", "few-uplinks"),
-    *("small-domain", *PLAN_KINDS),
+    *("errors", "flapping", "left-domain", "small-domain", *PLAN_KINDS),
 )
-_QUORUM = 3  # among fewer, nothing is unusual
 _AFFECTS = 0.25  # of a switch's uplinks; real fabrics always lack a few
-_NUMBERS = re.compile(r"[0-9]+")
 _rate = itemgetter(4, 5)
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 
-def find_faults(fabric: CableMap, graph: Graph, memory: Memory | None = None) -> list[CableFault]:
+def find_faults(
+    fabric: CableMap, graph: Graph, memory: Memory | None = None, previous: Graph | None = None
+) -> list[CableFault]:
+    """Return the faults that one scan shows, given the cables and the graph of its past."""
     judge = _Judge(fabric, memory or Memory())
     return in_order(
         [
@@ -38,25 +48,17 @@ def find_faults(fabric: CableMap, graph: Graph, memory: Memory | None = None) ->
             *judge.slow_host_links(),
             *judge.slow_uplinks(),
             *judge.missing_rails(),
+            *judge.short_groups(),
             *judge.wrong_rails(),
             *judge.stray_cables(),
             *judge.few_uplinks(),
-            *_small_domains(graph),
+            *domain_faults(graph, previous),
         ]
     )
 
 
 def in_order(faults: Iterable[CableFault]) -> list[CableFault]:
     return sorted(faults, key=lambda fault: (KINDS.index(fault.kind), natural_key(fault.subject)))
-
-
-def _usual(values: Iterable[K], quorum: int = _QUORUM) -> K | None:
-    """What more than half of them are."""
-    counts = Counter(values)
-    if counts.total() < quorum:
-        return None
-    ((value, count),) = counts.most_common(1)
-    return value if 2 * count > counts.total() else None
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -66,8 +68,29 @@ def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
-def _fault(kind: str, subject: str, message: str, nodes: Iterable[str] = ()) -> CableFault:
-    return CableFault(kind, subject, message, tuple(sorted(set(nodes))))
+def _fault(
+    kind: str,
+    subject: str,
+    message: str,
+    nodes: Iterable[str],
+    work: Iterable[Task],
+    beneath: tuple[str, ...] = (),
+) -> CableFault:
+    """Make a fault that can be accepted by the name of any device at the ends of its cables."""
+    tasks = tuple(work)
+    devices = tuple(dict.fromkeys(name for task in tasks for name in task.link[::2] if name))
+    return CableFault(kind, subject, message, tuple(sorted(set(nodes))), 0, devices, tasks, beneath)
+
+
+def _reconnect(link: Link) -> Task:
+    return Task("reconnect the cable, or replace it", link)
+
+
+def _move(cable: Cable, switch: str) -> Task:
+    where = f"a free port of {switch}" if switch else "a switch of its own group"
+    return Task(
+        f"move the cable from {end(cable.b, cable.b_port)} to {where}", cable.link, (switch, "")
+    )
 
 
 class _Judge:
@@ -87,7 +110,7 @@ class _Judge:
             for remembered in memory.gone
             if fabric.could_see(remembered.cable.a, remembered.cable.b)
         ]
-        self.kind = _kinds(self.of_host)
+        self.kind = name_patterns(self.of_host)
         links: dict[str, Counter[str]] = defaultdict(Counter)
         for switch, cables in self.on_switch.items():
             if layers[switch].tier >= 0:
@@ -183,30 +206,74 @@ class _Judge:
                     for host in self._hosts_under(switch)
                 }
                 message = f"{switch}: its {len(cables):,} cables to other switches are gone"
-            yield _fault("switch-gone", switch, message, hosts)
-        yield from self._rails_without_a_leaf()
+            action = "check the switch's power and cables, or replace the switch"
+            yield _fault(
+                "switch-gone", switch, message, hosts, [Task(action, (switch, "", "", ""))]
+            )
 
-    def _rails_without_a_leaf(self) -> Iterator[CableFault]:
-        """With no past, a dead leaf shows as a group whose hosts all lack the same rail."""
+    def short_groups(self) -> Iterator[CableFault]:
+        """Find the groups whose hosts all lack rails that like hosts of other groups have."""
         adapters = {
-            team: _usual(frozenset(map(itemgetter(1), self.rails[host])) for host in hosts)
+            team: usual_value(frozenset(map(itemgetter(1), self.rails[host])) for host in hosts)
             for team, hosts in self.teams.items()
         }
         for teams in _grouped(self.teams, itemgetter(1)).values():
-            whole = _usual(adapters[team] for team in teams) or frozenset()
+            by_group = usual_value(adapters[team] for team in teams)
+            by_host = usual_value(adapters[team] for team in teams for _ in self.teams[team])
             for team in teams:
                 own, hosts = adapters[team], self.teams[team]
-                if not own or not own < whole or len(whole - own) > _AFFECTS * len(whole):
+                if not own or any(map(self._lost_with_a_switch, hosts)):
                     continue
-                anywhere = {cable.a_port for host in hosts for cable in self.of_host[host]}
-                if (lacking := whole - anywhere) and not any(map(self._lost_with_a_switch, hosts)):
-                    names = ", ".join(sorted(lacking, key=natural_key))
-                    leaves = abbreviate({cable.b for cable in self.rails[hosts[0]]}, 80)
-                    message = (
-                        f"the leaf for {names} beside {leaves}: {abbreviate(hosts)} have "
-                        f"{len(own)} of {len(whole)} rails"
-                    )
-                    yield _fault("switch-gone", f"{team[0]} {names}", message, hosts)
+                if by_group and own < by_group and len(own) >= (1 - _AFFECTS) * len(by_group):
+                    yield from self._rails_without_a_leaf(team[0], hosts, own, by_group)
+                elif by_host and own < by_host and len(own) < (1 - _AFFECTS) * len(by_host):
+                    whole = next(other for other in teams if adapters[other] == by_host)
+                    if len(own) > 1 and self._is_same_model(team, whole):
+                        yield from self._half_cabled(hosts, own, by_host)
+
+    def _rails_without_a_leaf(
+        self, group: str, hosts: list[str], own: Collection[str], whole: frozenset[str]
+    ) -> Iterator[CableFault]:
+        """With no past, a dead leaf shows as a group whose hosts all lack the same rail."""
+        anywhere = {cable.a_port for host in hosts for cable in self.of_host[host]}
+        if lacking := whole - anywhere:
+            names = ", ".join(sorted(lacking, key=natural_key))
+            leaves = abbreviate({cable.b for cable in self.rails[hosts[0]]}, 80)
+            leaf = f"the leaf for {names} beside {leaves}"
+            message = f"{leaf}: {abbreviate(hosts)} have {len(own)} of {len(whole)} rails"
+            work = [Task(f"check the power and cables of {leaf}", ("", "", "", ""))]
+            fault = _fault("switch-gone", f"{group} {names}", message, hosts, work)
+            yield fault._replace(devices=fault.nodes)
+
+    def _is_same_model(self, team: tuple[str, str], other: tuple[str, str]) -> bool:
+        """Return whether two teams are named alike, on one fabric, and have links of one rate."""
+        rates = [
+            usual_value(_rate(cable) for host in self.teams[key] for cable in self.rails[host])
+            for key in (team, other)
+        ]
+        return (
+            bool(team[1]) and self._root(team[0]) == self._root(other[0]) and rates[0] == rates[1]
+        )
+
+    def _half_cabled(
+        self, hosts: list[str], own: frozenset[str], whole: frozenset[str]
+    ) -> Iterator[CableFault]:
+        """Name each host of a group that lacks more rails than a dead leaf or two would explain."""
+        for host in hosts:
+            adapters = {cable.a_port for cable in self.of_host[host]}
+            is_heard = self.fabric.heard_from is None or host in self.fabric.heard_from
+            # A host that lacks even more than its own group does has been named already.
+            if is_heard and own <= adapters and not self._lost_alone(host) and whole - adapters:
+                lacking = sorted(whole - adapters, key=natural_key)
+                message = (
+                    f"{host} has {len(whole) - len(lacking)} of the {len(whole)} rails that like "
+                    f"hosts have in other groups; it lacks {', '.join(lacking)}"
+                )
+                work = [
+                    Task("cable this adapter to its rail's leaf", (host, name, "", ""))
+                    for name in lacking
+                ]
+                yield _fault("missing-rail", host, message, [host], work)
 
     def slow_host_links(self) -> Iterator[CableFault]:
         by_group = _grouped(self.on_switch, lambda switch: self.layers[switch].group or switch)
@@ -260,17 +327,21 @@ class _Judge:
 
     def _slow(self, cable: Cable, compared: str, nodes: Iterable[str]) -> CableFault:
         ends = self._ends(cable)
-        return _fault("slow-link", ends, f"{ends} runs at {cable.rate}; {compared}", nodes)
+        work = [Task("reseat both ends; if the link stays slow, replace the cable", cable.link)]
+        message = f"{ends} runs at {cable.rate}; {compared}"
+        return _fault("slow-link", ends, message, nodes, work, self._hosts_on(cable.a))
+
+    def _hosts_on(self, switch: str) -> tuple[str, ...]:
+        return tuple(sorted({cable.a for cable in self.on_switch.get(switch, ())}))
 
     def _ends(self, cable: Cable) -> str:
-        near = end(cable.a, cable.a_port, is_host=cable.a not in self.layers)
-        return f"{near} - {end(cable.b, cable.b_port)}"
+        return self.fabric.describe(cable.link)
 
     def missing_rails(self) -> Iterator[CableFault]:
         heard = self.fabric.heard_from
         for hosts in self.teams.values():
             counts = {h: len(self.rails[h]) + self._lost_with_a_switch(h) for h in hosts}
-            usual = _usual(counts.values()) or 0
+            usual = usual_value(counts.values()) or 0
             for host, count in counts.items():
                 if lost := self._lost_alone(host):
                     cables = ", ".join(map(self._ends, lost))
@@ -278,24 +349,26 @@ class _Judge:
                     message = (
                         f"{host} has {len(self.of_host[host])} of {whole} rails; it had {cables}"
                     )
+                    links = [cable.link for cable in lost]
                 # One that lacks most is of another sort, such as a service host with one port.
                 elif count < usual <= 2 * count and (heard is None or host in heard):
-                    lacks = self._lacking(host, hosts)
-                    message = f"{host} has {count} of the {usual} rails of its peers{lacks}"
+                    links = self._lacking(host, hosts)
+                    message = f"{host} has {count} of the {usual} rails of its peers{_lacks(links)}"
                 else:
                     continue
-                yield _fault("missing-rail", host, message, [host])
+                work = map(_reconnect, links or [(host, "", "", "")])
+                yield _fault("missing-rail", host, message, [host], work)
 
-    def _lacking(self, host: str, team: Collection[str]) -> str:
+    def _lacking(self, host: str, team: Collection[str]) -> list[Link]:
+        """Return the links that most of the team have, and the host has not."""
         uses = Counter((cable.a_port, cable.b) for member in team for cable in self.rails[member])
         own = Counter(cable.b for cable in self.rails[host])
         adapters = {cable.a_port for cable in self.rails[host]}
-        lacking = [
-            f"{adapter} to {leaf}" if adapter else f"a cable to {leaf}"
+        return [
+            (host, adapter, leaf, "")
             for (adapter, leaf), count in sorted(uses.items())
             if 2 * count > len(team) and not (adapter in adapters if adapter else own[leaf])
         ]
-        return f"; it lacks {', '.join(lacking)}" if lacking else ""
 
     def wrong_rails(self) -> Iterator[CableFault]:
         for (group, _), hosts in self.teams.items():
@@ -307,7 +380,7 @@ class _Judge:
                 leaf: adapter
                 for leaf, cables in _grouped(links, itemgetter(2)).items()
                 if self.layers[leaf].group == group
-                if (adapter := _usual(cable.a_port for cable in cables))
+                if (adapter := usual_value(cable.a_port for cable in cables))
             }
             leaf_of = {adapter: leaf for leaf, adapter in usual.items()}
             for host, cables in _grouped(links, itemgetter(0)).items():
@@ -321,7 +394,8 @@ class _Judge:
                         f"{self._ends(cable)}, where most hosts have {usual[cable.b]}"
                         for cable in sorted(wrong)
                     )
-                    yield _fault("wrong-rail", host, message, [host])
+                    work = (_move(cable, leaf_of.get(cable.a_port, "")) for cable in sorted(wrong))
+                    yield _fault("wrong-rail", host, message, [host], work)
 
     def stray_cables(self) -> Iterator[CableFault]:
         for host, cables in self.strays.items():
@@ -330,7 +404,18 @@ class _Judge:
                 message = (
                     f"{self._ends(cable)} leads out of its group; its other cables go to {others}"
                 )
-                yield _fault("miscabled", self._ends(cable), message, [host])
+                team = self.teams[self.home[host], self.kind[host]]
+                leaf = usual_value(
+                    (
+                        rail.b
+                        for peer in team
+                        for rail in self.rails[peer]
+                        if rail.a_port == cable.a_port
+                    ),
+                    1,
+                )
+                work = [_move(cable, leaf if leaf and leaf != cable.b else "")]
+                yield _fault("miscabled", self._ends(cable), message, [host], work)
         for switch, cables in self.uplinks.items():
             parent = self.fabric.parents.get(self.layers[switch].group)
             odd = [cable for cable in cables if self.layers[cable[2]][1] != parent]
@@ -338,7 +423,32 @@ class _Judge:
                 message = (
                     f"{self._ends(cable)} leads out of the group of the switch's other uplinks"
                 )
-                yield _fault("miscabled", self._ends(cable), message)
+                lacking = set(self._lacking_uplinks(switch))
+                work = [_move(cable, lacking.pop() if len(lacking) == 1 else "")]
+                yield _fault(
+                    "miscabled", self._ends(cable), message, (), work, self._hosts_on(switch)
+                )
+
+    @cached_property
+    def _usual_uplinks(self) -> dict[Layer, Counter[str]]:
+        """Return how many cables most switches of each group have to each switch above them."""
+        usual = {}
+        for layer, switches in _grouped(self.uplinks, self.layers.__getitem__).items():
+            counts = [Counter(map(itemgetter(2), self.uplinks[switch])) for switch in switches]
+            usual[layer] = Counter(
+                {
+                    upper: sorted(own[upper] for own in counts)[len(counts) // 2]
+                    for upper in set().union(*counts)
+                }
+            )
+        return usual
+
+    def _lacking_uplinks(self, switch: str) -> list[str]:
+        """Return the far switch of each uplink that the switch lacks, unlike most of its group."""
+        usual = self._usual_uplinks.get(self.layers[switch], Counter())
+        return sorted(
+            (usual - Counter(map(itemgetter(2), self.uplinks.get(switch, ())))).elements()
+        )
 
     def few_uplinks(self) -> Iterator[CableFault]:
         heard = self.fabric.heard_from
@@ -354,15 +464,15 @@ class _Judge:
         def role(switch: str) -> Hashable:
             tier, group = self.layers[switch]
             kinds = (self.kind[cable.a] for cable in self.on_switch.get(switch, ()))
-            return tier, self._root(group), _usual(kinds, 1) if tier == 0 else None
+            return tier, self._root(group), usual_value(kinds, 1) if tier == 0 else None
 
         usual: dict[str, int] = {}
         for alike in _grouped(counts, role).values():
             size = sorted(served[switch] for switch in alike)[len(alike) // 2]
             full = [switch for switch in alike if 4 * served[switch] >= 3 * size]
-            usual |= dict.fromkeys(full, _usual(counts[switch] for switch in full) or 0)
+            usual |= dict.fromkeys(full, usual_value(counts[switch] for switch in full) or 0)
         for alike in _grouped(counts, self.layers.__getitem__).values():
-            if (most := _usual(counts[switch] for switch in alike)) is not None:
+            if (most := usual_value(counts[switch] for switch in alike)) is not None:
                 usual |= dict.fromkeys(alike, most)
         for switch, count in counts.items():
             lost = self._lost_alone(switch)
@@ -376,7 +486,16 @@ class _Judge:
                 more = f" and {len(lost) - 4} more" if lost[4:] else ""
                 nodes = self._hosts_under(switch) if whole - count >= _AFFECTS * whole else ()
                 message = f"{switch} has {count} uplinks, not {whole}{had}{more}"
-                yield _fault("few-uplinks", switch, message, nodes)
+                links = [cable.link for cable in lost] or [
+                    (switch, "", upper, "") for upper in self._lacking_uplinks(switch) or [""]
+                ]
+                work = map(_reconnect, links)
+                yield _fault("few-uplinks", switch, message, nodes, work, self._hosts_on(switch))
+
+
+def _lacks(links: Iterable[Link]) -> str:
+    cables = ", ".join(f"{adapter or 'a cable'} to {leaf}" for _, adapter, leaf, _ in links)
+    return f"; it lacks {cables}" if cables else ""
 
 
 class _Peers:
@@ -399,7 +518,7 @@ class _Peers:
     def faster(self, cable: Cable) -> str:
         """Several links at one lower rate are older cards, and a pair at half width is a split."""
         rates, usual = self._company(cable)
-        if not usual or rates[_rate(cable)] >= _QUORUM or self._is_split(cable, usual):
+        if not usual or rates[_rate(cable)] >= QUORUM or self._is_split(cable, usual):
             return ""
         return f"its peers at {usual.rate}" if usual.gigabits > cable.gigabits else ""
 
@@ -418,7 +537,7 @@ class _Peers:
         rates = Counter[tuple[int, str]]()
         for key, groups in self._levels if cable.gigabits else ():
             rates = groups[key(cable)]
-            if (total := rates.total()) >= _QUORUM:
+            if (total := rates.total()) >= QUORUM:
                 ((rate, count),) = rates.most_common(1)
                 return rates, Cable("", "", "", "", *rate) if 2 * count > total else None
         return rates, None
@@ -429,28 +548,3 @@ class _Peers:
         stem = cable.b_port.rstrip("0123456789")
         number = int(cable.b_port[len(stem) :][:9] or 0)
         return any((cable.b, f"{stem}{number + s}", _rate(cable)) in self._ports for s in (-1, 1))
-
-
-def _kinds(hosts: Collection[str]) -> dict[str, str]:
-    """Where names follow no pattern, all hosts are of one kind."""
-    stems = {host: _NUMBERS.sub("#", host.lower().partition(".")[0]) for host in hosts}
-    loners = sum(count == 1 for count in Counter(stems.values()).values())
-    return dict.fromkeys(hosts, "") if 2 * loners > len(hosts) else stems
-
-
-def _small_domains(graph: Graph) -> Iterator[CableFault]:
-    members = _grouped(
-        (instance for instance in graph.instances if instance.domain),
-        lambda instance: instance.domain,
-    )
-    sizes = Counter(map(len, members.values()))
-    usual = _usual(sizes.elements()) or 0
-    for domain, instances in members.items():
-        size = len(instances)
-        is_smaller_model = 2 * size <= usual and sizes[size] >= _QUORUM
-        if size < usual and not is_smaller_model:
-            nodes = list(map(graph.node_name, instances))
-            message = (
-                f"NVLink domain {domain} has {size} nodes, not {usual} as most: {abbreviate(nodes)}"
-            )
-            yield _fault("small-domain", domain, message, nodes)

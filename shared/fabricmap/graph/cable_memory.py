@@ -1,13 +1,13 @@
 """What a fabric had before: cables that are gone, and the speeds of those that are slower now."""
 
 from collections import Counter
-from collections.abc import Sequence
-from operator import itemgetter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
-from fabricmap.graph.cables import Cable, CableMap
-
-_ends = itemgetter(0, 1, 2, 3)
+from fabricmap.graph.cables import Cable, CableMap, Link
+from fabricmap.graph.model import CableFault
 
 
 class Earlier(NamedTuple):
@@ -16,30 +16,66 @@ class Earlier(NamedTuple):
     is_hosts: bool  # its first end is a host
 
 
-class Memory(NamedTuple):
+@dataclass(frozen=True)
+class Memory:
+    """A cable is remembered until it is back or replaced, or its fault is retired or accepted."""
+
     gone: Sequence[Earlier] = ()
     faster: Sequence[Earlier] = ()
 
+    @cached_property
+    def links(self) -> set[Link]:
+        return {earlier.cable.link for earlier in (*self.gone, *self.faster)}
 
-def remember(before: CableMap, memory: Memory, today: CableMap, now: float, grace: float) -> Memory:
-    """The memory after a scan. What has been different for the `grace` period is normal."""
-    present = Counter(today.cables)
+    @cached_property
+    def devices(self) -> set[str]:
+        return {device for link in self.links for device in link[::2]}
+
+    def has_past_of(self, fault: CableFault) -> bool:
+        """Return whether one of a fault's cables is remembered as gone or as faster."""
+        if fault.is_lost_switch:
+            return fault.subject in self.devices
+        return not self.links.isdisjoint(fault.ends)
+
+    def without(self, faults: Iterable[CableFault]) -> "Memory":
+        """Forget the cables of these faults."""
+        faults = list(faults)
+        links = {end for fault in faults for end in fault.ends}
+        switches = {fault.subject for fault in faults if fault.is_lost_switch}
+        return self._keeping(
+            {link for link in self.links - links if switches.isdisjoint(link[::2])}
+        )
+
+    def without_hosts(self, hosts: Collection[str]) -> "Memory":
+        return self._keeping({link for link in self.links if link[0] not in hosts})
+
+    def _keeping(self, links: Collection[Link]) -> "Memory":
+        return Memory(
+            [earlier for earlier in self.gone if earlier.cable.link in links],
+            [earlier for earlier in self.faster if earlier.cable.link in links],
+        )
+
+
+def remember(before: CableMap, memory: Memory, today: CableMap, now: float) -> Memory:
+    """Return the memory after a scan, with the cables that have gone or slowed since `before`."""
     changed = [
         Earlier(cable, now, cable.a not in before.switches)
-        for cable in (Counter(before.cables) - present).elements()
+        for cable in (Counter(before.cables) - Counter(today.cables)).elements()
     ]
     earlier = [*memory.faster, *memory.gone, *changed]
-    earlier = [remembered for remembered in earlier if now - remembered.until < grace]
     if not earlier:
         return Memory()
-    by_ends = {_ends(cable): cable for cable in today.cables}
-    faster: dict[tuple[str, ...], Earlier] = {}
+    gone = _not_replaced([*memory.gone, *changed], before, memory, today)
+    # A slow cable that is down for a while is compared with its best when it comes back.
+    last_seen = {remembered.cable.link: remembered.cable for remembered in gone}
+    wanted = {remembered.cable.link for remembered in earlier}
+    last_seen |= {cable[:4]: cable for cable in today.cables if cable[:4] in wanted}
+    faster: dict[Link, Earlier] = {}
     for remembered in earlier:
-        same = by_ends.get(_ends(remembered.cable))
+        same = last_seen.get(remembered.cable.link)
         if same and 0 < same.gigabits < remembered.cable.gigabits:
-            faster.setdefault(_ends(same), remembered)
-    gone = [remembered for remembered in (*memory.gone, *changed) if now - remembered.until < grace]
-    return Memory(_not_replaced(gone, before, memory, today), list(faster.values()))
+            faster.setdefault(same.link, remembered)
+    return Memory(gone, list(faster.values()))
 
 
 def _not_replaced(
@@ -47,20 +83,13 @@ def _not_replaced(
 ) -> list[Earlier]:
     """A cable is not missed once its port is in use again, or its device has as many as ever."""
     in_use = {(c.a, c.a_port) for c in today.cables} | {(c.b, c.b_port) for c in today.cables}
-    lacking = _degrees([*before.cables, *(remembered.cable for remembered in memory.gone)], before)
-    lacking.subtract(_degrees(today.cables, today))
+    lacking = before.degrees([*before.cables, *(remembered.cable for remembered in memory.gone)])
+    lacking.subtract(today.degrees(today.cables))
     missed = []
     for remembered in sorted(gone, key=lambda remembered: -remembered.until):
-        a, a_port, b, b_port = _ends(remembered.cable)
+        a, a_port, b, b_port = remembered.cable.link
         is_reused = (a_port and (a, a_port) in in_use) or (b_port and (b, b_port) in in_use)
         if not is_reused and lacking[a] > 0:
             lacking[a] -= 1
             missed.append(remembered)
     return sorted(missed)
-
-
-def _degrees(cables: Sequence[Cable], fabric: CableMap) -> Counter[str]:
-    """A host's cables, and a switch's to other switches. Tiers may differ from scan to scan."""
-    degrees = Counter(map(itemgetter(0), cables))
-    degrees.update(cable.b for cable in cables if cable.a in fabric.switches)
-    return degrees

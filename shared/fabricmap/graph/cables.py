@@ -1,11 +1,12 @@
 """Cables: as a provider reads them, and as they are kept and judged."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from operator import itemgetter
+from typing import NamedTuple, TypeVar
 
 from fabricmap.graph.model import Finding
 
@@ -13,6 +14,16 @@ from fabricmap.graph.model import Finding
 _LANES = {"SDR": 2.5, "DDR": 5, "QDR": 10, "FDR10": 10.3, "FDR": 14}
 _LANES |= {"EDR": 25, "HDR": 50, "NDR": 100, "XDR": 200}
 _SPEED = re.compile(r"(?:(\d{1,2})X-?\s*)?([SDQFEHNX]DR(?:10)?|\d{1,4}(?:\.\d{1,5})?(?=\s*G))")
+_NUMBERS = re.compile(r"[0-9]+")
+
+QUORUM = 3  # among fewer peers, nothing is unusual
+K = TypeVar("K", bound=Hashable)
+Link = tuple[str, str, str, str]  # a device and its port, then the far device and its port
+
+
+def turned(link: Link) -> Link:
+    """Return a link as its other end sees it."""
+    return link[2], link[3], link[0], link[1]
 
 
 class Cable(NamedTuple):
@@ -32,6 +43,10 @@ class Cable(NamedTuple):
     b_port: str
     width: int = 0
     speed: str = ""
+
+    @property
+    def link(self) -> Link:
+        return self[:4]
 
     @property
     def rate(self) -> str:
@@ -61,6 +76,71 @@ def parse_rate(text: str) -> tuple[int, str]:
     return int(found[1] or 0), found[2] if found[2] in _LANES else f"{found[2]}G"
 
 
+class Counts(NamedTuple):
+    """The error counters of one port.
+
+    Attributes:
+        receive: Packets that arrived damaged, which on Ethernet are CRC errors.
+        downs: How often the link was lost.
+        epoch: A number that changes when the counters start again from zero, if the source has one.
+    """
+
+    symbol: int = 0
+    receive: int = 0
+    downs: int = 0
+    epoch: int = 0
+
+
+class Baseline(NamedTuple):
+    """The counters of a fabric's ports at one time, each under the link that starts at its port.
+
+    Attributes:
+        is_complete: Whether a port that is in neither `counts` nor `unread` has counted nothing.
+    """
+
+    counts: Mapping[Link, Counts]
+    is_complete: bool = False
+    unread: Collection[Link] = ()
+
+    def of(self, link: Link) -> Counts | None:
+        """Return the counts of a link's first port, or None if they are not known."""
+        if link in self.unread:
+            return None
+        return self.counts.get(link, _ZERO if self.is_complete else None)
+
+
+_ZERO = Counts()
+
+
+class Reading(NamedTuple):
+    """What a provider has read of the error counters.
+
+    Attributes:
+        has_both_ends: Whether switches are read as well as hosts.
+        saturated: The ports whose counters have stopped, by the kind of fault that this hides.
+        stamp: For a saved file, a text that changes whenever the file is saved again.
+    """
+
+    ports: Baseline
+    has_both_ends: bool = False
+    saturated: Mapping[str, Collection[Link]] = {}
+    stamp: str = ""
+    errors_per_hour: int = 0
+
+    def renamed(self, names: Mapping[str, str]) -> "Reading":
+        """Return the reading with these names in place of the switches' ids."""
+
+        def named(link: Link) -> Link:
+            a, a_port, b, b_port = link
+            return names.get(a, a), a_port, names.get(b, b), b_port
+
+        counts = {named(link): counts for link, counts in self.ports.counts.items()}
+        return self._replace(
+            ports=Baseline(counts, self.ports.is_complete, set(map(named, self.ports.unread))),
+            saturated={kind: set(map(named, links)) for kind, links in self.saturated.items()},
+        )
+
+
 @dataclass(frozen=True)
 class Wiring:
     """What a cabled provider reads. A plan needs only `cables`.
@@ -78,6 +158,9 @@ class Wiring:
     # The devices that reported their own cables, or None if all did. A cable between two other
     # devices may exist even though it is not listed.
     heard_from: Collection[str] | None = None
+    counters: Reading | None = None
+    # What each adapter calls itself, under a key that tells the adapter and where it is plugged in.
+    adapter_names: Mapping[str, str] = field(default_factory=dict)
 
     def name(self, device: str) -> str:
         return self.names.get(device, device)
@@ -124,6 +207,38 @@ class CableMap:
     heard_from: Collection[str] | None = None
     left_out: Collection[str] = ()  # switches that `switchSelector` does not select
     ids: Mapping[str, str] = field(default_factory=dict)  # of the switches that go by a name
+    counters: Reading | None = None
+    adapter_names: Mapping[str, str] = field(default_factory=dict)
+
+    def devices(self) -> set[str]:
+        return {*self.switches, *map(itemgetter(0), self.cables)}
+
+    @cached_property
+    def hosts_on(self) -> Mapping[str, tuple[str, ...]]:
+        """Return the hosts that are cabled to each switch."""
+        hosts = defaultdict(set)
+        for cable in self.cables:
+            if cable.a not in self.switches:
+                hosts[cable.b].add(cable.a)
+        return {switch: tuple(sorted(names)) for switch, names in hosts.items()}
+
+    def degrees(self, cables: Sequence[Cable]) -> Counter[str]:
+        """Count each host's cables, and each switch's cables to other switches.
+
+        A switch's cables count in both directions, since tiers may differ from scan to scan.
+        """
+        degrees = Counter(map(itemgetter(0), cables))
+        degrees.update(cable.b for cable in cables if cable.a in self.switches)
+        return degrees
+
+    def lower_end_first(self, link: Link) -> Link:
+        """Return a link in the direction that `cables` has it."""
+        near, far = ((self.switches.get(name, Layer(-2)).tier, name) for name in link[::2])
+        return link if near <= far else turned(link)
+
+    def describe(self, link: Link) -> str:
+        """Return words such as `gpu007 mlx5_3 - su01-leaf3/7`, for a link that ends at a switch."""
+        return f"{end(*link[:2], is_host=link[0] not in self.switches)} - {end(*link[2:])}"
 
     def could_see(self, a: str, b: str) -> bool:
         """Whether a cable between the two would be listed."""
@@ -161,7 +276,50 @@ class CableMap:
             None if heard is None else {names.get(device, device) for device in heard},
             {names.get(id_, id_) for id_ in wiring.switches if id_ not in layers},
             {name[id_]: id_ for id_ in layers if name[id_] != id_},
+            wiring.counters and _selected(wiring.counters, rank, with_hosts, name).renamed(name),
+            wiring.adapter_names,
         )
+
+
+def _selected(
+    reading: Reading,
+    devices: Collection[str],
+    with_hosts: Collection[str],
+    switches: Collection[str],
+) -> Reading:
+    """Drop the counts of the cables that `CableMap.of` leaves out."""
+    counts = {
+        link: counts
+        for link, counts in reading.ports.counts.items()
+        for a, _, b, _ in [link]
+        if a in devices and b in devices
+        if a in with_hosts or b in with_hosts or (a in switches and b in switches)
+    }
+    return reading._replace(ports=reading.ports._replace(counts=counts))
+
+
+def usual_value(values: Iterable[K], quorum: int = QUORUM) -> K | None:
+    """Return the value that more than half of them have, if there are enough to tell."""
+    counts = Counter(values)
+    if counts.total() < quorum:
+        return None
+    ((value, count),) = counts.most_common(1)
+    return value if 2 * count > counts.total() else None
+
+
+def short_name(host: str) -> str:
+    """Return a name without its domain and in lower case, to compare two spellings of it."""
+    return host.lower().partition(".")[0]
+
+
+def name_patterns(hosts: Collection[str]) -> dict[str, str]:
+    """Return each host's name without its numbers, which tells its peers.
+
+    Where the names follow no pattern, all hosts are peers, and have the empty one.
+    """
+    stems = {host: _NUMBERS.sub("#", short_name(host)) for host in hosts}
+    loners = sum(count == 1 for count in Counter(stems.values()).values())
+    return dict.fromkeys(hosts, "") if 2 * loners > len(hosts) else stems
 
 
 def end(device: str, port: str, *, is_host: bool = False) -> str:

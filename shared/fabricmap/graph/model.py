@@ -58,12 +58,55 @@ def nodes_named(findings: Iterable[Finding], kind: str) -> set[str]:
     return {node for finding in findings if finding.kind == kind for node in finding.nodes}
 
 
+class Task(NamedTuple):
+    """One thing for a technician to do.
+
+    Attributes:
+        link: The device and the port at each end of the cable. What is not known is empty.
+        move_to: For a cable that is in the wrong place, the device and port for its second end.
+    """
+
+    action: str
+    link: tuple[str, str, str, str]
+    move_to: tuple[str, str] = ("", "")
+
+
 class CableFault(NamedTuple):
+    """Something that is wrong with a cable, a switch or an NVLink domain.
+
+    Attributes:
+        subject: With `kind`, what makes it the same fault in the next scan.
+        nodes: The hosts that it affects.
+        devices: The names by which it can be accepted. The first is the one that it is about.
+        beneath: The hosts on the leaf of a bad uplink, even if it costs too little to affect them.
+        is_unseen: Whether it is open only because its device is off the fabric, and cannot be
+            checked.
+    """
+
     kind: str
-    subject: str  # with `kind`, what makes it the same fault in the next scan
+    subject: str
     message: str
-    nodes: tuple[str, ...] = ()  # the hosts that it affects
+    nodes: tuple[str, ...] = ()
     since: float = 0
+    devices: tuple[str, ...] = ()
+    work: tuple[Task, ...] = ()
+    beneath: tuple[str, ...] = ()
+    is_unseen: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.subject}"
+
+    @property
+    def ends(self) -> set[tuple[str, str, str, str]]:
+        """Return the links of its cables, each as both of its ends see it."""
+        links = [task.link for task in self.work]
+        return {*links, *((b, b_port, a, a_port) for a, a_port, b, b_port in links)}
+
+    @property
+    def is_lost_switch(self) -> bool:
+        """Return whether it is about a switch that an earlier scan saw."""
+        return self.kind == "switch-gone" and self.subject in self.devices
 
 
 @dataclass(frozen=True)

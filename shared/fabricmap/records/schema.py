@@ -3,18 +3,21 @@
 A field with an alias is stored under that alias, since a stored name never changes.
 """
 
-from typing import Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from fabricmap.config import Target
 from fabricmap.errors import BadInput, FabricmapError, Transient
 from fabricmap.graph import Finding
-from fabricmap.graph.cable_memory import Earlier, Memory
+from fabricmap.graph.cable_memory import Earlier
 from fabricmap.graph.cables import Cable, CableMap, Layer
 from fabricmap.graph.model import CableFault
 from fabricmap.plugin.engine import Change
 from fabricmap.records.quarantine import QuarantineEvent, Stay, Suspicion
+
+if TYPE_CHECKING:
+    from fabricmap.graph.cable_life import Ledger
 
 FORMAT = 1
 FOR_EVER = 253_402_214_400  # the last day of 9999, because JSON has no infinity
@@ -78,6 +81,14 @@ class Version(Record):
     previous_attempt_at: float = 0
 
 
+class Event(NamedTuple):
+    """One line of `history` that no other record tells."""
+
+    at: float
+    kind: str
+    message: str
+
+
 class Head(Leased):
     """What is known of a source: its graphs, and what the last discovery saw."""
 
@@ -94,9 +105,13 @@ class Head(Leased):
     inputs: dict[str, float] = {}  # for a merge, when each source was observed; 0 if never
     arrived: dict[str, float] = {}  # instances that were first listed in the last minutes
     cables: list[Version] = []  # the cable records that are kept; `instances` counts cables
-    judged: str = ""  # the digest of the cables and the graph that gave `faults`
-    judge_again_at: float = 0  # when a cable that is gone will be forgotten
-    faults: list[CableFault] = []
+    judged: str = ""  # the digest of everything that gave `faults`
+    # Earlier releases stored shorter faults as `faults`, which is read too. They cannot read these.
+    faults: list[CableFault] = Field([], alias="open_faults")
+    outcomes: dict[str, str] = {}  # why each of the latest faults was closed, by its key
+    absent_hosts: list[str] = []  # that the source has lost, and whose cables are still remembered
+    adapters_digest: str = ""  # of the adapters' names that were last stored
+    events: list[Event] = []
 
     # The fields below tell whose each graph is. Only origins.py uses them.
     origin: str = ""  # of the last discovery
@@ -183,6 +198,11 @@ class TargetState(Leased):
     tainted_until: float = 0  # when the first of those nodes is due to be released
     # Until this time, an overdue node keeps its taint while one more discovery is tried.
     discovery_awaited_until: float = 0
+
+    # The source's `absent_hosts` that the scheduler does not list. None if there is no scheduler.
+    departed: list[str] | None = None
+    in_maintenance: list[str] = []  # the instances in a maintenance reservation of the site's
+    events: list[Event] = []
 
     # The fields below tell whose state this is. Only ownership.py uses them.
     destination: str = ""
@@ -283,19 +303,21 @@ class StoredCables(Record):
     ids: dict[str, str] = {}
     gone: list[Earlier] = []
     faster: list[Earlier] = []
-    faults: list[CableFault] = []
+    faults: list[CableFault] = Field([], alias="open_faults")  # as in `Head`
+    accepted: list[CableFault] = []
 
     @classmethod
-    def of(cls, fabric: CableMap, memory: Memory, faults: list[CableFault]) -> "StoredCables":
+    def of(cls, fabric: CableMap, ledger: "Ledger") -> "StoredCables":
         return cls.model_construct(
             cables=list(fabric.cables),
             switches=dict(fabric.switches),
             heard_from=None if fabric.heard_from is None else sorted(fabric.heard_from),
             left_out=sorted(fabric.left_out),
             ids=dict(fabric.ids),
-            gone=list(memory.gone),
-            faster=list(memory.faster),
-            faults=faults,
+            gone=list(ledger.memory.gone),
+            faster=list(ledger.memory.faster),
+            faults=list(ledger.faults),
+            accepted=list(ledger.accepted),
         )
 
     @property

@@ -66,7 +66,9 @@ def site(sim, tmp_path, monkeypatch, stepper):
         output = {"topologyConfigPath": str(tmp_path / "out.json")}
         steps = stepper(
             {
-                "sources": {"ib": {"provider": "infiniband", "params": params}},
+                "sources": {
+                    "ib": {"provider": "infiniband", "params": {"counters": False, **params}}
+                },
                 "targets": {"out": {"source": "ib", "engine": "graph", "params": output}},
             }
         )

@@ -12,6 +12,7 @@ from fabricmap.inputs.text import Text
 from fabricmap.plugin.accelerator.domains import ANNOTATION
 from fabricmap.plugin.provider import Scope
 from fabricmap.providers.infiniband import InfinibandKubernetesProvider, InfinibandProvider
+from fabricmap.providers.infiniband.counters import QUERY
 from fabricmap.providers.infiniband.params import AGENT_LABELS
 from tests.graph.shapes import found, tiers
 from tests.rigs.genfabric import UNNAMED, add_unit, two_tiers
@@ -71,7 +72,7 @@ def test_slurm_places_a_job_inside_one_unit(sim, start_slurm, fabricmap):
     assert fabricmap(*apply).status == 0
     again = slurm.topology_file.stat()
     assert (again.st_ino, again.st_mtime_ns) == (written.st_ino, written.st_mtime_ns)
-    assert (slurm.reconfigures(), sim.take_calls()) == (1, ["ibnetdiscover"] * 2)
+    assert (slurm.reconfigures(), sim.take_calls()) == (1, ["ibnetdiscover", " ".join(QUERY)] * 2)
 
 
 @pytest.mark.fault("A9", "C23")

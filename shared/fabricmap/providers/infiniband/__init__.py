@@ -1,6 +1,6 @@
 """InfiniBand fabrics, from `ibnetdiscover`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TypeVar
@@ -17,6 +17,7 @@ from fabricmap.plugin import (
     join,
     read_text,
 )
+from fabricmap.plugin.cables import Cabling, Wiring, with_counters
 from fabricmap.plugin.hosts import Ssh, open_shell
 from fabricmap.plugin.kubernetes import (
     NODES,
@@ -30,12 +31,14 @@ from fabricmap.plugin.kubernetes import (
 )
 from fabricmap.plugin.listings import Fault
 from fabricmap.providers.infiniband.capture import Capture, parse_capture
+from fabricmap.providers.infiniband.counters import read_counters
 from fabricmap.providers.infiniband.names import NameMap, name_cabling, name_wiring, parse_name_map
 from fabricmap.providers.infiniband.params import (
     InfinibandKubernetesParams,
     InfinibandParams,
     ScanParams,
 )
+from fabricmap.providers.infiniband.recognition import adapter_names, restore_names
 from fabricmap.providers.infiniband.scan import Entry, Scan
 
 P = TypeVar("P", bound=ScanParams)
@@ -70,10 +73,16 @@ class _Infiniband(Provider[P]):
         return scan
 
     def _fold(
-        self, capture: Capture, names: NameMap, findings: list[Finding], fault: Fault
+        self,
+        capture: Capture,
+        names: NameMap,
+        findings: list[Finding],
+        fault: Fault,
+        query_errors: Callable[[], Text] | None = None,
     ) -> Graph:
         if self.context.keeps_cables:
-            cabling, unnamed, wiring = name_wiring(capture, names)
+            cabling, unnamed, wiring = self._wiring(capture, names, query_errors)
+            findings = [*findings, *wiring.findings]
         else:
             (cabling, unnamed), wiring = name_cabling(capture, names), None
         capture.clear()  # most of the memory
@@ -83,6 +92,19 @@ class _Infiniband(Provider[P]):
         graph = self.params.fold(cabling, [*findings, *self._name_map[1], *unnamed], wiring=wiring)
         return replace(graph, legend=replace(graph.legend, absence=ABSENCE))
 
+    def _wiring(
+        self, capture: Capture, names: NameMap, query_errors: Callable[[], Text] | None
+    ) -> tuple[Cabling, list[Finding], Wiring]:
+        """Name the hosts and list their cables, with the error counters of each."""
+        cabling, unnamed, wiring = name_wiring(capture, names)
+        if unnamed and (recognised := restore_names(capture, self.context.known_adapters())):
+            cabling, unnamed, wiring = name_wiring(capture, names)
+            wiring = replace(wiring, findings=recognised)
+        wiring = replace(wiring, adapter_names=adapter_names(capture, wiring.hosts))
+        parse = partial(read_counters, capture=capture, wiring=wiring)
+        ask = (lambda: parse(query_errors())) if query_errors else None
+        return cabling, unnamed, with_counters(wiring, self.params.counters, parse, ask)
+
 
 class InfinibandProvider(_Infiniband[InfinibandParams]):
     Params = InfinibandParams
@@ -90,10 +112,10 @@ class InfinibandProvider(_Infiniband[InfinibandParams]):
     def discover(self, scope: Scope) -> Graph:
         entries = [Entry(ssh.host, partial(self._run, ssh)) for ssh in self.params.ssh]
         scan = self._scan(entries or [Entry("this machine", partial(self._run, None))], scope)
-        return self._fold(scan.capture, self._names, scan.findings, Permanent)
+        return self._fold(scan.capture, self._names, scan.findings, Permanent, scan.query_errors)
 
     def _run(self, ssh: Ssh | None, argv: Sequence[str], seconds: float) -> tuple[int, str, str]:
-        sudo = ("sudo", "-n") if self.params.sudo and argv[0] == "ibnetdiscover" else ()
+        sudo = ("sudo", "-n") if self.params.sudo and argv[0] != "ibstat" else ()
         try:
             done = open_shell(ssh).run([*_WRAPPER, *sudo, *argv], timeout=seconds)
         except Transient as error:
@@ -115,7 +137,13 @@ class InfinibandKubernetesProvider(_Infiniband[InfinibandKubernetesParams]):
         entries = self._agents(cluster, {node.name for node in nodes} if selector else None)
         scan = self._scan(entries, scope)
         # An agent's own ports name the adapters of a node that does not describe them.
-        graph = self._fold(scan.capture, {**scan.host_of, **self._names}, scan.findings, Permanent)
+        graph = self._fold(
+            scan.capture,
+            {**scan.host_of, **self._names},
+            scan.findings,
+            Permanent,
+            scan.query_errors,
+        )
         if not selector:
             return graph
         selected = {instance.id for instance in join(graph, nodes).matched.values()}

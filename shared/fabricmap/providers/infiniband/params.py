@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from fabricmap.plugin import Duration, Need, Needs
-from fabricmap.plugin.cables import CabledParams
+from fabricmap.plugin.cables import CountingParams
 from fabricmap.plugin.hosts import Ssh
 from fabricmap.plugin.kubernetes import (
     EXEC_VERBS,
@@ -32,7 +32,7 @@ AGENT_LABELS = {"app.kubernetes.io/component": "fabricmap-agent"}
 Adapter = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}(:[0-9]{1,3})?$")]
 
 
-class ScanParams(CabledParams):
+class ScanParams(CountingParams):
     node_name_map: Annotated[str | None, Need.READ] = Field(
         None, description="File of GUIDs and names, which replace the fabric's own descriptions."
     )
@@ -60,6 +60,7 @@ class ScanParams(CabledParams):
         if self.input:  # nothing is contacted
             yield from ((Need.READ, file) for file in (self.input, self.node_name_map) if file)
             yield from self.accelerator.needs() if self.accelerator else ()
+            yield from self.counters.needs() if self.counters else ()
         else:
             yield from super().needs()
 
@@ -70,7 +71,7 @@ class InfinibandParams(ScanParams):
         description="Run on these hosts in place of this one: at least one on each fabric. "
         "A host that an earlier one has seen is skipped.",
     )
-    sudo: bool = Field(False, description="Run `ibnetdiscover` with `sudo -n`.")
+    sudo: bool = Field(False, description="Run `ibnetdiscover` and `ibqueryerrors` with `sudo -n`.")
     ibnetdiscover_file_name: str | None = Field(None, description="Topograph's name for `input`.")
 
     @model_validator(mode="before")

@@ -17,8 +17,9 @@ from fabricmap.plugin import (
     Text,
     Transient,
 )
-from fabricmap.plugin.cables import KnownFabric
+from fabricmap.plugin.cables import KnownFabric, short_name
 from fabricmap.providers.infiniband.capture import Capture, add_switch, parse_capture
+from fabricmap.providers.infiniband.counters import QUERY
 from fabricmap.providers.infiniband.names import NameMap, name_cabling
 from fabricmap.providers.infiniband.params import ScanParams
 
@@ -48,6 +49,8 @@ class _Run(NamedTuple):
     adapter: str
     capture: Capture
     warning: str
+    entry: Entry
+    port_options: tuple[str, ...]  # those that made a tool use this run's port
 
 
 class Scan:
@@ -70,6 +73,7 @@ class Scan:
         self._runs: list[_Run] = []
         self._failures: dict[str, FabricmapError] = {}
         self._known_ports: set[int] = set()
+        self._subnets: list[tuple[Entry, tuple[str, ...]]] = []  # a way into each
 
     def run(self, entries: Sequence[Entry]) -> None:
         """Raises when no entry gives a capture."""
@@ -87,11 +91,31 @@ class Scan:
         self._go_around(entries)
         self._leave_out_cut_off_runs()
         self.findings += [Finding("incomplete", run.warning) for run in self._runs if run.warning]
+        seen: set[str] = set()
+        for run in self._runs:
+            if not seen.issuperset(run.capture):
+                self._subnets.append((run.entry, run.port_options))
+                seen.update(run.capture)
         self._runs.clear()  # the caller frees the capture's memory
         if lost := self._unseen(list(self._failures)):
             cause = self._failures[lost[0]]
             problem = f"on no fabric that was scanned, and cannot scan (first cause: {cause})"
             self.findings.append(Finding.about("unscanned", problem, lost))
+
+    def query_errors(self) -> Text:
+        """Run `ibqueryerrors` once on each subnet that was scanned, and return all that it said."""
+        budget = Deadline(self._deadline.remaining() / 2)  # the rest of the discovery needs time
+        outputs = []
+        for entry, options in self._subnets:
+            status, out, err = entry.run([*QUERY, *options], budget.remaining(self._params.timeout))
+            # Its status is 1 for any count, and 0 without a subnet manager.
+            if "## Summary" not in out:
+                said = " ".join((err or out).split())[:300] or "is a subnet manager running?"
+                raise Transient(
+                    f"ibqueryerrors on {entry.host} gave no summary (status {status}): {said}"
+                )
+            outputs += [out, *(line for line in err.splitlines() if "query failed on" in line)]
+        return Text("the output of ibqueryerrors", "\n".join(outputs))
 
     def _scan_other_fabrics(self, entries: Sequence[Entry]) -> None:
         """Asking for an entry's ports is quick, and spares the fabric a second scan."""
@@ -182,8 +206,8 @@ class Scan:
         cabling, _ = name_cabling(self.capture, self._names)
         if self._params.switch_selector:
             cabling = self._params.switch_selector.apply(cabling)
-        seen = {_short(host) for switch in cabling.values() for host in set(switch.hosts)}
-        return [host for host in hosts if _short(host) not in seen]
+        seen = {short_name(host) for switch in cabling.values() for host in set(switch.hosts)}
+        return [host for host in hosts if short_name(host) not in seen]
 
     def _try(self, entry: Entry, *, last: bool) -> bool:
         def discover(adapter: str) -> None:
@@ -243,8 +267,8 @@ def _discover_any(entry: Entry, seconds: float, with_cables: bool) -> _Run:
 
 def _discover(entry: Entry, adapter: str, seconds: float, with_cables: bool) -> _Run:
     device, _, port = adapter.partition(":")
-    argv = ["ibnetdiscover", *(("-C", device) if device else ()), *(("-P", port) if port else ())]
-    out, err = _output(entry, argv, seconds)
+    options = (*(("-C", device) if device else ()), *(("-P", port) if port else ()))
+    out, err = _output(entry, ["ibnetdiscover", *options], seconds)
     try:
         capture = parse_capture(Text("the output of ibnetdiscover", out), with_cables)
     except BadInput as error:
@@ -253,7 +277,7 @@ def _discover(entry: Entry, adapter: str, seconds: float, with_cables: bool) -> 
     if lines := err.strip().splitlines():
         first = re.sub(r"\[\d+\] ", "", lines[0])[:200]  # a process id differs each time
         warning = f"ibnetdiscover on {entry.host} may have missed devices; it warned: {first}"
-    return _Run(entry.host, adapter, capture, warning)
+    return _Run(entry.host, adapter, capture, warning, entry, options)
 
 
 def _active_ports(entry: Entry, deadline: Deadline) -> dict[str, int]:
@@ -278,7 +302,3 @@ def _output(entry: Entry, argv: Sequence[str], seconds: float) -> tuple[str, str
     if _NO_PORT in said:
         said += "; it needs an active InfiniBand port, and root's rights to /dev/infiniband"
     raise _Exited(said)
-
-
-def _short(host: str) -> str:
-    return host.lower().partition(".")[0]

@@ -15,7 +15,15 @@ from fabricmap.plugin import (
     Text,
     compile_pattern,
 )
-from fabricmap.plugin.cables import CabledParams, CabledProvider, Pattern, Wiring
+from fabricmap.plugin.cables import (
+    CabledParams,
+    CabledProvider,
+    Counted,
+    CountingParams,
+    Pattern,
+    Wiring,
+    with_counters,
+)
 from fabricmap.plugin.hosts import (
     Answers,
     HostList,
@@ -39,6 +47,7 @@ from fabricmap.plugin.kubernetes import (
     inherit_cluster,
     selector_text,
 )
+from fabricmap.providers.lldp.counters import ask_hosts, read_saved_counters
 from fabricmap.providers.lldp.neighbours import (
     ANNOTATION,
     QUERY,
@@ -69,7 +78,7 @@ class PortParams(CabledParams):
         return compile_pattern(self.interface_regex).search if self.interface_regex else bool
 
 
-class LldpParams(PortParams, SweepParams):
+class LldpParams(PortParams, CountingParams, SweepParams):
     hosts: HostList | None = Field(
         None, description="The hosts to ask, such as `gpu[01-64]`; by default Slurm's nodes."
     )
@@ -178,7 +187,16 @@ class LldpProvider(_Provider[LldpParams]):
         answers = ask(hosts, query)
         more = ask(switches, _IN_SONIC if params.sonic else query)
         answers = Answers(answers.outputs | more.outputs, answers.failures | more.failures)
-        return self._wiring(answers, read_neighbours, Permanent, set(switches))
+        wiring = self._wiring(answers, read_neighbours, Permanent, set(switches))
+        ask_for_counters = partial(ask_hosts, wiring, params, self.context.deadline)
+        return self._with_counters(wiring, ask_for_counters if hosts else None)
+
+    def parse_cables(self, text: Text) -> Wiring:
+        return self._with_counters(super().parse_cables(text), None)
+
+    def _with_counters(self, wiring: Wiring, ask: Callable[[], Counted] | None) -> Wiring:
+        counters = self.params.counters if self.context.keeps_cables else None
+        return with_counters(wiring, counters, partial(read_saved_counters, wiring=wiring), ask)
 
 
 class LldpKubernetesProvider(_Provider[LldpKubernetesParams]):
