@@ -181,7 +181,10 @@ serviceMonitor:
   namespace: monitoring
   labels: {}
   port: http
+  # /v1/metrics also names nodes and faults, and needs `tokenSecret`: a Secret in the namespace above
+  # whose key `token` holds the API's token.
   path: /metrics
+  tokenSecret: ""
   scheme: http
   interval: 15s
 
@@ -195,6 +198,14 @@ prometheusRule:
   alertLabels: {}
   # The PromQL matchers of this release's series, if not namespace="...",service="...".
   selector: ""
+
+# A ConfigMap with a dashboard, which Grafana's sidecar finds by its labels.
+grafanaDashboard:
+  enabled: false
+  # By default the release's.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
 
 # Admits only this release's pods, Prometheus and `extraIngress`. Egress is limited only with
 # `extraEgress`, which must then list the API server, the provider and any bucket.

@@ -71,5 +71,12 @@ spec:
             description: >-
               {{ $meaning }} {{ $status }} gives the cause.
         {{- end }}
+    {{- /* The fabric's rules are shared with sites that have no Kubernetes. */}}
+    {{- $fabric := ($.Files.Get "monitoring/alerts.yaml" | fromYaml).groups | last }}
+    {{- range $rule := $fabric.rules }}
+      {{- $_ := set $rule "expr" (replace `job="fabricmap"` $ours $rule.expr) }}
+      {{- $_ := merge $rule.labels $.Values.prometheusRule.alertLabels }}
+    {{- end }}
+    {{- list $fabric | toYaml | nindent 4 }}
 {{- end }}
 {{- end }}

@@ -14,6 +14,12 @@ spec:
     matchLabels:
       {{- include "fabricmap.instanceLabels" $ | nindent 6 }}
   endpoints:
-    - {{ pick . "port" "path" "scheme" "interval" | toJson }}
+    {{- $endpoint := pick . "port" "path" "scheme" "interval" }}
+    {{- if .tokenSecret }}
+      {{- $_ := set $endpoint "authorization" (dict "credentials" (dict "name" .tokenSecret "key" "token")) }}
+    {{- else if and $.Values.auth.enabled (eq .path "/v1/metrics") }}
+      {{- fail "serviceMonitor.path /v1/metrics needs the API's token: name a Secret that holds it in serviceMonitor.tokenSecret" }}
+    {{- end }}
+    - {{ toJson $endpoint }}
 {{- end }}
 {{- end }}

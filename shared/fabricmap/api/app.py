@@ -97,6 +97,7 @@ def create_app(
     app.post("/v1/overrides")(routes.override)
     app.post("/v1/questions")(routes.ask)
     app.get("/v1/answers")(routes.answer)
+    app.get("/v1/metrics")(routes.metrics.expose_with_nodes)
     app.get("/v1/openapi.yaml")(routes.openapi)
     app.get("/healthz", endpoint="healthz")(lambda: plain("OK\n"))
     app.get("/metrics")(routes.metrics.expose)

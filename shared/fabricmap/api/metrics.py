@@ -1,25 +1,29 @@
-"""Prometheus metrics: Topograph's names, and ours for each target's freshness."""
+"""Prometheus metrics: Topograph's names, and ours for each target's state and faults."""
 
 import logging
 import threading
 from collections import Counter as Tally
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import prometheus_client as prometheus
 from flask import Response
 from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from fabricmap import __version__
+from fabricmap.api.node_metrics import NodeMetrics
 from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import FabricmapError, Permanent
 from fabricmap.graph.cable_faults import KINDS, PLAN_KINDS
+from fabricmap.graph.model import CableFault
 from fabricmap.publishing.status import ALARMING, Status
 
 log = logging.getLogger(__name__)
 
 _SHARED_SECONDS = 3
-Reading = tuple[list[Status], dict[str, Tally[str]]]  # with each source's faults by kind
+Reading = tuple[list[Status], dict[str, list[CableFault]]]  # with each source's open faults
 
 _TARGET_GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "age_seconds": ("Time since the source showed the published graph.", lambda s: s.age),
@@ -30,6 +34,15 @@ _TARGET_GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
         "Time since a node that still has the startup taint should have been released.",
         lambda s: s.taint_overdue,
     ),
+    "quarantined_nodes": ("Nodes that are in quarantine.", lambda s: len(s.quarantined)),
+    "over_cap_nodes": (
+        "Faulty nodes that stay in service, because the quarantine is full.",
+        lambda s: s.over_cap,
+    ),
+    "awaiting_acceptance_nodes": (
+        "Nodes that stay in quarantine until `fabricmap cables --accept`.",
+        lambda s: s.awaiting_acceptance,
+    ),
     "drift": ("Changes left unmade by observeOnly or a hold.", lambda s: s.drift),
     "pinned": ("1 while rolled back.", lambda s: s.pinned is not None),
     "suspended": ("1 while unpublished.", lambda s: s.suspended),
@@ -38,11 +51,24 @@ _TARGET_GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
 }
 
 
+class _Collected(NamedTuple):
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+def _exposition(collector: Collector) -> Response:
+    text = prometheus.generate_latest(collector)
+    return Response(text, content_type=prometheus.CONTENT_TYPE_PLAIN_0_0_4)
+
+
 class Metrics:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
         self._reading_lock, self._read_at = threading.Lock(), 0.0
         self._last: Reading | None = None
+        self._nodes = NodeMetrics(dispatcher)
         self._registry = registry = prometheus.CollectorRegistry()
         version = prometheus.Gauge("topograph_version", "Release.", ["version"], registry=registry)
         version.labels(__version__).set(1)
@@ -77,8 +103,15 @@ class Metrics:
         self._refusals.labels(cause).inc()
 
     def expose(self) -> Response:
-        text = prometheus.generate_latest(self._registry)
-        return Response(text, content_type=prometheus.CONTENT_TYPE_PLAIN_0_0_4)
+        """Answer `/metrics`, which is open to anybody and so names no node."""
+        return _exposition(self._registry)
+
+    def expose_with_nodes(self) -> Response:
+        """Answer `/v1/metrics`, which has every series, so that one scrape is enough."""
+        families = list(self._registry.collect())
+        with suppress(FabricmapError):  # `collect` has logged that the store cannot be read
+            families += list(self._nodes.families(*self._reading()))
+        return _exposition(_Collected(families))
 
     def _reading(self) -> Reading:
         """Scrapes within a few seconds share one: the route is open to anybody."""
@@ -91,7 +124,7 @@ class Metrics:
                 )
             return self._last
 
-    def _faults(self) -> dict[str, Tally[str]]:
+    def _faults(self) -> dict[str, list[CableFault]]:
         faults = {}
         for name, source in self._dispatcher.config.sources.items():
             with suppress(Permanent):  # the targets' status tells it
@@ -99,7 +132,7 @@ class Metrics:
                     self._dispatcher.monitors(source)
                     and (head := self._dispatcher.records.head(name)).cables
                 ):
-                    faults[name] = Tally(each.kind for each in head.faults)
+                    faults[name] = head.faults
         return faults
 
     def collect(self) -> Iterator[Metric]:
@@ -123,8 +156,9 @@ class Metrics:
             yield gauge
         meaning = "Cable faults; `fabricmap cables` lists them."
         gauge = GaugeMetricFamily("fabricmap_cable_faults", meaning, labels=["source", "kind"])
-        for source, kinds in faults.items():
-            for kind in (each for each in KINDS if each not in PLAN_KINDS):
+        for source, open_faults in faults.items():
+            kinds = Tally(fault.kind for fault in open_faults)
+            for kind in (kind for kind in KINDS if kind not in PLAN_KINDS):
                 gauge.add_metric([source, kind], kinds[kind])
         yield gauge
         unplaced: Tally[str] = Tally()

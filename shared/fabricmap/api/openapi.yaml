@@ -175,6 +175,12 @@ paths:
       security: []
       responses:
         "200": {description: "`OK`", content: *text}
+  /v1/metrics:
+    get:
+      summary: The series of /metrics, and those that name nodes and faults.
+      responses:
+        "200": {description: The text format., content: *text}
+        "401": {$ref: "#/components/responses/NoToken"}
   /metrics:
     get:
       summary: Prometheus metrics.
@@ -253,6 +259,7 @@ components:
         inputs: {type: object, description: "Of a merge: when each source was observed, oldest first."}
         quarantined: {type: object, additionalProperties: {type: string}, description: Why each node is in quarantine.}
         over_cap: {type: integer, description: Faulty nodes that stay in service because the quarantine is full.}
+        awaiting_acceptance: {type: integer, description: Nodes that stay in quarantine until they are accepted.}
         cable_faults: {type: integer}
         tainted: {type: integer, description: Nodes that still have the startup taint.}
         taint_overdue: {type: number, description: Seconds since the first of them should have been released.}

@@ -60,6 +60,7 @@ class Status:
     cable_faults: int = 0
     quarantined: dict[str, str] = field(default_factory=dict)  # the reason, by node
     over_cap: int = 0  # faulty nodes that stay in service, because the quarantine is full
+    awaiting_acceptance: int = 0  # nodes that stay in quarantine until `cables --accept`
     tainted: int = 0  # nodes that still have the startup taint
     taint_overdue: float = 0  # seconds since the first of those nodes should have been released
     force: str = ""  # a force that waits for its publication
@@ -170,6 +171,7 @@ def describe(
         cable_faults=len(head.faults),
         quarantined={node: explain_stay(node, stay) for node, stay in quarantine.stays.items()},
         over_cap=len(nodes_named(quarantine.findings, OVER_CAP)),
+        awaiting_acceptance=sum(stay.awaits_acceptance for stay in quarantine.stays.values()),
         tainted=state.tainted,
         taint_overdue=max(0, round(now - state.tainted_until)) if state.tainted else 0,
         force=_waiting_force(state, head, override, now),
