@@ -15,6 +15,7 @@ SUITES = {"26.05": "forky", "24.11": "trixie"}
 class Slurm:
     def __init__(self, folder, programs, name):
         self.folder = folder
+        self._has_lean_conf = False
         self.topology_file = folder / name
         self.env = {
             "SLURM_CONF": str(folder / "slurm.conf"),
@@ -27,6 +28,29 @@ class Slurm:
         done = subprocess.run(argv, env=env, text=True, capture_output=True, timeout=60)
         assert done.returncode == 0, done.stderr
         return done.stdout + done.stderr
+
+    def test_job(self, *options):
+        """Return the nodes that Slurm would give a job, as a host list, or "" if it refuses it.
+
+        The client gets a slurm.conf without nodes and partitions, which are slow to parse.
+        """
+        lean = self.folder / "client/slurm.conf"
+        if not self._has_lean_conf:
+            self._has_lean_conf = True
+            lean.parent.mkdir(exist_ok=True)
+            text = (self.folder / "slurm.conf").read_text()
+            lean.write_text(re.split(r"^(?:Include |GresTypes=)", text, flags=re.MULTILINE)[0])
+        done = subprocess.run(
+            ["sbatch", "--test-only", "--wrap=true", *options],
+            env=self.env | {"SLURM_CONF": str(lean)},
+            text=True,
+            capture_output=True,
+            timeout=60,
+        )
+        if done.returncode:
+            assert "allocation failure" in done.stderr, done.stderr
+            return ""
+        return re.search(r"on nodes (\S+)", done.stderr)[1]
 
     def start_job(self, *options):
         """Returns its id and its nodes."""
