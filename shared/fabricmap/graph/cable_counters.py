@@ -106,8 +106,10 @@ def _growth(before: Tally, fabric: CableMap, now: float) -> Iterator[Growth]:
             downs[link] = counts.downs - earlier.downs
     flaps = _at_both_ends(downs, reading) if reading.has_both_ends else _alone(downs, fabric)
     for link, count in errors.items():
-        if count or flaps.get(link):
-            yield Growth(link, min(before.at, now), now, count, flaps.get(link, 0))
+        # A link that loses its signal counts a burst of errors, even in an orderly reboot.
+        while_up = 0 if downs[link] or downs.get(turned(link)) else count
+        if while_up or flaps.get(link):
+            yield Growth(link, min(before.at, now), now, while_up, flaps.get(link, 0))
 
 
 def _was_reset(earlier: Counts, counts: Counts) -> bool:
