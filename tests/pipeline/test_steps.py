@@ -7,6 +7,7 @@ from fabricmap.records import overrides
 from fabricmap.records.lease import Busy, leased
 from fabricmap.records.schema import Head
 from fabricmap.records.store import graph_key, head_key, target_key
+from tests.rigs import wait_for
 from tests.samples import model, one_target
 
 
@@ -122,15 +123,32 @@ def test_a_site_discovers_and_the_buckets_event_wakes_the_publisher(stepper, con
     assert cloud.result(accepted).text == "OK\n" and len(published()) == 8
 
 
-def test_a_busy_lease_is_waited_out(stepper, config):
+@pytest.mark.fault("E36")
+def test_a_dead_holder_is_replaced_within_45_seconds(stepper, config):
     steps = stepper(config)
     with leased(steps.dispatcher, head_key("fabric"), Head) as paused:
-        steps.tick(290)
+        steps.tick(29)
         assert steps.records.head("fabric").current is None
-        steps.advance(30)
-        with pytest.raises(Busy):
-            paused.update(handled_until=1)
-    assert steps.records.head("fabric").current.seq == 1
+        steps.advance(16)
+        assert steps.records.head("fabric").current.seq == 1
+        for use in (paused.check, lambda: paused.update(handled_until=1)):
+            with pytest.raises(Busy):
+                use()
+
+
+def test_a_holder_renews_its_lease_but_not_past_its_deadline(stepper, config, monkeypatch):
+    monkeypatch.setattr("fabricmap.records.lease.RENEWAL_SECONDS", 0.01)
+    steps = stepper(config)
+    began = steps.now
+    with leased(steps.dispatcher, head_key("fabric"), Head):
+        for passed, until in ((25, 55), (200, 230), (290, 300)):
+            steps.now = began + passed
+            wait_for(
+                lambda end=began + until: steps.records.head("fabric").lease.until == end, "it"
+            )
+            with pytest.raises(Busy), leased(steps.dispatcher, head_key("fabric"), Head):
+                pass
+    assert steps.records.head("fabric").lease is None
 
 
 @pytest.mark.parametrize("damage", [b"", b"[]", b'{"format":1,"history":7}', b"\xff\x00"])

@@ -75,6 +75,7 @@ install_slurm forky forky "${controller[@]}"   # 26.05
 install_slurm trixie trixie "${controller[@]}" # 24.11
 install_slurm slurmd forky slurmctld slurmd slurm-client patchelf
 install_conda kube kubernetes-server=1.34 kubernetes-client=1.34 etcd
+install_conda minio minio-server=2024.02.06.21.36.22
 install_conda python312 python=3.12
 install_conda terraform terraform opentofu tflint kubernetes-helm \
     terraform-provider-{aws,google,oci,kubernetes,archive,random,helm,null,local,external}

@@ -19,6 +19,7 @@ RIG_MARKERS = {
     "ibsim": "ibsim and infiniband-diags",
     "kube": "kube-apiserver, etcd and kube-scheduler",
     "lldpd": "lldpd",
+    "minio": "MinIO",
     "packaging": "the package index, or the tools that build packages and images",
     "prometheus": "Prometheus and promtool",
     "shellcheck": "shellcheck",

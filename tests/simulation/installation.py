@@ -1,8 +1,15 @@
 """One configuration as it runs in one place: its processes, their queue, and its polling."""
 
+from contextlib import nullcontext
+
 from fabricmap.dispatch import Dispatcher
 from fabricmap.runner.workers import Poller
 from tests.simulation.platform import SimulatedQueue
+
+
+def _paused_with_its_process(seconds, action):
+    """No call is slow here but by a pause, which also stops the thread that renews a lease."""
+    return nullcontext()
 
 
 class Installation:
@@ -15,7 +22,13 @@ class Installation:
 
         def dispatcher(skew):
             return Dispatcher(
-                config, store, lambda: world.now + skew, site, deployed, queue=self.queue
+                config,
+                store,
+                lambda: world.now + skew,
+                site,
+                deployed,
+                queue=self.queue,
+                repeating=_paused_with_its_process,
             )
 
         self._processes = [dispatcher(world.random.uniform(-1, 1)) for _ in range(3)]

@@ -53,10 +53,10 @@ RULES = [
         aim=("get", "pause"),
     ),
     Rule(
-        "the deadline is checked before each write",
+        "a holder that has lost its lease stops writing",
         "never goes back",
         "backends/clock.py",
-        {"        self.remaining()\n": ""},
+        {"        self.check_lease()\n": ""},
         aim=("scheduler", "pause"),
     ),
     Rule(

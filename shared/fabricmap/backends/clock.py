@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -26,6 +27,22 @@ def within(seconds: float, work: Callable[[], T]) -> T:
     return outcome.result(seconds)
 
 
+@contextmanager
+def repeating(seconds: float, action: Callable[[], None]) -> Iterator[None]:
+    """Call `action` from another thread at this interval, for as long as the block runs."""
+    ended = threading.Event()
+
+    def run() -> None:
+        while not ended.wait(seconds):
+            action()
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
 Clock = Callable[[], float]
 WORST_SKEW = 60  # seconds; a stored time further ahead came from a wrong clock, and proves nothing
 
@@ -36,6 +53,7 @@ class Deadline:
     def __init__(self, seconds: float, clock: Clock = time.time) -> None:
         self._clock = clock
         self._end = self._last_end = clock() + seconds
+        self.check_lease: Callable[[], None] = lambda: None  # raises once the lease is lost
         self.has_progress = False  # the scheduler has acknowledged a write
 
     def now(self) -> float:
@@ -58,8 +76,9 @@ class Deadline:
         self._end = max(self._end, min(self._clock(), self._last_end) + seconds)
 
     def before_write(self) -> None:
-        """Raise if the deadline has passed. Engines call this before each write to a scheduler."""
+        """Raise if the deadline has passed or the lease is lost. Call it before each write."""
         self.remaining()
+        self.check_lease()
 
     def after_write(self) -> None:
         """Note that a write was acknowledged, so that a step that runs out of time goes on."""

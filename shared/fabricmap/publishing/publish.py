@@ -75,6 +75,7 @@ def publish(
     runs out of time after an acknowledged write is unfinished, and has not failed.
     """
     with leased(runtime, target_key(name, "state"), TargetState) as lease:
+        deadline.check_lease = lease.check
         # All is read only now, since the lease's last holder may have published something newer.
         if (settings := read_settings()) is None:
             return None

@@ -1,7 +1,11 @@
-"""One worker at a time on a head or a state, by conditional writes alone."""
+"""Lets one worker at a time change a head or a state, by conditional writes alone.
+
+A lease is short, so that a worker that dies is soon replaced. Its holder renews it while it works.
+"""
 
 import logging
 import secrets
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
@@ -15,62 +19,96 @@ from fabricmap.records.store import decode, encode
 log = logging.getLogger(__name__)
 L = TypeVar("L", bound=Leased)
 
+LEASE_SECONDS = 30
+RENEWAL_SECONDS = 10
+# A write to a scheduler begins only with this much of the lease left, to allow for clock skew.
+_SECONDS_FOR_A_WRITE = 15
+
 
 class Busy(Transient):
     """Another worker holds the lease."""
 
+    def __init__(self, message: str, seconds_left: float = LEASE_SECONDS) -> None:
+        super().__init__(message)
+        self.seconds_left = seconds_left  # unless its holder renews it
+
 
 class Lease(Generic[L]):
+    """A record, and the right to change it. Several threads of one step may use it."""
+
     def __init__(self, runtime: Runtime, key: str, model: type[L], read: Stored | None) -> None:
-        self._store, self._key, self._model = runtime.store, key, model
+        self._store, self._clock, self._key, self._model = runtime.store, runtime.clock, key, model
         stored = read or self._store.get(key)
         self.record = decode(key, stored.data, model) if stored else model()
         self._version = stored.version if stored else None
-        now, store = runtime.clock(), runtime.store
-        local = store if isinstance(store, KnowsProcesses) else None
-        other = self.record.lease
-        if other and other.id in runtime.abandoned:
-            other = None
-        if other and other.until > now and not (local and local.has_died(other.process)):
-            raise Busy(f"another worker holds {key}, for at most {other.until - now:.0f} s more")
-        self.holder = Holder(
-            id=secrets.token_hex(8),
-            until=now + runtime.config.lease,
-            process=local.this_process() if local else "",
-        )
-        self.released = False
+        now, other = runtime.clock(), self.record.lease
+        local = self._store if isinstance(self._store, KnowsProcesses) else None
+        is_live = other and other.until > now and other.id not in runtime.abandoned
+        if other and is_live and not (local and local.has_died(other.process)):
+            raise Busy(f"another worker holds {key}", other.until - now)
+        self.id, self._process = secrets.token_hex(8), local.this_process() if local else ""
+        # A step that hangs must not keep its lease for ever.
+        self._last_renewal = now + runtime.config.lease - LEASE_SECONDS
+        self._writing = threading.RLock()
+        self.is_over = False
+
+    def renew(self) -> None:
+        """Take or extend the lease, or raise Busy if another worker has taken it meanwhile."""
+        with self._writing:
+            until = min(self._clock(), self._last_renewal) + LEASE_SECONDS
+            holder = Holder(id=self.id, until=until, process=self._process)
+            if not self.is_over and holder != self.record.lease:
+                self.update(lease=holder)
+
+    def check(self) -> None:
+        """Raise Busy unless the lease is still ours. One that is running out is renewed first."""
+        with self._writing:
+            holder = self.record.lease
+            if holder is None or holder.until - self._clock() < _SECONDS_FOR_A_WRITE:
+                self.renew()
+            if self.is_over:
+                raise self._lost()
 
     def update(self, **changes: Any) -> None:
         """Store these fields, or raise Busy if the lease has passed to another worker."""
-        record = self.record.model_copy(update=changes)
-        data = encode(self._key, record)
-        if self._version is None:
-            version = self._store.create(self._key, data)
-        else:
-            version = self._store.replace(self._key, data, self._version)
-        if version is None:
-            # A retry can lose to its own first try, and a write can land with its reply lost.
-            stored = self._store.get(self._key)
-            found = stored and decode(self._key, stored.data, self._model)
-            if stored and stored.data == data:
-                version = stored.version
-            elif (
-                stored and found and found.lease == self.holder and stored.version != self._version
-            ):
-                self.record, self._version = found, stored.version
-                return self.update(**changes)
-            else:
-                raise Busy(f"another worker took {self._key}")
-        self.record, self._version = record, version
-        return None
+        with self._writing:
+            while True:
+                record = self.record.model_copy(update=changes)
+                if version := self._write(encode(self._key, record)):
+                    self.record, self._version = record, version
+                    return
 
     def release(self, **changes: Any) -> None:
-        self.update(lease=None, **changes)
-        self.released = True
+        with self._writing:
+            self.update(**changes | {"lease": None})
+            self.is_over = True
 
     def release_with(self, record: L) -> None:
         """Release the lease, and store the fields in which `record` differs from the leased one."""
         self.release(**{name: new for name, new in record if new is not getattr(self.record, name)})
+
+    def _write(self, data: bytes) -> str | None:
+        """Return the new version, or None if the record was read anew and is still ours."""
+        if self._version is None:
+            version = self._store.create(self._key, data)
+        else:
+            version = self._store.replace(self._key, data, self._version)
+        if version is not None:
+            return version
+        # A retry can lose to its own first try, and a write can land with its reply lost.
+        stored = self._store.get(self._key)
+        if stored and stored.data == data:
+            return stored.version
+        if stored and stored.version != self._version:
+            found = decode(self._key, stored.data, self._model)
+            if found.lease and found.lease.id == self.id:
+                self.record, self._version = found, stored.version
+                return None
+        self.is_over = True
+        raise self._lost()
+
+    def _lost(self) -> Busy:
+        return Busy(f"another worker took {self._key}, so this one has stopped")
 
 
 @contextmanager
@@ -79,16 +117,21 @@ def leased(
 ) -> Iterator[Lease[L]]:
     """Hold a record's lease. Pass the record as `read` if it has just been read."""
     lease = Lease(runtime, key, model, read)
+
+    def renew_in_background() -> None:
+        try:
+            lease.renew()
+        except FabricmapError as error:  # the step finds out at its next write
+            log.warning("the lease on %s was not renewed: %s", key, error)
+
     try:
-        lease.update(lease=lease.holder)
-        yield lease
-    except Busy:
-        lease.released = True
-        raise
+        lease.renew()
+        with runtime.repeating(RENEWAL_SECONDS, renew_in_background):
+            yield lease
     finally:
-        if not lease.released:
+        if not lease.is_over:
             try:
                 lease.release()
             except FabricmapError as error:
-                runtime.abandoned.add(lease.holder.id)
+                runtime.abandoned.add(lease.id)
                 log.warning("the lease on %s is left for the next try: %s", key, error)

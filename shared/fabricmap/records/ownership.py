@@ -130,7 +130,7 @@ def take_over(
         records.update(key, Override, lambda old: (old or Override()).model_copy(update=carried))
         _copy_history(runtime, own.former_name, name)
     if own.state is not stored:
-        lease.update(**dict(own.state) | {"lease": stored.lease})
+        lease.update(**{field: value for field, value in own.state if field != "lease"})
     return own._replace(former_name="")
 
 

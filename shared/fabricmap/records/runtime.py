@@ -2,10 +2,12 @@
 
 import math
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from fabricmap.backends.clock import Clock, Deadline
+from fabricmap.backends.clock import Clock, Deadline, repeating
 from fabricmap.backends.store import Store
 from fabricmap.config import Config, Source, Target
 from fabricmap.config.specs import runs_at
@@ -23,6 +25,8 @@ class Runtime:
     site: str | None = None  # this process runs the sources and targets that have this `runOn`
     deployed: bool = False  # it is one of a cloud's functions
     is_command: bool = False  # it runs each step once, in turn, and then ends
+    # Renews leases while a step runs. A simulation that owns the clock replaces it.
+    repeating: Callable[[float, Callable[[], None]], AbstractContextManager[None]] = repeating
     inline: dict[str, Params] = field(default_factory=dict, repr=False)  # credentials, by source
     tidied: dict[str, float] = field(default_factory=dict)  # when each sweep last ran here
     unswept: dict[str, list[str]] = field(default_factory=dict)  # what each has yet to examine

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -77,7 +78,9 @@ class Workers:
         except Transient as error:
             if began - failing_since <= 2 * self._dispatcher.config.lease:
                 self._failing_since[message] = failing_since
-                self._queue.send(message, self._dispatcher.retry_delay)
+                # A dead holder is replaced as soon as its lease ends.
+                lease_ends = error.seconds_left if isinstance(error, Busy) else math.inf
+                self._queue.send(message, min(self._dispatcher.retry_delay, lease_ends))
             if isinstance(error, Busy):  # another replica is at it: neither a run nor a failure
                 return
         except Exception:

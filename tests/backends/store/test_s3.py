@@ -1,9 +1,15 @@
+import os
+import subprocess
+
 import pytest
+from werkzeug import Response
 
 from fabricmap.backends.store import open_store
 from fabricmap.errors import Permanent, Transient
 from tests.backends.store.contract import StoreContract
 from tests.rigs import free_port
+from tests.rigs.minio import running_minio
+from tests.samples import model, one_target
 from tests.standins.aws import refusal
 
 pytest_plugins = ["tests.standins.aws.fixtures"]
@@ -69,3 +75,26 @@ def test_urls_are_signed_for_the_host_that_the_ssm_document_uses(monkeypatch, re
     url = open_store("s3://maps/ssm").signed_url("put", "a.out", 9.5)
     assert url.startswith(f"https://maps.s3.{region}.amazonaws.com/ssm/a.out?")
     assert "X-Amz-Expires=10&X-Amz-SignedHeaders=host&" in url
+
+
+@pytest.mark.fault("E19")
+def test_a_real_minio_that_ignores_create_if_absent_is_refused(write, tmp_path):
+    out = tmp_path / "out.json"
+    config = one_target(write("m", model(a="n1")), "graph", {"topologyConfigPath": str(out)})
+    command = ["fabricmap", "apply", "-c", write("config.yaml", config | {"store": "s3://maps"})]
+    with running_minio(tmp_path / "minio") as env:
+        refused = subprocess.run(command, env=os.environ | env, text=True, capture_output=True)
+    assert refused.returncode == 1 and "ignores If-None-Match" in refused.stderr
+    assert not out.exists()
+
+
+@pytest.mark.fault("E19")
+def test_a_server_that_ignores_if_match_is_refused_and_a_good_one_is_tried_once(aws, store):
+    written = Response(headers={"ETag": '"1"'})
+    aws.faults["s3:PutObject"] = [written, refusal("s3", "PreconditionFailed", 412), written]
+    with pytest.raises(Permanent, match="ignores If-Match"):
+        store.create("v1/key", b"1")
+    before = len(aws.made("s3:PutObject"))
+    for key in ("v1/one", "v1/two", "v1/three"):
+        assert store.create(key, b"1")
+    assert len(aws.made("s3:PutObject")) - before == 3 + 2

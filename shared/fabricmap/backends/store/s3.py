@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from fabricmap.backends.aws import calling, client
 from fabricmap.backends.retry import TryAgain, retrying
 from fabricmap.backends.store import Stored
-from fabricmap.errors import Refused
+from fabricmap.errors import Permanent, Refused
 
+_STALE_VERSION = f'"{"0" * 32}"'
 _ADVICE = {"NoSuchBucket": "there is no such bucket"}
 
 
@@ -18,6 +20,8 @@ class S3Store:
         self.bucket = bucket
         self._prefix = prefix
         self._s3 = client("s3", max_pool_connections=32)
+        host = urlsplit(self._s3.meta.endpoint_url).hostname or ""
+        self._keeps_conditions = host.endswith((".amazonaws.com", ".amazonaws.com.cn"))
 
     def get(self, key: str) -> Stored | None:
         # Without s3:ListBucket, S3 denies the read of a missing key.
@@ -54,10 +58,10 @@ class S3Store:
             self._s3.delete_object(**self._place(key))
 
     def create(self, key: str, data: bytes) -> str | None:
-        return self._put(key, data, IfNoneMatch="*")
+        return self._write(key, data, IfNoneMatch="*")
 
     def replace(self, key: str, data: bytes, version: str) -> str | None:
-        return self._put(key, data, IfMatch=version)
+        return self._write(key, data, IfMatch=version)
 
     def signed_url(self, verb: Literal["get", "put"], key: str, seconds: float) -> str:
         """Lets its holder do that one thing, for that long, with our permissions."""
@@ -72,6 +76,31 @@ class S3Store:
         """Signs for BUCKET.s3.REGION.amazonaws.com, the one host that the SSM document uses."""
         style = {"addressing_style": "virtual", "us_east_1_regional_endpoint": "regional"}
         return client("s3", signature_version="s3v4", s3=style)
+
+    def _write(self, key: str, data: bytes, **condition: str) -> str | None:
+        version = self._put(key, data, **condition)
+        if version and not self._keeps_conditions:
+            self._prove_conditions(key, data)
+            self._keeps_conditions = True
+        return version
+
+    def _prove_conditions(self, key: str, data: bytes) -> None:
+        """Raise unless a server of unknown make refuses a second create and a stale replace.
+
+        It repeats the write just made, so it needs no other permission and changes nothing.
+        """
+        # The first create may succeed rightly, if another process has just deleted the key.
+        if all(self._put(key, data, IfNoneMatch="*") for _ in range(2)):
+            ignored = "If-None-Match, and creates an object that exists"
+        elif self._put(key, data, IfMatch=_STALE_VERSION):
+            ignored = "If-Match, and replaces an object that has changed"
+        else:
+            return
+        raise Permanent(
+            f"store s3://{self.bucket} at {self._s3.meta.endpoint_url} ignores {ignored}. Two "
+            "workers could then publish at once, so nothing is published. Upgrade that server, "
+            "or use another store"
+        )
 
     def _put(self, key: str, data: bytes, **condition: str) -> str | None:
         def attempt() -> str | None:
