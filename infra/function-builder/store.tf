@@ -7,7 +7,7 @@ locals {
   function_access = { read = ["config/*", "v1/*"], own = [], write = [], delete = [] }
   step_access = {
     trigger  = {}
-    api      = { write = ["v1/requests/*", "v1/targets/*/spec.json", "v1/targets/*/order.json"] }
+    api      = { write = ["v1/requests/*", "v1/targets/*/spec.json", "v1/targets/*/order.json", "v1/sources/*/accepted.json"] }
     discover = { own = ["v1/requests/*", "v1/sources/*"] }
     publish  = { own = ["v1/requests/*", "v1/targets/*"] }
     notify   = { write = ["v1/notices/*"] }

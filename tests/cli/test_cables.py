@@ -1,5 +1,7 @@
 """A fault's way from a scan to the verb, status, explain, the API, the metrics and a label."""
 
+import csv
+import io
 import json
 import time
 
@@ -117,3 +119,88 @@ def test_the_next_discovery_replaces_a_damaged_record(site, fabricmap, write, tm
     fabricmap("apply", "-c", config)
     assert fabricmap("cables", "--json", "-c", config) == before
     assert len(list(tmp_path.rglob("cables/*.gz"))) == 1
+
+
+def test_the_work_list_has_one_action_for_each_row(site, fabricmap, write):
+    fabric, config = site.fabric, write("config.yaml", site.config)
+    fabricmap("apply", "-c", config)
+    assert fabricmap("cables", "--work", "-c", config).out == "No work: no fault is open\n"
+    plan = write("plan.csv", fabricmap("cables", "--csv", "-c", config).out)
+    for one, other in (("n2 mlx5_1", "n5 mlx5_1"), ("n9 mlx5_0", "n9 mlx5_2")):
+        leaves = [fabric.named[adapter].links[1][0] for adapter in (one, other)]
+        for adapter in (one, other):
+            fabric.cut(fabric.named[adapter])
+        fabric.cable(fabric.named[one], leaves[1])
+        fabric.cable(fabric.named[other], leaves[0])
+    for rail in (2, 3):
+        fabric.cut(fabric.named[f"n12 mlx5_{rail}"])
+    site.slow()
+    fabricmap("apply", "-c", config)
+
+    swaps = [
+        "swap the cables in su3-leaf0/1 and su3-leaf2/1",
+        "swap the cables in su1-leaf1/2 and su2-leaf1/1",
+    ]
+    sheet = fabricmap("cables", "--work", "--csv", "-c", config).out
+    assert [row[:5] + row[6:7] for row in csv.reader(io.StringIO(sheet))] == [
+        ["action", "a", "a_port", "b", "b_port", "nodes"],
+        [
+            "reseat both ends; if the link stays slow, replace the cable",
+            *("n7", "mlx5_3", "su2-leaf3", "3", "n7"),
+        ],
+        ["reconnect the cable, or replace it", "n12", "mlx5_2", "su3-leaf2", "4", "n12"],
+        ["reconnect the cable, or replace it", "n12", "mlx5_3", "su3-leaf3", "4", "n12"],
+        [swaps[0], "su3-leaf0", "1", "su3-leaf2", "1", "n9"],
+        [swaps[1], "su1-leaf1", "2", "su2-leaf1", "1", "n[2,5]"],
+    ]
+    said = fabricmap("cables", "--work", "--check", "-c", config)
+    assert (said.status, len(said.out.splitlines())) == (3, 5)
+    assert "missing-rail  n12 mlx5_2 - su3-leaf2/4: reconnect the cable" in said.out
+    by_plan = json.loads(fabricmap("cables", "--work", "--json", "--plan", plan, "-c", config).out)
+    assert [row["action"] for row in by_plan["work"] if row["kind"] == "misplaced"] == swaps[::-1]
+
+
+@pytest.mark.fault("E28")
+@pytest.mark.parametrize("work", [(), ("--work",)])
+def test_a_name_in_a_sheet_stays_text(site, fabricmap, write, work):
+    names = {"su1-leaf0": "a;=1+1", "su1-leaf1": "b\x1b[2J", "su1-leaf2": "@SUM(A1)"}
+    for number, (leaf, name) in enumerate(names.items()):
+        site.fabric.named[leaf].description = name
+        site.fabric.slow(site.fabric.named[f"n{number + 1} mlx5_{number}"])
+    flags = ("cables", "--provider=infiniband", "--input", site.scan())
+    sheet = fabricmap(*flags, "--csv", *work).out
+    assert "\x1b" not in sheet and r"b\x1b[2J" in sheet and '"a;\'=1+1"' in sheet
+    for separator in ",;":
+        cells = [
+            cell for row in csv.reader(io.StringIO(sheet), delimiter=separator) for cell in row
+        ]
+        assert not [cell for cell in cells if cell.startswith(tuple("=+-@"))]
+    if not work:
+        assert "=1+1 is" not in fabricmap(*flags, "--plan", write("plan.csv", sheet)).out
+
+
+def test_an_acceptance_shows_at_once_and_lasts(site, fabricmap, write):
+    site.slow()
+    config = ("-c", write("config.yaml", site.config))
+    fabricmap("apply", *config)
+    mistyped = fabricmap("cables", "--accept", "su2-laef3", *config)
+    assert mistyped.status == 2 and "did you mean 'su2-leaf3'" in mistyped.err
+    assert fabricmap("cables", "--accept", "n7", "--csv", *config).status == 2
+    assert fabricmap("cables", "--check", *config).status == 3
+    assert "accepted: slow-link: n7 mlx5_3" in fabricmap("cables", "--accept", "n7", *config).out
+    for _ in range(3):
+        assert fabricmap("cables", "--check", *config).status == 0
+        fabricmap("apply", *config)
+    assert "fault" not in fabricmap("status", *config).out
+
+
+@pytest.mark.fault("E56")
+def test_explain_lists_a_slow_uplink_of_the_jobs_own_leaf(site, fabricmap, write):
+    site.fabric = two_tiers(units=3, rails=2, spines=8)
+    site.fabric.slow(site.fabric.named["su2-leaf1"], port=5)
+    site.scan()
+    config = ("-c", write("config.yaml", site.config))
+    fabricmap("apply", *config)
+    assert fabricmap("cables", "--nodes", *config).out == "", "it costs too little to name nodes"
+    assert "su2-leaf1/5 - spine1/4 runs at 1xSDR" in fabricmap("explain", "n[4-5]", *config).out
+    assert "1xSDR" not in fabricmap("explain", "n[1-4]", *config).out

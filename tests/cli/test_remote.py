@@ -19,6 +19,7 @@ READING = [
     ("show",),
     ("cables",),
     ("cables", "--csv"),
+    ("cables", "--work"),
     ("doctor", "--node=n1"),
     ("fit", "3"),
 ]
@@ -63,8 +64,8 @@ def test_reading_verbs_print_the_same_and_the_others_are_refused(serve, fabricma
         for args in (*READING, ("explain", "--job", job)):
             here = fabricmap(*args, *local)
             assert here.out and timeless(fabricmap(*args, *remote)) == timeless(here), args
-        for verb in ("rollback", "unpublish", "pause"):
-            done = fabricmap(verb, *remote)
+        for verb in ("rollback", "unpublish", "pause", "cables --accept n1"):
+            done = fabricmap(*verb.split(), *remote)
             assert done.status and "allow: {overrides: true}" in done.err
         assert fabricmap("status", "--check", *remote).status == 0
 
@@ -78,6 +79,8 @@ def test_allowed_orders_wait_for_their_outcome(serve, fabricmap):
         assert "Nodes=n[1-4]" in slurm.run("scontrol", "show", "topology")
         assert fabricmap("rollback", "--release", *remote).status == 0
         assert "Nodes=n[1-3]" in slurm.run("scontrol", "show", "topology")
+        assert "accepted: slow-link" in fabricmap("cables", "--accept", "n1", *remote).out
+        assert fabricmap("cables", "--check", *remote).status == 0
         assert "paused" in fabricmap("pause", *remote).out
         assert fabricmap("pause", "--release", *remote).status == 0
         assert fabricmap("unpublish", *remote).status == 0

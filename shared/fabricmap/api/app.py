@@ -95,6 +95,7 @@ def create_app(
     app.get("/v1/outline")(routes.outline)
     app.get("/v1/records")(routes.records)
     app.post("/v1/overrides")(routes.override)
+    app.post("/v1/acceptances")(routes.accept)
     app.post("/v1/questions")(routes.ask)
     app.get("/v1/answers")(routes.answer)
     app.get("/v1/metrics")(routes.metrics.expose_with_nodes)

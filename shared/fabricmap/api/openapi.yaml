@@ -124,6 +124,27 @@ paths:
         "403": {description: It is not allowed., content: *text}
         "404": {$ref: "#/components/responses/Unknown"}
         default: {$ref: "#/components/responses/Other"}
+  /v1/acceptances:
+    post:
+      summary: "Accept the faults of hosts or switches. It needs `allow: {overrides: true}`."
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {type: string, description: "A host, a switch, or a host list of them."}
+                source: {type: string, description: By default every source that knows the name.}
+      responses:
+        "200": {description: The accepted names and the faults that this closes., content: *json}
+        "400": {$ref: "#/components/responses/Bad"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {description: It is not allowed., content: *text}
+        "404": {$ref: "#/components/responses/Unknown"}
+        default: {$ref: "#/components/responses/Other"}
   /v1/questions:
     post:
       summary: Have a target's publisher ask its scheduler, for doctor, fit, report or explain.

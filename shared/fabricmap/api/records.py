@@ -14,7 +14,7 @@ from fabricmap.records.store import encode
 _NAME = rf"(?!{TEXT_TARGET})([A-Za-z0-9][A-Za-z0-9_-]{{0,62}})"
 _FILE = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,200}"
 _KEY = re.compile(
-    rf"v1/sources/{_NAME}/(?:head\.json|(?:graphs|cables)/{_FILE})"
+    rf"v1/sources/{_NAME}/(?:head\.json|accepted\.json|(?:graphs|cables)/{_FILE})"
     rf"|v1/targets/{_NAME}/(?:state\.json|spec\.json|(?:published|observed)/{_FILE})"
 )
 _PREFIX = re.compile(rf"v1/(?:sources/|targets/(?:{_NAME}/(?:published|observed)/)?)")

@@ -23,6 +23,7 @@ from fabricmap.inputs.documents import parse_yaml
 from fabricmap.inputs.params import Params
 from fabricmap.inputs.text import Text, decode_text
 from fabricmap.limits import MAX_REQUEST_BYTES
+from fabricmap.operations.accepting import AcceptRequest, accept_devices
 from fabricmap.operations.overriding import OverrideRequest, store_overrides
 from fabricmap.operations.questions import leave_question, read_answers
 from fabricmap.providers.model import ModelParams
@@ -112,13 +113,23 @@ class Routes:
         prefix, folders = query.get("prefix", ""), query.get("folders") == "true"
         return _json({"names": records.list_records(self.dispatcher, prefix, folders=folders)})
 
+    def _require_overrides(self) -> None:
+        if not self.dispatcher.config.allow.overrides:
+            raise NotAllowed(
+                "the configuration does not let callers roll back, unpublish, pause, or accept a "
+                "fault. To allow it, add:\nallow: {overrides: true}"
+            )
+
+    def accept(self) -> Response:
+        self._require_overrides()
+        text = self._body()
+        accepted = accept_devices(self._archive(), AcceptRequest.parse(parse_yaml(text), text=text))
+        self.dispatcher.refresh(accepted.names.keys() & self.dispatcher.config.sources.keys())
+        return _json(accepted.model_dump())
+
     def override(self) -> Response:
         dispatcher, archive = self.dispatcher, self._archive()
-        if not dispatcher.config.allow.overrides:
-            raise NotAllowed(
-                "the configuration does not let callers roll back, unpublish or pause. To allow "
-                "it, add:\nallow: {overrides: true}"
-            )
+        self._require_overrides()
 
         def is_published_here(name: str) -> bool:
             return dispatcher.runs_in_this_process(dispatcher.config.targets[name])

@@ -1,27 +1,35 @@
-"""`fabricmap cables`: which cables are slow, gone or misplaced."""
+"""`fabricmap cables`: which cables are bad, gone or misplaced, and what to do about them."""
 
 import csv
 import io
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence
 from math import inf
 from pathlib import Path
 
 from fabricmap.backends.clock import timestamp
-from fabricmap.cli import options, stored, subject, terminal
+from fabricmap.cli import options, remote, stored, subject, terminal
 from fabricmap.cli.outcomes import count
 from fabricmap.config import Source
 from fabricmap.discovery.asking import read_directly, read_plan
 from fabricmap.errors import BadInput, unknown
 from fabricmap.graph.cable_faults import PLAN_KINDS, find_faults, in_order
+from fabricmap.graph.cable_life import is_accepted
 from fabricmap.graph.cable_plan import with_plan
-from fabricmap.graph.cables import Cable, CableMap
-from fabricmap.graph.hostlist import compress, natural_key
+from fabricmap.graph.cables import Cable, CableMap, end
+from fabricmap.graph.hostlist import abbreviate, compress, natural_key
 from fabricmap.graph.model import CableFault
+from fabricmap.inputs.text import printable
+from fabricmap.operations.accepting import Accepted, AcceptRequest, accept_devices
+from fabricmap.records.acceptances import last_accepted
 from fabricmap.reports.archive import Archive, NotFound, parse_moment
 from fabricmap.reports.cables import cabled_sources, cables_at, describe_fault, scheduler_names
+from fabricmap.reports.work import WorkRow, work_rows
 
 Judged = tuple[CableMap, list[CableFault]]
+# Where a spreadsheet would start a formula. In many countries it splits cells at `;`.
+_FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s'"]*[=+@-])""")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,15 +40,25 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_source(parser)
     add("--plan", metavar="FILE_OR_SOURCE", help="also compare with a cabling plan, or a source")
     add("--check", action="store_true", help="exit 3 if a node is affected, or the plan differs")
+    add("--work", action="store_true", help="list what a technician should do, one action a row")
+    add("--accept", metavar="NAME", help="close the faults of this host or switch, as it is now")
     form = parser.add_mutually_exclusive_group()
     options.add_json(form)
-    form.add_argument("--csv", action="store_true", help="list the cables, as a valid plan")
+    form.add_argument(
+        "--csv",
+        action="store_true",
+        help="a sheet of the cables, which is a valid plan, or of --work",
+    )
     form.add_argument("--nodes", action="store_true", help="print the affected nodes' host list")
 
 
 def run(args: Namespace) -> int:
     subject.refuse_stray_flags(args)
+    if args.work and args.nodes:
+        raise BadInput("--work lists actions and --nodes lists nodes; give one of them")
     archive = stored.archive_of(args)
+    if args.accept is not None:
+        return _accept(args, archive)
     judged = _judged(args, archive)
     if args.plan:
         if len(judged) > 1:
@@ -50,24 +68,73 @@ def run(args: Namespace) -> int:
     cables = [cable for fabric, _ in judged.values() for cable in fabric.cables]
     faults = in_order(fault for _, own in judged.values() for fault in own)
     nodes = {node for fault in faults for node in fault.nodes}
-    if args.json:
+    if args.work:
+        _say_work(args, work_rows(faults))
+    elif args.json:
         terminal.say_json({"cables": len(cables), "faults": list(map(describe_fault, faults))})
     elif args.csv:
-        terminal.say_verbatim(_sheet(cables))
+        cables.sort(key=lambda cable: natural_key(f"{cable.a} {cable.a_port} {cable.b}"))
+        rows = ((*cable.link, cable.rate) for cable in cables)
+        terminal.say_verbatim(_sheet(("a", "a_port", "b", "b_port", "speed"), rows))
     elif args.nodes and nodes:
         names = {k: v for name in judged for k, v in scheduler_names(archive, name).items()}
         terminal.say(compress(names.get(node, node) for node in nodes))
     elif not args.nodes:
         for fault in faults:
             since = f" (since {timestamp(fault.since)})" if fault.since else ""
-            terminal.say(f"{fault.kind:<13} {fault.message}{since}", "red" if fault.nodes else None)
+            unseen = "; it is off the fabric now, so no repair can be seen" * fault.is_unseen
+            line = f"{fault.kind:<13} {fault.message}{since}{unseen}"
+            terminal.say(line, "red" if fault.nodes else None)
         found = f"{count(len(faults), 'fault')} on {count(len(nodes), 'node')}," if faults else ""
         terminal.say(f"{found or 'No fault'} among {count(len(cables), 'cable')}")
-    return 3 if args.check and (nodes or any(each.kind in PLAN_KINDS for each in faults)) else 0
+    return 3 if args.check and (nodes or any(fault.kind in PLAN_KINDS for fault in faults)) else 0
+
+
+def _accept(args: Namespace, archive: Archive) -> int:
+    for flag in ("at", "provider", "plan", "check", "work", "csv", "nodes"):
+        if getattr(args, flag):
+            raise BadInput(f"--accept changes the stored faults, and cannot be given with --{flag}")
+    request = AcceptRequest.parse({"name": args.accept, "source": args.source})
+    if args.remote:
+        body = request.model_dump(exclude_none=True)
+        accepted = Accepted.model_validate(
+            remote.document(args.remote, "/v1/acceptances", {}, body)
+        )
+    else:
+        accepted = accept_devices(archive, request)
+    if args.json:
+        terminal.say_json(accepted.model_dump())
+        return 0
+    for fault in accepted.closed:
+        terminal.say(f"accepted: {fault}")
+    for fault in accepted.still_open:
+        terminal.say(f"still open, since it is about a switch: {fault}", "yellow")
+    names = abbreviate({name for names in accepted.names.values() for name in names})
+    terminal.say(
+        f"Accepted {names}, with {count(len(accepted.closed), 'open fault')}. A quarantined node "
+        "that has no other fault returns at the next refresh."
+    )
+    return 0
+
+
+def _say_work(args: Namespace, rows: Sequence[WorkRow]) -> None:
+    if args.json:
+        terminal.say_json({"work": [row._asdict() for row in rows]})
+    elif args.csv:
+        cells = ((*row[:6], compress(row.nodes), row.reason) for row in rows)
+        terminal.say_verbatim(_sheet(WorkRow._fields, cells))
+    else:
+        for row in rows:
+            ends = " - ".join(
+                filter(None, (end(*row[1:3], is_host=row.a in row.nodes), end(*row[3:5])))
+            )
+            terminal.say(f"{row.kind:<13} {f'{ends}: ' if ends else ''}{row.action}")
+        if not rows:
+            terminal.say("No work: no fault is open")
 
 
 def _judged(args: Namespace, archive: Archive) -> dict[str, Judged]:
-    """By source: as stored, or where nothing is, as found now."""
+    """Return each source's stored cables and faults, or scan the sources if none are stored."""
     config = archive.config
     if args.provider:
         if args.at or args.source or args.remote:
@@ -76,7 +143,7 @@ def _judged(args: Namespace, archive: Archive) -> dict[str, Judged]:
         return {name: _scanned(archive, name, source)}
     kept = cabled_sources(archive, args.source)
     names = config.with_inputs([args.source] if args.source else config.sources)
-    fed = config.with_inputs(each.source for each in config.targets.values())
+    fed = config.with_inputs(target.source for target in config.targets.values())
     # A source that only serves as a plan is not judged itself.
     chosen = [
         n for n in kept or names if n != args.plan and (args.source or n in (fed or kept or names))
@@ -84,7 +151,12 @@ def _judged(args: Namespace, archive: Archive) -> dict[str, Judged]:
     if kept:
         moment = parse_moment(args.at, archive.now) if args.at else inf
         records = {name: cables_at(archive, name, kept[name], moment) for name in chosen}
-        judged = {name: (each.fabric, each.faults) for name, each in records.items()}
+        judged = {}
+        for name, record in records.items():
+            # An acceptance counts at once, although only the next refresh stores its effect.
+            accepted_at = {} if args.at else last_accepted(config, archive.records, name)
+            faults = [fault for fault in record.faults if not is_accepted(fault, accepted_at)]
+            judged[name] = record.fabric, faults
     else:
         live = {} if args.at or args.remote else {n: config.sources[n] for n in chosen}
         judged = {n: _scanned(archive, n, s) for n, s in live.items() if s.provider_class.cabled}
@@ -120,12 +192,13 @@ def _plan(args: Namespace, archive: Archive) -> Sequence[Cable]:
         return read_plan(config, name, source)
 
 
-def _sheet(cables: Iterable[Cable]) -> str:
-    """A spreadsheet would run a cell that begins with `=`, so it gets a `'` first."""
+def _sheet(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Write CSV in which a name stays text. What would run as a formula gets a `'` before it."""
     sheet = io.StringIO()
-    writer = csv.writer(sheet, lineterminator="\n")
-    writer.writerow(("a", "a_port", "b", "b_port", "speed"))
-    for cable in sorted(cables, key=lambda each: natural_key(f"{each.a} {each.a_port} {each.b}")):
-        cells = (*cable[:4], cable.rate)
-        writer.writerow("'" * cell.lstrip("'").startswith(tuple("=+-@")) + cell for cell in cells)
+    plain = csv.writer(sheet, lineterminator="\n")
+    quoting = csv.writer(sheet, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    plain.writerow(header)
+    for row in rows:
+        cells = [_FORMULA.sub("'", printable(cell)) for cell in row]
+        (quoting if any(";" in cell for cell in cells) else plain).writerow(cells)
     return sheet.getvalue()

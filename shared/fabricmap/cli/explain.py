@@ -85,7 +85,7 @@ def _evidence(args: Namespace, archive: Archive, workload: Workload, found: Map)
 
 
 def _faults(archive: Archive, workload: Workload, found: Map) -> list[CableFault]:
-    """Those on its nodes while it ran."""
+    """Return the faults on a workload's nodes and on their leaves' uplinks while it ran."""
     faults = list(found.graph.faults)
     if found.publication and found.moment:
         end = min(workload.ended or archive.now, archive.now) if workload.started else found.moment
@@ -94,7 +94,11 @@ def _faults(archive: Archive, workload: Workload, found: Map) -> list[CableFault
         )
         faults = list({each[:2]: each for period in periods for each in period.faults}.values())
     names, nodes = nodes_by_host(found.places), set(workload.nodes)
-    return [each for each in faults if any(names.get(host, host) in nodes for host in each.nodes)]
+    return [
+        fault
+        for fault in faults
+        if any(names.get(host, host) in nodes for host in (*fault.nodes, *fault.beneath))
+    ]
 
 
 def _graph(archive: Archive, found: Map) -> dict[str, Any]:

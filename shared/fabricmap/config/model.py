@@ -117,7 +117,7 @@ class Retention(Params):
 
 
 class Notify(Params):
-    """Where to POST a message when a target's state changes, or a cable fault comes or goes."""
+    """Where to POST a message when a target's state changes, or a cable fault opens or closes."""
 
     url: str | None = Field(
         None, pattern=r"^https?://[^\s/]+\S*$", description="A webhook, such as Slack's."
@@ -125,6 +125,11 @@ class Notify(Params):
     url_secret: Annotated[str | None, Need.SECRET] = Field(
         None,
         description="Or a file or secret that holds it, since a webhook's URL is its password.",
+    )
+    format: Literal["fields", "text"] = Field(
+        "fields",
+        description="`fields` sends `text` and fields for programs. `text` sends only that one "
+        "field, for a receiver that refuses others, such as Google Chat.",
     )
 
     @model_validator(mode="after")

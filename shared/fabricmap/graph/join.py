@@ -17,6 +17,7 @@ class Node(NamedTuple):
         running: False only if the node has no machine, as a powered-down cloud node has none.
         gpu_type: Its GPU Gres or its instance type, such as "gpu:h100". It is "" without GPUs.
         down: Whether the scheduler has lost touch with the node, or has set it down.
+        in_maintenance: Whether the node is in a maintenance reservation that has begun.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Node(NamedTuple):
     running: bool = True
     gpu_type: str = ""
     down: bool = False
+    in_maintenance: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,24 @@
-"""Tells a webhook when a target's state changes, or a cable fault comes or goes."""
+"""Tells a webhook when a target's state changes, or a cable fault opens or closes."""
 
 import html
 import json
+from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, get_args
 
 from fabricmap.backends.http import HttpClient
 from fabricmap.backends.secrets import read_secret
 from fabricmap.errors import Permanent, Transient
+from fabricmap.graph.cable_counters import COUNTER_KINDS
+from fabricmap.graph.cable_life import Outcome
 from fabricmap.graph.model import CableFault
+from fabricmap.inputs.text import printable
 from fabricmap.publishing.status import Status, status_of
 from fabricmap.records.lease import leased
 from fabricmap.records.runtime import Runtime
-from fabricmap.records.schema import Leased
+from fabricmap.records.schema import Head, Leased
+from fabricmap.records.store import Corrupt
 
 _SECONDS = 10
 _MOST_LINES = 20
@@ -42,14 +48,17 @@ def _tell_state(runtime: Runtime, name: str, *, is_ours: bool) -> None:
     def status() -> Status:
         return status_of(runtime.config, runtime.records, name, runtime.clock())
 
-    def facts() -> Facts:
+    def facts(told: Facts) -> Facts:
         now = status()
+        if now.paused:  # the pause itself is told, and all else waits until it ends
+            return told | {"paused": now.causes["paused"]}
         # Before its first publication a target is only on its way.
         return {s: why for s, why in now.causes.items() if s != "stale" or now.observed_at}
 
     def message(before: Facts, after: Facts) -> Message:
-        was, now = (", ".join(each) or "current" for each in (before, after))
-        lines = [f"target {name} is {now} (it was {was})", *(f"{s}: {w}" for s, w in after.items())]
+        was = f"before: {', '.join(before) or 'current'}"
+        title = f"target {name} {'has changed its state' if after else 'is current again'} ({was})"
+        lines = [title, *(f"{state}: {why}" for state, why in after.items())]
         return _message(lines, event="state", target=name, states=list(after), before=list(before))
 
     # A site's own copy of the configuration may differ, so only its silence is judged here.
@@ -58,55 +67,107 @@ def _tell_state(runtime: Runtime, name: str, *, is_ours: bool) -> None:
 
 
 def _tell_faults(runtime: Runtime, name: str) -> None:
-    faults: dict[str, CableFault] = {}
+    head = Head()
 
-    def facts() -> Facts:
-        faults.clear()
-        faults.update(
-            {f"{e.kind} {e.subject}": e for e in runtime.records.head(name).faults if e.nodes}
-        )
-        return {key: f"{each.kind}: {each.message}" for key, each in faults.items()}
+    def facts(told: Facts) -> Facts:
+        nonlocal head
+        head = runtime.records.head(name)
+        faults = [fault for fault in head.faults if fault.key in told or _is_urgent(fault)]
+        if {fault.key for fault in faults} != told.keys():
+            is_paused, in_maintenance = _planned_work(runtime, name)
+            if is_paused:
+                return told
+            faults = [
+                fault
+                for fault in faults
+                if fault.key in told or not _is_within(fault, in_maintenance)
+            ]
+        return {fault.key: f"{fault.kind}: {fault.message}" for fault in faults}
 
     def message(before: Facts, after: Facts) -> Message:
-        new = [words for key, words in after.items() if key not in before]
-        mended = [words for key, words in before.items() if key not in after]
-        title = f"cable faults of source {name}: {len(new):,} new, {len(mended):,} gone"
-        lines = [title, *new, *(f"gone: {words}" for words in mended)]
-        nodes = sorted({node for each in faults.values() for node in each.nodes})
-        return _message(lines, event="cables", source=name, new=new, gone=mended, nodes=nodes)
+        news: dict[str, list[str]] = defaultdict(list)
+        news["new"] = [words for key, words in after.items() if key not in before]
+        gone = {key: words for key, words in before.items() if key not in after}
+        for key, words in gone.items():
+            news[head.outcomes.get(key, "closed")].append(words)
+        counts = ", ".join(f"{len(faults):,} {what}" for what, faults in news.items() if faults)
+        lines = [f"{what}: {words}" for what, faults in news.items() for words in faults]
+        return _message(
+            [f"cable faults of source {name}: {counts}", *lines],
+            event="cables",
+            source=name,
+            gone=list(gone.values()),
+            nodes=sorted({node for fault in head.faults for node in fault.nodes}),
+            **{what: news[what] for what in ("new", *get_args(Outcome))},
+        )
 
     _tell(runtime, f"v1/notices/sources/{name}.json", facts, message)
+
+
+def _is_urgent(fault: CableFault) -> bool:
+    """Return whether a fault is worth a notice. Even one erring uplink stalls the jobs on it."""
+    return bool(fault.nodes) or fault.kind in COUNTER_KINDS
+
+
+def _is_within(fault: CableFault, hosts: set[str]) -> bool:
+    affected = fault.nodes or fault.beneath
+    return bool(affected) and hosts.issuperset(affected)
+
+
+def _planned_work(runtime: Runtime, source: str) -> tuple[bool, set[str]]:
+    """Return whether all of a source's targets are paused, and which hosts are in maintenance."""
+    config, paused, hosts = runtime.config, [], set[str]()
+    for name, target in config.targets.items():
+        if runtime.monitors(target) and source in config.with_inputs([target.source]):
+            with suppress(Corrupt):  # it holds nothing back, and the target's own notice tells it
+                status = status_of(config, runtime.records, name, runtime.clock())
+                paused += [] if status.suspended else [status.paused]
+                # What a target saw before it went stale must not silence the notices for ever.
+                hosts.update(() if status.stale else runtime.records.state(name).in_maintenance)
+    return bool(paused) and all(paused), hosts
 
 
 def _tell(
     runtime: Runtime,
     key: str,
-    facts: Callable[[], Facts],
+    facts: Callable[[Facts], Facts],
     message: Callable[[Facts, Facts], Message],
 ) -> None:
-    if facts().keys() == (runtime.records.read(key, Told) or Told()).facts.keys():
+    """Post a message if `facts`, which is given those last told, returns others."""
+    told = (runtime.records.read(key, Told) or Told()).facts
+    if facts(told).keys() == told.keys():
         return
     with leased(runtime, key, Told) as lease:
         # Read again: the worker that held the lease before may have told something newer.
-        before, after = lease.record.facts, facts()
+        before = lease.record.facts
+        after = facts(before)
         if before.keys() != after.keys():
             _post(runtime, message(before, after))
             lease.release(facts=after)
 
 
-def _message(lines: list[str], **fields: object) -> Message:
-    shown = [line[:_WIDTH] for line in lines[:_MOST_LINES]] + ["..."] * (len(lines) > _MOST_LINES)
-    # In Slack's text, `<...>` is a mention or a link.
-    return {"text": html.escape("fabricmap: " + "\n".join(shown), quote=False), **fields}
+def _message(lines: list[str], **fields: str | list[str]) -> Message:
+    """Make a message in which no name can start a line, drive a terminal or mention anybody."""
+    shown = [printable(line[:_WIDTH]) for line in lines[:_MOST_LINES]]
+    if lines[_MOST_LINES:]:
+        shown.append(f"and {len(lines) - _MOST_LINES:,} more")
+    plain = {
+        key: printable(value) if isinstance(value, str) else list(map(printable, value))
+        for key, value in fields.items()
+    }
+    # In the text of Slack and of Google Chat, `<...>` is a mention or a link.
+    return {"text": html.escape("fabricmap: " + "\n".join(shown), quote=False), **plain}
 
 
 def _post(runtime: Runtime, message: Message) -> None:
-    """No error quotes the URL."""
+    """Send a message to the webhook. No error quotes the URL, which is its password."""
     settings, what = runtime.config.notify, "the webhook of `notify`"
     assert settings
     url = settings.url or read_secret(settings.url_secret or "").content.strip()
     if not url.startswith(("http://", "https://")) or len(url.split()) > 1:
         raise Permanent("notify.urlSecret should hold only the webhook's URL")
+    if settings.format == "text":
+        message = {"text": message["text"]}
     headers, body = {"Content-Type": "application/json"}, json.dumps(message).encode()
     status = (
         HttpClient(url, limit=2**20).exchange(what, "POST", url, headers, body, _SECONDS).status

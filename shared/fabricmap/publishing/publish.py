@@ -25,8 +25,10 @@ from fabricmap.publishing.rechecks import Wait, plan_rechecks, wait_for_arrivals
 from fabricmap.publishing.reconcile import Assessment, Owned, converge
 from fabricmap.publishing.result import PublishResult, Verified, next_state
 from fabricmap.publishing.status import describe
+from fabricmap.publishing.timeline import scheduler_facts, target_events
 from fabricmap.publishing.waiting import plan_releases
 from fabricmap.records import retention
+from fabricmap.records.events import kept_events, log_events
 from fabricmap.records.lease import Busy, Lease, leased
 from fabricmap.records.ownership import (
     destination_of,
@@ -91,7 +93,10 @@ def publish(
         if not isinstance(result.decision, Refuse):
             state = state.model_copy(update=signature(runtime.config, settings.target))
             _post_status(target, state)  # under the lease, so that none is posted out of turn
-        lease.release_with(state)
+        events = list(target_events(lease.record, state, result, runtime.clock()))
+        noted = {"events": kept_events(runtime, state.events, events)}
+        lease.release_with(state.model_copy(update=noted | scheduler_facts(state, result)))
+        log_events(events)
     return result
 
 

@@ -43,13 +43,13 @@ def cables_at(
 
 
 def faulty_periods(archive: Archive, source: str, start: float, end: float) -> Iterator[Period]:
-    """Those between the two times in which some fault affected nodes."""
+    """Yield the periods between two times in which a fault affected nodes, or their leaf."""
     for name, versions in cabled_sources(archive, source).items():
         for version, until in zip(versions, [*(v.at for v in versions[1:]), inf], strict=True):
             if version.at <= end and start < until:
                 with suppress(Corrupt):  # `fabricmap cables --at` tells it
                     faults = archive.records.cables(name, version).faults
-                    if faults := [each for each in faults if each.nodes]:
+                    if faults := [fault for fault in faults if fault.nodes or fault.beneath]:
                         yield Period(version.at, until, faults)
 
 

@@ -203,6 +203,7 @@ def _node(keys: Mapping[str, str]) -> Node:
         running,
         ",".join(sorted(set(_GPU.findall(keys.get("Gres", ""))))),
         down=not _OUT_OF_TOUCH.isdisjoint(states),
+        in_maintenance="MAINTENANCE" in states,
     )
 
 

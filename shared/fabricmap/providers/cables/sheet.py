@@ -28,7 +28,7 @@ _IS_HOST = {"host": True, "server": True, "switch": False}
 _PANEL_PORTS = ("dcim.frontport", "dcim.rearport")
 _MOST_TITLE_LINES = 50
 _LABEL = re.compile(r" \([^()]*\)")
-_GUARDED = re.compile(r"^'(?='*[=+@-])")  # as a sheet keeps a formula from running
+_GUARDED = re.compile(r"""(?:^|(?<=;))'(?=[\s'"]*[=+@-])""")  # keeps a formula from running
 
 Row = tuple[int, list[str]]  # with its line
 
