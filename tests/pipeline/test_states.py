@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import threading
 import time
 
@@ -16,6 +17,7 @@ from fabricmap.records.schema import Failure, Override, TargetState
 from fabricmap.records.store import head_key, target_key
 from fabricmap.runner.workers import Poller
 from tests.rigs import wait_for
+from tests.rigs.genfabric import two_tiers
 from tests.samples import model, one_target
 from tests.standins.server import serving
 
@@ -223,3 +225,26 @@ def test_a_remote_status_is_judged_alike(fabricmap, told, verdict, status):
     with serving(answer) as url:
         result = fabricmap("status", "--check", "--remote", url)
     assert (result.status, result.out.splitlines()[0]) == (status, f"out: {verdict}")
+
+
+@pytest.mark.fault("E18")
+@pytest.mark.parametrize("old", ["scan", "scan in a merge", "model"])
+def test_a_saved_scan_is_as_old_as_its_file_and_a_model_has_no_age(stepper, config, write, old):
+    files = {"scan": write("scan.txt", two_tiers().capture()), "model": write("m", model(a="x1"))}
+    sources = {
+        "scan": {"provider": "infiniband", "params": {"input": files["scan"]}},
+        "model": {"provider": "test", "params": {"input": files["model"]}},
+    }
+    merge = {"provider": "merge", "params": {"sources": list(sources)}}
+    config["sources"] = sources | {"fabric": merge} if "merge" in old else {"fabric": sources[old]}
+    file = files[old.split()[0]]
+    os.utime(file, (time.time() - 60 * 86400,) * 2)
+    steps = stepper(config)
+    steps.tick()
+    (status,) = steps.dispatcher.statuses()
+    if old != "model":
+        assert list(status.causes) == ["stale"] and round(status.age / 86400) == 60
+        assert f"save a new scan to {file}" in status.stale_cause
+        os.utime(file)
+        steps.tick()
+    assert not steps.dispatcher.statuses()[0].causes

@@ -170,7 +170,7 @@ class Routes:
         document = codec.encode(archive.records.graph_or_equal(name, version))
         if version == head.current:
             document["findings"] = [finding._asdict() for finding in head.findings]
-        observed_at = timestamp(head.observed_at if version == head.current else version.at)
+        observed_at = timestamp(head.seen_at if version == head.current else version.at)
         about = {"source": name, "seq": version.seq, "digest": version.digest}
         return _json(about | {"observed_at": observed_at} | document)
 

@@ -110,7 +110,7 @@ def _graph(archive: Archive, found: Map) -> dict[str, Any]:
     latest = state.observed_at if state.digest == publication.version.digest else None
     if not found.is_published:
         head = archive.records.head(publication.source)
-        latest = head.observed_at if head.current == publication.version else None
+        latest = head.seen_at if head.current == publication.version else None
     observed = latest if latest and latest <= moment else publication.observed_at or publication.at
     return {
         "target": found.target,

@@ -37,7 +37,7 @@ def run(args: Namespace) -> int:
         entries = [entry | {"at": timestamp(entry["at"])} for entry in reversed(graphs)]
         say_json({"source": source, "graphs": entries, "events": newest})
         return 0
-    say(f"{source} ({head.provider}), last observed {timestamp(head.observed_at)}", "bold")
+    say(f"{source} ({head.provider}), last observed {timestamp(head.seen_at)}", "bold")
     lines = [(entry["at"], _graph_line(entry)) for entry in graphs]
     lines += [(at, f"{'':>5}  {timestamp(at)}  {kind:<12}  {words}") for at, kind, words in events]
     for _, line in sorted(lines, key=lambda line: line[0])[::-1][:limit]:

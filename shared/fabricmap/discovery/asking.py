@@ -1,8 +1,10 @@
 """Asks a source for its graph. Touches no store."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from pydantic import SecretStr
 
@@ -22,6 +24,7 @@ from fabricmap.inputs.documents import parse_yaml
 from fabricmap.inputs.params import Params
 from fabricmap.inputs.text import read_text
 from fabricmap.plugin.provider import Scope
+from fabricmap.records.schema import SavedScan
 
 _BLANK = "no-topology-at-all"
 
@@ -59,6 +62,20 @@ def read_plan(config: Config, name: str, source: Source) -> Sequence[Cable]:
         )
     names = wiring.distinct_names()
     return [c._replace(a=names.get(c.a, c.a), b=names.get(c.b, c.b)) for c in wiring.cables]
+
+
+def oldest_saved_scan(source: Source, now: float) -> SavedScan | None:
+    """Find the oldest file of saved output that a source reads, since its graph is no newer."""
+    params = source.settings
+    paths = (
+        None if source.provider_class.input_is_kept else params.input,
+        params.accelerator and params.accelerator.input,
+    )
+    scans = []
+    for path in paths:
+        if path and path != "-" and (file := Path(path).expanduser()).is_file():
+            scans.append(SavedScan(path, now - (time.time() - file.stat().st_mtime)))
+    return min(scans, key=lambda scan: scan.written_at, default=None)
 
 
 def placed_by_hand(graph: Graph, source: Source) -> Graph:

@@ -9,7 +9,12 @@ from typing import Any, NamedTuple
 from fabricmap import logs
 from fabricmap.backends.clock import WORST_SKEW, Deadline, timestamp
 from fabricmap.config import Source
-from fabricmap.discovery.asking import placed_by_hand, read_source, refuse_lost_topology
+from fabricmap.discovery.asking import (
+    oldest_saved_scan,
+    placed_by_hand,
+    read_source,
+    refuse_lost_topology,
+)
 from fabricmap.discovery.cabling import Judgement, keep_cables, prune_cables
 from fabricmap.discovery.grace import Settled, arrivals, settle
 from fabricmap.discovery.merging import read_inputs
@@ -112,6 +117,7 @@ def _merge(
     inputs = read_inputs(runtime, job.source)
     about_inputs = {
         "inputs": inputs.observed,
+        "saved_scan": inputs.saved_scan,
         "failure": inputs.failure,
         "absent_hosts": inputs.absent_hosts,
     }
@@ -226,6 +232,7 @@ def head_fields(
         "provider": job.source.provider,
         "identity": job.source.identity,
         "observed_at": began,
+        "saved_scan": oldest_saved_scan(job.source, runtime.clock()),
         "handled_until": began,
         "missing_since": settled.missing_since,
         "blank_since": settled.blank_since,

@@ -100,11 +100,14 @@ class Provider(ABC, Generic[P]):
         Credentials: The model of its credentials. If it is None, any that are given are ignored.
         cabled: Whether the graph is built from cables. A host that vanishes from such a source is
             probably rebooting, and has not moved.
+        input_is_kept: Whether `input` is a file that people keep up to date, such as a plan, and
+            so has no age. Otherwise it is a saved scan, which is as old as its file.
     """
 
     Params: ClassVar[type[ProviderParams]] = ProviderParams
     Credentials: ClassVar[type[Credentials] | None] = None
     cabled: ClassVar[bool] = False
+    input_is_kept: ClassVar[bool] = False
 
     def __init__(self, params: P, context: Context, credentials: Any = None) -> None:
         self.params = params

@@ -72,6 +72,7 @@ class SlurmProvider(Provider[SlurmSourceParams]):
     """Switches become paths, and blocks become accelerator domains."""
 
     Params = SlurmSourceParams
+    input_is_kept = True
 
     def discover(self, scope: Scope) -> Graph:
         params = SlurmParams.model_construct(

@@ -217,7 +217,7 @@ def _publication(runtime: Runtime, result: PublishResult, assessment: Assessment
         at=runtime.clock(),
         source=pin.source if pin else view.target.source,
         version=version,
-        observed_at=version and (view.head.observed_at if is_latest else version.at),
+        observed_at=version and (view.head.seen_at if is_latest else version.at),
         pinned=pin is not None,
         destination=destination_of(runtime.config, view.target),
         changes=len(result.applied),

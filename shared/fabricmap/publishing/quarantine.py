@@ -74,14 +74,14 @@ def _basis(
     # No schedule refreshes a request's target, so nothing would ever return its nodes.
     if params is None or view.name not in runtime.config.targets:
         return Lift("the target's configuration has no `quarantine`")
-    is_fresh = -WORST_SKEW <= now - head.observed_at <= runtime.config.max_age
+    is_fresh = -WORST_SKEW <= now - head.seen_at <= runtime.config.max_age
     graph = latest() if is_fresh else None
     if graph is None:
         return None
     has_stays = view.state.quarantine and view.state.quarantine.stays
     source = view.target.source
     accepted = last_accepted(runtime.config, runtime.records, source) if has_stays else {}
-    return Evidence(params, graph, head.observed_at, accepted)
+    return Evidence(params, graph, head.seen_at, accepted)
 
 
 def _is_idle(old: QuarantineRecord, basis: Evidence | Lift) -> bool:

@@ -130,7 +130,7 @@ def describe(
     edited = _edited(state, head, target, None if override.pin else source)
     stale_cause = _why_stale(state, head, override, age, edited) if active else ""
     paused = _until_when_paused(state, override, now) if active else ""
-    if paused and 0 <= now + WORST_SKEW - head.observed_at <= (state.max_age or inf) + WORST_SKEW:
+    if paused and 0 <= now + WORST_SKEW - head.seen_at <= (state.max_age or inf) + WORST_SKEW:
         stale_cause = ""
     inputs = sorted(head.inputs.items(), key=lambda pair: pair[1])
     if stale_cause and inputs:
@@ -239,6 +239,9 @@ def _why_stale(
         return f"{problem}; {remedy}"
     if override.pin and not edited:
         return f"{problem}; follow the source again with `fabricmap rollback --release`"
+    if head.saved_scan and state.observed_at == head.saved_scan.written_at and not edited:
+        path, written_at = head.saved_scan
+        return f"{problem}; save a new scan to {path}, which was written at {timestamp(written_at)}"
     return f"{problem}; run `fabricmap apply`, and check that the schedule runs"
 
 

@@ -89,6 +89,13 @@ class Event(NamedTuple):
     message: str
 
 
+class SavedScan(NamedTuple):
+    """A file with a tool's saved output."""
+
+    path: str
+    written_at: float
+
+
 class Head(Leased):
     """What is known of a source: its graphs, and what the last discovery saw."""
 
@@ -96,6 +103,7 @@ class Head(Leased):
     provider: str = ""
     identity: str = ""  # the fingerprint of the source's parameters
     observed_at: float = 0
+    saved_scan: SavedScan | None = None  # the oldest one that the last discovery read
     missing_since: dict[str, float] = {}  # instances that the source stopped listing
     blank_since: dict[str, float] = {}  # instances that it lists with less topology than before
     switches: list[list[str]] = []  # of a cabled fabric, by subnet
@@ -124,6 +132,15 @@ class Head(Leased):
     @property
     def current(self) -> Version | None:
         return self.history[-1] if self.history else None
+
+    @property
+    def seen_at(self) -> float:
+        """Return when the fabric itself was last seen, which for a saved scan may be long ago."""
+        return (
+            min(self.observed_at, self.saved_scan.written_at)
+            if self.saved_scan
+            else self.observed_at
+        )
 
 
 class Loss(NamedTuple):

@@ -72,7 +72,7 @@ class Picture:
 def stored_picture(archive: Archive, source: str, head: Head, version: Version) -> Picture:
     latest = archive.records.current_graph(source, head) if version == head.current else None
     graph = latest or archive.records.graph_or_equal(source, version)
-    observed = head.observed_at if latest else version.at
+    observed = head.seen_at if latest else version.at
     origin, before = source, archive.readable_before(source, head, version)
     if latest and before is None:  # as `diff` does
         origin, other = archive.before_the_last(source, head)

@@ -22,6 +22,7 @@ class CablesProvider(CabledProvider[CablesParams]):
     """Reads a cabling plan: a sheet saved as CSV, a `topology.dot`, or a `.topo` file."""
 
     Params = CablesParams
+    input_is_kept = True
     absence = "the cabling plan has no cable to it"
 
     def parse_cables(self, text: Text) -> Wiring:

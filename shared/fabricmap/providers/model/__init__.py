@@ -180,6 +180,7 @@ class SimulationProvider(Provider[ModelParams]):
     """Treats a request's `nodes` as a cloud does."""
 
     Params = ModelParams
+    input_is_kept = True
 
     def discover(self, scope: Scope) -> Graph:
         name = self.params.model_file_name
