@@ -86,6 +86,7 @@ class Deadline:
 
 
 def timestamp(seconds: float | None) -> str | None:
+    """Return Unix seconds as a time in UTC, such as 2026-01-31T08:00:00Z."""
     if seconds is None:
         return None
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -49,20 +49,21 @@ def parse_json(text: Text) -> Any:
     return value
 
 
-def parse_yaml(text: Text, *, as_typed: bool = False) -> Any:
+def parse_yaml(text: Text, *, as_typed: bool = False, aliases: bool = True) -> Any:
     """YAML, or JSON as its subset; None when empty. Keys are always text.
 
-    With `as_typed`, every scalar but null stays the text that was typed (`010`, `no`).
+    With `as_typed`, every scalar but null stays the text that was typed (`010`, `no`). Without
+    `aliases`, an alias is a fault, as it is to some programs whose files we read.
     """
     if text.content.count("%TAG") > _MOST_DIRECTIVES:
         raise text.fault(f"holds more than {_MOST_DIRECTIVES} %TAG directives")
     try:
         try:
-            return _Builder(text, as_typed).document()
+            return _Builder(text, as_typed, aliases).document()
         except yaml.YAMLError:  # only now, since outside double quotes an escape is plain text
             if (respelt := _json_as_yaml(text.content)) == text.content:
                 raise
-        return _Builder(Text(text.origin, respelt), as_typed).document()
+        return _Builder(Text(text.origin, respelt), as_typed, aliases).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = " ".join(filter(None, (error.problem, error.context)))
@@ -129,9 +130,9 @@ def _json_as_yaml(content: str) -> str:
 class _Builder:
     """Builds values from the parser's events, so that limits apply before memory is spent."""
 
-    def __init__(self, text: Text, as_typed: bool) -> None:
+    def __init__(self, text: Text, as_typed: bool, aliases: bool) -> None:
         self._text = text
-        self._as_typed = as_typed
+        self._as_typed, self._aliases = as_typed, aliases
         self._events = _events(text.content)
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._size = 0  # values so far, with each alias counted as all that it stands for
@@ -155,6 +156,8 @@ class _Builder:
             self._size += len(event.value) // 64
             value = self._plain(event.value) if event.implicit[0] else event.value
         elif kind is yaml.AliasEvent:
+            if not self._aliases:
+                raise self._fault("an alias (*) is not allowed here; write its value out", event)
             if event.anchor not in self._anchors:
                 raise self._fault("an alias (*) names no anchor; quote the value", event)
             value, size = self._anchors[event.anchor]

@@ -8,7 +8,7 @@ which keeps start-up fast. Nothing in this package imports a provider or an engi
 from typing import TYPE_CHECKING
 
 from fabricmap.backends.adapters import load_adapter
-from fabricmap.backends.clock import Deadline
+from fabricmap.backends.clock import Deadline, timestamp
 from fabricmap.backends.context import Context
 from fabricmap.backends.paging import pages
 from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent, Transient, unknown
@@ -16,7 +16,7 @@ from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.join import Join, Node, join
 from fabricmap.graph.merge import merge
 from fabricmap.graph.model import graft
-from fabricmap.inputs.documents import parse_json, parse_yaml
+from fabricmap.inputs.documents import line_of, parse_json, parse_yaml
 from fabricmap.inputs.lines import Lines
 from fabricmap.inputs.params import Duration, Need, Needs, Params, fault_at
 from fabricmap.inputs.patterns import compile_pattern
@@ -112,11 +112,13 @@ __all__ = [
     "file_destination",
     "graft",
     "join",
+    "line_of",
     "load_adapter",
     "merge",
     "pages",
     "parse_json",
     "parse_yaml",
     "read_text",
+    "timestamp",
     "unknown",
 ]

@@ -41,7 +41,7 @@ def test_included_padding_stays_and_the_first_original_comes_back(site):
     site.add_config_map({"topology.conf": first})
     target = site.target(plugin=BLOCK, adopt=True)
     graph = graph_of("k1 l1<s1 a", "k2 l2<s2 b", "k3 l3<s3 c")
-    assert "includes (racks.conf)" in target.publish(graph).hold
+    assert "line 1: the included file racks.conf" in target.publish(graph).hold
     edit(site, {"racks.conf": "BlockName=a Nodes=w1\nBlockName=pad\nBlockName=b Nodes=w2\n"})
     target.publish(graph)
     assert row(site.file()) == "a=w1 - b=w2 - block002=w3 - 1,2"

@@ -66,10 +66,18 @@ def row(text):
 
 
 class Target:
-    """Publishes as the pipeline does, and remembers what is owned."""
+    """Publishes as the pipeline does, and remembers what is owned, in `store` if one is shared."""
 
-    def __init__(self, engine):
-        self.engine, self.owned = engine, {}
+    def __init__(self, engine, store=None):
+        self.engine, self._store = engine, {} if store is None else store
+
+    @property
+    def owned(self):
+        return self._store.get("owned", {})
+
+    @owned.setter
+    def owned(self, owned):
+        self._store["owned"] = owned
 
     def plan(self, graph):
         return assess(self.engine, graph, self.owned, Guard()).plan
@@ -78,6 +86,9 @@ class Target:
         return self._run(
             lambda owned: assess(self.engine, graph, owned, Guard() if guard else None)
         )
+
+    def plan_unpublish(self):
+        return assess_withdrawal(self.engine, self.owned).plan
 
     def unpublish(self):
         return self._run(lambda owned: assess_withdrawal(self.engine, owned))

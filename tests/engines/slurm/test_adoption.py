@@ -66,10 +66,10 @@ def test_padding_keeps_each_job_within_one_network_block(start_slurm, sizes):
     assert "nodes y[1-8] " in slurm.run("sbatch", "--test-only", "-N8", "--wrap", "true")
 
     full = racks("x1", "x2", "x3", "x4", "y1", "y2", "y3", "y4")
+    cluster.publish(full)
     yaml_target(slurm, topologies={"fabric": FABRIC["fabric"] | blocks}).publish(full)
     assert larger_blocks() == ["x[1-8]", "y[1-8]"]
     assert places(slurm)["x3"] == ("x2",)
-    assert POSITIONS_NOTE in (slurm.folder / "topology.yaml").read_text()
 
 
 @pytest.mark.fault("D9")
@@ -83,7 +83,10 @@ def test_a_padded_row_takes_any_graph_and_settles_at_once(first, second, params)
     assert len(new["default"].places) == sum(bool(each.domain) for each in second.instances)
     at = {block.name: index for index, block in enumerate(old["default"].blocks) if block.nodes}
     assert all(at.get(b.name, i) == i for i, b in enumerate(new["default"].blocks))
-    assert differences(new, read_file(relaid(second, text, **params), yaml=False)) == []
+    assert (
+        differences(new, read_file(relaid(second, POSITIONS_NOTE + text, **params), yaml=False))
+        == []
+    )
 
 
 @pytest.mark.fault("D8")
@@ -92,11 +95,12 @@ def test_the_first_original_comes_back_byte_for_byte(start_slurm):
     cluster = target(slurm)
     cluster.publish(GRAPH)
     slurm.topology_file.write_text(HAND_KEPT)
-    assert [each.kind for each in cluster.plan(GRAPH).findings] == ["adopted-again", "adopted"]
     cluster.publish(GRAPH)
+    edited = slurm.topology_file.read_text()
+    assert "has edits by somebody else" in messages(cluster.plan_unpublish(), "edits-replaced")
     cluster.unpublish()
     assert slurm.topology_file.read_bytes() == TWO_PLACES.encode()
-    assert [each.read_text() for each in slurm.folder.glob("*-adopted*")] == [HAND_KEPT]
+    assert (slurm.folder / "topology.conf.fabricmap-previous").read_text() == edited
 
 
 @pytest.mark.fault("D8")
@@ -116,9 +120,9 @@ def test_included_lines_count_and_the_file_returns_only_with_them(start_slurm):
 
     cluster.publish(moved)
     included.unlink()
-    assert f"includes {included}, which is missing" in messages(cluster.unpublish(), "not-restored")
+    assert f"includes {included}, which is missing" in cluster.unpublish().hold
     slurm.run("scontrol", "reconfigure")
-    assert places(slurm)["n1"] == ("no-topology",)
+    assert places(slurm)["n3"] == ("b", "t")
 
 
 @pytest.mark.fault("D5")
@@ -148,7 +152,7 @@ def test_topology_yaml_hides_a_sites_conf_only_with_adopt_and_until_unpublish(st
 
 @pytest.mark.fault("D5")
 def test_a_target_changes_to_topology_yaml_and_back(start_slurm):
-    slurm = start_slurm("n[1-6]")
+    slurm = start_slurm("n[1-6]", BANNER + "SwitchName=everything Nodes=n[1-6]\n")
     yaml, split = slurm.folder / "topology.yaml", graph_of("n[1-3] l1", "n[4-6] l2")
     target(slurm).publish(split)
     before = places(slurm)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from fabricmap.engines.slurm.ownership import BANNER
 from fabricmap.engines.slurm.reconfigure import _minutes
 from fabricmap.graph.hostlist import expand
 from tests.engines.slurm.support import BLOCK, FLAT, TREE, graph_of
@@ -66,7 +67,8 @@ def test_a_closed_partition_holds_every_reconfigure_until_the_given_line_is_set(
 
     configure(slurm, "reconfigflags = keeppartstate", load=False)
     result = cluster.publish(MOVED)
-    assert (result.hold, result.findings) == ("", ())
+    assert (result.hold, [finding.kind for finding in result.findings]) == ("", ["not-loaded"])
+    scontrol(slurm, "reconfigure")
     assert places(slurm)["n4"] == ("l1", "s") and "State=DOWN" in partitions(slurm)
 
     configure(slurm, load=False)
@@ -97,7 +99,7 @@ def test_partitions_and_members_that_exist_only_in_memory_are_kept(start_slurm):
     assert not by_hand.hold and "urgent" in messages(by_hand, "partition-differs")[0]
 
     before = partitions(slurm)
-    configure(slurm, "ReconfigFlags=KeepPartState,KeepPartInfo", load=False)
+    configure(slurm, "ReconfigFlags=KeepPartState,KeepPartInfo")
     assert cluster.publish(GRAPH).hold == ""
     assert (partitions(slurm), slurm.reconfigures()) == (before, 1)
 
@@ -214,7 +216,7 @@ def test_a_switch_that_a_node_names_stays(start_slurm):
 
 @pytest.mark.fault("D6")
 def test_a_block_or_topology_that_a_node_names_stays(start_slurm):
-    slurm = start_slurm("n[1-4]", FLAT_YAML, name="topology.yaml", SLURM_EXTRA=DYNAMIC)
+    slurm = start_slurm("n[1-4]", BANNER + FLAT_YAML, name="topology.yaml", SLURM_EXTRA=DYNAMIC)
     spec = {"plugin": BLOCK, "nodes": ["n[1-4]"], "clusterDefault": True, "blockSizes": [4]}
     cluster = target(slurm, topologies={"t": spec})
     cluster.publish(GRAPH)
@@ -330,7 +332,7 @@ def test_a_file_that_is_not_loaded_is_unused(start_slurm):
         assert "`TopologyPlugin=topology/tree`" in each.plan(GRAPH).unused
     (slurm.folder / "more.conf").write_text("TopologyPlugin=topology/tree\n")
     configure(slurm, "Include more.conf", load=False)
-    assert target(slurm).publish(GRAPH).plan.unused == "" and on_one_leaf(slurm)
+    assert target(slurm).publish(GRAPH, guard=False).plan.unused == "" and on_one_leaf(slurm)
 
 
 def test_a_nodes_gpu_type_is_its_gres_without_the_count(start_slurm):

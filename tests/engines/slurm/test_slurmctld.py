@@ -7,6 +7,7 @@ import re
 import pytest
 from hypothesis import given
 
+from fabricmap.engines.slurm.ownership import BANNER
 from fabricmap.engines.slurm.reading import read_loaded
 from fabricmap.errors import BadInput
 from fabricmap.graph import Graph, Instance
@@ -39,7 +40,7 @@ CLOUD = "SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=9999\n"
 def target(slurm, **params):
     path = str(slurm.topology_file)
     defaults = {"topologyConfigPath": path, "reconfigure": True, "adopt": True}
-    return Target(slurm_engine(**defaults | params))
+    return Target(slurm_engine(**defaults | params), vars(slurm).setdefault("store", {}))
 
 
 def places(slurm, *name):
@@ -114,7 +115,9 @@ def test_slurm_keeps_every_awkward_id_apart(start_slurm, first, name):
         Instance(node, path=(id_, f"{id_}^", "top"))
         for node, id_ in zip(nodes, AWKWARD, strict=True)
     )
-    topologies = {"010": {"plugin": TREE, "nodes": nodes}} if first else None
+    topologies = (
+        {"010": {"plugin": TREE, "nodes": nodes, "clusterDefault": True}} if first else None
+    )
     assert target(slurm, topologies=topologies).publish(graph).hold == ""
     assert len({place[0] for place in places(slurm).values()}) == len(AWKWARD)
 
@@ -157,6 +160,7 @@ def test_partitions_get_their_own_topologies(start_slurm):
         "all": {"plugin": TREE, "partition": "all", "clusterDefault": True},
         "none": {"plugin": TREE, "partition": "empty"},
     }
+    slurm.topology_file.write_text(BANNER + FLAT_YAML)  # in the site's own file, `t` would stay
     assert "partition gpu uses topology t" in target(slurm, topologies=topologies).plan(GRAPH).hold
     with pytest.raises(BadInput, match="did you mean 'gpu'"):
         target(slurm, topologies={"t": {"plugin": BLOCK, "partition": "gpus"}}).plan(GRAPH)
@@ -170,7 +174,6 @@ def test_partitions_get_their_own_topologies(start_slurm):
 
     only_text = Target(slurm_engine(topologies=topologies)).publish(GRAPH)
     assert only_text.output.text == output.text.replace("[1, 2, 4]", "[1, 2]")
-    (slurm.folder / "topology.yaml.fabricmap-adopted").unlink()
     published.unpublish()
     assert places(slurm, "t") == places(slurm) == {}
 
@@ -329,7 +332,7 @@ def test_a_file_that_slurm_does_not_read_says_so(start_slurm):
     slurm.run("scontrol", "reconfigure")
     assert "TopologyPlugin" in target(slurm).publish(GRAPH).hold
     conf.write_text(enabled)
-    assert target(slurm).publish(GRAPH).hold == ""
+    assert target(slurm).publish(GRAPH, guard=False).hold == ""
     assert places(slurm)["n1"] == ("l1", "s")
 
 

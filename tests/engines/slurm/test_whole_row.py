@@ -7,7 +7,7 @@ RACKS = ("n[01-04] a<s A", "n[05-08] b<s B", "n[09-12] c<s C")
 
 
 def test_a_job_of_three_racks_still_runs(start_slurm):
-    slurm = start_slurm("n[01-12]", PLACEHOLDER + "BlockName=all Nodes=n[01-12]\n")
+    slurm = start_slurm("n[01-12]", PLACEHOLDER + "BlockName=no-topology Nodes=n[01-12]\n")
     path = str(slurm.topology_file)
     target = Target(slurm_engine(plugin=BLOCK, topologyConfigPath=path, reconfigure=True))
     assert not target.publish(graph_of(*RACKS)).hold

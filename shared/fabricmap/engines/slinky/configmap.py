@@ -23,7 +23,8 @@ NO_ANNOTATIONS: Annotations = dict.fromkeys((*(_PREFIX + key for key in _KEYS), 
 
 
 def file_text(params: SlinkyParams, file: Topologies, state: SlinkyState) -> str:
-    text = write_file(file, yaml=bool(params.topologies), banner=BANNER)
+    is_yaml, key = bool(params.topologies), state.file
+    text = key.text_for(file) if key else write_file(file, yaml=is_yaml, banner=BANNER)
     present = state.config_map or {}
     values = present.get("data", {}) | {params.topology_config_path: text}
     size = sum(len(value.encode()) for value in values.values())

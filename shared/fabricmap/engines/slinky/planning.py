@@ -8,8 +8,8 @@ from fabricmap.engines.slinky.rendering import SlinkyOutput, lacks_unit
 from fabricmap.engines.slinky.state import SlinkyState
 from fabricmap.engines.slinky.workers import SPEC_ANNOTATION
 from fabricmap.engines.slurm.compare import differences, groupings, node_changes
-from fabricmap.engines.slurm.conf_syntax import included_names
 from fabricmap.engines.slurm.handover import standing_in
+from fabricmap.engines.slurm.memory import Memory
 from fabricmap.engines.slurm.ownership import PLACEHOLDER, all_alike
 from fabricmap.engines.slurm.rules import RELAXED, flaw
 from fabricmap.engines.slurm.topology import CONF_NAME, Topologies
@@ -28,12 +28,20 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
     findings: list[Finding] = []
     changes, first, hold, files = _file_changes(params, output, state), [], "", {}
     adopted = state.owned.get("adopted")
-    if changes:
+    assert state.file, "a plan is made only for a cluster that was observed"
+    revision = state.file.revise(
+        output.file, output.placed, rewrite=bool(changes), forced=state.forced
+    )
+    remembered = revision.owned if params.config_update_mode != "none" else {}
+    findings += revision.findings
+    if state.file.problem and remembered:
+        changes, hold = [Change("change", "key", _key(params))], revision.hold
+    elif changes:
         text = file_text(params, output.file, state)
         first.append(write_key(params, state, text, annotations(params, output.file)))
-        hold = _why_not_write(params, output.file, state)
+        hold = _why_not_write(params, output.file, state) or revision.hold
         files[params.topology_config_path] = state.text or "", text
-        if state.owner in ("other", "topograph"):
+        if state.owner in ("other", "topograph") and not state.file.is_managed:
             adopted = adopted or state.text
             findings += [] if adopted == state.text else [_adopted_again(params)]
 
@@ -64,6 +72,7 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
         files=files,
         findings=tuple(findings),
         owned={
+            **remembered,
             "adopted": adopted,
             "annotated": sorted(ours | output.specs.keys()),
             "hosts": state.host_of,
@@ -81,7 +90,9 @@ def plan_withdrawal(params: SlinkyParams, state: SlinkyState) -> WritePlan:
     if hidden and not adopted and state.text is not None and state.owner != "other":
         message = f"{_key(params)} stays and hides topology.conf; {_drop_yaml(params)}"
         findings.append(Finding("not-restored", message))
-    if state.owner == "fabricmap" and params.config_update_mode != "none":
+    file = state.file
+    is_ours = file and file.is_managed and file.found != adopted
+    if file and is_ours and params.config_update_mode != "none":
         # The key stays: slurmctld would not start without the file.
         if params.topologies:
             conf = hidden.written if hidden else {}
@@ -89,12 +100,16 @@ def plan_withdrawal(params: SlinkyParams, state: SlinkyState) -> WritePlan:
             neutral = standing_in({*state.written, *params.topologies}, {} if unfit else conf)
         else:
             neutral = all_alike(params.plugins()[CONF_NAME], state.workers)
-        text = adopted or write_file(neutral, yaml=bool(params.topologies), banner=PLACEHOLDER)
+        text = adopted or file.withdrawn_in_place(params.plugins())
+        findings += file.edits_left_behind if adopted or not text else ()
+        text = text or write_file(neutral, yaml=bool(params.topologies), banner=PLACEHOLDER)
         second.append(write_key(params, state, text, NO_ANNOTATIONS))
         copied = params.topologies and any(topology.units for topology in neutral.values())
         after = "as adopted" if adopted else "as topology.conf" if copied else "all nodes alike"
         changes.append(Change("change", "key", _key(params), "", after))
     owned = {**state.owned, "annotated": sorted(ours)}
+    if file:
+        owned |= file.stored.as_owned(is_withdrawing=True) if second else Memory().as_owned()
     if adopted and state.text == adopted:
         owned["adopted"] = None  # it is back, and the site may change it
     return WritePlan(
@@ -121,16 +136,19 @@ def _drop_yaml(params: SlinkyParams) -> str:
 
 
 def _file_changes(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState) -> list[Change]:
-    if params.config_update_mode == "none" or not state.workers:
+    if params.config_update_mode == "none" or not state.file:
         return []
-    old, new, ours = state.written, output.file, state.owner == "fabricmap"
+    is_lost = state.file.is_lost
+    if not state.workers:
+        return [Change("add", "key", _key(params))] * is_lost
+    old, new, ours = state.written, output.file, state.file.is_managed
     # Topograph lists blocks by name. That alone is not worth a reconfigure.
     edits = differences(old, new, order=ours)
     if params.config_update_mode == "skeleton-only":
         differs = _outline(old) != _outline(new) if ours else _lacks_a_place(old, output)
     else:
-        differs = bool(flaw(old, RELAXED, (), site_wrote=state.owner == "other"))
-    if not (edits or differs):
+        differs = bool(flaw(old, RELAXED, (), site_wrote=state.file.is_edited_in_place))
+    if not (edits or differs or is_lost):
         return []
     return [Change("add" if state.text is None else "change", "key", _key(params)), *edits]
 
@@ -158,7 +176,7 @@ def _why_not_write(params: SlinkyParams, file: Topologies, state: SlinkyState) -
             "rewrites it; use the one that the chart makes of `configFiles`, such as "
             "slurm-config-extra"
         )
-    if state.owner == "other" and not params.adopt:
+    if state.owner == "other" and not (params.adopt or (state.file and state.file.is_managed)):
         return (
             f"{_key(params)} has a value that fabricmap did not write; take it out of whatever "
             "keeps it, such as Helm's values, or set `adopt: true`"
@@ -169,12 +187,8 @@ def _why_not_write(params: SlinkyParams, file: Topologies, state: SlinkyState) -
             f"{_key(params)} would make Slurm ignore {hidden.key} there, which fabricmap did not "
             "write, and all the places in it; set `adopt: true` if that is meant"
         )
-    names = included_names(state.text or "")
-    if names and state.owner == "other" and not state.written:
-        return (
-            f"{_key(params)} cannot be read with what it includes ({', '.join(names[:5])}), so "
-            "its names and places would be lost; put the included lines in place of each `Include`"
-        )
+    if hidden and hidden.problem:
+        return f"{hidden.problem}. Correct that first, so that {_key(params)} can keep its places"
     if params.topology_config_path == ("topology.conf" if params.topologies else "topology.yaml"):
         return (
             f"Slurm would refuse {_key(params)}: topologyConfigPath is topology.yaml with "

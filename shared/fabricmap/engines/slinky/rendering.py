@@ -9,7 +9,6 @@ from fabricmap.engines.slinky.configmap import manifest
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.state import SlinkyState
 from fabricmap.engines.slinky.workers import SPEC_ANNOTATION
-from fabricmap.engines.slurm.adoption import as_kept_by_site
 from fabricmap.engines.slurm.handover import carried_over, with_renamed
 from fabricmap.engines.slurm.layout import Layout, Site
 from fabricmap.engines.slurm.reading import read_file
@@ -134,7 +133,7 @@ def render(graph: Graph, params: SlinkyParams, state: SlinkyState) -> SlinkyOutp
             placed=layout.placed,
             unplaced=layout.unplaced,
             topologies=layout.topologies,
-            file=file,
+            file=state.file.with_others(file, params) if state.file else file,
             previous=previous,
             specs={},
         )
@@ -210,9 +209,10 @@ def _join(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topo
 
 def _previous(graph: Graph, params: SlinkyParams, state: SlinkyState) -> Topologies:
     """What is in use, under our names: from our key, or from the other file that it follows."""
-    owner, file, other = state.owner, state.written, state.other
+    owner, other = state.owner, state.other
     if params.config_update_mode == "none":
-        return _filled(file, graph, params, state)
+        return _filled(state.written, graph, params, state)
+    file = state.file.in_use if state.file else {}
     members = {
         name: [node for node, pod in state.workers.items() if name in pod.topologies]
         if spec.pod_selector.text
@@ -221,11 +221,8 @@ def _previous(graph: Graph, params: SlinkyParams, state: SlinkyState) -> Topolog
     }
     follows = False
     if other and other.written and (owner == "nobody" or (other.owner, other.key) == _OUR_YAML):
-        owner, file, follows = other.owner, other.written, True
-    # A skeleton lists no nodes, so there is nothing in it to mend.
-    mendable = owner == "other" and not params.config_update_mode
+        file, follows = other.written, True
     file = _filled(file, graph, params, state)
-    file = as_kept_by_site(file, mendable=mendable) if owner == "other" else file
     return (carried_over if follows else with_renamed)(file, params, members)
 
 

@@ -2,14 +2,18 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.workers import Host, Scontrol, Worker, read_hosts, read_workers
+from fabricmap.engines.slurm.handover import is_stand_in
+from fabricmap.engines.slurm.memory import Memory
 from fabricmap.engines.slurm.ownership import Owner, owner_of
 from fabricmap.engines.slurm.params import OTHER_FILE
-from fabricmap.engines.slurm.reading import read_file
+from fabricmap.engines.slurm.reading import parse_file
+from fabricmap.engines.slurm.site_file import SiteFile
 from fabricmap.engines.slurm.topology import Topologies
 from fabricmap.plugin import Context, Node, OutOfTime, State, Text, Transient
 from fabricmap.plugin.kubernetes import CONFIG_MAPS, Cluster, Object, annotations_of
@@ -23,12 +27,14 @@ class OtherFile(NamedTuple):
     key: str
     owner: Owner
     written: Topologies
+    problem: str  # why it cannot be read
 
 
 @dataclass(frozen=True, kw_only=True)
 class SlinkyState(State):
-    """`owned` has `adopted` (the key's former value), `annotated` (Nodes), `labels` (switch ids
-    by name), and by Slurm name `hosts` and `missing` (since when it has no pod).
+    """`owned` has `adopted` (the key's former value), `file` (a `Memory`), `annotated` (Nodes),
+    `labels` (switch ids by name), and by Slurm name `hosts` and `missing` (since when it has no
+    pod).
     """
 
     hosts: Mapping[str, Host] = field(default_factory=dict)
@@ -38,6 +44,7 @@ class SlinkyState(State):
     nameless: Sequence[str] = ()
     config_map: Object | None = None
     text: str | None = None
+    file: SiteFile | None = None
     owner: Owner = "nobody"
     written: Topologies = field(default_factory=dict)
     other: OtherFile | None = None
@@ -53,11 +60,18 @@ def observe(
     now, yaml = time.time(), bool(params.topologies)
     config_map = cluster.get(CONFIG_MAPS, params.topology_configmap_name, params.namespace)
     text = (config_map or {}).get("data", {}).get(params.topology_config_path)
-    owner = _owner(config_map, text or "")
-    written = _read_key(config_map, params.topology_config_path, yaml=yaml)
-    other = _other_file(config_map, params)
+    other = _other_file(config_map, params, owned)
     hosts = read_hosts(cluster, params, context)
     bound, nameless = read_workers(cluster, params, hosts)
+    file = replace(
+        _site_file(config_map, params, params.topology_config_path, owned, yaml=yaml),
+        original=owned.get("adopted"),
+        machines={name: hosts[pod.host].node.instance_id for name, pod in bound.items()},
+        now=now,
+    )
+    if other and is_stand_in(file.found, other.written):
+        file = replace(file, found_owner="nobody")
+    written = file.topologies
 
     last_host = owned.get("hosts", {})
     in_use = written or (other.written if other else {})
@@ -93,7 +107,8 @@ def observe(
         nameless=nameless,
         config_map=config_map,
         text=text,
-        owner=owner,
+        file=file,
+        owner=file.owner,
         written=written,
         other=other,
         partitions=partitions,
@@ -108,25 +123,40 @@ def _slurm_node(name: str, host: Node) -> Node:
     return host._replace(name=name, hostnames=(host.name, *host.hostnames), running=True)
 
 
-def _other_file(config_map: Object | None, params: SlinkyParams) -> OtherFile | None:
+def _other_file(
+    config_map: Object | None, params: SlinkyParams, owned: Mapping[str, Any]
+) -> OtherFile | None:
     key = OTHER_FILE.get(params.topology_config_path, "")
-    text = (config_map or {}).get("data", {}).get(key)
-    if text is None or params.config_update_mode == "none":
+    if key not in (config_map or {}).get("data", {}) or params.config_update_mode == "none":
         return None
-    written = _read_key(config_map, key, yaml=key == "topology.yaml")
-    return OtherFile(key, _owner(config_map, text), written)
+    file = _site_file(config_map, params, key, owned, yaml=key == "topology.yaml")
+    owner = "fabricmap" if file.memory.is_adopted else file.owner
+    return OtherFile(key, owner, file.topologies, file.problem)
 
 
-def _read_key(config_map: Object | None, key: str, *, yaml: bool) -> Topologies:
-    """The other keys are mounted in the same folder, so they are what it can include."""
+def _site_file(
+    config_map: Object | None,
+    params: SlinkyParams,
+    key: str,
+    owned: Mapping[str, Any],
+    *,
+    yaml: bool,
+) -> SiteFile:
+    """Return one key as a file. It can include the others, which are mounted beside it."""
     data = (config_map or {}).get("data", {})
 
     def included(path: str) -> Text | None:
         name = path.removeprefix("/etc/slurm/").removeprefix("./")
         return Text(name, data[name]) if name in data else None
 
-    text = data.get(key, "")
-    return {} if owner_of(text) == "nobody" else read_file(text, yaml=yaml, includes=included)
+    return SiteFile(
+        found=data.get(key, ""),
+        found_owner=_owner(config_map, data.get(key, "")),
+        yaml=yaml,
+        stored=Memory.recall(owned, f"{key} in ConfigMap {params.config_map}"),
+        read=partial(parse_file, yaml=yaml, includes=included),
+        is_mendable=not params.config_update_mode,  # a skeleton lists no nodes
+    )
 
 
 def _owner(config_map: Object | None, text: str) -> Owner:

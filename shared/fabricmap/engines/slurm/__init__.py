@@ -1,14 +1,15 @@
 """The `slurm` engine: topology.conf or topology.yaml. `layout` and what it imports are pure."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from fabricmap.engines.slurm.accounting import read_jobs
-from fabricmap.engines.slurm.controller import Script
+from fabricmap.engines.slurm.controller import DownWithoutFile, Script
 from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.diagnosis import diagnose
 from fabricmap.engines.slurm.layout import Layout, Site
+from fabricmap.engines.slurm.memory import Memory
 from fabricmap.engines.slurm.node_topology import keep_named_units
 from fabricmap.engines.slurm.params import SlurmParams
 from fabricmap.engines.slurm.planning import (
@@ -16,6 +17,7 @@ from fabricmap.engines.slurm.planning import (
     check_publication,
     check_withdrawal,
     plan_publication,
+    plan_recreation,
 )
 from fabricmap.engines.slurm.reading import host_names, parse_file
 from fabricmap.engines.slurm.rules import RELAXED, flaw
@@ -32,11 +34,12 @@ from fabricmap.plugin import (
     Graph,
     Output,
     State,
+    Transient,
     Workload,
     join,
     unknown,
 )
-from fabricmap.plugin.hosts import compress, expand
+from fabricmap.plugin.hosts import expand
 
 # Besides the engine, these are all that the `slurm` provider may use to read Slurm's topology.
 __all__ = [
@@ -57,6 +60,7 @@ __all__ = [
 @dataclass(frozen=True, kw_only=True)
 class SlurmState(State):
     controller: ControllerState | None = None
+    down_without_file: str = ""  # the error, if slurmctld is down and its file must come back
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,15 +76,23 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
     workloads = "job"
 
     def observe(self, owned: Mapping[str, Any]) -> SlurmState:
-        if not (self.params.path() or self.params.partitions_to_ask()):
+        path = self.params.path() or ""
+        if not (path or self.params.partitions_to_ask()):
             return SlurmState()
-        report = self._script().observe()
-        controller = ControllerState(
-            report, bool(self.params.topologies), self.params if self.params.path() else None
-        )
+        try:
+            report = self._script().observe()
+        except DownWithoutFile as error:
+            memory = Memory.recall(owned, path)
+            if not memory.content or memory.is_withdrawing:
+                raise
+            return SlurmState(down_without_file=str(error))
+        yaml, time = bool(self.params.topologies), self.context.deadline.now()
+        controller = ControllerState(report, yaml, self.params if path else None, path, owned, time)
         return SlurmState(nodes=report.nodes, controller=controller)
 
     def render(self, graph: Graph, state: SlurmState) -> SlurmOutput:
+        if state.down_without_file:
+            return SlurmOutput(text="", topologies={})
         site = self._site(graph, state)
         layout = Layout(graph, self.params, site)
         topologies = layout.topologies
@@ -92,28 +104,33 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
             placed=layout.placed,
             unplaced=layout.unplaced,
             findings=tuple(layout.findings),
-            topologies=topologies,
+            topologies=now.file.with_others(topologies, self.params) if now else topologies,
         )
 
     def plan(self, output: SlurmOutput, state: SlurmState) -> SlurmPlan:
-        if not (self.params.path() and state.controller):
+        path, wanted, now = self.params.path(), output.topologies, state.controller
+        if path and (state.down_without_file or (now and now.can_recreate_file)):
+            memory, time = Memory.recall(state.owned, path), self.context.deadline.now()
+            return plan_recreation(memory, time, state.down_without_file)
+        if not (path and now):
             return SlurmPlan()
-        wanted, now = output.topologies, state.controller
-        plan = plan_publication(self.params, wanted, now)
-        if now.owner == "other" and not plan.files:  # so no note in the file can remember it
-            plan = replace(plan, owned={"sourced": compress({*_sourced(state), *output.placed})})
+        plan = plan_publication(self.params, wanted, now, output.placed, forced=state.forced)
         return check_publication(plan, self.params, wanted, now, forced=state.forced)
 
     def withdraw(self, state: SlurmState) -> SlurmPlan:
+        if state.down_without_file:  # slurmctld must start before anything can be judged
+            return self.plan(SlurmOutput(text="", topologies={}), state)
         if not (self.params.path() and state.controller):
             return SlurmPlan()
-        plan = plan_withdrawal(self.params, state.controller)
+        plan = plan_withdrawal(self.params, state.controller, forced=state.forced)
         return check_withdrawal(plan, self.params, state.controller, forced=state.forced)
 
     def apply(self, plan: SlurmPlan) -> None:
         if plan.changes:
             self.context.deadline.before_write()
             self._script().change(plan.action, plan.old, plan.new, plan.load)
+        if plan.failure:
+            raise Transient(plan.failure)
 
     def post_status(self, status: str | None) -> None:
         if self.params.status_file:
@@ -182,4 +199,5 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
 
 
 def _sourced(state: SlurmState) -> set[str]:
+    """Return what release 42e01e3 stored of a file that it had adopted and not yet changed."""
     return set(expand(state.owned.get("sourced", "")))

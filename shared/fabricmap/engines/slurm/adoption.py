@@ -14,6 +14,7 @@ from fabricmap.engines.slurm.names import derived_name, is_safe
 from fabricmap.engines.slurm.topology import (
     COMMON_ROOT,
     NO_TOPOLOGY,
+    Block,
     Switch,
     Topologies,
     Topology,
@@ -31,26 +32,75 @@ def as_kept_by_site(topologies: Topologies, *, mendable: bool = True) -> Topolog
         name: replace(
             topology, adopted=mendable, keeps_positions=not all(b.nodes for b in topology.blocks)
         )
-        if topology.places
+        if topology.units
         else topology
         for name, topology in topologies.items()
     }
 
 
+def with_edits_by_hand(
+    last: Topology, present: Topology, machines: Mapping[str, str], *, mendable: bool
+) -> Topology:
+    """Return a topology that somebody has edited, with the notes of its last version.
+
+    A node that was added or moved counts as placed by hand. One that was taken out no longer does,
+    so it gets a place again, and can still run jobs.
+    """
+    by_hand = None
+    if last.hand_placed is not None or not last.adopted:
+        by_hand = {
+            node: machine
+            for node, machine in (last.hand_placed or {}).items()
+            if node in present.places or node not in last.places
+        }
+        for node, place in present.places.items():
+            if present.has_place(node) and place[:1] != last.places.get(node, ())[:1]:
+                by_hand[node] = machines.get(node, "")
+    # A tree to which the site adds switches is the site's from then on.
+    has_new_switches = mendable and bool(present.switches and present.units - last.units)
+    padding, old_padding = ({b.name for b in t.blocks if not b.nodes} for t in (present, last))
+    labels = {switch.name: switch.label for switch in last.switches}
+    blocks = {block.name: block for block in last.blocks}
+
+    def with_notes(block: Block) -> Block:
+        old = blocks.get(block.name, block)
+        is_same = old.nodes == block.nodes or not set(old.nodes).isdisjoint(block.nodes)
+        return old._replace(nodes=block.nodes) if is_same else block
+
+    return replace(
+        present,
+        switches=[s._replace(label=labels.get(s.name, s.label)) for s in present.switches],
+        blocks=list(map(with_notes, present.blocks)),
+        adopted=last.adopted or has_new_switches,
+        keeps_positions=last.keeps_positions if padding == old_padding else bool(padding),
+        hand_placed=by_hand,
+    )
+
+
 def left_as_adopted(
     previous: Topology, unplaced: Iterable[str], machines: Mapping[str, str]
 ) -> dict[str, str]:
-    """The nodes that the source has never placed, each with its machine at the adoption."""
-    if not previous.adopted:
-        return {}
+    """Return those of the unplaced nodes whose place is the site's word, each with its machine.
+
+    At the adoption that is all of them. The word lapses when the node gets another machine.
+    """
     if previous.hand_placed is None:
-        return {node: machines.get(node, "") for node in sorted(unplaced)}
+        return {node: machines.get(node, "") for node in sorted(unplaced) if previous.adopted}
     return {
         node: machine
         for node in sorted(unplaced)
         if (machine := previous.hand_placed.get(node)) is not None
         and machines.get(node, "") in ("", machine)
     }
+
+
+def listed_by_site_alone(previous: Topology, members: Iterable[str]) -> dict[str, str]:
+    """Return the nodes that the site lists beyond the members, such as a rack that is on order."""
+    listed = previous.hand_placed
+    if listed is None:
+        listed = dict.fromkeys(previous.places if previous.adopted else (), "")
+    others = sorted(listed.keys() - members) if listed else ()
+    return {node: listed[node] for node in others if previous.has_place(node)}
 
 
 def names_kept(written: Topologies, wanted: Topologies) -> list[Finding]:
@@ -144,8 +194,9 @@ class _Mender:
                     self._parents[name].add(parent)
 
     def with_nodes(self, staying: Collection[str]) -> list[Switch]:
-        """Without the switches that have no node left below them."""
-        nodes = defaultdict(list)
+        """Return the switches with their nodes, but not those that have lost their last one."""
+        empty = (s.name for s in self._switches.values() if not (s.nodes or s.children))
+        nodes = defaultdict[str, list[str]](list, {name: [] for name in empty})
         listed = set()
         for name, switch in self._switches.items():
             for node in switch.nodes:

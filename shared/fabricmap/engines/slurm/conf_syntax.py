@@ -47,7 +47,7 @@ def read_slurm_conf(lines: str) -> SlurmConf:
 
 Includes = Callable[[str], Text | None]  # the file that `Include NAME` means, if it is to be had
 
-_SETTING = re.compile(r'\s*+(\w++)\s*+[-*+/]?=\s*+(?:"([^"]*+)"|(\S++))')
+SETTING = re.compile(r'\s*+(\w++)\s*+[-*+/]?=\s*+(?:"([^"]*+)"|(\S++))')
 _KEYS = {"switchname", "switches", "nodes", "linkspeed", "blockname", "blocksizes"}
 _CODE = re.compile(r"(?:[^#\\]++|\\.?)*+")  # all before a comment
 _INCLUDE = re.compile(r"^[ \t]*+include[ \t]++([^\s#=]++)", re.IGNORECASE | re.MULTILINE)
@@ -68,42 +68,56 @@ def included_names(content: str) -> list[str]:
 
 def conf_lines(text: Text, includes: Includes | None) -> Iterator[Line]:
     """The lines that have settings, with those of included files in their place."""
-    reading = [(text, _joined_lines(text))]
+    reading = [(text, joined_lines(text))]
     room = _MOST_INCLUDES
     while reading:
         text, lines = reading[-1]
-        for number, code, comment in lines:
+        for number, _, code, comment in lines:
             if not (found := _INCLUDE.fullmatch(code)):
-                yield Line(_settings(code, text, number), comment, text, number)
+                yield Line(read_settings(code, text, number), comment, text, number)
                 continue
             if (room := room - 1) < 0 or len(reading) > _DEEPEST:
                 raise text.fault("there are too many Includes; does a file include itself?", number)
             if not (included := includes and includes(found[1])):
                 raise text.fault(f"the included file {found[1][:200]} cannot be read", number)
-            reading.append((included, _joined_lines(included)))
+            reading.append((included, joined_lines(included)))
             break
         else:
             reading.pop()
 
 
-def _joined_lines(text: Text) -> Iterator[tuple[int, str, str]]:
-    """Comments go first, so a backslash continues a line before one, and not in one."""
+def split_line(line: str) -> tuple[str, bool, str]:
+    """Return a line's settings, whether a backslash continues it, and its comment with the `#`.
+
+    Slurm removes comments first, so a backslash continues a line before a comment, and not in one.
+    """
+    code = _CODE.findall(line)[0]
+    comment, code = line[len(code) :], code.rstrip()
+    is_continued = (len(code) - len(code.rstrip("\\"))) % 2 == 1
+    return code[:-1] if is_continued else code, is_continued, comment
+
+
+def joined_lines(text: Text) -> Iterator[tuple[int, int, str, str]]:
+    """Yield the first and last line number of each statement, its code, and the comment above."""
     above, parts = "", []
     for number, line in enumerate([*text.content.split("\n"), ""], 1):
-        code = _CODE.findall(line)[0]
-        comment, code = line[len(code) + 1 :].strip(), code.rstrip()
-        if (len(code) - len(code.rstrip("\\"))) % 2:
-            parts.append(code[:-1])
+        code, is_continued, comment = split_line(line)
+        if is_continued:
+            parts.append(code)
             continue
         if code := re.sub(r"\\(.)", r"\1", "".join([*parts, code])).strip():
-            yield number - len(parts), code, above
-        above, parts = "" if code else comment, []
+            yield number - len(parts), number, code, above
+        above, parts = "" if code else comment[1:].strip(), []
 
 
-def _settings(code: str, text: Text, number: int) -> dict[str, str]:
+def read_settings(code: str, text: Text, number: int) -> dict[str, str]:
+    """Return the settings of one statement of a topology.conf, by their keys in lower case."""
+    if code.startswith("\ufeff") or "\0" in code:
+        problem = "Slurm cannot read a byte-order mark or UTF-16; save the file as plain UTF-8"
+        raise text.fault(problem, number)
     keys, end = {}, 0
     while end < len(code):
-        setting = _SETTING.match(code, end)
+        setting = SETTING.match(code, end)
         if not setting and code.endswith("="):
             raise text.fault(f"{code.split()[-1][:60]!r} has no value", number)
         if not setting or setting[1].lower() not in _KEYS:

@@ -29,7 +29,7 @@ _SCRIPT_PATH = (
     "$(python -c 'from fabricmap.backends.controller.shell import SCRIPT; print(SCRIPT)')"
 )
 
-Action = Literal["install", "adopt", "restore", "remove"]
+Action = Literal["install", "adopt", "restore", "remove", "recreate"]
 
 
 class DownWithoutFile(Transient):
@@ -89,15 +89,11 @@ class Script:
                 raise DownWithoutFile(str(error)) from None
             raise
 
-    def recreate(self, content: bytes) -> None:
-        """Write the file if it is still missing or empty. This works while slurmctld is down."""
-        self._call("recreate", [_checksum(content)], content)
-
     def change(self, action: Action, old: bytes | None, new: bytes, load: bool) -> None:
-        """Changes the file if it still holds `old`, and with `load` has Slurm read it."""
+        """Change the file if it still holds `old`, and with `load` have Slurm read it."""
         wait = max(1, int(self._context.deadline.remaining(2 * _LONGEST_WAIT) / 2))
         words = [_checksum(old), _checksum(new), str(wait if load else 0)]
-        self._call(action, words, new)
+        self._call(action, [_checksum(new)] if action == "recreate" else words, new)
 
     def post_status(self, status: bytes | None) -> None:
         self._call("status", [_checksum(status)], status or b"")

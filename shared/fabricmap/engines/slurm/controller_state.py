@@ -2,18 +2,23 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 from fabricmap.engines.slurm.adoption import as_kept_by_site
 from fabricmap.engines.slurm.conf_syntax import SlurmConf, included_names, read_slurm_conf
 from fabricmap.engines.slurm.controller import Report
-from fabricmap.engines.slurm.handover import carried_over, with_renamed
+from fabricmap.engines.slurm.handover import carried_over, is_stand_in, with_renamed
+from fabricmap.engines.slurm.memory import Memory, as_text
 from fabricmap.engines.slurm.node_topology import Overrides, broken_overrides, read_overrides
-from fabricmap.engines.slurm.ownership import PLACEHOLDER, SEED, Owner, owner_of
+from fabricmap.engines.slurm.ownership import PLACEHOLDER, Owner, has_content, owner_of
 from fabricmap.engines.slurm.params import LayoutParams
-from fabricmap.engines.slurm.reading import host_names, read_file
+from fabricmap.engines.slurm.reading import host_names, parse_file, read_file
 from fabricmap.engines.slurm.rules import RELAXED, flaw
+from fabricmap.engines.slurm.site_file import SiteFile
 from fabricmap.engines.slurm.topology import (
     BLOCK,
     CONF_NAME,
@@ -22,6 +27,7 @@ from fabricmap.engines.slurm.topology import (
     Topologies,
     Topology,
 )
+from fabricmap.plugin import BadInput, Text
 from fabricmap.plugin.hosts import compress
 
 
@@ -30,34 +36,73 @@ class ControllerState:
     report: Report
     yaml: bool  # whether our file is a topology.yaml
     params: LayoutParams | None = None  # of a target that writes the file
+    path: str = ""
+    owned: Mapping[str, Any] = field(default_factory=dict)
+    time: float = 0
 
     @cached_property
+    def file(self) -> SiteFile:
+        report = self.report
+        found = as_text(report.content or b"")
+        owner: Owner = "other" if report.is_link else owner_of(found)
+        conf = self.without_yaml if found.startswith(PLACEHOLDER) else None
+        if conf and is_stand_in(found, conf.written):
+            owner = "nobody"
+        return SiteFile(
+            found=found,
+            found_owner=owner,
+            yaml=self.yaml,
+            stored=Memory.recall(self.owned, self.path),
+            read=self._read,
+            original=None if report.adopted is None else as_text(report.adopted),
+            machines={node.name: node.instance_id for node in report.nodes if node.instance_id},
+            now=self.time,
+        )
+
+    @property
     def text(self) -> str:
-        return (self.report.content or b"").decode(errors="replace")
+        return self.file.text
 
-    @cached_property
+    @property
     def owner(self) -> Owner:
-        return "other" if self.report.is_link else owner_of(self.text)
+        return self.file.owner
 
-    @cached_property
+    @property
     def written(self) -> Topologies:
-        if self.owner == "nobody":
-            return {}
-        found = self._with_includes() if self.includes else read_file(self.text, yaml=self.yaml)
-        return as_kept_by_site(found) if self.owner == "other" else found
+        return self.file.topologies
 
-    @cached_property
-    def includes(self) -> list[str]:
-        """The files that a site's topology.conf names."""
-        return [] if self.yaml or self.owner == "fabricmap" else included_names(self.text)
+    @property
+    def can_recreate_file(self) -> bool:
+        """Return whether the file is lost, and Slurm could still load its last text."""
+        return self.file.is_lost and not self.refusal(self.written, site_wrote=True)
 
-    def _with_includes(self) -> Topologies:
-        """Slurm has followed them, so the controller need send no other file."""
+    def _read(self, text: Text) -> Topologies:
+        """Read a version of the file. What it includes is taken from what Slurm has loaded."""
+        names = [] if self.yaml else included_names(text.content)
+        if not names:
+            return parse_file(text, yaml=self.yaml)
+        if missing := self.report.missing_includes.get("file"):
+            raise text.fault(f"it includes {missing}, which is missing")
+        own = _own_lines(text)
         loaded = self.loaded.get(CONF_NAME)
-        if self.unread or not loaded or self.report.missing_includes.get("file"):
-            return {}
-        # An old Slurm shows no block sizes.
-        return self.loaded if loaded.switches or loaded.sizes else {}
+        if self.unread or not loaded or not (loaded.switches or loaded.sizes or own.sizes):
+            raise text.fault(
+                f"it includes {names[0]}, and Slurm does not show all that it took from there; "
+                "put the included lines in place of each `Include`"
+            )
+        # What this version has dropped from the file itself did not come from an include.
+        dropped = set[str]()
+        for version in (self.file.text, self.file.memory.text):
+            with suppress(BadInput):
+                dropped |= _own_lines(text._replace(content=version)).units - own.units
+        switches = {s.name: s for s in (*loaded.switches, *own.switches) if s.name not in dropped}
+        blocks = {b.name: b for b in (*loaded.blocks, *own.blocks) if b.name not in dropped}
+        whole = Topology(
+            switches=list(switches.values()),
+            blocks=list(blocks.values()),
+            sizes=own.sizes or loaded.sizes,
+        )
+        return {CONF_NAME: whole}
 
     @cached_property
     def previous(self) -> Topologies:
@@ -68,14 +113,17 @@ class ControllerState:
         members = {name: self.members.get(spec.partition or "", ()) for name, spec in specs}
         if carried := carried_over(self._in_other_file(), self.params, members):
             return carried
-        if self.written or self.yaml or self.unread or self.text.startswith((PLACEHOLDER, SEED)):
-            return with_renamed(self.written, self.params, members)
-        return {name: _as_shown(topology) for name, topology in self.loaded.items()}
+        is_blank = self.owner == "nobody" and has_content(self.text)
+        if self.written or self.yaml or self.unread or is_blank:
+            return with_renamed(self.file.in_use, self.params, members)
+        shown = {name: _as_shown(topology) for name, topology in self.loaded.items()}
+        is_sites = self.owner == "other" or owner_of(self.file.original or "") == "other"
+        return as_kept_by_site(shown) if is_sites else shown
 
     @property
     def chosen_sizes(self) -> set[tuple[int, ...]]:
         """Return the block sizes of Topograph's file, or of the copy saved at adoption."""
-        adopted = read_file((self.report.adopted or b"").decode(errors="replace"), yaml=self.yaml)
+        adopted = read_file(self.file.original or "", yaml=self.yaml)
         theirs = self.written if self.owner == "topograph" else {}
         return {topology.sizes for topology in (*adopted.values(), *theirs.values())}
 
@@ -107,7 +155,8 @@ class ControllerState:
             adopted=None,
             loaded={} if report.has_yaml else report.loaded,
         )
-        return ControllerState(uncovered, yaml=False)
+        path = str(Path(self.path).parent / "topology.conf")
+        return ControllerState(uncovered, False, path=path, owned=self.owned, time=self.time)
 
     @property
     def would_hide_sites_conf(self) -> bool:
@@ -116,7 +165,7 @@ class ControllerState:
         if conf is None or self.report.has_yaml or conf.report.content is None:
             return False
         if conf.report.content:
-            return conf.owner == "other" and not conf.unread
+            return conf.owner == "other" and not (conf.unread or conf.file.memory.is_adopted)
         # Of a file that we cannot read, we know only that Slurm has loaded it.
         return bool(self.report.loaded.get("", Topology()).units - {NO_TOPOLOGY})
 
@@ -160,6 +209,11 @@ class ControllerState:
         return read_overrides(self.report)
 
     @property
+    def has_staged_edits(self) -> bool:
+        """Return whether slurm.conf or an include differs from what slurmctld has loaded."""
+        return self.report.settings.get("HASH_VAL") == "Different"
+
+    @property
     def selects_linearly(self) -> bool:
         return self.report.settings.get("SelectType") == "select/linear"
 
@@ -177,8 +231,9 @@ class ControllerState:
             return "slurm.conf sets TopologyPlugin to neither topology/tree nor topology/block"
         return ""
 
-    def refusal(self, topologies: Topologies, *, site_wrote: bool = False) -> str:
-        """Why these must not be written, or ""."""
+    @property
+    def wrong_form(self) -> str:
+        """Return why the target's settings do not fit the file's name or this Slurm, or ""."""
         report = self.report
         if report.role == "topology.conf" and self.yaml:
             return "`topologies` go in topology.yaml; change topologyConfigPath"
@@ -186,6 +241,13 @@ class ControllerState:
             return "topology.yaml needs `topologies`; give them, or change topologyConfigPath"
         if self.yaml and report.version < RELAXED:
             return "`topologies` need Slurm 25.05 or later"
+        return ""
+
+    def refusal(self, topologies: Topologies, *, site_wrote: bool = False) -> str:
+        """Why these must not be written, or ""."""
+        report = self.report
+        if self.wrong_form:
+            return self.wrong_form
         if problem := flaw(topologies, report.version, self.known, site_wrote=site_wrote):
             return problem
         if self.unread:
@@ -227,6 +289,12 @@ class ControllerState:
         yaml = f"{self.report.folder}/topology.yaml"
         steps.append(f"run `mv {yaml} {yaml}.old` and `fabricmap apply`")
         return ", then ".join(steps)
+
+
+def _own_lines(text: Text) -> Topology:
+    """Return what a topology.conf says itself, without the files that it includes."""
+    topologies = parse_file(text, yaml=False, includes=lambda name: Text(name, ""))
+    return topologies.get(CONF_NAME, Topology())
 
 
 def _as_shown(topology: Topology) -> Topology:

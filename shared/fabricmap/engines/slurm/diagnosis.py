@@ -8,7 +8,7 @@ from fabricmap.engines.slurm.compare import differences
 from fabricmap.engines.slurm.controller import Script
 from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.params import SlurmParams
-from fabricmap.engines.slurm.planning import not_loaded
+from fabricmap.engines.slurm.planning import not_loaded, only_named
 from fabricmap.engines.slurm.topology import TREE, Topologies, Topology
 from fabricmap.engines.slurm.usage import partitions_using, usage
 from fabricmap.plugin import Check
@@ -24,13 +24,14 @@ def diagnose(
     if user := now.report.may_not_write:
         remedy = f"let {user} write in that folder, or correct topologyConfigPath"
         yield Check("access", "fail", f"{user} cannot replace {params.path()}", remedy)
-    checks = [_loaded(params, now), *_policy(params, wanted, now)]
+    named = only_named(wanted, params)
+    checks = [_loaded(params, now), *_policy(params, named, now)]
     yield from checks
     is_published = not differences(now.written, wanted, now.running, order=False)
     if not is_published or any(check.result == "fail" for check in checks):
         yield Check.unknown("canary", "an earlier link does not hold")
         return
-    for name, partitions in partitions_using(wanted, now).items():
+    for name, partitions in partitions_using(named, now).items():
         yield _canary(wanted[name], partitions, now, script)
 
 
@@ -38,9 +39,11 @@ def _loaded(params: SlurmParams, now: ControllerState) -> Check:
     if now.unread:
         remedy = now.how_to_be_read(params.plugin or TREE)
         return Check("loaded", "fail", f"Slurm does not read {params.path()}: {now.unread}", remedy)
+    if now.file.problem:
+        return Check("loaded", "fail", now.file.problem, "correct it before slurmctld next starts")
     if not now.written:
         return Check.unknown("loaded", f"{params.path()} holds no topology yet")
-    if stale := not_loaded(now.written, now):
+    if stale := not_loaded(now.written, now, params.plugins()):
         nodes = abbreviate(setting.name for setting in stale)
         remedy = "run `fabricmap apply`" if params.reconfigure else "run `scontrol reconfigure`"
         return Check("loaded", "fail", f"Slurm has another map than the file's for {nodes}", remedy)

@@ -3,9 +3,12 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from fabricmap.engines.slurm.ownership import all_flat
+from fabricmap.engines.slurm.ownership import PLACEHOLDER, all_flat
 from fabricmap.engines.slurm.params import LayoutParams
+from fabricmap.engines.slurm.reading import read_file
 from fabricmap.engines.slurm.topology import CONF_NAME, Topologies, Topology
+from fabricmap.engines.slurm.tree import nodes_below
+from fabricmap.engines.slurm.writing import write_file
 from fabricmap.plugin.hosts import expand
 
 
@@ -47,9 +50,27 @@ def standing_in(names: Collection[str], conf: Topologies) -> Topologies:
     }
 
 
+def is_stand_in(text: str, conf: Topologies) -> bool:
+    """Return whether a topology.yaml is still the copy of topology.conf that `unpublish` left."""
+    if not text.startswith(PLACEHOLDER):
+        return False
+    copy = standing_in(read_file(text, yaml=True), conf)
+    return text == write_file(copy, yaml=True, banner=PLACEHOLDER)
+
+
 def _only(topology: Topology, nodes: set[str]) -> Topology:
+    """Return the part of a topology that has these nodes."""
+    below = nodes_below(topology.switches, topology.units)
+    used = {name for name, members in below.items() if not nodes.isdisjoint(members)}
     return replace(
         topology,
-        switches=[s._replace(nodes=[n for n in s.nodes if n in nodes]) for s in topology.switches],
+        switches=[
+            switch._replace(
+                children=[child for child in switch.children if child in used],
+                nodes=[node for node in switch.nodes if node in nodes],
+            )
+            for switch in topology.switches
+            if switch.name in used
+        ],
         blocks=[b._replace(nodes=[n for n in b.nodes if n in nodes]) for b in topology.blocks],
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
 
-from fabricmap.engines.slurm.adoption import left_as_adopted, mend_tree
+from fabricmap.engines.slurm.adoption import left_as_adopted, listed_by_site_alone, mend_tree
 from fabricmap.engines.slurm.alignment import straddling
 from fabricmap.engines.slurm.blocks import (
     Positions,
@@ -159,7 +159,8 @@ class Layout:
         if len(previous.units) == 1 and len(set(map(unit_of, live.values()))) > 1:
             previous = replace(previous, adopted=False)  # a flat file has nothing to keep
         by_hand = left_as_adopted(previous, lost.keys() - site.sourced, site.machines)
-        staying = [*site.held, *by_hand, *(node for node in lost if node in site.absent)]
+        beyond = listed_by_site_alone(previous, nodes)
+        staying = [*site.held, *by_hand, *beyond, *(node for node in lost if node in site.absent)]
         kept = {node: previous.places[node] for node in staying if previous.has_place(node)}
         for node in kept:
             live.pop(node, None)
@@ -177,9 +178,7 @@ class Layout:
             left_out = by_hand.keys() - previous.places.keys()
             nowhere = [n for n, why in lost.items() if why != BAD_NAME and n not in left_out]
             topology = self._tree(previous, live, kept, nowhere)
-        if previous.adopted:
-            topology = replace(topology, adopted=True, hand_placed=by_hand)
-        return topology, lost
+        return replace(topology, adopted=previous.adopted, hand_placed=by_hand | beyond), lost
 
     def _tree(
         self,

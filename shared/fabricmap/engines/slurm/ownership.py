@@ -19,17 +19,28 @@ PLACEHOLDER = "# Left by `fabricmap unpublish` so that Slurm can start. Replace 
 SEED = "# fabricmap replaces this file."  # an operator's, with which a new cluster starts
 _TOPOGRAPH_BANNER = re.compile(r"\n#+\n#.*\n#.*plugin.*\n#+\n")
 _CONTENT = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
+# What `unpublish` writes below the placeholder's banner. Any other line is somebody's own.
+_NEUTRAL_LINES = re.compile(
+    rf"(?:(?:(?:Switch|Block)Name={NO_TOPOLOGY}(?: Nodes=\S++)?|BlockSizes=[0-9]++"
+    r'|- topology: ".*"|  cluster_default: \w++|  flat: true|)\n)*+'
+)
 
 Owner = Literal["nobody", "fabricmap", "topograph", "other"]
 
 
 def owner_of(text: str) -> Owner:
     """Return who wrote a topology file, judging by its banner. An empty file is nobody's."""
-    if BANNER.strip() in text:
+    if BANNER.strip() in text and has_content(text):
         return "fabricmap"
-    if text.startswith((PLACEHOLDER, SEED)) or not _CONTENT.search(text):
+    is_neutral = text.startswith(PLACEHOLDER) and _NEUTRAL_LINES.fullmatch(text, len(PLACEHOLDER))
+    if is_neutral or text.startswith(SEED) or not has_content(text):
         return "nobody"
     return "topograph" if _TOPOGRAPH_BANNER.match(text) else "other"
+
+
+def has_content(text: str) -> bool:
+    """Return whether a file has anything but comments and blank lines."""
+    return bool(_CONTENT.search(text))
 
 
 def all_alike(plugin: str, nodes: Collection[str]) -> Topologies:

@@ -1,20 +1,27 @@
 """Decides whether to write the file, whether to reconfigure, and when to do neither."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from fabricmap.engines.slurm.adoption import names_kept
 from fabricmap.engines.slurm.compare import differences, groupings, node_changes, same_order
 from fabricmap.engines.slurm.controller import Action
 from fabricmap.engines.slurm.controller_state import ControllerState
+from fabricmap.engines.slurm.memory import Memory, as_bytes, as_text
 from fabricmap.engines.slurm.node_topology import broken_overrides
-from fabricmap.engines.slurm.ownership import BANNER
 from fabricmap.engines.slurm.params import SlurmParams
 from fabricmap.engines.slurm.reading import host_names, read_file
 from fabricmap.engines.slurm.reconfigure import describe, losses
+from fabricmap.engines.slurm.site_file import recreating
 from fabricmap.engines.slurm.topology import TREE, Topologies, Topology
 from fabricmap.engines.slurm.usage import usage
-from fabricmap.engines.slurm.writing import write_file
 from fabricmap.plugin import RELOAD, Change, Finding, Grouping, Plan
+
+STAGED = (
+    "slurm.conf, or a file that it includes, has edits that Slurm has not loaded, so jobs keep the "
+    "old map. Run `scontrol reconfigure` once those edits are ready. `--force` reconfigures now, "
+    "and loads them as they are"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,74 +30,119 @@ class SlurmPlan(Plan):
     old: bytes | None = None
     new: bytes = b""
     load: bool = False
+    failure: str = ""  # to raise after the write, since slurmctld is down
 
 
-def plan_publication(params: SlurmParams, wanted: Topologies, now: ControllerState) -> SlurmPlan:
-    path, old = params.path() or "", now.report.content
-    ours = now.owner == "fabricmap"
+def plan_publication(
+    params: SlurmParams,
+    wanted: Topologies,
+    now: ControllerState,
+    placed: Collection[str],
+    *,
+    forced: bool,
+) -> SlurmPlan:
+    """Plan the file and the reconfigure. `placed` are the nodes that the source has a place for."""
+    path, old, file = params.path() or "", now.report.content, now.file
     aligns = any(shape.align_blocks for shape in (params, *params.topologies.values()))
     # Topograph lists blocks by name, and nodes that Slurm lacks. Neither is worth a reconfigure.
-    edits = differences(now.written, wanted, None if ours else now.known, order=ours or aligns)
-    rewrite = bool(edits or now.refusal(now.written))
+    concerned = None if file.is_managed else now.known
+    edits = differences(now.written, wanted, concerned, order=file.is_managed or aligns)
+    if file.problem:
+        revision = file.revise(wanted, placed, rewrite=False, forced=forced)
+        changes = (Change("change", "file", path), *(edits if now.written else ()))
+        return SlurmPlan(
+            changes=changes, hold=now.wrong_form or revision.hold, findings=revision.findings
+        )
+    rewrite = bool(edits or now.refusal(now.written, site_wrote=file.is_edited_in_place))
+    revision = file.revise(wanted, placed, rewrite=rewrite, forced=forced)
     effective = wanted if rewrite else now.written
-    stale = [] if now.unread else not_loaded(effective, now)
+    stale = [] if now.unread else not_loaded(effective, now, params.plugins())
     reshaped = not now.unread and any(
         topology.sizes != wanted[name].sizes
         for name, topology in now.written.items()
         if name in wanted
     )
-    load = params.reconfigure and bool(stale or reshaped)
+    needs_load = bool(stale or reshaped)
+    load = needs_load and may_reconfigure(params, now, forced=forced)
 
-    changes = []
+    lines = []
     if rewrite:
-        changes += [Change("add" if old is None else "change", "file", path), *edits]
+        lines += [Change("add" if old is None else "change", "file", path), *edits]
     if load:
-        changes.append(Change("change", RELOAD, params.controller.identity, "", "reconfigure"))
-        changes += [] if rewrite else stale
+        lines.append(reload_change(params))
+        lines += [] if rewrite else stale
 
-    findings = _overridden(effective, now)
-    if not (rewrite or ours) and differences(now.written, wanted, now.known):
+    findings = [*revision.findings, *_overridden(effective, now)]
+    if not (rewrite or file.is_managed) and differences(now.written, wanted, now.known):
         message = f"{path} lists its blocks out of fabric order; the next change reorders them"
         findings.append(Finding("block-order", message))
-    hold = _why_not_write(path, params.adopt, wanted, now) if rewrite else ""
+    hold = (_why_not_write(path, params.adopt, wanted, now) or revision.hold) if rewrite else ""
     unused = ""
     if not hold and (now.unread or (stale and not load)):
-        remedy = "run `scontrol reconfigure`, or set `reconfigure: true`"
-        if now.unread:
-            remedy = f"{now.unread}; {now.how_to_be_read(params.plugin or TREE)}"
-        unused = f"{path} is written, not loaded: {remedy}"
-        findings.append(Finding("not-loaded", unused))
-        if params.reconfigure and not rewrite:
-            hold = findings.pop().message
-    adopting = rewrite and now.owner in ("other", "topograph")
-    if adopting and now.report.adopted not in (None, old):
-        findings.append(_adopted_again(path))
-    if adopting:
-        findings += names_kept(now.written, wanted)
-    text = write_file(wanted, yaml=now.yaml, banner=BANNER) if rewrite else ""
+        unused = f"{path} is written, not loaded: {_how_to_load(params, now)}"
+        if now.unread and params.reconfigure and not rewrite:
+            hold = unused
+        else:
+            findings.append(Finding("not-loaded", unused))
+    is_foreign = now.owner in ("other", "topograph") and not (file.is_managed or file.is_lost)
+    if rewrite and is_foreign:
+        findings += [_adopted_again(path)] if now.report.adopted not in (None, old) else []
+        findings += names_kept(now.written, {name: wanted[name] for name in params.plugins()})
     return SlurmPlan(
-        changes=tuple(changes),
+        changes=tuple(lines),
         groupings=_groupings(params, wanted, now) if rewrite else {},
+        owned=revision.owned,
         hold=hold,
         unused=unused,
         findings=tuple(findings),
-        files={path: (now.text, text)} if rewrite else {},
-        effect=_effect(params, load, stale),
-        action="adopt" if adopting else "install",
+        files={path: (file.found, revision.text)} if rewrite else {},
+        effect=_effect(params, needs_load=needs_load, load=load),
+        action="adopt" if rewrite and is_foreign else "install",
         old=old,
-        new=text.encode() if rewrite else old or b"",
+        new=as_bytes(revision.text) if rewrite else old or b"",
         load=load,
     )
 
 
-def _effect(params: SlurmParams, load: bool, stale: list[Change]) -> str:
+def plan_recreation(memory: Memory, time: float, failure: str = "") -> SlurmPlan:
+    """Plan to put a lost file back as it was. No hold delays that; changes follow afterwards."""
+    revision = recreating(memory, time)
+    return SlurmPlan(
+        changes=(Change("add", "file", memory.name, "", "as it last was"),),
+        owned=revision.owned,
+        findings=revision.findings,
+        files={memory.name: ("", revision.text)},
+        action="recreate",
+        new=as_bytes(revision.text),
+        failure=failure and f"{failure}. The last file is back now, so start slurmctld",
+    )
+
+
+def may_reconfigure(params: SlurmParams, now: ControllerState, *, forced: bool) -> bool:
+    """Return False also if a reconfigure would load somebody's unfinished edit of slurm.conf."""
+    return params.reconfigure and not now.unread and (forced or not now.has_staged_edits)
+
+
+def reload_change(params: SlurmParams) -> Change:
+    return Change("change", RELOAD, params.controller.identity, "", "reconfigure")
+
+
+def _how_to_load(params: SlurmParams, now: ControllerState) -> str:
+    if now.unread:
+        return f"{now.unread}; {now.how_to_be_read(params.plugin or TREE)}"
+    if params.reconfigure:
+        return STAGED
+    return "run `scontrol reconfigure`, or set `reconfigure: true`"
+
+
+def _effect(params: SlurmParams, *, needs_load: bool, load: bool) -> str:
     if load:
         return "Slurm will be reconfigured."
-    why = (
-        "no running node is concerned"
-        if params.reconfigure and not stale
-        else "`reconfigure` is off"
-    )
+    why = "no running node is concerned"
+    if needs_load:
+        why = "slurm.conf has edits that are not loaded"
+    if not params.reconfigure:
+        why = "`reconfigure` is off"
     return f"Slurm will not be reconfigured: {why}."
 
 
@@ -114,7 +166,7 @@ def _groupings(
         return now.running
 
     # A site's file of one switch is flat already, so it has no places to lose.
-    ours = now.owner == "fabricmap"
+    ours = now.file.is_managed
     old = {
         name: topology
         for name, topology in now.previous.items()
@@ -124,30 +176,31 @@ def _groupings(
 
 
 def _why_not_write(path: str, adopt: bool, wanted: Topologies, now: ControllerState) -> str:
-    if now.owner == "other" and not adopt:
+    if now.owner == "other" and not (adopt or now.file.is_managed):
         what = "a symlink" if now.report.is_link else "a file that fabricmap did not write"
         return f"{path} is {what}; stop whatever keeps it, then set `adopt: true`"
+    conf = None if now.report.has_yaml else now.without_yaml
+    if conf and conf.file.problem and not conf.unread:
+        return f"{conf.file.problem}. Correct that first, so that {path} can keep its places"
     if now.would_hide_sites_conf and not adopt:
         return (
             f"{path} would make Slurm ignore {now.report.folder}/topology.conf, which fabricmap "
             "did not write, and all the places in it; stop whatever keeps that, then set "
             "`adopt: true`"
         )
-    if now.includes and not (now.written or now.unread or now.report.missing_includes.get("file")):
-        return (
-            f"{path} includes {now.includes[0]}, and Slurm does not show all that it took from "
-            "there, so names and block sizes would be lost; put the included lines in place of "
-            "each `Include`"
-        )
     refusal = now.refusal(wanted)
     return refusal and f"{path} is left as it is, because Slurm would refuse the new one: {refusal}"
 
 
-def not_loaded(wanted: Topologies, now: ControllerState) -> list[Change]:
-    """Where what Slurm has loaded is wrong for a running node."""
+def not_loaded(
+    wanted: Topologies, now: ControllerState, names: Collection[str] | None = None
+) -> list[Change]:
+    """List where Slurm has loaded a wrong place for a running node, in these topologies or all."""
     nodes = now.running - now.report.overridden
     changes: list[Change] = []
     for name, topology in wanted.items():
+        if names is not None and name not in names:
+            continue
         loaded = now.loaded.get(name, Topology(name))
         moves = list(node_changes(loaded, topology, nodes))
         in_use = not nodes.isdisjoint(topology.places)
@@ -180,13 +233,22 @@ def check_publication(
     plan: SlurmPlan, params: SlurmParams, wanted: Topologies, now: ControllerState, *, forced: bool
 ) -> SlurmPlan:
     # Whoever is told to reconfigure by hand needs the warning too.
-    may_reconfigure = params.reconfigure or bool(plan.unused)
+    is_concerned = params.reconfigure or bool(plan.unused)
     if not (plan.hold or now.unread):
-        unused, findings = usage(params, wanted, now)
+        unused, findings = usage(params, only_named(wanted, params), now)
         plan = replace(plan, unused=plan.unused or unused, findings=(*plan.findings, *findings))
-    if may_reconfigure:
+    if is_concerned:
         plan = _check_reconfigure(plan, now, forced=forced)
     return replace(plan, findings=(*plan.findings, *_unchecked(params, now)))
+
+
+def only_named(topologies: Topologies, params: SlurmParams) -> Topologies:
+    """Empty the topologies that the target does not name, since they are not its concern."""
+    named = params.plugins()
+    return {
+        name: topology if name in named else Topology(name, topology.default)
+        for name, topology in topologies.items()
+    }
 
 
 def check_withdrawal(
@@ -196,7 +258,7 @@ def check_withdrawal(
         return plan
     left = now.report.adopted if plan.action == "restore" else plan.new
     if left and now.overrides and not now.unread:
-        topologies = read_file(left.decode(errors="replace"), yaml=now.yaml)
+        topologies = read_file(as_text(left), yaml=now.yaml)
         if topologies and (problem := broken_overrides(topologies, now.overrides)):
             hold = f"{params.path()} stays, because Slurm would refuse what replaces it: {problem}"
             return replace(plan, hold=hold)

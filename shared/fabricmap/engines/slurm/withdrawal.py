@@ -5,42 +5,88 @@ from dataclasses import replace
 from fabricmap.engines.slurm.controller import Action
 from fabricmap.engines.slurm.controller_state import ControllerState
 from fabricmap.engines.slurm.handover import standing_in
+from fabricmap.engines.slurm.memory import as_bytes, as_text, packed
 from fabricmap.engines.slurm.node_topology import broken_overrides
 from fabricmap.engines.slurm.ownership import PLACEHOLDER, all_alike
 from fabricmap.engines.slurm.params import SlurmParams
-from fabricmap.engines.slurm.planning import SlurmPlan
-from fabricmap.engines.slurm.reading import parse_file
+from fabricmap.engines.slurm.planning import (
+    STAGED,
+    SlurmPlan,
+    may_reconfigure,
+    not_loaded,
+    reload_change,
+)
+from fabricmap.engines.slurm.reading import parse_file, read_file
 from fabricmap.engines.slurm.rules import SIZED, flaw
 from fabricmap.engines.slurm.topology import CONF_NAME, Topologies, Topology
 from fabricmap.engines.slurm.writing import write_file
 from fabricmap.plugin import BadInput, Change, Finding, Text
 
 
-def plan_withdrawal(params: SlurmParams, now: ControllerState) -> SlurmPlan:
-    path, load = params.path() or "", params.reconfigure and not now.unread
-    if now.owner != "fabricmap":
-        left = now.text.startswith(PLACEHOLDER)
-        return SlurmPlan(findings=_what_is_not_back(path, now, load) if left else ())
-    action: Action
-    new, findings = b"", tuple[Finding, ...]()
-    if now.report.adopted is not None and not _why_not_restore(now, load):
+def plan_withdrawal(params: SlurmParams, now: ControllerState, *, forced: bool) -> SlurmPlan:
+    path, file = params.path() or "", now.file
+    load = may_reconfigure(params, now, forced=forced)
+    is_half_restored = file.stored.is_withdrawing and file.found == file.original
+    can_restore = file.original is not None and not _why_not_restore(now, load)
+    action: Action = "install"
+    new, findings = None, file.edits_left_behind
+    if (file.is_managed or is_half_restored) and can_restore:
         action, change = "restore", Change("change", "file", path, "", "as adopted")
+    elif file.is_managed and now.owner == "other":
+        hold = (
+            f"{path} stays as it is, because Slurm would refuse the file that was adopted: "
+            f"{_why_not_restore(now, load)}. Mend that, or to keep the present file, run "
+            f"`rm {path}.fabricmap-adopted`"
+        )
+        return SlurmPlan(hold=hold)
+    elif now.owner != "fabricmap":
+        is_left = now.text.startswith(PLACEHOLDER)
+        plan = _plan_missed_reconfigure(params, now, load)
+        return replace(plan, findings=_what_is_not_back(path, now, load) if is_left else ())
+    elif new := file.withdrawn_in_place(params.plugins()):
+        change, findings = Change("change", "file", path, "", "our topologies flat"), ()
     elif now.unread or (now.without_yaml and not _why_not_uncover(now.without_yaml, load)):
         action, change = "remove", Change("remove", "file", path)
     else:
         neutral = _neutral(now)
-        new = write_file(neutral, yaml=now.yaml, banner=PLACEHOLDER).encode()
+        new = write_file(neutral, yaml=now.yaml, banner=PLACEHOLDER)
         copied = now.yaml and any(topology.places for topology in neutral.values())
         after = "as topology.conf" if copied else "all nodes alike"
-        action, change = "install", Change("change", "file", path, "", after)
-        findings = _what_is_not_back(path, now, load)
+        change = Change("change", "file", path, "", after)
+        findings += _what_is_not_back(path, now, load)
     return SlurmPlan(
         changes=(change,),
+        owned=file.stored.as_owned(is_withdrawing=True, content=packed(file.text)),
         findings=findings,
         action=action,
         old=now.report.content,
-        new=new,
+        new=as_bytes(new or ""),
         load=load,
+    )
+
+
+def _plan_missed_reconfigure(params: SlurmParams, now: ControllerState, load: bool) -> SlurmPlan:
+    """Finish an `unpublish` that changed the file, and was stopped before Slurm loaded it."""
+    is_placeholder = now.owner == "nobody" and now.text.startswith(PLACEHOLDER)
+    stored, content = now.file.stored, now.report.content
+    if not params.reconfigure or now.unread or not (stored.is_withdrawing or is_placeholder):
+        return SlurmPlan()
+    left = now.without_yaml if content is None else now
+    if left is None or left.file.problem:
+        return SlurmPlan()
+    topologies = read_file(now.text, yaml=now.yaml) if is_placeholder else left.written
+    if not not_loaded({CONF_NAME: Topology()} if left.unread else topologies, left):
+        return SlurmPlan()
+    if not load:
+        unused = f"Slurm still has fabricmap's map: {STAGED}"
+        return SlurmPlan(owned=stored.as_owned(), unused=unused)
+    return SlurmPlan(
+        changes=(reload_change(params),),
+        owned=stored.as_owned(),
+        action="remove" if content is None else "install",
+        old=content,
+        new=content or b"",
+        load=True,
     )
 
 
@@ -92,7 +138,7 @@ def _why_not_load(which: str, content: bytes, now: ControllerState, load: bool) 
         included.append(name)
         return Text(name, "")
 
-    text = Text("the file", content.decode(errors="replace"))
+    text = Text("the file", as_text(content))
     try:
         topologies = parse_file(text, yaml=now.yaml, includes=unseen)
     except BadInput as error:

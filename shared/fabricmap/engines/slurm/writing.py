@@ -5,9 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from fabricmap.engines.slurm.names import comment_text
 from fabricmap.engines.slurm.topology import (
-    ADOPTED_NOTE,
     CONF_NAME,
-    POSITIONS_NOTE,
     Block,
     Group,
     Topologies,
@@ -21,21 +19,21 @@ _PAGE = 4096
 def write_file(topologies: Topologies, *, yaml: bool, banner: str = "") -> str:
     if not yaml:
         return banner + "".join(_conf(topologies[CONF_NAME]))
-    text = banner + "".join(line for topology in topologies.values() for line in _yaml(topology))
-    # Slurm reads past the end of a YAML file that exactly fills its memory pages, and dies.
+    lines = (line for topology in topologies.values() for line in _yaml(topology))
+    return off_page_boundary(banner + "".join(lines))
+
+
+def off_page_boundary(text: str) -> str:
+    """Lengthen a YAML file that exactly fills its memory pages, since Slurm dies reading one."""
     return text if len(text.encode()) % _PAGE else text + "\n"
 
 
 def _conf(topology: Topology) -> Iterator[str]:
-    if topology.adopted:
-        yield _adopted_note(topology)
     for switch in topology.switches:
         if switch.label:
             yield f"# {switch.name}={comment_text(switch.label)}\n"
         members = _setting("Switches", switch.children) + _setting("Nodes", switch.nodes)
         yield f"SwitchName={switch.name}{members}\n"
-    if topology.keeps_positions:
-        yield POSITIONS_NOTE
     for block in topology.blocks:
         if block.group and block.group != Group(block.label):
             yield _group_note(block)
@@ -50,12 +48,6 @@ def _setting(key: str, names: Sequence[str]) -> str:
     return f" {key}={compress(names)}" if names else ""
 
 
-def _adopted_note(topology: Topology) -> str:
-    nodes = topology.hand_placed or {}
-    machines = {node: machine for node, machine in sorted(nodes.items()) if machine}
-    return f"{ADOPTED_NOTE}{json.dumps([compress(nodes), machines])}\n"
-
-
 def _group_note(block: Block) -> str:
     """Lets a later run find the block's domain when none of its nodes is running."""
     return f"# {block.name} holds {json.dumps([part for part in block.group or () if part])}\n"
@@ -64,8 +56,6 @@ def _group_note(block: Block) -> str:
 def _yaml(topology: Topology) -> Iterator[str]:
     # No name holds a quote or a backslash, and quoting keeps `no` and `010` text.
     yield f'- topology: "{topology.name}"\n  cluster_default: {json.dumps(topology.default)}\n'
-    if topology.adopted:
-        yield f"  {_adopted_note(topology)}"
     if topology.switches:
         yield "  tree:\n    switches:\n"
         for switch in topology.switches:
@@ -76,8 +66,6 @@ def _yaml(topology: Topology) -> Iterator[str]:
     elif topology.blocks:
         sizes = f"    block_sizes: {list(topology.sizes)}\n" if topology.sizes else ""
         yield f"  block:\n{sizes}    blocks:\n"
-        if topology.keeps_positions:
-            yield f"      {POSITIONS_NOTE}"
         for block in topology.blocks:
             if block.group:
                 yield f"      {_group_note(block)}"
