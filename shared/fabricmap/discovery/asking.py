@@ -22,7 +22,6 @@ from fabricmap.graph.reach import KnownFabric
 from fabricmap.graph.tiers import pad_bottom, trim_top
 from fabricmap.inputs.documents import parse_yaml
 from fabricmap.inputs.params import Params
-from fabricmap.inputs.text import read_text
 from fabricmap.plugin.provider import Scope
 from fabricmap.records.schema import SavedScan
 
@@ -43,7 +42,7 @@ def read_directly(
 
 
 def read_plan(config: Config, name: str, source: Source) -> Sequence[Cable]:
-    """A source's cables as it lists them, which needs no roles."""
+    """Return a source's cables as it lists them, which needs no roles."""
     from fabricmap.plugin.cables.provider import (
         CabledProvider,  # which a cloud's function never needs
     )
@@ -57,11 +56,10 @@ def read_plan(config: Config, name: str, source: Source) -> Sequence[Cable]:
     provider = kind(params, config.context(name), credentials)
     with _hiding(credentials):
         scope = Scope(page_size=config.page_size)
-        wiring = (
-            provider.parse_cables(read_text(params.input)) if params.input else provider.scan(scope)
-        )
+        wiring = provider.cables_in_file(params.input) if params.input else provider.scan(scope)
     names = wiring.distinct_names()
-    return [c._replace(a=names.get(c.a, c.a), b=names.get(c.b, c.b)) for c in wiring.cables]
+    cables = [c._replace(a=names.get(c.a, c.a), b=names.get(c.b, c.b)) for c in wiring.cables]
+    return cables
 
 
 def oldest_saved_scan(source: Source, now: float) -> SavedScan | None:
@@ -112,7 +110,7 @@ def _read_source(
 ) -> Graph:
     params = source.settings
     provider = source.provider_class(params, context, credentials)
-    graph = provider.parse(read_text(params.input)) if params.input else provider.discover(scope)
+    graph = provider.parse_file(params.input) if params.input else provider.discover(scope)
     if params.accelerator:
         from fabricmap.plugin.accelerator import add_domains
 

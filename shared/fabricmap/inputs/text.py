@@ -58,6 +58,11 @@ def read_text(path: str, limit: int = MAX_INPUT_BYTES) -> Text:
 def _decode(origin: str, stream: BinaryIO, limit: int) -> Text:
     """In chunks, so that a large capture is never in memory twice."""
     first = stream.read(_CHUNK)
+    if first.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise BadInput(
+            f"{origin}: is a workbook or an archive, and not text; save it as CSV. A cabling plan "
+            "may also be a file whose name ends in .xlsx"
+        )
     chunks = chain([first], iter(partial(stream.read, _CHUNK), b""))
     content = ""
     try:

@@ -14,7 +14,7 @@ from fabricmap.graph.join import Node, join
 from fabricmap.graph.merge import Part
 from fabricmap.graph.reach import KnownFabric
 from fabricmap.inputs.params import Need, Params
-from fabricmap.inputs.text import Text
+from fabricmap.inputs.text import Text, read_text
 from fabricmap.limits import MAX_TIERS
 from fabricmap.plugin.accelerator.params import AcceleratorParams
 
@@ -125,6 +125,10 @@ class Provider(ABC, Generic[P]):
     def parse(self, text: Text) -> Graph:
         """Return the graph in saved output of the vendor's own tool."""
         raise BadInput("this provider reads no saved input")
+
+    def parse_file(self, path: str) -> Graph:
+        """Return the graph in the file named by `input`. Override this for a binary format."""
+        return self.parse(read_text(path))
 
     def narrow(self, graph: Graph, scope: Scope) -> Graph:
         """Keep only the nodes that a request names. One that the source lacks gets no place."""

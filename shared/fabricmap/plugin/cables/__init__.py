@@ -15,6 +15,7 @@ from fabricmap.graph.fold import Cabling, Switch
 from fabricmap.graph.reach import KnownFabric
 from fabricmap.limits import MAX_CABLES
 from fabricmap.plugin.cables.counters import COUNTERS, Counted, CountingParams, with_counters
+from fabricmap.plugin.cables.names import switch_name, usual_spellings
 from fabricmap.plugin.cables.provider import CabledParams, CabledProvider, Pattern, device_ids
 
 __all__ = [
@@ -38,5 +39,7 @@ __all__ = [
     "end",
     "parse_rate",
     "short_name",
+    "switch_name",
+    "usual_spellings",
     "with_counters",
 ]

@@ -14,7 +14,7 @@ from fabricmap.graph.fold import Cabling, Switch, fold
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.inputs.params import Params
 from fabricmap.inputs.patterns import compile_pattern
-from fabricmap.inputs.text import Text
+from fabricmap.inputs.text import Text, read_text
 from fabricmap.limits import MAX_CABLES, MAX_NAME_LENGTH
 from fabricmap.plugin.provider import Provider, ProviderParams, Scope
 
@@ -142,6 +142,10 @@ class CabledProvider(Provider[P]):
     def parse_cables(self, text: Text) -> Wiring:
         """Return the cables in a saved file."""
         raise BadInput("this provider reads no saved input")
+
+    def cables_in_file(self, path: str) -> Wiring:
+        """Return the cables in the file named by `input`, for use as a plan."""
+        return self.parse_cables(read_text(path))
 
     def discover(self, scope: Scope) -> Graph:
         return self.fold(self.scan(scope), Permanent)

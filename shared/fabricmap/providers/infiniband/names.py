@@ -2,11 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 
 from fabricmap.plugin import Finding, Lines, Text
-from fabricmap.plugin.cables import Cable, Cabling, Switch, Wiring, parse_rate
+from fabricmap.plugin.cables import (
+    Cable,
+    Cabling,
+    Switch,
+    Wiring,
+    parse_rate,
+    switch_name,
+    usual_spellings,
+)
 from fabricmap.providers.infiniband.capture import Capture
 
 NameMap = Mapping[int, str]  # GUID -> description
@@ -16,7 +24,6 @@ _HOST = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
 _PLACEHOLDER = re.compile(r"localhost(\..*)?|ubuntu|debian|hca-\d+|mlx\d_\d+|ibp\d+s\w+", re.I)
 _VENDOR = re.compile(r"\b(Mellanox|NVIDIA|QLogic|Intel|Voltaire|ConnectX\w*|BlueField\w*)\b(?!-)")
 _IN_SWITCH = "Aggregation Node"  # SHARP's engine shows as an adapter
-_MANAGED = re.compile(r"[^;:]+;([^;:]+):[^;:]+")  # MF0;leaf1:MQM9700/U1
 
 _GUID = r"(?:0x|[HSR]-)([0-9a-f]{1,16})|([0-9a-f]{16}|[0-9a-f]{2,4}(?::[0-9a-f]{2,4}){3,7})"
 _ENTRY = re.compile(
@@ -104,9 +111,8 @@ def _named(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding], se
                 if _IN_SWITCH not in description:
                     unnamed[" ".join((mapped or description).split())].append(port)
         name = names.get(int(id_[2:], 16), listed.description)
-        managed = _MANAGED.fullmatch(name)
-        cabling[id_] = Switch(managed[1] if managed else name, hosts, listed.peers)
-    if usual := _usual_spellings({host for switch in cabling.values() for host in switch.hosts}):
+        cabling[id_] = Switch(switch_name(name), hosts, listed.peers)
+    if usual := usual_spellings({host for switch in cabling.values() for host in switch.hosts}):
         for switch in cabling.values():
             switch.hosts = [usual.get(host, host) for host in switch.hosts]
     return cabling, [_unnamed_finding(*pair) for pair in sorted(unnamed.items())], left_out
@@ -128,19 +134,6 @@ class _HostNames(dict[str, str]):
         named = _HOST.fullmatch(word) and not (_PLACEHOLDER.fullmatch(word) or _VENDOR.match(word))
         self[word] = word if named else ""
         return self[word]
-
-
-def _usual_spellings(hosts: Iterable[str]) -> dict[str, str]:
-    """One host's adapters may differ in letter case, or in having its domain."""
-    spellings = defaultdict(list)
-    for host in hosts:
-        spellings[host.lower().partition(".")[0]].append(host)
-    return {
-        host: min(alike, key=lambda spelling: (len(spelling), spelling.swapcase()))
-        for alike in spellings.values()
-        if len(alike) > 1 and len({spelling.lower() for spelling in alike if "." in spelling}) < 2
-        for host in alike
-    }
 
 
 def _unnamed_finding(description: str, ports: list[int]) -> Finding:
