@@ -25,8 +25,11 @@ class Usage(NamedTuple):
     megabytes: float
 
 
-def measure(argv, *, runs=3, **popen):
-    """The least CPU time, wall time and peak memory of a whole process, over some runs."""
+def measure(argv, *, runs=3, refusal="", **popen):
+    """The least CPU time, wall time and peak memory of a whole process, over some runs.
+
+    With `refusal`, the process must fail with those words.
+    """
     usages = []
     for _ in range(runs):
         with tempfile.NamedTemporaryFile("r") as peak, tempfile.TemporaryFile() as errors:
@@ -37,8 +40,11 @@ def measure(argv, *, runs=3, **popen):
             _, process.returncode, used = os.wait4(process.pid, 0)
             wall = time.perf_counter() - began
             errors.seek(0)
-            assert process.returncode == 0, errors.read()[-2000:].decode()
-            usages.append((used.ru_utime + used.ru_stime, wall, int(peak.read()) / 1024))
+            said = errors.read().decode()
+            assert bool(process.returncode) == bool(refusal) and refusal in said, said[-2000:]
+            usages.append(
+                (used.ru_utime + used.ru_stime, wall, int(peak.read().split()[-1]) / 1024)
+            )
     return Usage(*map(min, zip(*usages, strict=True)))
 
 

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import product
 
 from fabricmap.graph.cable_faults import in_order
 from fabricmap.graph.cables import Cable, CableMap, distinct, end
@@ -13,6 +14,8 @@ _CAGE = re.compile(r"1/(\d{1,3})/([12])")
 _STYLE = re.compile(r"[a-z]*")
 # A fault of these kinds is dropped when the comparison with the plan reports the same cable.
 _SUPERSEDED_BY = {"miscabled": "misplaced", "wrong-rail": "misplaced", "missing-rail": "missing"}
+
+Style = tuple[str, int] | None  # a port's first letters and its slashes; None without a port
 
 
 def with_plan(
@@ -82,26 +85,25 @@ class _Comparison:
         ports: tuple[int, ...],
         certain: bool,
     ) -> tuple[list[Cable], list[Cable], list[tuple[Cable, Cable]]]:
-        """Pairs cables by these ends' devices and those ends' ports. The rest come first."""
+        """Pair cables by these ends' devices and those ends' ports.
 
-        def key(cable: Cable) -> tuple[object, ...]:
-            spelt = (self._port(cable, side) for side in ports if certain)
-            return (*(cable[side] for side in devices), *spelt)
+        Return the planned cables and the found ones that are left, and then the pairs.
+        """
 
-        waiting = defaultdict(list)
-        for cable in found:
-            waiting[key(cable)].append(cable)
+        def key_and_ports(cable: Cable) -> tuple[tuple[str, ...], tuple[str, ...]]:
+            spelt = tuple(self._port(cable, side) for side in ports)
+            ends = tuple(str(cable[side]) for side in devices)
+            return ((*ends, *spelt), ()) if certain else (ends, spelt)
+
+        waiting = _Unpaired(map(key_and_ports, found))
         unpaired, pairs = [], []
         for cable in planned:
-            rivals = waiting.get(key(cable), [])
-            fitting = (r for r in rivals if not any(self._differ(cable, r, s) for s in ports))
-            is_told = not certain or all(self._port(cable, side) for side in ports)
-            if is_told and (match := next(fitting, None)):
-                rivals.remove(match)
-                pairs.append((cable, match))
+            key, loose_ports = key_and_ports(cable)
+            if all(key) and (index := waiting.take(key, loose_ports)) is not None:
+                pairs.append((cable, found[index]))
             else:
                 unpaired.append(cable)
-        return unpaired, [cable for rest in waiting.values() for cable in rest], pairs
+        return unpaired, [c for index, c in enumerate(found) if index not in waiting.taken], pairs
 
     def _port(self, cable: Cable, side: int) -> str:
         """Empty where it cannot be compared: a plan's port 3 of a host is no adapter's name."""
@@ -157,6 +159,44 @@ class _Comparison:
         return tuple(sorted(self.hosts.intersection(d for c in cables for d in (c.a, c.b))))
 
 
+class _Unpaired:
+    """Finds a cable with a given key whose ports do not contradict the given ones.
+
+    Two ports contradict each other only if they have one style. So each cable is indexed by its
+    styles and by every choice of its ports, and thousands of parallel cables need no search.
+    """
+
+    def __init__(self, cables: Iterable[tuple[tuple[str, ...], tuple[str, ...]]]) -> None:
+        self.taken: set[int] = set()
+        self._styles: dict[Hashable, Counter[tuple[Style, ...]]] = defaultdict(Counter)
+        self._indexes: dict[Hashable, list[int]] = defaultdict(list)
+        for index, (key, ports) in enumerate(cables):
+            styles = tuple(map(_style, ports))
+            if ports:
+                self._styles[key][styles] += 1
+            for chosen in product(*({port, ""} for port in ports)):
+                self._indexes[key, styles, chosen].append(index)
+        for indexes in self._indexes.values():
+            indexes.reverse()
+
+    def take(self, key: tuple[str, ...], ports: tuple[str, ...]) -> int | None:
+        """Remove the first such cable, and return its position among those given."""
+        for styles in self._styles.get(key, ()) if ports else [()]:
+            chosen = (
+                p if _style(p) == style else "" for p, style in zip(ports, styles, strict=True)
+            )
+            indexes = self._indexes.get((key, styles, tuple(chosen)))
+            while indexes:
+                if (index := indexes.pop()) not in self.taken:
+                    self.taken.add(index)
+                    if ports:
+                        self._styles[key][styles] -= 1
+                        if not self._styles[key][styles]:
+                            del self._styles[key][styles]
+                    return index
+        return None
+
+
 class _Spellings(dict[str, str]):
     """A plan's name for a device, as the fabric spells it: case and domain may differ."""
 
@@ -178,7 +218,8 @@ def _plain(port: str) -> str:
     return re.sub(r"^(port\s*|p)(?=\d+$)", "", port.lower()).lstrip("0") or port
 
 
-def _style(port: str) -> tuple[str, int]:
+@lru_cache(maxsize=4096)
+def _style(port: str) -> Style:
     """`mlx5_0`, `HCA-1` and `ibp24s0` cannot be derived from each other."""
     letters = _STYLE.match(port)
-    return letters[0] if letters else "", port.count("/")
+    return (letters[0], port.count("/")) if letters and port else None

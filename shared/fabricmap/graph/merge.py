@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
 from typing import NamedTuple
 
+from fabricmap.graph.cables import short_name
 from fabricmap.graph.join import Node, join
 from fabricmap.graph.model import Finding, Graph, Instance, Legend
 
@@ -79,42 +79,70 @@ def _domain(instance: Instance) -> tuple[str, ...]:
 
 
 def _machines(parts: Sequence[Part]) -> list[Machine]:
-    """Tells which instances are one machine, as the join would: by id, and else by name."""
-    machines: list[Machine] = []
+    """Tell which instances are one machine, as the join would: by id, and else by name."""
+    known = _KnownMachines(parts)
     for position, part in enumerate(parts):
-        graph = part.graph
-        known = {_identity(parts, machine).id: machine for machine in machines}
-        waiting = []
+        graph, waiting = part.graph, []
         for instance in graph.instances:
-            if machine := known.pop(instance.id, None):
-                machine[position] = instance
+            if instance.id in known.by_id:
+                known.add(position, instance, instance.id)
             else:
                 waiting.append(instance)
-        if graph.id_pattern:  # two clouds or accounts may well use the same host names
-            known = {
-                id_: machine
-                for id_, machine in known.items()
-                if not any(parts[position].graph.id_pattern for position in machine)
-            }
-        for in_grace in (False, True):  # a replacement wins its name
+        for in_grace in (False, True):  # A replacement wins its name.
             turn = [instance for instance in waiting if (instance.id in graph.missing) == in_grace]
-            candidates = Graph(
-                tuple(_identity(parts, machine) for machine in known.values()),
-                missing=frozenset(
-                    id_ for id_, machine in known.items() if _is_missing(parts, machine)
-                ),
-            )
             nodes = [
                 Node(instance.id, "", (graph.node_name(instance), *instance.names))
                 for instance in turn
             ]
-            matched = join(candidates, nodes).matched
+            candidates = known.candidates(position, nodes)
+            matched = join(candidates, nodes).matched if candidates.instances else {}
             for instance in turn:
-                if instance.id in matched:
-                    known.pop(matched[instance.id].id)[position] = instance
-                else:
-                    machines.append({position: instance})
-    return machines
+                match = matched.get(instance.id)
+                known.add(position, instance, match.id if match else instance.id)
+    return known.machines
+
+
+class _KnownMachines:
+    """The machines found so far, indexed so that a part is compared only with its namesakes."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.machines: list[Machine] = []
+        self.by_id: dict[str, int] = {}  # the place in `machines`, by the id in the merged graph
+        self._parts = parts
+        self._ids: list[str] = []
+        self._names: list[set[str]] = []
+        self._in_a_cloud: set[int] = set()
+        self._by_short_name: dict[str, list[int]] = defaultdict(list)
+
+    def add(self, position: int, instance: Instance, id_: str) -> None:
+        """Add a part's instance to the machine of that id, which may be a new one."""
+        graph, number = self._parts[position].graph, self.by_id.setdefault(id_, len(self.machines))
+        if number == len(self.machines):
+            self.machines.append({})
+            self._ids.append(id_)
+            self._names.append(set())
+        self.machines[number][position] = instance
+        if graph.id_pattern and number not in self._in_a_cloud:
+            self._in_a_cloud.add(number)
+            del self.by_id[id_]
+            self.by_id[instance.id], self._ids[number] = number, instance.id
+        for name in {graph.node_name(instance), *instance.names, instance.id} - self._names[number]:
+            self._names[number].add(name)
+            self._by_short_name[short_name(name)].append(number)
+
+    def candidates(self, position: int, nodes: Sequence[Node]) -> Graph:
+        """Return the machines that this part lacks so far, and that may have a node's name."""
+        names = {short_name(name) for node in nodes for name in (node.name, *node.hostnames)}
+        numbers = {number for name in names for number in self._by_short_name.get(name, ())}
+        if self._parts[position].graph.id_pattern:  # Two clouds may well use the same host names.
+            numbers -= self._in_a_cloud
+        free = [number for number in sorted(numbers) if position not in self.machines[number]]
+        return Graph(
+            tuple(Instance(self._ids[n], names=tuple(self._names[n])) for n in free),
+            missing=frozenset(
+                self._ids[n] for n in free if _is_missing(self._parts, self.machines[n])
+            ),
+        )
 
 
 def _identity(parts: Sequence[Part], machine: Machine) -> Instance:
@@ -161,14 +189,15 @@ def _distinct_ids(
     parents: dict[str, str | None] = {}
     clouds: dict[str, str] = {}
     result: list[dict[str, str]] = []
+    listed: list[list[tuple[Instance, set[str]]]] = [[] for _ in parts]
+    for machine in machines:
+        if len(machine) > 1:
+            kept: set[str] = set()  # the units above the machine that earlier parts did not rename
+            for position, instance in machine.items():
+                listed[position].append((instance, kept))
     for position, part in enumerate(parts):
         confirmed = {
-            unit
-            for machine in machines
-            if position in machine
-            for earlier in machine.keys() & range(position)
-            for unit in units(machine[earlier])
-            if result[earlier][unit] == unit and unit in units(machine[position])
+            unit for instance, kept in listed[position] for unit in units(instance) if unit in kept
         }
         paths = sorted(set(map(units, part.graph.instances)))
         own, cloud = {unit for path in paths for unit in path}, part.graph.id_pattern
@@ -185,6 +214,8 @@ def _distinct_ids(
                     ids[unit], parents[id_] = id_, parent
                     clouds.setdefault(id_, cloud)
                 parent = ids[unit]
+        for instance, kept in listed[position]:
+            kept.update(unit for unit in units(instance) if ids[unit] == unit)
         result.append(ids)
     return result
 
@@ -192,18 +223,20 @@ def _distinct_ids(
 def _disagreements(
     parts: Sequence[Part], machines: Sequence[Machine], units: Units, what: str
 ) -> Iterator[Finding]:
-    """Names do not count: only who shares a leaf or a domain with whom."""
-    for first, second in combinations(range(len(parts)), 2):
-        pairs = defaultdict(list)
-        for machine in machines:
-            if (
-                second in machine
-                and units(machine[second])
-                and machine[second].id not in parts[second].remembered
-                and _winner(parts, machine, units) == first
-            ):
-                name = parts[first].graph.node_name(machine[first])
-                pairs[units(machine[first])[0], units(machine[second])[0]].append(name)
+    """Report where sources differ on who shares a leaf or a domain. Names do not count."""
+    rivals: dict[tuple[int, int], dict[tuple[str, str], list[str]]]
+    rivals = defaultdict(lambda: defaultdict(list))  # by both parts, then by the unit in each
+    for machine in machines:
+        if len(machine) > 1 and (first := _winner(parts, machine, units)) is not None:
+            name, our = parts[first].graph.node_name(machine[first]), units(machine[first])[0]
+            for second, instance in machine.items():
+                if (
+                    second > first
+                    and units(instance)
+                    and instance.id not in parts[second].remembered
+                ):
+                    rivals[first, second][our, units(instance)[0]].append(name)
+    for (first, second), pairs in rivals.items():
         ours, theirs = Counter[str](), Counter[str]()
         for (our, their), nodes in pairs.items():
             ours[our] += len(nodes)

@@ -1,6 +1,6 @@
 """What slurmctld refuses to load. Such a file stops it from starting, so none is written."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator
 
 from fabricmap.engines.slurm.topology import Topologies, Topology, Version, doubles
@@ -78,9 +78,18 @@ def _repeated(names: Iterable[str]) -> str:
 
 
 def _unresolved(topology: Topology) -> set[str]:
-    """The switches that remain when those with no remaining child are taken away."""
-    waiting = {switch.name: switch.children for switch in topology.switches}
-    while done := [name for name, below in waiting.items() if waiting.keys().isdisjoint(below)]:
-        for name in done:
-            del waiting[name]
+    """Return the switches that remain when those with no remaining child are taken away."""
+    defined = {switch.name for switch in topology.switches}
+    waiting = {switch.name: defined.intersection(switch.children) for switch in topology.switches}
+    parents = defaultdict(list)
+    for name, children in waiting.items():
+        for child in children:
+            parents[child].append(name)
+    done = [name for name, children in waiting.items() if not children]
+    for name in done:  # The list grows meanwhile.
+        del waiting[name]
+        for parent in parents[name]:
+            waiting[parent].remove(name)
+            if not waiting[parent]:
+                done.append(parent)
     return set(waiting)
