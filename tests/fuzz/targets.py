@@ -18,12 +18,13 @@ from fabricmap.graph.hostlist import compress, expand
 from fabricmap.inputs.documents import line_of, parse_yaml
 from fabricmap.inputs.durations import parse_duration
 from fabricmap.inputs.text import Text
-from fabricmap.plugin.accelerator.domains import clique_of, outputs_by_host
+from fabricmap.plugin.accelerator.nvidia_smi import clique_of, saved_rows
 from fabricmap.providers.infiniband import InfinibandProvider
 from fabricmap.providers.infiniband.names import parse_name_map
 from fabricmap.providers.infiniband.sharp import _wiring as sharp_wiring
 from fabricmap.providers.model import parse_model
 from fabricmap.registry import load
+from tests.inputs.line_readers import READERS
 from tests.providers.infiniband.test_ufm_and_sharp import PORTS as UFM_PORTS
 from tests.providers.infiniband.test_ufm_and_sharp import SHARP
 from tests.providers.test_cable_plans import FORMS
@@ -62,7 +63,7 @@ def name_map(text):
 
 
 def nvidia_smi(text):
-    for output in outputs_by_host(Text("rows", text)).values():
+    for output in saved_rows(Text("rows", text))[0].values():
         clique_of(output)
 
 
@@ -127,6 +128,10 @@ def _replies(name):
     return [json.dumps([json.loads(line)["reply"] for line in lines[:3]])]
 
 
+def good_files(prefix):
+    return [reader.good for name, reader in READERS.items() if name.startswith(prefix)]
+
+
 def _sample(path):
     return (PROJECT / path).read_text()
 
@@ -150,17 +155,17 @@ SEEDS = {
     _saved("cables", switches="leaf|spine"): [
         each for each in FORMS.values() if isinstance(each, str)
     ],
-    _saved("lldp"): LLDP,
+    _saved("lldp"): [*LLDP, *good_files("LLDP, nv")],
     _saved("ufm"): [json.dumps(UFM_PORTS)],
     _saved("netbox", switches="leaf|spine"): _replies("netbox"),
     _saved("nautobot", deviceRole=["gpu"], switchRoles=["leaf", "spine"]): _replies("nautobot"),
     _saved("http"): ['{"items": [{"instance_id": "n1", "network_path": ["a", "b"]}]}'],
     _saved("firebird"): ['{"nodes": [{"nodeId": "n1", "networkPath": ["a", null, "b"]}]}'],
-    _saved("slurm"): [TREE, BLOCKS, YAML],
+    _saved("slurm"): [TREE, BLOCKS, YAML, *good_files("scontrol")],
     sharp: [SHARP],
-    ibnetdiscover: [_sample("examples/fabric.ibnet"), PORTS],
+    ibnetdiscover: [_sample("examples/fabric.ibnet"), PORTS, *good_files("iblinkinfo")],
     name_map: ['# site\n0x0002c90300080e84 "n1 HCA-1"\nH-003048c74e4a0000 n2\n'],
-    nvidia_smi: [_sample("examples/cliques.txt")],
+    nvidia_smi: [_sample("examples/cliques.txt"), *good_files("nvidia-smi -q")],
     host_list: ["r[1-2]n[08-11,3]-ib,login a1", "n[9-10],n09,n,18446744073709551616"],
     scontrol: [REPORT.format(plugin=plugin) for plugin in ("tree", "block")],
     topology_file: [TREE, BLOCKS, YAML],

@@ -5,6 +5,14 @@ from fabricmap.inputs.text import decode_text
 from fabricmap.plugin.provider import Scope
 from fabricmap.registry import load
 
+# How each tool labels a host's output.
+RULE = "-" * 16
+TOOLS = {
+    "pdsh": lambda host, text: "".join(f"{host}: {line}\n" for line in text.splitlines()),
+    "dshbak": lambda host, text: f"{RULE}\n{host}\n{RULE}\n{text}",
+    "clush -b": lambda host, text: f"{RULE[1:]}\n{host}\n{RULE[1:]}\n{text}",
+}
+
 
 def provider(name, creds=None, **params):
     kind = load("provider", name)

@@ -8,19 +8,13 @@ import pytest
 from fabricmap.errors import BadInput
 from fabricmap.graph.hostlist import expand
 from tests.graph.shapes import tiers
-from tests.providers.cabling import discovered, parsed
+from tests.providers.cabling import TOOLS, discovered, parsed
 from tests.rigs import wait_for
 from tests.rigs.lldp import HOSTS, SWITCHES, running_lldp
 from tests.rigs.ssh_hosts import write_program
 
 UNITS = ["gpu[11-13]", "gpu[21-23]"]
 RAILS = {"interfaceRegex": "^rail"}
-RULE = "-" * 16
-TOOLS = {
-    "pdsh": lambda host, text: "".join(f"{host}: {line}\n" for line in text.splitlines()),
-    "dshbak": lambda host, text: f"{RULE}\n{host}\n{RULE}\n{text}",
-    "clush -b": lambda host, text: f"{RULE[1:]}\n{host}\n{RULE[1:]}\n{text}",
-}
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +70,7 @@ def test_a_host_that_does_not_answer_or_is_cut_short_is_named(lldp):
     assert [(f.kind, f.nodes) for graph in (live, cut) for f in graph.findings] == [
         ("unanswered", ("gpu99",)),
         ("unanswered", ("gpu23",)),
+        ("unread", ()),
     ]
     with pytest.raises(BadInput, match="does not say which device heard"):
         parsed("lldp", lldp.on("gpu11", "lldpctl"))

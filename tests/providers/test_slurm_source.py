@@ -59,3 +59,36 @@ def test_without_a_file_it_reads_what_slurm_has_loaded(start_slurm, fabricmap, w
     }
     done = fabricmap("check", "-c", write("config.yaml", config))
     assert done.status == 2 and "`input`" in done.err
+
+
+@pytest.mark.fault("E25")
+def test_saved_output_of_scontrol_gives_what_the_file_does(start_slurm):
+    blocks = (
+        "BlockName=r1 Nodes=n[1-2]\nBlockName=r2 Nodes=n[3-4]\nBlockName=spare\nBlockSizes=2,4\n"
+    )
+    for content in (CLEAN, blocks):
+        slurm = start_slurm("n[1-4]", content)
+        shown = slurm.run("scontrol", "show", "topology")
+        assert parsed("slurm", f"$ scontrol show topology\n{shown}") == parsed("slurm", content)
+    assert "AggregatedBlock=" in shown
+
+
+def test_of_parallel_spines_the_one_with_most_nodes_is_the_parent():
+    graph = parsed("slurm", f"SwitchName=half Switches=a\n{CLEAN}SwitchName=twin Switches=b,a\n")
+    assert {instance.path for instance in graph.instances} == {("a", "top"), ("b", "top")}
+
+
+@pytest.mark.fault("E27")
+def test_a_file_that_is_too_costly_to_read_is_refused_with_the_limit(fabricmap, write):
+    write("notes.conf", "# notes\n")
+    for lines, words in (
+        ((f"SwitchName=s{n + 1} Switches=s{n}" for n in range(15_000)), "limit of 32"),
+        (
+            (f"SwitchName=t{n} Switches=s0,l{n}\nSwitchName=l{n} Nodes=m{n}" for n in range(2000)),
+            "limit of 10,000,000 steps",
+        ),
+        (["Include notes.conf"] * 9000, "limit of 10 times"),
+    ):
+        file = write("topology.conf", "\n".join(["SwitchName=s0 Nodes=n1", *lines]))
+        refused = fabricmap("render", "--provider=slurm", "--input", file, "--engine=graph")
+        assert refused.status == 2 and words in refused.err

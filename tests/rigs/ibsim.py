@@ -56,7 +56,7 @@ def running_ibsim(folder, fabric, managers=(None,), counters=False):
     """
     (folder / "bin").mkdir(parents=True)
     name, preload = uuid.uuid4().hex[:12], require("ibsim", "ibsim-run")
-    for tool in ("ibnetdiscover", "ibqueryerrors", "ibstat", "opensm"):
+    for tool in ("iblinkinfo", "ibnetdiscover", "ibqueryerrors", "ibstat", "opensm"):
         # ibsim-run leaves a folder of its own in the current one.
         (folder / "bin" / tool).write_text(
             f'#!/bin/sh\ncd "{folder}"\necho "{tool} $*" >>calls\n'

@@ -58,8 +58,7 @@ def read_plan(config: Config, name: str, source: Source) -> Sequence[Cable]:
         scope = Scope(page_size=config.page_size)
         wiring = provider.cables_in_file(params.input) if params.input else provider.scan(scope)
     names = wiring.distinct_names()
-    cables = [c._replace(a=names.get(c.a, c.a), b=names.get(c.b, c.b)) for c in wiring.cables]
-    return cables
+    return [c._replace(a=names.get(c.a, c.a), b=names.get(c.b, c.b)) for c in wiring.cables]
 
 
 def oldest_saved_scan(source: Source, now: float) -> SavedScan | None:

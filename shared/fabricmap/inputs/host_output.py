@@ -1,8 +1,7 @@
-"""Saved output of one command on many hosts, as pdsh, clush and dshbak label it."""
+"""Splits the output of one command on many hosts, as pdsh, clush and dshbak label it."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from fabricmap.errors import BadInput
 from fabricmap.graph.hostlist import expand
@@ -10,38 +9,12 @@ from fabricmap.inputs.lines import Lines
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_INPUT_BYTES
 
-_HEADER = re.compile(r"^-{10,}+ *+\n([\w.,\[\]-]++)(?: \(\d++\))? *+\n-{10,}+ *+$", re.MULTILINE)
-_PREFIXED = re.compile(r"^(?!clush:)([A-Za-z0-9_][\w.-]{0,254}):(?:[ \t](.*))?$", re.MULTILINE)
-
-
-def split_by_host(text: Text) -> dict[str, str]:
-    """Return each host's own output. Lines without a host, such as a prompt, are ignored."""
-    headers = list(_HEADER.finditer(text.content))
-    if not headers:
-        lines = defaultdict(list)
-        for found in _PREFIXED.finditer(text.content):
-            lines[found[1]].append(found[2] or "")
-        return {host: "\n".join(host_lines) for host, host_lines in lines.items()}
-    outputs: dict[str, str] = {}
-    room = MAX_INPUT_BYTES
-    for header, end in zip(
-        headers, [*(following.start() for following in headers[1:]), None], strict=True
-    ):
-        output = text.content[header.end() : end]
-        try:
-            hosts = expand(header[1])
-        except BadInput as error:
-            raise text.fault(str(error), text.line_at(header.start(1))) from None
-        if (room := room - len(hosts) * (len(output) + 100)) < 0:
-            raise text.fault(f"unfolds to over the limit of {MAX_INPUT_BYTES // 2**20} MB")
-        outputs |= dict.fromkeys(hosts, output)
-    return outputs
-
-
+# The rules of a banner have 15 or 16 dashes. Longer ones, such as lldpctl's, are a host's output.
 _BANNER = re.compile(
-    r"^[ \t]*+-{10,}+ *+\n[ \t]*+([\w.,\[\]-]++)(?: \(\d++\))? *+\n[ \t]*+-{10,}+ *+$", re.MULTILINE
+    r"^[ \t]*+-{10,40}+ *+\n[ \t]*+([\w.,\[\]-]++)(?: \(\d++\))? *+\n[ \t]*+-{10,40}+ *+$",
+    re.MULTILINE,
 )
-_RULE = re.compile(r"\s*+-{10,17}+\s*+")
+_RULE = re.compile(r"\s*+-{10,40}+\s*+")
 _LABELLED = re.compile(r"\s*+(?!clush:)(\w[\w.,\[\]-]*+) ?:(?:[ \t](.*))?")
 
 HostLines = list[tuple[int, str]]  # the number of each line in the file, and what the host printed
@@ -70,6 +43,20 @@ def lines_by_host(lines: Lines) -> dict[str, HostLines]:
             else:
                 outputs[host] = output.copy()
     return outputs
+
+
+def number_answers(origin: str, outputs: Mapping[str, str]) -> tuple[Text, dict[str, HostLines]]:
+    """Return live answers as pdsh would have saved them, and as `lines_by_host` would split that.
+
+    One reader then serves both a live sweep and a saved one.
+    """
+    labelled: list[str] = []
+    numbered: dict[str, HostLines] = {}
+    for host, output in sorted(outputs.items()):
+        printed = [line for line in output.splitlines() if line.strip()]
+        numbered[host] = list(enumerate(printed, len(labelled) + 1))
+        labelled += (f"{host}: {line}" for line in printed)
+    return Text(origin, "\n".join(labelled)), numbered
 
 
 def _after_labels(lines: Lines) -> Iterable[tuple[str, int, HostLines]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from fabricmap.errors import BadInput
 from fabricmap.graph import Finding
@@ -39,6 +39,9 @@ class Lines:
             known to say nothing that the reader needs. Blank lines are always irrelevant.
     """
 
+    # A shell's prompt with its command, which is often pasted together with a tool's output.
+    PROMPT = r"(?:[\w.-]++@[^\s$#]++|\[[\w.-]++@[^\]]++\])[$#](?: .*)?|\$ .*"
+
     def __init__(self, text: Text, expected: str, irrelevant: str = "") -> None:
         self.text = text
         self._expected = expected
@@ -49,7 +52,7 @@ class Lines:
     def __iter__(self) -> Iterator[tuple[int, str]]:
         """Yield the number and the text of each line that is not yet accounted for."""
         content, start = self.text.content, 0
-        for number in range(1, len(self._settled)):
+        for number in range(1, self._settled.rfind(False) + 1):
             end = content.find("\n", start)
             end = len(content) if end < 0 else end
             if not self._settled[number]:
@@ -73,6 +76,14 @@ class Lines:
             self._settled[number] = True
         else:
             self._settled[number : last + 1] = b"\1" * (last + 1 - number)
+
+    def use_all_but(self, offsets: Iterable[int] = ()) -> None:
+        """Use every line but those at these offsets, once a parser has read the whole text."""
+        self.use(1, len(self._settled) - 1)
+        number, counted = 1, 0
+        for offset in sorted(offsets):
+            number, counted = number + self.text.content.count("\n", counted, offset), offset
+            self._settled[number] = False
 
     def leave_out(self, number: int, reason: str) -> None:
         """Record that a line is not used, for a reason that completes "left out, because ..."."""

@@ -3,11 +3,12 @@
 from fabricmap.backends.shell import Ssh, SshLogin, open_shell
 from fabricmap.backends.shell.sweep import Answers, SweepParams, hosts_to_ask, sweep
 from fabricmap.graph.hostlist import abbreviate, compress, count_hosts, expand, natural_key
-from fabricmap.inputs.host_output import lines_by_host, split_by_host
+from fabricmap.inputs.host_output import HostLines, lines_by_host, number_answers
 from fabricmap.inputs.params import HostList, check_host_list
 
 __all__ = [
     "Answers",
+    "HostLines",
     "HostList",
     "Ssh",
     "SshLogin",
@@ -20,7 +21,7 @@ __all__ = [
     "hosts_to_ask",
     "lines_by_host",
     "natural_key",
+    "number_answers",
     "open_shell",
-    "split_by_host",
     "sweep",
 ]

@@ -1,9 +1,8 @@
-"""A Slurm map as a source: a topology.conf or topology.yaml, or what Slurm has loaded."""
+"""A Slurm map as a source: a topology.conf or topology.yaml, or `scontrol show topology`."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -23,9 +22,12 @@ from fabricmap.engines.slurm import (
     parse_file,
 )
 from fabricmap.plugin import (
+    MAX_TIERS,
+    BadInput,
     Finding,
     Graph,
     Instance,
+    Lines,
     Need,
     Needs,
     Permanent,
@@ -40,6 +42,14 @@ from fabricmap.plugin.listings import Fault, one_or_more, values_of
 
 _YAML = re.compile(r"^(?:---|[ \t]*-\s+\w+:)", re.MULTILINE)
 _FILLERS = (COMMON_ROOT, NO_TOPOLOGY)
+_LIKE_SHOWN = re.compile(r"^[ \t]*+\w++=\S++[ \t]++(?:Level|BlockIndex)=", re.MULTILINE)
+_SHOWN = re.compile(
+    r'(?P<unit>(?:SwitchName|BlockName|AggregatedBlock)=[^\s"]++)\s++(?:Level|BlockIndex)=\d++'
+    r'(?P<settings>(?:\s++\w++=[^\s"]*+)*+)'
+)
+_OPEN_QUOTE = re.compile(r'^[^#"\n]*+(?:"[^"\n]*+"[^#"\n]*+)*+"', re.MULTILINE)
+_MOST_READS = 10  # of one included file
+_MOST_COMPARED = 10_000_000  # names visited to choose among parallel spines
 
 
 class SlurmSourceParams(ProviderParams):
@@ -84,8 +94,12 @@ class SlurmProvider(Provider[SlurmSourceParams]):
         return self._graph(named or loaded, lambda problem: Permanent(f"{where}: {problem}"))
 
     def parse(self, text: Text) -> Graph:
-        includes = partial(_included, Path(self.params.input or "").expanduser().parent)
-        topologies = parse_file(text, yaml=bool(_YAML.search(text.content)), includes=includes)
+        if _LIKE_SHOWN.search(text.content):
+            text = _as_topology_conf(text)
+        includes = _IncludedFiles(Path(self.params.input or "").expanduser().parent)
+        is_yaml = bool(_YAML.search(text.content))
+        checked = text if is_yaml else _without_open_quotes(text)
+        topologies = parse_file(checked, yaml=is_yaml, includes=includes)
         if problem := flaw(topologies, RELAXED, (), site_wrote=True):
             raise text.fault(f"Slurm would not load it: {problem}")
         return self._graph(topologies, text.fault)
@@ -95,7 +109,7 @@ class SlurmProvider(Provider[SlurmSourceParams]):
         domains: dict[str, str] = {}
         findings = []
         for topology in self._chosen(topologies, fault):
-            above = _paths(topology)
+            above = _paths(topology, fault)
             units = defaultdict(list)
             for name, nodes in (
                 *((switch.name, switch.nodes) for switch in topology.switches),
@@ -134,26 +148,82 @@ class SlurmProvider(Provider[SlurmSourceParams]):
         return [topologies[name] for name in values_of(self.params.topology)]
 
 
-def _paths(topology: Topology) -> dict[str, tuple[str, ...]]:
-    """Of a switch's several parents, such as parallel spines, the one with most nodes counts."""
-    uppers = [
-        switch for switch in topology.switches if switch.children and switch.name not in _FILLERS
-    ]
-    below = nodes_below(topology.switches, (switch.name for switch in uppers))
-    parents: dict[str, str] = {}
-    for upper in sorted(uppers, key=lambda switch: -len(set(below[switch.name]))):
-        for child in upper.children:
-            parents.setdefault(child, upper.name)
+def _without_open_quotes(conf: Text) -> Text:
+    """Return the text, or raise BadInput for a stray quote, which would become part of a name."""
+    if found := _OPEN_QUOTE.search(conf.content):
+        raise conf.fault("a quote is not closed", conf.line_at(found.start()))
+    return conf
+
+
+def _as_topology_conf(shown: Text) -> Text:
+    """Rewrite saved `scontrol show topology` as a topology.conf with the same line numbers."""
+    lines = Lines(shown, "a whole line of `scontrol show topology`", f"#.*|{Lines.PROMPT}")
+    rewritten = [""] * (shown.content.count("\n") + 1)
+    for number, found in lines.matching(_SHOWN):
+        settings = dict(word.partition("=")[::2] for word in found["settings"].split())
+        key = "Switches" if "Switches" in settings else "Nodes"  # An upper switch shows both.
+        members = "" if settings.get(key) in (None, "", "(null)") else f" {key}={settings[key]}"
+        if not found["unit"].startswith("AggregatedBlock"):  # That only sums up other blocks.
+            rewritten[number - 1] = found["unit"] + members
+    lines.refuse_unread()
+    return shown._replace(content="\n".join(rewritten))
+
+
+def _paths(topology: Topology, fault: Fault) -> dict[str, tuple[str, ...]]:
+    """Return the path from each switch to its root."""
+    parents = _parents(topology, fault)
     paths = {}
     for switch in topology.switches:
         path = [switch.name]
         while path[-1] in parents:
             path.append(parents[path[-1]])
+            if len(path) > MAX_TIERS:
+                raise fault(f"the tiers above {switch.name} are over the limit of {MAX_TIERS}")
         paths[switch.name] = tuple(path)
     return paths
 
 
-def _included(folder: Path, name: str) -> Text | None:
-    """A copy of /etc/slurm has its included files beside it."""
-    found = (path for path in (folder / name, folder / Path(name).name) if path.is_file())
-    return next((read_text(str(path)) for path in found), None)
+def _parents(topology: Topology, fault: Fault) -> dict[str, str]:
+    """Give a switch with several parents, such as parallel spines, the one with most nodes."""
+    uppers = [
+        switch for switch in topology.switches if switch.children and switch.name not in _FILLERS
+    ]
+    uses = Counter(child for upper in uppers for child in set(upper.children))
+    rivals = {  # Spines with the same children have the same nodes, so one stands for them all.
+        frozenset(upper.children): upper.name
+        for upper in uppers
+        if any(uses[child] > 1 for child in upper.children)
+    }
+    names = sum(len(switch.nodes) + len(switch.children) for switch in topology.switches)
+    if len(rivals) * names > _MOST_COMPARED:
+        raise fault(
+            f"{len(rivals):,} switches share some of their children, and choosing each child's "
+            f"parent is over the limit of {_MOST_COMPARED:,} steps; list each switch under one"
+        )
+    below = nodes_below(topology.switches, rivals.values())
+    sizes = {children: len(set(below[name])) for children, name in rivals.items()}
+    parents: dict[str, str] = {}
+    for upper in sorted(uppers, key=lambda switch: -sizes.get(frozenset(switch.children), 0)):
+        for child in upper.children:
+            parents.setdefault(child, upper.name)
+    return parents
+
+
+class _IncludedFiles:
+    """Finds an included file. A copy of /etc/slurm has them beside its topology.conf."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._reads = Counter[Path]()
+
+    def __call__(self, name: str) -> Text | None:
+        paths = (self._folder / name, self._folder / Path(name).name)
+        if not (path := next(filter(Path.is_file, paths), None)):
+            return None
+        self._reads[real := path.resolve()] += 1
+        if self._reads[real] > _MOST_READS:
+            raise BadInput(
+                f"{path}: is included more often than the limit of {_MOST_READS} times; does a "
+                "file include itself?"
+            )
+        return _without_open_quotes(read_text(str(path)))

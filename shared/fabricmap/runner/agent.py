@@ -42,7 +42,7 @@ from fabricmap.backends.urls import Url
 from fabricmap.errors import FabricmapError, Permanent, Transient
 from fabricmap.inputs.params import Need, Needs
 from fabricmap.limits import MAX_NAME_LENGTH
-from fabricmap.plugin.accelerator import domains
+from fabricmap.plugin.accelerator import nvidia_smi
 from fabricmap.plugin.accelerator.params import ANNOTATION, NvidiaSmi
 from fabricmap.providers.lldp import neighbours
 
@@ -161,14 +161,14 @@ class NodeAgent:
         if self._params.nvidia_smi == "none":
             return {}
         if self._params.nvidia_smi == "local":
-            status, stdout, err = LocalShell().run(domains.QUERY, timeout=_SOURCE_SECONDS)
+            status, stdout, err = LocalShell().run(nvidia_smi.QUERY, timeout=_SOURCE_SECONDS)
             out = stdout.decode(errors="replace")
         elif pod := self._pod(cluster, node):
             self._plugin_pod = None
             status, out, err = cluster.exec(
                 self._params.gpu_operator_namespace,
                 pod["metadata"]["name"],
-                domains.QUERY,
+                nvidia_smi.QUERY,
                 container=pod["spec"]["containers"][0]["name"],
                 seconds=_SOURCE_SECONDS,
             )
@@ -178,7 +178,7 @@ class NodeAgent:
         if status:
             words = " ".join((err or out).split())[:300]
             raise Transient(f"nvidia-smi ended with status {status}: {words}")
-        return {ANNOTATION: domains.clique_of(out)}
+        return {ANNOTATION: nvidia_smi.clique_of(out)}
 
     def _pod(self, cluster: Cluster, node: Object) -> Object | None:
         """The device plugin's pod here. None on a node that is not meant to have one."""

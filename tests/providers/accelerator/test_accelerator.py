@@ -8,9 +8,10 @@ from fabricmap.graph import Graph, Instance
 from fabricmap.graph.hostlist import expand
 from fabricmap.inputs.params import Need
 from fabricmap.plugin.accelerator import add_domains
-from fabricmap.plugin.accelerator.domains import NO_CLUSTER, clique_of
+from fabricmap.plugin.accelerator.nvidia_smi import NO_CLUSTER, clique_of
 from fabricmap.plugin.accelerator.params import ANNOTATION, AcceleratorParams
 from tests.graph.shapes import domains, found
+from tests.providers.cabling import TOOLS
 from tests.rigs.ssh_hosts import running_hosts, write_program
 
 UUID = "7e0f2b14-93c6-4d58-a1f7-5b2c8d9e0a33"
@@ -53,7 +54,46 @@ def test_saved_rows_replace_the_providers_domains(write):
     graph = add("n[1-5]", source="nvidia-smi", input=write("cliques", saved))
     assert domains(graph) == {"n1": f"{UUID}.1", "n2": f"{UUID}.1", "n3": f"{UUID}.2"}
     assert not any(each.subdomain for each in graph.instances)
-    assert found(graph) == [("no-clique", "n4"), ("unanswered", "n5"), ("unknown", "other")]
+    assert found(graph) == [
+        ("no-clique", "n4"),
+        ("unanswered", "n5"),
+        ("unknown", "other"),
+        ("unread", ""),
+    ]
+
+
+def report(cluster, clique):
+    """Returns `nvidia-smi -q` for two GPUs, cut to a few of its sections."""
+    fabric = (
+        "    Fabric\n        State                             : Completed\n"
+        f"        CliqueId                          : {clique}\n"
+        f"        ClusterUUID                       : {cluster}\n"
+        "        Health\n            Bandwidth                     : Full\n"
+    )
+    gpus = (
+        f"GPU 0000000{n}:01:00.0\n    Product Name                          : NVIDIA GB200\n"
+        f"    GPU UUID                              : GPU-{n}{UUID[1:]}\n"
+        + (fabric if cluster else "")
+        for n in (8, 9)
+    )
+    top = "Timestamp                                 : Tue Jan  6 10:00:00 2026\n"
+    return f"\n==============NVSMI LOG==============\n\n{top}{''.join(gpus)}"
+
+
+REPORTS = {
+    "n1": report(UUID, 1),
+    "n2": report(UUID, 2),
+    "n3": report(NO_CLUSTER, 0),
+    "n4": report("", 0),
+}
+
+
+@pytest.mark.fault("E25")
+@pytest.mark.parametrize("tool", TOOLS)
+def test_the_whole_report_gives_what_the_query_does(write, tool):
+    saved = "".join(TOOLS[tool](host, text) for host, text in REPORTS.items())
+    graph = add("n[1-4]", source="nvidia-smi", input=write("reports", saved))
+    assert (domains(graph), graph.findings) == ({"n1": f"{UUID}.1", "n2": f"{UUID}.2"}, ())
 
 
 @pytest.mark.parametrize(

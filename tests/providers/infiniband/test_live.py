@@ -15,6 +15,7 @@ from fabricmap.providers.infiniband import InfinibandKubernetesProvider, Infinib
 from fabricmap.providers.infiniband.counters import QUERY
 from fabricmap.providers.infiniband.params import AGENT_LABELS
 from tests.graph.shapes import found, tiers
+from tests.providers.cabling import parsed
 from tests.rigs.genfabric import UNNAMED, add_unit, two_tiers
 from tests.rigs.ibsim import running_ibsim
 from tests.rigs.ssh_hosts import running_hosts, write_program
@@ -50,6 +51,23 @@ def provider(kind=InfinibandProvider, **params):
 
 def discover(kind=InfinibandProvider, **params):
     return provider(kind, **params).discover(Scope())
+
+
+@pytest.mark.fault("E25")
+@pytest.mark.parametrize("options", [(), ("--line",), ("--additional",)], ids=str)
+def test_iblinkinfo_gives_the_places_and_cables_of_ibnetdiscover(sim, options):
+    adapters = FABRIC.named["n1 mlx5_0"], FABRIC.named["m1 mlx5_0"]  # Both subnets have LID 1.
+    links, scanned = (
+        parsed("infiniband", "".join(sim.run(*argv, adapter=at).stdout for at in adapters))
+        for argv in (["iblinkinfo", *options], ["ibnetdiscover"])
+    )
+    assert links == scanned and len(links.instances) == 10
+    assert sorted(links.cables.cables) == sorted(scanned.cables.cables)
+
+
+def test_iblinkinfo_without_the_adapters_lines_is_refused(sim):
+    with pytest.raises(BadInput, match=r"line \d+: the far end .* whole output, of every port"):
+        parsed("infiniband", sim.run("iblinkinfo", "--switches-only").stdout)
 
 
 def test_slurm_places_a_job_inside_one_unit(sim, start_slurm, fabricmap):

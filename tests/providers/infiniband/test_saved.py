@@ -42,7 +42,7 @@ def test_groups_have_the_smallest_guid_of_their_switches():
     [
         "".join(reversed(two_tiers(sharp=True).records())).rstrip(),
         CLEAN[CLEAN.index("Switch") :],
-        f"admin@head:~$ ibnetdiscover\nibwarn: [1] it's slow\n{CLEAN.expandtabs()}admin@head:~$",
+        f"admin@head:~$ ibnetdiscover\n{CLEAN.expandtabs()}admin@head:~$",
         CLEAN.replace("\n", " \n\n    "),
         CLEAN.replace("]\t", "][ext 3]\t"),
         CLEAN + CLEAN,
@@ -51,6 +51,12 @@ def test_groups_have_the_smallest_guid_of_their_switches():
 )
 def test_layout_does_not_matter(content):
     assert parse(content) == parse(CLEAN)
+
+
+def test_a_warning_in_the_middle_of_a_record_is_named_and_loses_nothing():
+    graph = parse(CLEAN.replace("\n[2]", "\nibwarn: [1] it's slow\n[2]", 1))
+    assert graph.instances == parse(CLEAN).instances
+    assert [finding.kind for finding in graph.findings] == ["unread"]
 
 
 @pytest.mark.fault("C8")

@@ -114,6 +114,24 @@ def test_ufms_saved_answer_must_be_whole():
         parsed("ufm", json.dumps({"data": PORTS[:9], "num_of_pages": 4}))
 
 
+@pytest.mark.fault("E25")
+@pytest.mark.parametrize("with_port_names", [True, False])
+def test_ufms_links_give_the_cables_of_its_ports(with_port_names):
+    links = [{} for _ in PORTS]
+    for link, port in zip(links, PORTS, strict=True):
+        for side, name, description in (
+            ("source", "name", "node_description"),
+            ("destination", "peer", "peer_node_description"),
+        ):
+            if port["logical_state"] == "Active":
+                link[f"{side}_guid"], link[f"{side}_port"] = port[name].split("_")
+                link[f"{side}_port_node_description"] = port[description]
+                link |= {f"{side}_port_name": port[name]} if with_port_names else {}
+    graph = parsed("ufm", json.dumps([link for link in links if link]))
+    assert graph.instances == SCANNED.instances
+    assert {cable[:4] for cable in graph.cables.cables} == {c[:4] for c in SCANNED.cables.cables}
+
+
 SHARP = """# made by sharp_cmd
 SwitchName=ibsw1 Nodes=0x155dfffd340001,0x155dfffd340002
 SwitchName=ibsw2 Nodes=0x155dfffd340003,0x155dfffd340004
@@ -131,8 +149,22 @@ def test_sharp_reads_neighbours_and_guids_without_their_zeros(write):
         parsed("sharp", "\nSwitchName=s Nodes=n1\n", guids=guids)
 
 
+def ibstat(digit):
+    """Returns the output on a VM with an InfiniBand port, and an Ethernet one for its front end."""
+    return "".join(
+        f"CA '{name}'\n\tCA type: MT4126\n\tNode GUID: 0x00155dfffe34000{digit}\n\tPort 1:\n"
+        f"\t\tState: Active\n\t\tPort GUID: {guid}{digit}\n\t\tLink layer: {layer}\n"
+        for name, guid, layer in (
+            ("mlx5_an0", "0x020d3afffe00000", "Ethernet"),
+            ("mlx5_ib0", "0x00155dfffd34000", "InfiniBand"),
+        )
+    )
+
+
+@pytest.mark.fault("E30")
 def test_sharp_asks_every_host_for_its_ports_and_one_for_the_switches(tmp_path, write, monkeypatch):
-    write_program(tmp_path / "bin/ibstat", 'set -- $SSH_CLIENT; echo "0x00155dfffd34000${1##*.}"')
+    own = ibstat("${1##*.}")
+    write_program(tmp_path / "bin/ibstat", f'set -- $SSH_CLIENT; echo "{own}"')
     write_program(
         tmp_path / "bin/sharp_cmd",
         f'[ "$SHARP_SMX_UCX_INTERFACE $(wc -l <"$5")" = "$3 4" ] && cp {write("out", SHARP)} "$7"',

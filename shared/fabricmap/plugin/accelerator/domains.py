@@ -1,7 +1,5 @@
 """Reads accelerator domains from a second source, and puts them in place of the provider's."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,64 +12,11 @@ from fabricmap.backends.kubernetes.params import ClusterParams
 from fabricmap.backends.shell.sweep import sweep
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding, Graph
-from fabricmap.graph.hostlist import expand
 from fabricmap.graph.join import Node, join
-from fabricmap.inputs.text import Text, read_text
-from fabricmap.limits import MAX_NODES
+from fabricmap.inputs.text import read_text
+from fabricmap.plugin.accelerator.nvidia_smi import QUERY, clique_of, live_rows, saved_rows
 from fabricmap.plugin.accelerator.params import ANNOTATION, AcceleratorParams
-from fabricmap.plugin.placeholders import NIL_UUID, Placeholders
-
-QUERY = ("nvidia-smi", "--query-gpu=fabric.clusterUuid,fabric.cliqueId", "--format=csv,noheader")
-NO_CLUSTER = NIL_UUID  # GPUs without multi-node NVLink report this as their cluster.
-
-_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_ABSENT = r"\[?(?:n/a|not supported)\]?"
-_ROW = re.compile(rf"({_UUID}|{_ABSENT})\s*,\s*([0-9]{{1,10}}|{_ABSENT})")
-_UUID_START = re.compile(r"[0-9a-f]{8}-")
-_LABELLED = re.compile(r"\s*([\w.,\[\]-]+)\s*:(.*)")
-
-
-def clique_of(output: str) -> str:
-    """Return `CLUSTERUUID.CLIQUEID` from one host's rows, or "" if its GPUs are in no clique.
-
-    Raise BadInput if there is no row, if a row is damaged, or if the GPUs disagree.
-    """
-    cliques = set()
-    for line in output.lower().splitlines():
-        if row := _ROW.fullmatch(line.strip()):
-            known = row[2].isdigit() and _UUID_START.match(row[1]) and row[1] != NO_CLUSTER
-            cliques.add(f"{row[1]}.{row[2]}" if known else "")
-        elif _UUID_START.match(line.strip()):
-            raise BadInput("a row of nvidia-smi is not `UUID, CLIQUE`")
-    if not cliques:
-        raise BadInput("nvidia-smi printed no row of `UUID, CLIQUE`")
-    if len(cliques) > 1:
-        raise BadInput("the GPUs of one host report different cliques")
-    return cliques.pop()
-
-
-def outputs_by_host(text: Text) -> dict[str, str]:
-    """Return each host's rows from saved output of pdsh or clush, whose lines are `HOST: ROW`."""
-    rows = defaultdict(list)
-    room = 16 * MAX_NODES
-    for number, line in enumerate(text.content.split("\n"), 1):
-        labelled = _LABELLED.match(line)
-        row = labelled[2].strip().lower() if labelled else ""
-        if labelled and _ROW.fullmatch(row):
-            try:
-                hosts = expand(labelled[1], min(room, MAX_NODES))
-            except BadInput as error:
-                raise text.fault(str(error), number) from None
-            room -= len(hosts)
-            for host in hosts:
-                rows[host].append(row)
-        elif _UUID_START.search(line.lower()):
-            raise text.fault("expected `HOST: UUID, CLIQUE`, as pdsh prints it", number)
-    if not rows:
-        command = " ".join(QUERY)
-        raise text.fault(f"holds no line of `HOST: UUID, CLIQUE`; save `pdsh -w HOSTS {command}`")
-    return {host: "\n".join(lines) for host, lines in rows.items()}
-
+from fabricmap.plugin.placeholders import Placeholders
 
 _NO_GPU = (6, 127)  # The exit statuses when nvidia-smi finds no device, or is not installed.
 
@@ -118,19 +63,21 @@ def _from_hosts(graph: Graph, params: AcceleratorParams, context: Context) -> _R
     ids = {graph.node_name(instance): instance.id for instance in graph.instances}
     answers = sweep(ids, QUERY, params, context.deadline, accept=(0, *_NO_GPU))
     outputs = {
-        ids[host]: output
+        host: output
         for host, output in answers.outputs.items()
         if output.strip() and "No devices were found" not in output
     }
     if not outputs:
         error = Permanent("no host that answered has a GPU, and nvidia-smi in its PATH")
         return _Reported({}, [_raise_unless_empty(graph, error), *answers.findings("nvidia-smi")])
-    return _read_cliques(graph, outputs, answers.findings("nvidia-smi"))
+    rows, unread = live_rows(outputs)
+    by_id = {ids[host]: host_rows for host, host_rows in rows.items()}
+    return _read_cliques(graph, by_id, [*answers.findings("nvidia-smi"), *unread])
 
 
 def _from_saved(graph: Graph, path: str) -> _Reported:
     text = read_text(path)
-    saved = outputs_by_host(text)
+    saved, unread = saved_rows(text)
     joined = join(graph, [Node(host, addresses=(host,)) for host in saved])
     if not joined.matched:
         raise text.fault(f"names none of the source's hosts; its first is {min(saved)!r}")
@@ -144,7 +91,7 @@ def _from_saved(graph: Graph, path: str) -> _Reported:
         )
         if hosts
     ]
-    return _read_cliques(graph, outputs, findings)
+    return _read_cliques(graph, outputs, [*findings, *unread])
 
 
 def _read_cliques(graph: Graph, outputs: dict[str, str], findings: list[Finding]) -> _Reported:

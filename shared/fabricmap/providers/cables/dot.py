@@ -96,7 +96,7 @@ def read_dot(text: Text, plan: CablePlan) -> None:
     except (UnexpectedCharacters, UnexpectedToken) as error:
         raise _syntax_fault(text, error) from None
     lines = Lines(text, _EXAMPLE)
-    lines.use(1, text.content.count("\n") + 1)  # The parser has accepted every character.
+    lines.use_all_but()  # The parser has accepted every character.
     plan.texts.append(lines)
     statements = [item for item in items if isinstance(item, _Statement)]
     keeps_domains = any(item[1:] == ("hostnametype", "fqdn") for item in items)

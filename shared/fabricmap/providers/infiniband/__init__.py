@@ -52,9 +52,8 @@ class _Infiniband(Provider[P]):
     cabled = True
 
     def parse(self, text: Text) -> Graph:
-        return self._fold(
-            parse_capture(text, self.context.keeps_cables), self._names, [], text.fault
-        )
+        capture, unread = parse_capture(text, self.context.keeps_cables)
+        return self._fold(capture, self._names, unread, text.fault)
 
     @cached_property
     def _name_map(self) -> tuple[NameMap, list[Finding]]:

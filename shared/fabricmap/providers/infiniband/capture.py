@@ -1,25 +1,30 @@
-"""Reads the output of `ibnetdiscover`, in its default, `-g`, `--full` and `-p` forms.
+"""Reads the output of `ibnetdiscover` (default, `-g`, `--full` or `-p`) or of `iblinkinfo`.
 
-It lists every cable at both ends. Ends that disagree mean that a part of the text is lost.
+Both list every cable at both ends. Ends that disagree mean that a part of the text is lost.
 """
 
 import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise, repeat
+from itertools import chain, repeat
 from operator import itemgetter
 from sys import intern
 from typing import NamedTuple
 
-from fabricmap.plugin import BadInput, Text
+from fabricmap.plugin import Finding, Lines, Text
+from fabricmap.providers.infiniband.port_lists import Incomplete, Link, read_links
 
-# Each pattern starts with a literal, which is fast, and takes the rest of its line, so that
-# a host's description cannot pass for a record or a cable.
+# A large capture has a million lines, so these patterns read whole records at a time. Each starts
+# with a literal, which is fast, and takes the rest of its line, so that a host's description cannot
+# pass for a record or a cable. `_RECORD` also finds each line that is no cable, comment or GUID.
 _RECORD = re.compile(
-    r'\n[ \t]*+(?:Switch[ \t]++\d++[ \t]++"(S-[0-9a-f]{16})"(.*+)'
-    r'|(?:Ca|Rt)[ \t]++\d++[ \t]++"(?:R-|H-([0-9a-f]{16})".*+(\s++\[[^"\n]*+"S-)?))'
+    r'\n[ \t]*+(?![\[#\n]|[a-z]++=0x)(?:Switch[ \t]++\d++[ \t]++"(S-[0-9a-f]{16})"(.*+)'
+    r'|(Ca|Rt)[ \t]++\d++[ \t]++"(?:R-|H-([0-9a-f]{16})".*+(\s++\[[^"\n]*+"S-)?)'
+    r"|(ibwarn:)|.)"
 )
+_CABLE_LINE = re.compile(r"\n[ \t]*+\[.*+")
+_IRRELEVANT = rf'{Lines.PROMPT}|Non-Chassis Nodes|Chassis \d++.*|Hostname: .*|\[\d++\][^"]*+"R-.*'
 _TO_SWITCH = re.compile(r'\n[^"\n]*+"(S-.{16})".*+')
 _TO_ADAPTER = re.compile(r'"H-([0-9a-f]{16})"[^("\n]*+\(([0-9a-f]{1,16})\)[^"\n]*+"(.*)"')
 # The same lines, with both ports and the rate.
@@ -28,11 +33,6 @@ _RATE = r"(?:[ \t]++lid[ \t]++\d++[ \t]++(\w++))?+"
 _TRUNK = re.compile(rf'{_NEAR}"(S-.{{16}})"{_FAR}(?:.*"{_RATE})?')
 _HOST_LINK = re.compile(
     rf'{_NEAR}"H-([0-9a-f]{{16}})"{_FAR}[^("\n]*+\(([0-9a-f]{{1,16}})\)[^"\n]*+"(.*)"{_RATE}'
-)
-_END = r"(SW|CA|RT)[ \t]++\d++[ \t]++(\d{1,3})[ \t]++0x([0-9a-f]{16})"
-_PORT_LINE = re.compile(
-    rf"^[ \t]*+{_END}([^'\n-]*+)-[ \t]++{_END}[ \t]++\([ \t]++'(.{{0,255}}?)' - '(.{{0,255}})' \)",
-    re.MULTILINE,
 )
 
 Row = tuple[str, str, str]  # an adapter's GUID, its port's GUID, its description
@@ -73,15 +73,27 @@ class Listed(NamedTuple):
 Capture = dict[str, Listed]  # by `S-GUID`
 
 
-def parse_capture(text: Text, with_cables: bool = False) -> Capture:
-    """The text may hold several runs, on one subnet or on many."""
+def parse_capture(text: Text, with_cables: bool = False) -> tuple[Capture, list[Finding]]:
+    """Return the switches, and findings for the lines that were not understood.
+
+    The text may hold several runs, on one subnet or on many.
+    """
     capture: Capture = {}
-    for id_, listed in chain(_records(text, with_cables), _port_lines(text)):
-        add_switch(capture, id_, listed)
+    lines = Lines(text, "output of ibnetdiscover or iblinkinfo", _IRRELEVANT)
+    try:
+        for id_, listed in _records(lines, with_cables):
+            add_switch(capture, id_, listed)
+        for id_, listed in _switches_of(text, read_links(lines)):
+            add_switch(capture, id_, listed)
+        _check_both_ends(text, capture)
+    except Incomplete as error:
+        problem, line = error.args
+        advice = "the capture is cut short or damaged; save the tool's whole output, of every port"
+        causes = "".join(f"\n{finding.message}" for finding in lines.findings())
+        raise text.fault(f"{problem}: {advice}{causes}", line) from None
     if not capture:
         raise text.fault(_why_empty(text.content))
-    _check_both_ends(text, capture)
-    return capture
+    return capture, lines.findings()
 
 
 def add_switch(capture: Capture, id_: str, listed: Listed) -> None:
@@ -100,44 +112,32 @@ def add_switch(capture: Capture, id_: str, listed: Listed) -> None:
     capture[id_] = listed
 
 
-def _records(text: Text, with_cables: bool) -> Iterator[tuple[str, Listed]]:
-    content = text.content
-    if _RECORD.match("\n" + content[:200]):
-        content = "\n" + content
+def _records(lines: Lines, with_cables: bool) -> Iterator[tuple[str, Listed]]:
+    """Yield each switch's record. The lines of other forms, and damaged ones, stay unread."""
+    text = lines.text
+    content = text.content if text.content.startswith("#") else "\n" + text.content
     recorded: dict[str, bool] = {}  # for each adapter that a switch lists
     early: dict[str, bool] = {}  # records that came before any such switch: is one named there?
-    for record, following in pairwise(chain(_RECORD.finditer(content), [None])):
-        assert record
-        switch, rest, adapter, to_switch = record.groups()
+    others: list[int] = []  # the offset of the line end before each line that is not understood
+    switch: re.Match[str] | None = None
+    for record in chain(_RECORD.finditer(content), [None]):
+        id_, _, kind, adapter, to_switch, warning = record.groups() if record else (None,) * 6
+        if switch and not warning:  # Any other line ends a record: it may be a damaged heading.
+            end = record.start() if record else len(content)
+            listed = _switch(switch, end, with_cables, others)
+            for guid in listed.adapters:
+                recorded.setdefault(guid, False)
+            yield switch[1], listed
+            switch = None
         if adapter in recorded:
             recorded[adapter] = True
         elif adapter:
             early[adapter] = bool(to_switch)
-        elif switch:
-            lines = record.end(), following.start() if following else len(content)
-            description = rest.partition('"')[2].rpartition('"')[0]
-            if with_cables:
-                trunks, links = _TRUNK.findall(content, *lines), _HOST_LINK.findall(content, *lines)
-                listed = Listed.of(
-                    description,
-                    map(itemgetter(1), trunks),
-                    map(itemgetter(1, 3, 4), links),
-                    [(intern(port), far, intern(rate)) for port, _, far, _, _, rate in links],
-                    [
-                        (intern(port), intern(peer), intern(far), intern(rate))
-                        for port, peer, far, rate in trunks
-                        if switch < peer
-                    ],
-                )
-            else:
-                peers, rows = (
-                    _TO_SWITCH.findall(content, *lines),
-                    _TO_ADAPTER.findall(content, *lines),
-                )
-                listed = Listed.of(description, peers, rows)
-            for adapter in listed.adapters:
-                recorded.setdefault(adapter, False)
-            yield switch, listed
+        elif id_:
+            switch = record
+        elif record and not kind:
+            others.append(record.start())
+    lines.use_all_but(offset + 1 - (len(content) - len(text.content)) for offset in others)
     for adapter, found in recorded.items():
         if not found and adapter not in early:
             raise _damaged(text, f"H-{adapter}", "is cabled to a switch, but has no record")
@@ -146,37 +146,59 @@ def _records(text: Text, with_cables: bool) -> Iterator[tuple[str, Listed]]:
             raise _damaged(text, f"H-{adapter}", "has a cable that no switch lists")
 
 
-def _port_lines(text: Text) -> Iterator[tuple[str, Listed]]:
-    if "'" not in text.content:
-        return
+def _switch(heading: re.Match[str], end: int, with_cables: bool, others: list[int]) -> Listed:
+    """Read the cables from a switch's heading to `end`, and add any that is damaged to `others`."""
+    span = heading.string, heading.end(), end
+    description = heading[2].partition('"')[2].rpartition('"')[0]
+    to_switch, to_adapter = (_TRUNK, _HOST_LINK) if with_cables else (_TO_SWITCH, _TO_ADAPTER)
+    trunks, links = to_switch.findall(*span), to_adapter.findall(*span)
+    if len(trunks) + len(links) != heading.string.count("\n[", *span[1:]):
+        others += (
+            line.start()
+            for line in _CABLE_LINE.finditer(*span)
+            if not (to_switch.match(line[0]) or to_adapter.search(line[0]))
+        )
+    if not with_cables:
+        return Listed.of(description, trunks, links)
+    return Listed.of(
+        description,
+        map(itemgetter(1), trunks),
+        map(itemgetter(1, 3, 4), links),
+        [(intern(port), far, intern(rate)) for port, _, far, _, _, rate in links],
+        [
+            (intern(port), intern(peer), intern(far), intern(rate))
+            for port, peer, far, rate in trunks
+            if heading[1] < peer
+        ],
+    )
+
+
+def _switches_of(text: Text, links: Iterable[Link]) -> Iterator[tuple[str, Listed]]:
+    """Gather each switch's cables from a form that has a line for each port."""
     switches: dict[str, tuple[str, list[str], list[Row], list[Socket], list[Trunk]]] = {}
     seen = set()
-    unlisted_ends: dict[str, str] = {}  # far ends whose own line has not come yet
-    for line in _PORT_LINE.finditer(text.content):
-        kind, port, guid, rate, far_kind, far_port, far_guid, description, far_description = (
-            line.groups()
-        )
-        near, far = f"{guid}/{port}", f"{far_guid}/{far_port}"
-        if near in seen:
+    unlisted_ends: set[tuple[str, str]] = set()  # far ends whose own line has not come yet
+    for near, far, rate in links:
+        if (near.guid, near.number) in seen:
             continue
-        seen.add(near)
-        unlisted_ends.pop(near, None)
-        if far not in seen:
-            unlisted_ends[far] = far_guid
-        if kind == "SW":
+        seen.add((near.guid, near.number))
+        unlisted_ends.discard((near.guid, near.number))
+        if (far.guid, far.number) not in seen:
+            unlisted_ends.add((far.guid, far.number))
+        if near.kind == "SW":
             _, peers, rows, sockets, trunks = switches.setdefault(
-                f"S-{guid}", (description, [], [], [], [])
+                f"S-{near.guid}", (near.description, [], [], [], [])
             )
-            if far_kind == "SW":
-                peers.append(f"S-{far_guid}")
-                trunks += [(port, peers[-1], far_port, rate)] * (guid < far_guid)
-            elif far_kind == "CA":
-                # This form lacks the adapter's own GUID. Ports, where theirs differ, count from it.
-                adapter = f"{max(0, int(far_guid, 16) - int(far_port)):016x}"
-                rows.append((adapter, far_guid, far_description))
-                sockets.append((port, far_port, rate))
+            if far.kind == "SW":
+                peers.append(f"S-{far.guid}")
+                trunks += [(near.number, peers[-1], far.number, rate)] * (near.guid < far.guid)
+            elif far.kind == "CA":
+                # These forms lack the adapter's own GUID, from which its ports' GUIDs count.
+                adapter = f"{max(0, int(far.guid, 16) - int(far.number)):016x}"
+                rows.append((adapter, far.guid, far.description))
+                sockets.append((near.number, far.number, rate))
     if unlisted_ends:
-        raise _damaged(text, f"0x{min(unlisted_ends.values())}", "has a cable, but no line for it")
+        raise _damaged(text, f"0x{min(unlisted_ends)[0]}", "has a cable, but no line for it")
     yield from ((id_, Listed.of(*parts)) for id_, parts in switches.items())
 
 
@@ -193,10 +215,8 @@ def _check_both_ends(text: Text, capture: Capture) -> None:
             raise _damaged(text, id_, f"does not list its cable to {min(one_sided)}")
 
 
-def _damaged(text: Text, guid: str, problem: str) -> BadInput:
-    line = text.line_at(max(0, text.content.find(guid)))
-    advice = "the capture is cut short or damaged; save the whole output of ibnetdiscover"
-    return text.fault(f"{guid} {problem}: {advice}", line)
+def _damaged(text: Text, guid: str, problem: str) -> Incomplete:
+    return Incomplete(f"{guid} {problem}", text.line_at(max(0, text.content.find(guid))))
 
 
 def _why_empty(content: str) -> str:
@@ -205,8 +225,8 @@ def _why_empty(content: str) -> str:
         return "is empty"
     if re.search(r"^(Ca|Switch)[ \t]+: 0x", start, re.MULTILINE):
         return "lists no cables; run ibnetdiscover without -l, -H or -S"
-    if _RECORD.search("\n" + start):
+    if re.search(r'^\s*+(Ca|Rt)\s++\d++\s++"|^\s*+CA: ', start, re.MULTILINE):
         return "lists no switch; is the adapter's port up, and cabled to one?"
-    if re.search(r"^\S+: +(Switch|Ca|SW|CA)\s", start, re.MULTILINE):
+    if re.search(r"^\S+: +(Switch|Ca|SW|CA):?\s", start, re.MULTILINE):
         return "has a host name before each line; save it again with `pdsh -N`"
-    return "is not the output of ibnetdiscover, in its default, -g, --full or -p form"
+    return "is not the output of ibnetdiscover (default, -g, --full or -p) or of iblinkinfo"

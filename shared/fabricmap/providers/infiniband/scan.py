@@ -270,10 +270,10 @@ def _discover(entry: Entry, adapter: str, seconds: float, with_cables: bool) -> 
     options = (*(("-C", device) if device else ()), *(("-P", port) if port else ()))
     out, err = _output(entry, ["ibnetdiscover", *options], seconds)
     try:
-        capture = parse_capture(Text("the output of ibnetdiscover", out), with_cables)
+        capture, unread = parse_capture(Text("the output of ibnetdiscover", out), with_cables)
     except BadInput as error:
         raise Transient(str(error)) from None
-    warning = ""
+    warning = unread[0].message if unread else ""
     if lines := err.strip().splitlines():
         first = re.sub(r"\[\d+\] ", "", lines[0])[:200]  # a process id differs each time
         warning = f"ibnetdiscover on {entry.host} may have missed devices; it warned: {first}"

@@ -6,22 +6,36 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from fabricmap.plugin import Finding, Need, Needs, Permanent, Scope, Text, Transient, read_text
+from fabricmap.plugin import (
+    Finding,
+    Lines,
+    Need,
+    Needs,
+    Permanent,
+    Scope,
+    Text,
+    Transient,
+    read_text,
+)
 from fabricmap.plugin.cables import Cable, CabledParams, CabledProvider, Wiring
 from fabricmap.plugin.hosts import (
+    HostLines,
     HostList,
     SshLogin,
     SweepParams,
     expand,
+    lines_by_host,
+    number_answers,
     open_shell,
-    split_by_host,
     sweep,
 )
 from fabricmap.providers.infiniband.params import Adapter
 
-_GUID = re.compile(r"\b0x([0-9a-f]{8,16})\b", re.IGNORECASE)
-_LINE = re.compile(r"\s*+SwitchName=(\S++)(.*)", re.IGNORECASE)
-_LIST = re.compile(r"\b(Nodes|Switches)=(\S*+)", re.IGNORECASE)
+_GUID = re.compile(r"0x[0-9a-f]{8,16}", re.IGNORECASE)
+_IBSTAT = "output of `ibstat` after a host's name"
+_PORT_GUID = re.compile(r"(?:Port GUID: *+)?(0x[0-9a-f]{8,16})", re.IGNORECASE)
+_OTHER_FACT = re.compile(r"CA '[\w-]++'|(?!Port GUID)[A-Z][\w ]*+:[\w .()/-]*+")
+_LINE = re.compile(r"SwitchName=([\w.-]++)((?:\s++(?:Nodes|Switches)=[\w.,-]*+)*+)", re.IGNORECASE)
 _ASK_SHARP = """set -e
 for folder in /opt/mellanox/sharp/bin /opt/hpcx*/sharp/bin; do PATH=$PATH:$folder; done
 work=$(mktemp -d)
@@ -35,7 +49,7 @@ cat "$work/topology"
 
 class SharpParams(CabledParams, SweepParams):
     guids: Annotated[str | None, Need.READ] = Field(
-        None, description="With `input`: saved output of `pdsh -w HOSTS ibstat -p`."
+        None, description="With `input`: saved output of `pdsh -w HOSTS ibstat`, or of `ibstat -p`."
     )
     hosts: HostList | None = Field(
         None, description="Without `input`: the VMs to ask. The first that answers runs sharp_cmd."
@@ -62,16 +76,19 @@ class SharpProvider(CabledProvider[SharpParams]):
 
     def parse_cables(self, text: Text) -> Wiring:
         saved = read_text(self.params.guids or "")
-        if not (host_of := _hosts_by_guid(split_by_host(saved))):
-            raise saved.fault("has no line `HOST: 0xGUID`; save `pdsh -w HOSTS ibstat -p`")
-        return _wiring(text, host_of, [])
+        lines = Lines(saved, _IBSTAT, Lines.PROMPT)
+        if not (host_of := _hosts_by_guid(lines, lines_by_host(lines))):
+            raise saved.fault("has no host with an InfiniBand port; save `pdsh -w HOSTS ibstat`")
+        return _wiring(text, host_of, lines.findings())
 
     def scan(self, scope: Scope) -> Wiring:
         params, deadline = self.params, self.context.deadline
-        query = ["sh", "-c", "PATH=$PATH:/usr/sbin exec ibstat -p"]
+        query = ["sh", "-c", "PATH=$PATH:/usr/sbin exec ibstat"]
         answers = sweep(expand(params.hosts or ""), query, params, deadline)
-        if not (host_of := _hosts_by_guid(answers.outputs)):
-            raise Permanent("`ibstat -p` shows no InfiniBand port on any of the hosts")
+        said, outputs = number_answers("the output of ibstat", answers.outputs)
+        lines = Lines(said, _IBSTAT)
+        if not (host_of := _hosts_by_guid(lines, outputs)):
+            raise Permanent("`ibstat` shows no InfiniBand port on any of the hosts")
         host = min(host_of.values())
         done = open_shell((params.ssh or SshLogin()).at(host)).run(
             ["sh", "-c", _ASK_SHARP, "sharp", params.adapter],
@@ -84,22 +101,37 @@ class SharpProvider(CabledProvider[SharpParams]):
                 f"{done.stderr[-300:]}"
             )
         text = Text(f"sharp_cmd on {host}", done.stdout.decode(errors="replace"))
-        return _wiring(text, host_of, answers.findings("ibstat"))
+        return _wiring(text, host_of, [*answers.findings("ibstat"), *lines.findings()])
 
 
-def _hosts_by_guid(outputs: Mapping[str, str]) -> dict[int, str]:
-    """As numbers, since SHARP drops leading zeros."""
-    return {int(guid, 16): host for host, text in outputs.items() for guid in _GUID.findall(text)}
+def _hosts_by_guid(lines: Lines, outputs: Mapping[str, HostLines]) -> dict[int, str]:
+    """Return the host of each InfiniBand port. GUIDs are numbers, since SHARP drops leading zeros.
+
+    Ethernet ports, such as those of Azure's accelerated networking, are unknown to SHARP.
+    """
+    host_of = {}
+    for host, output in outputs.items():
+        guid = None
+        for number, line in output:
+            if port := _PORT_GUID.fullmatch(line.strip()):
+                host_of[guid := int(port[1], 16)] = host
+            elif not _OTHER_FACT.fullmatch(line.strip()):
+                continue
+            elif line.strip().startswith("Link layer:") and guid is not None:
+                if "Ethernet" in line:
+                    del host_of[guid]
+                guid = None
+            lines.use(number)
+    return host_of
 
 
 def _wiring(text: Text, host_of: Mapping[int, str], findings: list[Finding]) -> Wiring:
-    """`Switches=` lists neighbours, not children, so two switches may list each other."""
+    """Read sharp_cmd's file. `Switches=` lists neighbours, so two switches may list each other."""
     cables, trunks, switches, unknown_guids = [], set(), set(), []
-    for number, line in enumerate(text.content.split("\n"), 1):
-        if not (found := _LINE.match(line)):
-            continue
+    lines = Lines(text, "`SwitchName=NAME`, with `Nodes=` or `Switches=`", f"#.*|{Lines.PROMPT}")
+    for number, found in lines.matching(_LINE):
         switches.add(switch := found[1])
-        for key, listed in _LIST.findall(found[2]):
+        for key, _, listed in (setting.partition("=") for setting in found[2].split()):
             for item in filter(None, listed.split(",")):
                 if key.lower() == "switches":
                     trunks.add((min(switch, item), max(switch, item)))
@@ -116,4 +148,4 @@ def _wiring(text: Text, host_of: Mapping[int, str], findings: list[Finding]) -> 
     cables += [Cable(a, "", b, "") for a, b in sorted(trunks)]
     hosts = set(host_of.values())
     # Switch names are mere counters, so only what is at a host is compared with its past.
-    return Wiring(cables, switches.union(*trunks), hosts, {}, findings, hosts)
+    return Wiring(cables, switches.union(*trunks), hosts, {}, [*findings, *lines.findings()], hosts)

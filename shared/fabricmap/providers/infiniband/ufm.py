@@ -9,7 +9,14 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import Field, SecretStr, model_validator
 
 from fabricmap.plugin import BadInput, Credentials, Finding, Need, Scope, Text, pages, parse_json
-from fabricmap.plugin.cables import Cable, CabledParams, CabledProvider, Wiring, parse_rate
+from fabricmap.plugin.cables import (
+    Cable,
+    CabledParams,
+    CabledProvider,
+    Wiring,
+    parse_rate,
+    switch_name,
+)
 from fabricmap.plugin.hosts import abbreviate
 from fabricmap.plugin.http import JsonApi, Url
 from fabricmap.plugin.listings import Fault, Id, Name, Record, Secret, unexpected
@@ -90,14 +97,36 @@ class _Port(Record):
 
 
 class _SavedLink(Record):
-    source_port_name: Id
+    """A record of /resources/links. Older releases of UFM give no `_port_name`."""
+
+    source_guid: Id | None = None
+    source_port: Id | int | None = None
+    source_port_name: Id | None = None
     source_port_node_description: Name
-    destination_port_name: Id
+    destination_guid: Id | None = None
+    destination_port: Id | int | None = None
+    destination_port_name: Id | None = None
     destination_port_node_description: Name
 
+    @model_validator(mode="after")
+    def _has_both_ports(self) -> Self:
+        if not all(self._ports()):
+            raise ValueError("a link needs a `_guid` and a `_port` for its source and destination")
+        return self
+
+    def _ports(self) -> Iterator[str]:
+        """Prefer the port's own GUID, because a host's `_guid` is the same for all its adapters."""
+        for port_name, guid, number in (
+            (self.source_port_name, self.source_guid, self.source_port),
+            (self.destination_port_name, self.destination_guid, self.destination_port),
+        ):
+            port = port_name or (f"{guid}_{number}" if guid and number is not None else "")
+            yield port.lower().removeprefix("0x")
+
     def links(self) -> Iterator[_Link]:
-        one = _End(self.source_port_name, self.source_port_node_description)
-        other = _End(self.destination_port_name, self.destination_port_node_description)
+        source, destination = self._ports()
+        one = _End(source, self.source_port_node_description)
+        other = _End(destination, self.destination_port_node_description)
         for near, far in ((one, other), (other, one)):
             if _SWITCH_PORT.fullmatch(near.description):
                 yield _Link(near, far, "")
@@ -115,7 +144,7 @@ class _Page(Record):
 
     def links(self, fault: Fault) -> Iterator[_Link]:
         for record in self.data:
-            kind = _SavedLink if "source_port_name" in record else _Port
+            kind = _SavedLink if "source_port_node_description" in record else _Port
             yield from kind.read(record, fault).links()
 
 
@@ -129,11 +158,13 @@ class UfmProvider(CabledProvider[UfmParams]):
 
     def parse_cables(self, text: Text) -> Wiring:
         def fault(problem: str) -> BadInput:
-            return text.fault(f"not UFM's answer to /resources/ports: {problem}")
+            return text.fault(
+                f"not UFM's answer to /resources/ports or /resources/links: {problem}"
+            )
 
         page = _Page.of(parse_json(text), fault)
         if (page.num_of_pages or 1) > 1:
-            raise text.fault("is one page of several; save /resources/ports without paging")
+            raise text.fault("is one page of several; save it without paging")
         return _wiring(page.links(fault))
 
     def scan(self, scope: Scope) -> Wiring:
@@ -171,7 +202,7 @@ def _wiring(found: Iterable[_Link]) -> Wiring:
     names = {}
     for switch, _, _ in links:
         described = _SWITCH_PORT.fullmatch(switch.description)
-        names[switch.switch] = switch.system or (described[1] if described else "")
+        names[switch.switch] = switch.system or switch_name(described[1] if described else "")
     cables, hosts, unnamed = [], set(), defaultdict(list)
     for switch, peer, rate in links:
         far: tuple[str, str] | None = peer.switch, peer.number

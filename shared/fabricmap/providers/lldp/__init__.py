@@ -1,6 +1,6 @@
 """Ethernet and RoCE fabrics, from the LLDP neighbours of their hosts and switches."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from fabricmap.plugin import (
     FabricmapError,
+    Finding,
     Need,
     Needs,
     Permanent,
@@ -30,7 +31,7 @@ from fabricmap.plugin.hosts import (
     SweepParams,
     expand,
     hosts_to_ask,
-    split_by_host,
+    lines_by_host,
     sweep,
 )
 from fabricmap.plugin.kubernetes import (
@@ -53,11 +54,13 @@ from fabricmap.providers.lldp.neighbours import (
     QUERY,
     Neighbour,
     decode_annotation,
-    read_neighbours,
+    lldp_lines,
+    neighbours_in,
 )
-from fabricmap.providers.lldp.wiring import hear_each_other, wiring_of
+from fabricmap.providers.lldp.wiring import Tables, hear_each_other, wiring_of
 
 _IN_SONIC = ("docker", "exec", "lldp", "lldpctl", "-f", "json0")
+_MOST_UNREAD_ANSWERS = 5  # that get a finding, since a login banner is the same on every host
 
 
 class PortParams(CabledParams):
@@ -132,37 +135,48 @@ def _annotation_view(node: Object) -> Hashable:
 
 
 P = TypeVar("P", bound=PortParams)
+Output = TypeVar("Output")
+
+
+def _read_each(
+    outputs: Mapping[str, Output],
+    failures: dict[str, str],
+    read: Callable[[str, Output], list[Neighbour]],
+) -> tuple[Tables, list[Finding]]:
+    """Read each device's neighbours. One whose output cannot be read counts as not answering."""
+    tables = {}
+    for device, output in outputs.items():
+        try:
+            tables[device] = read(device, output)
+        except ValueError as error:
+            failures[device] = str(error)
+    return tables, Answers({}, failures).findings("lldpctl")
 
 
 class _Provider(CabledProvider[P]):
     absence = "it hears no switch by LLDP, or was not asked"
 
     def parse_cables(self, text: Text) -> Wiring:
-        outputs = split_by_host(text)
-        outputs.pop("Interface", None)  # a line of the plain form, not a host
-        if not outputs:
+        lines = lldp_lines(text)
+        outputs = lines_by_host(lines)
+        if not outputs or "Interface" in outputs:  # That is a key of the plain form, and no host.
             raise text.fault(
                 "does not say which device heard these neighbours; save the output of "
                 "`pdsh -w HOSTS lldpctl -f json0`, or of clush or dshbak"
             )
-        return self._wiring(Answers(outputs, {}), read_neighbours, text.fault)
+        tables, findings = _read_each(outputs, {}, lambda _, output: neighbours_in(lines, output))
+        return self._wiring(tables, [*findings, *lines.findings()], text.fault)
 
     def _wiring(
         self,
-        answers: Answers,
-        read: Callable[[str], list[Neighbour]],
+        tables: Tables,
+        findings: list[Finding],
         fault: Callable[[str], FabricmapError],
         switches: Collection[str] = (),
     ) -> Wiring:
-        tables = {}
-        for device, output in answers.outputs.items():
-            try:
-                tables[device] = read(output)
-            except ValueError as error:
-                answers.failures[device] = str(error)
-        findings, pattern = answers.findings("lldpctl"), self.params.switches
         if not tables:
-            raise fault(findings[0].message if findings else "no device was asked")
+            raise fault("\n".join(finding.message for finding in findings) or "no device was asked")
+        pattern = self.params.switches
         if not (pattern or switches) and hear_each_other(tables):
             raise fault(
                 "the devices hear each other, so some are switches; set the parameter `switches` "
@@ -186,8 +200,18 @@ class LldpProvider(_Provider[LldpParams]):
         query = ("sudo", "-n", "lldpctl", "-f", "json0") if params.sudo else QUERY
         answers = ask(hosts, query)
         more = ask(switches, _IN_SONIC if params.sonic else query)
-        answers = Answers(answers.outputs | more.outputs, answers.failures | more.failures)
-        wiring = self._wiring(answers, read_neighbours, Permanent, set(switches))
+        unread: list[Finding] = []
+
+        def read(device: str, output: str) -> list[Neighbour]:
+            lines = lldp_lines(Text(f"the answer of {device}", output))
+            neighbours = neighbours_in(lines, list(lines))
+            unread.extend(lines.findings())
+            return neighbours
+
+        outputs, failures = answers.outputs | more.outputs, answers.failures | more.failures
+        tables, findings = _read_each(outputs, failures, read)
+        findings += sorted(unread)[:_MOST_UNREAD_ANSWERS]
+        wiring = self._wiring(tables, findings, Permanent, set(switches))
         ask_for_counters = partial(ask_hosts, wiring, params, self.context.deadline)
         return self._with_counters(wiring, ask_for_counters if hosts else None)
 
@@ -214,4 +238,5 @@ class LldpKubernetesProvider(_Provider[LldpKubernetesParams]):
                     answers.outputs[name] = annotations[ANNOTATION]
                 else:
                     answers.failures[name] = "`fabricmap agent --lldp` has not annotated it"
-        return self._wiring(answers, decode_annotation, Permanent)
+        tables, findings = _read_each(*answers, lambda _, text: decode_annotation(text))
+        return self._wiring(tables, findings, Permanent)

@@ -1,7 +1,7 @@
-"""From what each device hears to cables between hosts and switches."""
+"""Turns what each device hears into cables between hosts and switches."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from fabricmap.plugin import Finding
 from fabricmap.plugin.cables import Cable, Wiring, device_ids
@@ -18,6 +18,7 @@ def wiring_of(
     findings: Sequence[Finding],
 ) -> Wiring:
     """Without `is_switch`, what a host hears is a switch, and what only switches hear is a host."""
+    tables = _with_chassis(tables)
     names = _device_names(tables)
     ids = device_ids(names)
     switches = {
@@ -43,10 +44,11 @@ def wiring_of(
         switches |= beside_hosts
     hosts |= others - switches - beside_hosts if is_switch or not hosts else set()
 
-    def is_better_told(device: str, peer: str) -> bool:
-        """Both ends tell of a cable, and may spell its ports differently."""
-        ours, theirs = heard[device, peer], heard.get((peer, device), ())
-        return (len(ours), device in hosts, peer) > (len(theirs), peer in hosts, device)
+    def worth(device: str, peer: str) -> tuple[int, int, bool, str]:
+        """Rank one end's account of its cables, since both ends may spell the ports differently."""
+        listed = heard.get((device, peer), ())
+        cables = len({cable.b_port or cable for cable in listed})
+        return cables, -len(listed), device in hosts, peer
 
     # A switch that hosts hear only on other ports belongs to another network, such as management.
     facing = {
@@ -60,13 +62,51 @@ def wiring_of(
     cables = [
         cable
         for (device, peer), listed in heard.items()
-        if not switches.isdisjoint((device, peer)) and is_better_told(device, peer)
+        if not switches.isdisjoint((device, peer)) and worth(device, peer) > worth(peer, device)
         if known.issuperset((device, peer))
         for cable in listed
         if all(wanted_port(port) for end, port in (cable[:2], cable[2:4]) if end in hosts and port)
     ]
     shown = {switch: shown.get(switch, switch) for switch in switches}
-    return Wiring(cables, switches, hosts, shown, findings, set(tables))
+    return Wiring(_one_cable_a_port(cables), switches, hosts, shown, findings, set(tables))
+
+
+def _one_cable_a_port(heard: Iterable[Cable]) -> list[Cable]:
+    """Return each cable once, without the name of a port that LLDP does not settle.
+
+    Each member of a bond may report the neighbours of all members, and one port of a switch may
+    hear several devices, such as a host and its virtual machines.
+    """
+    by_far_end = defaultdict(list)
+    for cable in dict.fromkeys(heard):
+        by_far_end[cable.a, cable.b, cable.b_port or cable].append(cable)
+    cables = []
+    for alike in by_far_end.values():
+        first = min(alike)
+        has_only_vlans = all(f"{cable.a_port}.".startswith(f"{first.a_port}.") for cable in alike)
+        cables.append(first if has_only_vlans else first._replace(a_port=""))
+    uses = Counter(end for cable in cables for end in (cable[:2], cable[2:4]))
+    return [
+        cable._replace(
+            a_port=cable.a_port if uses[cable[:2]] == 1 else "",
+            b_port=cable.b_port if uses[cable[2:4]] == 1 else "",
+        )
+        for cable in cables
+    ]
+
+
+def _with_chassis(tables: Tables) -> Tables:
+    """Give a neighbour without a chassis id the one that others heard, or else its name."""
+    chassis_of = {
+        entry.name: entry.chassis for table in tables.values() for entry in table if entry.chassis
+    }
+    return {
+        device: [
+            entry._replace(chassis=entry.chassis or chassis_of.get(entry.name, entry.name))
+            for entry in table
+        ]
+        for device, table in tables.items()
+    }
 
 
 def hear_each_other(tables: Tables) -> bool:
