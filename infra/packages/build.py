@@ -86,8 +86,8 @@ def _stage(args: Namespace, scratch: Path, tree: Path) -> Words:
         "KILOBYTES": str(sum(path.stat().st_size for path in paths) // 1024),
     }
     _fill_all(HERE / "root", tree, words)
-    script = libraries / "fabricmap/backends/controller/fabricmap-slurm"
-    _fill(script, tree / "usr/bin" / script.name, {})
+    for script in ("backends/controller/fabricmap-slurm", "engines/slurm/fabricmap-task-prolog"):
+        _fill(libraries / "fabricmap" / script, tree / "usr/bin" / Path(script).name, {})
     return words
 
 

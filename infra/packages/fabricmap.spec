@@ -36,6 +36,7 @@ if [ "$1" = 0 ]; then step=removing; else step=upgrading; fi
 /usr/bin/fabricmap
 /usr/bin/fabricmap-slurm
 /usr/bin/fabricmap-strigger
+/usr/bin/fabricmap-task-prolog
 /usr/lib/fabricmap
 /usr/lib/systemd/system/fabricmap.service
 /usr/libexec/fabricmap

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from fabricmap.engines.slurm.accounting import read_jobs
+from fabricmap.engines.slurm.saved_partitions import read_saved_partitions
 from fabricmap.providers.infiniband.names import parse_name_map
 
 
@@ -31,7 +33,32 @@ def with_findings(read):
     return adapted
 
 
+def read_sacct(text):
+    """Leaves out the jobs' names, since any text is a valid name."""
+    jobs, findings = read_jobs(text, 0, "")
+    return [job._replace(series="") for job in jobs], findings
+
+
 READERS = {
+    "sacct -P": Reader(
+        "JobID|JobName|Partition|State|Start|End|NodeList|AllocTRES\n"
+        "101|a|b|gpu|COMPLETED|1700000000|1700000060|n[01-02]|cpu=2,gres/gpu=16\n"
+        "101.batch|batch||COMPLETED|1700000000|1700000060|n01|cpu=1\n"
+        "102_1|train|gpu|CANCELLED by 0|2026-01-01T10:00:00|2026-01-01T11:00:00|n[03,05]|cpu=2\n",
+        with_findings(read_sacct),
+    ),
+    "sacct in fixed width": Reader(
+        "JobID         Partition      State    Elapsed        NodeList \n"
+        "------------ ---------- ---------- ---------- --------------- \n"
+        "101                 gpu  COMPLETED   00:10:00        n[01-02] \n"
+        "102                 gpu CANCELLED+ 1-00:10:00 n[02,06,10,14,+ \n",
+        with_findings(read_sacct),
+    ),
+    "scontrol show partition": Reader(
+        "PartitionName=gpu\n   AllocNodes=ALL Default=YES\n   Nodes=n[01-08]\n\n"
+        "PartitionName=cpu MaxNodes=2 Nodes=c[1-4] State=UP\n",
+        with_findings(read_saved_partitions),
+    ),
     "node name map": Reader(
         '# GUID name\n0x0002c90300080e84 "node1"\n0x0002c90300080e88 "node2 mlx5_0"\n',
         with_findings(parse_name_map),

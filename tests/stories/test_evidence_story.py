@@ -12,8 +12,11 @@ from tests.rigs import SCRIPTS, wait_for
 from tests.rigs.site import Site, running_site, site_config
 from tests.rigs.slurm import running_slurmdbd
 
+COUNT_GPUS = "AccountingStorageTRES=gres/gpu"
+FIELDS = "JobID,JobName,Partition,State,Start,Elapsed,AllocTRES%99,NodeList%99,Constraints"
 
-@pytest.mark.fault("D23")
+
+@pytest.mark.fault("D23", "E24", "E58")
 def test_the_whole_story(tmp_path_factory, fabricmap, write):
     site, folder = Site(), tmp_path_factory.mktemp("story")
 
@@ -31,10 +34,24 @@ def test_the_whole_story(tmp_path_factory, fabricmap, write):
 
     with (
         running_slurmdbd(folder / "dbd") as accounting,
-        running_site(folder / "slurm", site, SLURM_EXTRA=accounting) as slurm,
+        running_site(folder / "slurm", site, SLURM_EXTRA=f"{accounting}\n{COUNT_GPUS}") as slurm,
     ):
         config = write("config.yaml", site_config(write, site, slurm))
         assert results(3)["published"] == "fail"
+
+        trial = site_config(write, site, slurm)
+        for target in trial["targets"].values():
+            target["observeOnly"] = True
+        config = write("config.yaml", trial)
+        early, _ = slurm.start_job("-ptrain", "-N2", "-wgpu003,gpu007")
+        run("apply")
+        assert run("explain", "--job", early)["spans"]
+        assert wait_for(lambda: run("report")["judged"], "slurmdbd") == 1
+        slurm.run("scancel", early)
+        wait_for(lambda: run("fit", "--partition=train")["free"] == 34, "the job to end")
+
+        config = write("config.yaml", site_config(write, site, slurm))
+        time.sleep(1)
         run("apply")
         assert results(0).items() >= {("loaded", "ok"), ("policy", "ok"), ("canary", "ok")}
 
@@ -45,7 +62,8 @@ def test_the_whole_story(tmp_path_factory, fabricmap, write):
             assert fit["leaves"] == len(groups(fit["nodes"])) == len(groups(nodes))
             slurm.run("scancel", job)
             wait_for(lambda: run("fit", "--partition=train")["free"] == 34, "the job to end")
-        wide, _ = slurm.start_job("-ptrain", "-N2", "-wgpu001,gpu002")
+        awkward = ("--gres=gpu:8", "-Ja|b\nc", "--constraint=train|nvl")
+        wide, _ = slurm.start_job("-ptrain", "-N2", "-wgpu001,gpu002", *awkward)
         slurm.start_job("-pcpu", "-N2")
         time.sleep(1.1)
 
@@ -59,13 +77,18 @@ def test_the_whole_story(tmp_path_factory, fabricmap, write):
         story = run("doctor", "--node=gpu003")["checks"]
         assert any(each["link"] == "node" and "1xSDR" in each["message"] for each in story)
 
-        report = wait_for(lambda: (r := run("report"))["jobs"] == 6 and r, "slurmdbd")
-        assert (report["on_fewest_leaves"], report["on_unknown_map"]) == (4, 1)
+        report = wait_for(lambda: (r := run("report"))["jobs"] == 7 and r, "slurmdbd")
+        assert (report["on_fewest_leaves"], report["on_unknown_map"]) == (5, 1)
+        assert (report["before"]["jobs"], report["with_known_gpus"]) == (1, 1)
         assert [(each["job"], each["leaves"]) for each in report["worst"]] == [(wide, 2)]
         assert report["jobs_on_faulty_cables"] == [slowed]
-        saved = slurm.run("sacct", "-aXP", "-o", "JobID,Partition,State,Submit,Start,End,NodeList")
-        again = run("report", "--jobs", write("jobs.txt", saved))
-        assert (again["jobs"], again["on_fewest_leaves"]) == (6, 4)
+        partitions = write("partitions.txt", slurm.run("scontrol", "show", "partition"))
+        for form in (["-P", "-o", FIELDS], ["-o", FIELDS.replace("JobName,", "")], ["--json"]):
+            saved = write("jobs.txt", slurm.run("sacct", "-a", *form))
+            again = run("report", "--jobs", saved, "--partitions", partitions)
+            for key in ("jobs", "on_fewest_leaves", "with_known_gpus", "unknown_partitions"):
+                assert again[key] == report[key], (form, key)
+            assert not again["findings"]
 
         subprocess.run([SCRIPTS / "slurmdbd-up.sh", folder / "dbd", "down"], check=True)
         failure = run("explain", "--job=999", status=1)

@@ -7,11 +7,11 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import Permanent
+from fabricmap.graph.job_line import nodes_by_host
 from fabricmap.graph.model import CableFault
 from fabricmap.publishing.status import Status
 from fabricmap.records.origins import read_head
 from fabricmap.reports.archive import Archive, KeptMap, Map, NotFound
-from fabricmap.reports.cables import nodes_by_host
 
 log = logging.getLogger(__name__)
 

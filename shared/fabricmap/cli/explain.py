@@ -10,11 +10,12 @@ from fabricmap.cli.terminal import say, say_json
 from fabricmap.errors import BadInput
 from fabricmap.graph import codec
 from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph.job_line import nodes_by_host
 from fabricmap.graph.model import CableFault
 from fabricmap.inputs.durations import format_duration
 from fabricmap.plugin.engine import Workload
 from fabricmap.reports.archive import Archive, Map
-from fabricmap.reports.cables import describe_fault, faulty_periods, nodes_by_host
+from fabricmap.reports.cables import describe_fault, faulty_periods
 from fabricmap.reports.locality import among, neighbours_adjacent, spans, verdicts
 
 

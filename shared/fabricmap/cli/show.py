@@ -1,10 +1,12 @@
 """`fabricmap show`: the fabric as a tree, or as a page."""
 
+import re
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
 from fabricmap.backends.clock import timestamp
 from fabricmap.cli import options, stored, subject, terminal
+from fabricmap.errors import BadInput
 from fabricmap.graph import codec
 from fabricmap.limits import MAX_TIERS
 from fabricmap.reports.page import render_page
@@ -24,14 +26,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    if args.html and re.search(r"\[[0-9,-]+\]$|\[[0-9,-]+\],", args.html):
+        raise BadInput(
+            f"--html takes a file's name, but {args.html[:60]!r} is a host list; put the host "
+            "list first, as in `show 'gpu[1-4]' --html page.html`"
+        )
+    if args.html == "-" and args.json:
+        raise BadInput("--json and --html cannot both write to standard output; give --html FILE")
     picture = _picture(args)
-    if args.json:
-        terminal.say_json(codec.encode(picture.graph))
-    elif args.html == "-":
+    if args.html == "-":
         terminal.say_verbatim(render_page(picture))
     elif args.html:
         terminal.save(args.html, render_page(picture))
-    else:
+    if args.json:
+        terminal.say_json(codec.encode(picture.graph))
+    elif not args.html:
         observed = f", observed {timestamp(picture.observed_at)}" if picture.observed_at else ""
         terminal.say(f"{picture.title}: {picture.caption}{observed}", "dim")
         for line, colour in tree_lines(picture, args.depth):

@@ -20,8 +20,9 @@ from fabricmap.records.runtime import Runtime
 from fabricmap.records.schema import Failure, OverrideChanges, Question
 from fabricmap.records.store import override_changes_key
 from fabricmap.reports.archive import Archive
+from fabricmap.reports.day_map import maps_of
 from fabricmap.reports.fit import fit
-from fabricmap.reports.placement import maps_of, placement
+from fabricmap.reports.placement import placement
 from fabricmap.requests.steps import publish_target
 
 
@@ -49,7 +50,7 @@ def answer(
         return fit(found, engine.read_capacity(question.subject), size)
     since = question.number or 0
     jobs = engine.list_workloads(since, question.subject)
-    return placement(jobs, maps_of(archive, name, since), archive.now)
+    return placement(jobs, maps_of(archive, name, since), archive.now, question.split)
 
 
 def answer_next_question(runtime: Runtime, message: Ask, seconds: float | None) -> AskResult:

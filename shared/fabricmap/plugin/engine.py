@@ -106,12 +106,15 @@ class Output:
         unplaced: Why each other node has no place, as a clause that can follow "because".
         findings: Further problems. The graph's findings and the unplaced nodes are reported
             already.
+        pools: The nodes of each partition. If they are given, the posted status also has the map
+            from which a job is told its span.
     """
 
     text: str
     placed: Mapping[str, Instance] = field(default_factory=dict)
     unplaced: Mapping[str, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
+    pools: Mapping[str, frozenset[str]] | None = None
 
 
 class Change(NamedTuple):
@@ -233,7 +236,8 @@ class Workload(NamedTuple):
         series: The name that all runs of the same job share, or "" if it is not known.
         gpus: How many GPUs it had in all, or None if that is not known.
         run_time: How many seconds it ran, if its start and end do not tell that.
-        was_cut_short: Whether it failed, was cancelled or ran into its time limit.
+        outcome: "completed", or "cut short" if it failed, was cancelled or ran into its time
+            limit. It is "" while it runs, and if that is not known.
     """
 
     nodes: tuple[str, ...]
@@ -247,7 +251,7 @@ class Workload(NamedTuple):
     series: str = ""
     gpus: int | None = None
     run_time: float | None = None
-    was_cut_short: bool = False
+    outcome: Literal["", "completed", "cut short"] = ""
 
 
 class Capacity(NamedTuple):

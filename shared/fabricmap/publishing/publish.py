@@ -11,6 +11,7 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.config.specs import AnyEngine, fingerprint
 from fabricmap.errors import FabricmapError, OutOfTime
 from fabricmap.graph import Graph
+from fabricmap.graph.job_line import JobMap
 from fabricmap.publishing.decide import Publish, Refuse, Settings, Skip, TargetView, decide
 from fabricmap.publishing.observations import record_observation
 from fabricmap.publishing.planning import Planner, graph_to_publish, planner, view_target
@@ -92,7 +93,8 @@ def publish(
         state = next_state(lease.record, result, runtime.config, runtime.clock())
         if not isinstance(result.decision, Refuse):
             state = state.model_copy(update=signature(runtime.config, settings.target))
-            _post_status(target, state)  # under the lease, so that none is posted out of turn
+            # It is posted under the lease, so that none is posted out of turn.
+            _post_status(target, state, result)
         events = list(target_events(lease.record, state, result, runtime.clock()))
         noted = {"events": kept_events(runtime, state.events, events)}
         lease.release_with(state.model_copy(update=noted | scheduler_facts(state, result)))
@@ -272,11 +274,18 @@ def _blocker(result: PublishResult) -> str:
     return f"the target is held: {assessment.hold}" if assessment.plan.changes else ""
 
 
-def _post_status(target: LockedTarget, state: TargetState) -> None:
+def _post_status(target: LockedTarget, state: TargetState, result: PublishResult) -> None:
     view, spec = target.view, target.view.target
     if spec.destination and not (spec.observe_only or view.override.suspended):
         status = describe(view.name, state, view.head, view.override, target.runtime.clock(), spec)
+        document, graph = status.brief(), result.graph
+        output = result.assessment.output if result.assessment else None
+        if graph and output and output.pools is not None:
+            job_map = JobMap.of(output.placed, output.pools, graph.faults)
+            valid_until = view.head.observed_at + target.runtime.config.max_age
+            document["job_map"] = list(job_map.rows(valid_until))
         try:
-            target.engine.post_status(json.dumps(status.brief(), indent=1))
+            # The TaskProlog reads `job_map` line by line, and relies on this indentation.
+            target.engine.post_status(json.dumps(document, indent=1))
         except FabricmapError as error:
             log.warning("the status of %s was not posted: %s", view.name, error)

@@ -1,12 +1,12 @@
 """What the store knows of a source's cables and their faults, now or at an earlier time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from math import inf
 from typing import NamedTuple
 
 from fabricmap.backends.clock import timestamp
-from fabricmap.graph import Instance
+from fabricmap.graph.job_line import nodes_by_host
 from fabricmap.graph.model import CableFault
 from fabricmap.records.schema import StoredCables, Version
 from fabricmap.records.store import Corrupt
@@ -51,11 +51,6 @@ def faulty_periods(archive: Archive, source: str, start: float, end: float) -> I
                     faults = archive.records.cables(name, version).faults
                     if faults := [fault for fault in faults if fault.nodes or fault.beneath]:
                         yield Period(version.at, until, faults)
-
-
-def nodes_by_host(places: Mapping[str, Instance]) -> dict[str, str]:
-    """A fault names hosts as its source does, and a scheduler may call them otherwise."""
-    return {host: node for node, each in places.items() for host in (*each.names, each.id)}
 
 
 def scheduler_names(archive: Archive, source: str) -> dict[str, str]:

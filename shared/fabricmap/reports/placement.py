@@ -1,167 +1,289 @@
-"""How past jobs were placed, each by the map of its day. It counts, and claims no cause."""
+"""Counts how past jobs were placed, each by the map of its day. It claims no cause."""
 
 import heapq
-from bisect import bisect_right
-from collections import defaultdict
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import lru_cache
-from statistics import median
-from typing import Any
+from itertools import chain, compress
+from operator import add, itemgetter
+from typing import Any, NamedTuple
 
 from fabricmap.backends.clock import timestamp
-from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph.hostlist import abbreviate, natural_key
 from fabricmap.plugin.engine import Workload
-from fabricmap.records.store import Corrupt
-from fabricmap.reports.archive import Archive, NotFound
-from fabricmap.reports.cables import Period, faulty_periods, nodes_by_host
-from fabricmap.reports.locality import Places, Room, among, leaf_of
+from fabricmap.reports.day_map import DayMap, Verdict
 
-_WORST = 10
+Document = dict[str, Any]
+
+_MOST_WORST = 10
+_MOST_COMPARISONS = 20
+_MOST_STEPS = 36  # of the timeline
+_HOUR, _DAY = 3600, 86400
+_STEPS = (_HOUR, 6 * _HOUR, _DAY, 7 * _DAY, 30 * _DAY, 365 * _DAY, 300 * 365 * _DAY)
 
 
-class DayMap:
-    """One map, with what each job needs of it worked out once."""
+class _Kind(NamedTuple):
+    """What the jobs of one batch have in common."""
 
-    def __init__(self, places: Places, periods: Sequence[Period] = ()) -> None:
-        self.leaves = {node: leaf for node, each in places.items() if (leaf := leaf_of(each))}
-        self.domains = {node: each.domain for node, each in places.items() if each.domain}
-        self._places, self._rooms = places, dict[object, tuple[Room, Room]]()
-        names = nodes_by_host(places) if periods else {}
-        self.faulty = [
-            (start, end, {names.get(host, host) for each in faults for host in each.nodes})
-            for start, end, faults in periods
-        ]
+    period: str  # "before" or "after" the split, or "" if the job has no time
+    size: int  # 0 if sacct cut the node list short
+    partition: str
+    gpus: int | None
+    outcome: str
+    has_ended: bool
+    is_on_faulty_cables: bool
+    verdict: Verdict
 
-    def rooms(self, eligible: frozenset[str] | None) -> tuple[Room, Room]:
-        if eligible not in self._rooms:
-            places = among(self._places, eligible).values()
-            self._rooms[eligible] = Room(map(leaf_of, places)), Room(e.domain for e in places)
-        return self._rooms[eligible]
 
-    def had_a_fault(self, nodes: Sequence[str], start: float, end: float) -> bool:
-        return any(
-            a <= end and start < b and not own.isdisjoint(nodes) for a, b, own in self.faulty
+class _Batch:
+    """Jobs of one kind, which are summed up together, since counting each by itself is slow."""
+
+    def __init__(self) -> None:
+        # For each job: its start or 0, and its run time and its wait, or -1 if they are not known.
+        self.times: list[float] = []
+        self.series: list[str] = []
+
+
+class _Count:
+    """All that a report keeps of its jobs."""
+
+    def __init__(self) -> None:
+        self.batches = defaultdict[tuple[Any, ...], _Batch](_Batch)  # by the fields of `_Kind`
+        # The rest is by period. `worst` is a heap, whose first entry is the least bad.
+        self.worst = defaultdict[str, list[tuple[float, int, int, Workload, Verdict, float]]](list)
+        self.faulty = defaultdict[str, list[str]](list)
+        self.unknown = defaultdict[str, list[str]](list)
+
+    def add_all(
+        self, jobs: Iterable[Workload], map_at: Callable[[float], DayMap], now: float, split: float
+    ) -> None:
+        for order, job in enumerate(jobs):
+            nodes, submitted, started, ended = job[:4]
+            if (size := len(nodes)) == 1:
+                continue
+            seconds, start = job.run_time, started or submitted
+            if seconds is None:
+                seconds = (ended if ended and ended < now else now) - (started or now)
+            if seconds < 0:
+                seconds = 0
+            period = "" if not start else "before" if start < split else "after"
+            day = map_at(start := start or now)
+            verdict = day.judge(nodes, job.eligible)
+            is_faulty = bool(day.faulty) and day.had_a_fault(nodes, start, start + seconds)
+            batch = self.batches[
+                period, size, job.pool, job.gpus, job.outcome, bool(ended), is_faulty, verdict
+            ]
+            wait = max(0, started - submitted) if started and submitted else -1
+            batch.times += (started or 0, seconds if seconds or ended else -1, wait)
+            batch.series.append(job.series)
+            if is_faulty:
+                self.faulty[period].append(job.name)
+            if excess := verdict.excess:
+                worst, rank = self.worst[period], (size * seconds * excess, excess, -order)
+                if len(worst) < _MOST_WORST or rank > worst[0][:3]:
+                    keep = heapq.heappush if len(worst) < _MOST_WORST else heapq.heappushpop
+                    keep(worst, (*rank, job, verdict, seconds))
+            elif size and not verdict.is_judged:
+                self.unknown[period].append(job.name)
+
+
+class _Summary:
+    """One batch, with its times apart and its share of the report's figures."""
+
+    def __init__(self, kind: _Kind, batch: _Batch) -> None:
+        self.kind, self.series, verdict = kind, batch.series, kind.verdict
+        starts, self.seconds, self.waits = (batch.times[at::3] for at in range(3))
+        batch.times.clear()
+        self.starts = sorted(filter(None, starts))
+        self.last_end = max(chain(starts, map(add, starts, self.seconds)))
+        jobs = len(batch.series)
+        hours = sum(seconds for seconds in self.seconds if seconds > 0) / _HOUR
+        is_judged, is_spread = verdict.is_judged, verdict.excess > 0
+        self.figures = _Figures(
+            jobs=jobs,
+            judged=jobs * is_judged,
+            not_judged=jobs * (not is_judged),
+            packed=jobs * (is_judged and not is_spread),
+            on_fewest_leaves=jobs * (0 < verdict.leaves == verdict.fewest_leaves),
+            on_known_leaves=jobs * (verdict.leaves > 0),
+            on_fewest_domains=jobs * (0 < verdict.domains == verdict.fewest_domains),
+            in_domains=jobs * (verdict.domains > 0),
+            on_faulty_cables=jobs * kind.is_on_faulty_cables,
+            on_unknown_map=jobs * (kind.size > 0 and not is_judged),
+            with_cut_node_list=jobs * (kind.size == 0),
+            before_first_map=jobs * (is_judged and verdict.is_by_later_map),
+            with_known_gpus=jobs * (kind.gpus is not None),
+            node_hours=hours * kind.size,
+            wide_node_hours=hours * kind.size * is_spread,
+            gpu_hours=hours * (kind.gpus or 0),
+            wide_gpu_hours=hours * (kind.gpus or 0) * is_spread,
         )
 
 
-def maps_of(archive: Archive, target: str, since: float) -> Callable[[float], DayMap]:
-    """The map that a target had at a time. An empty one where none is kept."""
-    published = archive.records.publications(target)
-    times = [each.at for each in published]
-    periods = list(faulty_periods(archive, archive.source_of(target), since, archive.now))
+class _Figures(NamedTuple):
+    """The JSON fields of the report that are sums."""
 
-    @lru_cache(maxsize=2)  # jobs come in the order of their start
-    def numbered(index: int) -> DayMap:
-        with suppress(Corrupt, NotFound):
-            if index:
-                publication = archive.read(published[index - 1])
-                return DayMap(archive.map_of(target, publication).places, periods)
-        return DayMap({}, periods)
-
-    # Schedulers round a start down to the second.
-    return lambda moment: numbered(bisect_right(times, moment + 1))
-
-
-Spread = tuple[int, int]  # how many units a job is on, and how few would do
-
-
-def _spread(nodes: Sequence[str], unit_of: dict[str, str], room: Room) -> Spread | None:
-    """None unless every node has such a unit."""
-    units = set(map(unit_of.get, nodes)) if unit_of else {None}
-    if None in units:
-        return None
-    spanned = len(units)
-    return spanned, 1 if spanned == 1 else min(spanned, room.fewest(len(nodes)) or spanned)
-
-
-@dataclass
-class _Tally:
     jobs: int = 0
+    judged: int = 0
+    not_judged: int = 0
+    packed: int = 0
     on_fewest_leaves: int = 0
     on_known_leaves: int = 0
     on_fewest_domains: int = 0
     in_domains: int = 0
-    node_hours: float = 0
-    wide_node_hours: float = 0
     on_faulty_cables: int = 0
     on_unknown_map: int = 0
-    waits: list[float] = field(default_factory=list)
-    runs: list[float] = field(default_factory=list)
-
-    def __add__(self, other: "_Tally") -> "_Tally":
-        return _Tally(**{key: value + getattr(other, key) for key, value in vars(self).items()})
-
-    def document(self) -> dict[str, Any]:
-        counts = {key: round(v, 2) for key, v in vars(self).items() if not isinstance(v, list)}
-        times = {"median_wait": self.waits, "median_run": self.runs}
-        return counts | {key: round(median(each)) if each else None for key, each in times.items()}
+    with_cut_node_list: int = 0
+    before_first_map: int = 0
+    with_known_gpus: int = 0
+    node_hours: float = 0
+    wide_node_hours: float = 0
+    gpu_hours: float = 0
+    wide_gpu_hours: float = 0
 
 
 def placement(
-    jobs: Iterable[Workload], map_at: Callable[[float], DayMap], now: float
-) -> dict[str, Any]:
-    """Of the jobs with two nodes or more."""
-    bands = defaultdict[int, _Tally](_Tally)
-    worst: list[tuple[float, int, int, Workload, Spread]] = []
-    faulty, unknown, unbounded = [], [], set()
-    for order, job in enumerate(jobs):
-        nodes, submitted, started, ended, name, pool, eligible, *_ = job
-        if (size := len(nodes)) < 2:
-            continue
-        start = started or submitted or now
-        end, day = max(start, min(ended or now, now)), map_at(start)
-        leaf_room, domain_room = day.rooms(eligible)
-        leaves = _spread(nodes, day.leaves, leaf_room)
-        domains = _spread(nodes, day.domains, domain_room)
-        extra_leaves = leaves[0] - leaves[1] if leaves else 0
-        extra_domains = domains[0] - domains[1] if domains else 0
-        hours, tally = size * (end - start) / 3600, bands[(size - 1).bit_length()]
-        tally.jobs += 1
-        tally.node_hours += hours
-        if extra_leaves or extra_domains:
-            tally.wide_node_hours += hours
-        if leaves:
-            tally.on_known_leaves += 1
-            tally.on_fewest_leaves += not extra_leaves
-        if domains:
-            tally.in_domains += 1
-            tally.on_fewest_domains += not extra_domains
-        if not (leaves or domains):
-            tally.on_unknown_map += 1
-            unknown.append(name)
-        if day.faulty and day.had_a_fault(nodes, start, end):
-            tally.on_faulty_cables += 1
-            faulty.append(name)
-        if started and submitted:
-            tally.waits.append(max(0, started - submitted))
-        if started and ended:
-            tally.runs.append(end - start)
-        if leaves and extra_leaves:
-            keep = heapq.heappush if len(worst) < _WORST else heapq.heappushpop
-            keep(worst, (hours * extra_leaves, extra_leaves, -order, job, leaves))
-        if eligible is None:
-            unbounded.add(pool)
-    return sum(bands.values(), _Tally()).document() | {
-        "by_size": [{"size": _band(bits)} | bands[bits].document() for bits in sorted(bands)],
-        "worst": [_describe(job, leaves) for *_, job, leaves in sorted(worst, reverse=True)],
-        "jobs_on_faulty_cables": faulty,
-        "jobs_on_unknown_map": unknown,
-        "unknown_partitions": sorted(unbounded),
+    jobs: Iterable[Workload],
+    map_at: Callable[[float], DayMap],
+    now: float,
+    split: float | None = None,
+) -> Document:
+    """Return the report on the jobs of two or more nodes, with `before` and `after` a split."""
+    count = _Count()
+    count.add_all(jobs, map_at, now, split or 0)
+    summaries = [_Summary(_Kind(*kind), batch) for kind, batch in count.batches.items()]
+    report = _document(count, summaries, ("before", "after", ""))
+    if split is not None:
+        report["split"] = timestamp(split)
+        report |= {side: _document(count, summaries, [side]) for side in ("before", "after")}
+    return report
+
+
+def _document(count: _Count, every: Sequence[_Summary], periods: Sequence[str]) -> Document:
+    summaries = [summary for summary in every if summary.kind.period in periods]
+    by_size, by_partition, unknown_partitions = defaultdict(list), defaultdict(list), set()
+    for summary in summaries:
+        kind = summary.kind
+        by_size[(kind.size - 1).bit_length() if kind.size else 0].append(summary)
+        by_partition[kind.partition].append(summary)
+        if kind.verdict.is_judged and not kind.verdict.is_pool_known:
+            unknown_partitions.add(kind.partition)
+    worst = heapq.nlargest(_MOST_WORST, chain(*(count.worst[period] for period in periods)))
+    dated = [summary for summary in summaries if summary.starts]
+    return _total(summaries) | {
+        "first_start": timestamp(min((summary.starts[0] for summary in dated), default=None)),
+        "last_end": timestamp(max((summary.last_end for summary in dated), default=None)),
+        "by_size": [{"size": _band(bits)} | _total(by_size[bits]) for bits in sorted(by_size)],
+        "by_partition": [
+            {"partition": partition} | _total(by_partition[partition])
+            for partition in sorted(by_partition, key=natural_key)
+        ],
+        "timeline": _timeline(dated),
+        **_comparisons(summaries),
+        "worst": [_describe(*entry[3:]) for entry in worst],
+        "jobs_on_faulty_cables": [job for period in periods for job in count.faulty[period]],
+        "jobs_on_unknown_map": [job for period in periods for job in count.unknown[period]],
+        "unknown_partitions": sorted(unknown_partitions),
     }
 
 
+def _total(summaries: Sequence[_Summary]) -> Document:
+    columns = zip(_Figures(), *(summary.figures for summary in summaries), strict=True)
+    total = dict(zip(_Figures._fields, (round(sum(column), 2) for column in columns), strict=True))
+    if not total["with_known_gpus"]:
+        total |= {"gpu_hours": None, "wide_gpu_hours": None}
+    ended = (part.seconds for part in summaries if part.kind.has_ended or part.kind.outcome)
+    return total | {
+        "median_wait": _median(chain.from_iterable(summary.waits for summary in summaries)),
+        "median_run": _median(chain.from_iterable(ended)),
+    }
+
+
+def _median(seconds: Iterable[float]) -> int | None:
+    """Return the median of the times that are known, which are those that are not negative."""
+    ordered = sorted(seconds)
+    if not (known := len(ordered) - bisect_left(ordered, 0)):
+        return None
+    return round((ordered[-1 - known // 2] + ordered[-1 - (known - 1) // 2]) / 2)
+
+
 def _band(bits: int) -> str:
-    return "2" if bits == 1 else f"{2 ** (bits - 1) + 1}-{2**bits}"
+    return "unknown" if not bits else "2" if bits == 1 else f"{2 ** (bits - 1) + 1}-{2**bits}"
 
 
-def _describe(job: Workload, leaves: Spread) -> dict[str, Any]:
+def _timeline(summaries: Sequence[_Summary]) -> list[Document]:
+    """Count the jobs by their start, in the shortest steps of which a chart can show all."""
+    if not summaries:
+        return []
+    starts: dict[str, list[float]] = {"jobs": [], "judged": [], "packed": []}
+    for summary in summaries:
+        for field, field_starts in starts.items():
+            if getattr(summary.figures, field):
+                field_starts += summary.starts
+    for field_starts in starts.values():
+        field_starts.sort()
+    first, last = int(starts["jobs"][0]), int(starts["jobs"][-1])
+    step = next(step for step in _STEPS if last - first < step * (_MOST_STEPS - 1))
+    return [
+        {"start": timestamp(start), "seconds": step}
+        | {
+            field: bisect_left(times, start + step) - bisect_left(times, start)
+            for field, times in starts.items()
+        }
+        for start in range(first - first % min(step, _DAY), last + 1, step)
+    ]
+
+
+def _comparisons(summaries: Sequence[_Summary]) -> Document:
+    """Compare the packed and the spread runs of each job that has completed runs of both kinds.
+
+    Those with the most runs of their rarer kind are listed, whatever the result. Runs in different
+    partitions are not compared, since the hardware may differ.
+    """
+    alike = defaultdict[tuple[int, int | None, str], tuple[list[_Summary], list[_Summary]]](
+        lambda: ([], [])
+    )
+    for summary in summaries:
+        kind = summary.kind
+        if kind.outcome == "completed" and kind.verdict.is_judged:
+            alike[kind.size, kind.gpus, kind.partition][kind.verdict.excess > 0].append(summary)
+    both = []
+    for shape, sides in alike.items():
+        packed, spread = (Counter(chain(*(summary.series for summary in side))) for side in sides)
+        for name in sorted((packed.keys() & spread.keys()) - {""}):
+            both.append((min(packed[name], spread[name]), name, shape))
+    listed = heapq.nlargest(_MOST_COMPARISONS, both, key=itemgetter(0))
+    return {
+        "comparable": len(both),
+        "comparisons": [
+            dict(zip(("name", "size", "gpus", "partition"), (name, *shape), strict=True))
+            | {"packed": _runs(alike[shape][0], name), "spread": _runs(alike[shape][1], name)}
+            for _, name, shape in listed
+        ],
+    }
+
+
+def _runs(summaries: Sequence[_Summary], name: str) -> Document:
+    seconds: list[float] = []
+    waits: list[float] = []
+    for summary in summaries:
+        is_named = list(map(name.__eq__, summary.series))
+        seconds += compress(summary.seconds, is_named)
+        waits += compress(summary.waits, is_named)
+    return {"runs": len(seconds), "median_run": _median(seconds), "median_wait": _median(waits)}
+
+
+def _describe(job: Workload, verdict: Verdict, seconds: float) -> Document:
     return {
         "job": job.name,
+        "name": job.series,
+        "partition": job.pool,
         "size": len(job.nodes),
         "hosts": abbreviate(job.nodes),
-        "leaves": leaves[0],
-        "fewest_leaves": leaves[1],
+        "leaves": verdict.leaves,
+        "fewest_leaves": verdict.fewest_leaves,
+        "domains": verdict.domains,
+        "fewest_domains": verdict.fewest_domains,
+        "node_hours": round(len(job.nodes) * seconds / _HOUR, 2),
         "started": timestamp(job.started),
     }

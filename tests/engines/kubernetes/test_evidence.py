@@ -98,3 +98,4 @@ def test_fit_and_report_read_the_pods(kube, run):
     report = run("report", "--since=1h")
     assert (report["jobs"], report["on_fewest_leaves"]) == (2, 1)
     assert [each["job"] for each in report["worst"]] == ["default/wide"]
+    assert report["with_known_gpus"] == 1

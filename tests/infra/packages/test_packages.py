@@ -66,6 +66,8 @@ def test_an_upgrade_keeps_the_settings_and_a_purge_leaves_nothing(built, root):
     assert "SwitchName=leaf1 Nodes=node[1-4]" in text
     assert run(python312(), "-S", "-m", "fabricmap", "render", *MODEL, PYTHONPATH=libraries) == text
 
+    assert run(root / "usr/bin/fabricmap-task-prolog", root / "absent.json") == ""
+
     unit = root / "usr/lib/systemd/system/fabricmap.service"
     moved = root.with_name(unit.name)
     moved.write_text(unit.read_text().replace("ExecStart=", f"ExecStart={root}"))

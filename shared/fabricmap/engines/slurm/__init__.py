@@ -33,6 +33,7 @@ from fabricmap.plugin import (
     Engine,
     Graph,
     Output,
+    Permanent,
     State,
     Transient,
     Workload,
@@ -105,6 +106,7 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
             unplaced=layout.unplaced,
             findings=tuple(layout.findings),
             topologies=now.file.with_others(topologies, self.params) if now else topologies,
+            pools=now.members if now and self.params.status_file else None,
         )
 
     def plan(self, output: SlurmOutput, state: SlurmState) -> SlurmPlan:
@@ -150,8 +152,10 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
 
     def list_workloads(self, since: float, pool: str) -> Iterable[Workload]:
         members = self._controller().members
-        jobs = read_jobs(self._script().history(since), since, pool)
-        return (job._replace(eligible=members.get(job.pool)) for job in jobs)
+        jobs, findings = read_jobs(self._script().history(since), since, pool, members.get)
+        if findings:
+            raise Permanent(findings[0].message)
+        return jobs
 
     def read_capacity(self, pool: str) -> Capacity:
         now = self._controller()

@@ -119,6 +119,7 @@ class Pods:
             name,
             selector_text(wanted),
             self._eligible(tuple(sorted(wanted.items()))),
+            gpus=sum(pod.get("gpus", 0) for pod in chosen) or None,
         )
 
     def _nodes_with(self, wanted: tuple[tuple[str, str], ...]) -> frozenset[str]:
@@ -136,6 +137,12 @@ def _slim(pod: Object) -> Object:
         "metadata": {"creationTimestamp": pod["metadata"]["creationTimestamp"]},
         "spec": {key: pod["spec"].get(key) for key in ("nodeName", "nodeSelector")},
         "status": pod["status"] | {"conditions": None},
+        "gpus": sum(
+            int(amount)
+            for container in pod["spec"]["containers"]
+            for name, amount in ((container.get("resources") or {}).get("requests") or {}).items()
+            if name.endswith("/gpu") and amount.isdecimal()
+        ),
     }
 
 

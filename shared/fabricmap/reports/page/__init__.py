@@ -2,9 +2,7 @@
 
 import base64
 import hashlib
-import html
 import json
-from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from string import Template
 
@@ -13,9 +11,10 @@ from fabricmap.reports.picture import Picture
 
 
 def render_page(picture: Picture) -> str:
-    style, script = _asset("page.css"), _asset("page.js")
-    policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}"
-    return Template(_asset("page.html")).substitute(
+    style, script = read_asset("page.css"), read_asset("page.js")
+    policy = f"default-src 'none'; style-src {hash_for_policy(style)}"
+    policy += f"; script-src {hash_for_policy(script)}"
+    return Template(read_asset("page.html")).substitute(
         policy=policy + "; connect-src 'self'" * picture.is_live,
         style=style,
         script=script,
@@ -23,25 +22,9 @@ def render_page(picture: Picture) -> str:
     )
 
 
-def render_table(title: str, rows: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
-    """A page with no script. The first row is the header."""
-
-    def tagged(tag: str, texts: Iterable[str]) -> str:
-        return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
-
-    style = _asset("page.css")
-    return Template(_asset("table.html")).substitute(
-        policy=f"default-src 'none'; style-src {_hash(style)}",
-        style=style,
-        title=html.escape(title),
-        rows="".join(f"<tr>{tagged('td' if n else 'th', row)}</tr>" for n, row in enumerate(rows)),
-        notes=tagged("p", notes),
-    )
-
-
-def _asset(name: str) -> str:
+def read_asset(name: str) -> str:
     return files(__name__).joinpath(name).read_text(encoding="utf-8")
 
 
-def _hash(text: str) -> str:
+def hash_for_policy(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

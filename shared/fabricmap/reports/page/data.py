@@ -6,7 +6,7 @@ from typing import Any
 from fabricmap.graph import Instance
 from fabricmap.graph.diff import describe_differences
 from fabricmap.graph.hostlist import natural_key
-from fabricmap.reports.cables import nodes_by_host
+from fabricmap.graph.job_line import nodes_by_host
 from fabricmap.reports.locality import Places, among, spans, verdicts
 from fabricmap.reports.picture import Branch, Picture
 
