@@ -10,7 +10,7 @@ from fabricmap.errors import BadInput
 from fabricmap.graph import Graph, Instance
 from fabricmap.graph.hostlist import compress, expand
 from fabricmap.graph.join import Node
-from fabricmap.graph.model import CableFault
+from fabricmap.graph.model import CableFault, Task
 from fabricmap.plugin import Marks, QuarantineParams
 from fabricmap.publishing.quarantine_rules import Evidence, Lift, decide_quarantine, explain_stay
 from fabricmap.records.schema import QuarantineRecord
@@ -73,6 +73,14 @@ def test_an_absence_counts_only_when_a_later_scan_shows_the_same():
     assert "as they also do during a reboot" in cluster.findings()
     assert cluster.scan(one, off=["n7"]) == cluster.scan(one) == cluster.scan(other) == ""
     assert cluster.scan(other) == "n7" and not cluster.findings()
+
+
+def test_a_rail_that_is_missing_only_because_its_switch_is_off_again_is_not_confirmed():
+    cluster = Cluster()
+    late = fault("n7", "missing-rail")._replace(work=(Task("", ("n7", "mlx5_0", "leaf0", "7")),))
+    restarting = CableFault("switch-gone", "leaf0", "", tuple(HOSTS), devices=("leaf0",))
+    assert cluster.scan(late) == cluster.scan(late, restarting) == cluster.scan(late) == ""
+    assert cluster.scan(late) == "n7"
 
 
 def test_a_fault_that_would_pass_the_cap_takes_no_node_and_the_oldest_go_first():

@@ -183,15 +183,17 @@ class _Draft:
     ) -> list[CableFault]:
         """Return the faults that cannot be a reboot, and keep the others as suspicions."""
         confirmed, waiting = [], set()
+        lost_switches = {fault.subject for fault in evidence.graph.faults if fault.is_lost_switch}
         for fault in faults:
             if fault.kind in _CERTAIN_KINDS:
                 confirmed.append(fault)
                 continue
-            # A fault stays open while its host is off, but such a scan has not seen it again.
+            # A fault stays open while its host or its switch is off, but is not seen again then.
             nodes = [n for n in fault.nodes if instances[n].id not in evidence.graph.missing]
-            if not nodes:
+            switches = {task.link[2] for task in fault.work if fault.kind != "switch-gone"}
+            if not nodes or switches & lost_switches:
                 continue
-            key, seen = f"{fault.kind} {fault.subject}", evidence.observed_at
+            key, seen = fault.key, evidence.observed_at
             earlier = self._old.suspicions.get(key)
             since = earlier.observed_at if earlier and earlier.message == fault.message else seen
             self._suspicions[key] = Suspicion(fault.message, min(since, seen))

@@ -1,0 +1,40 @@
+"""A short run of the simulation in months.py. `make months` runs the long one."""
+
+import pytest
+
+from fabricmap import registry
+from tests.quarantine.months import KINDS, SCHEDULER, Months
+from tests.quarantine.weather import HOUR
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def _scheduler(monkeypatch):
+    monkeypatch.setitem(registry.installed("engine"), SCHEDULER.name, SCHEDULER)
+
+
+def test_no_node_of_a_healthy_fabric_is_taken(tmp_path):
+    site = Months(tmp_path, seed=1)
+    assert site.run_healthy(days=1, haste=12) == {}
+    assert len(site.weather.happened) == 8, "every kind of disturbance should have happened"
+
+
+def test_a_planted_fault_of_each_kind_takes_its_node_until_the_repair(tmp_path):
+    delays = Months(tmp_path, seed=0).run_with_faults(len(KINDS), lasting=1.5 * HOUR)
+    assert list(delays) == KINDS
+
+
+def test_the_cap_holds_when_hundreds_of_faults_appear_at_once(tmp_path):
+    site = Months(tmp_path, seed=0, units=32, hosts=32, rails=2)
+    faulty = site.random.sample(site.weather.hosts, 400)
+    for number, host in enumerate(faulty):
+        site.weather.plant(KINDS[number % len(KINDS)], host, site.weather.now + HOUR)
+    for wait in (300, 1200, 300):
+        site.steps.now += wait - 300
+        site.refresh(is_reliable=True)
+        assert len(site.taken) == 51 and site.taken.keys() <= set(faulty)
+    (status,) = site.steps.dispatcher.statuses()
+    assert status.over_cap == 400 - 51
+    faults = site.steps.records.head("ib").faults
+    assert sorted(node for fault in faults for node in fault.nodes) == sorted(faulty)
