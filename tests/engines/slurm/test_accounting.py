@@ -120,7 +120,6 @@ def test_host_lists_expand_as_everywhere_else(hostlist):
     assert nodes_of(f"JobID|NodeList\n1|{hostlist}\n") == {"1": ",".join(expand(hostlist))}
 
 
-@pytest.mark.fault("E27")
 def test_a_few_rows_that_name_millions_of_nodes_are_refused_at_once():
     table = "JobID|NodeList\n" + "".join(f"{job}|n[1-60000]\n" for job in range(200))
     jobs, taken = read_jobs(Text("jobs", table), 0, "").jobs, []
