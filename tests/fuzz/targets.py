@@ -91,7 +91,7 @@ def topology_file(text):
 
 
 def job(text):
-    list(read_jobs(Text("jobs", text), 0, ""))
+    list(read_jobs(Text("jobs", text), 0, "").jobs)
 
 
 def duration(text):
