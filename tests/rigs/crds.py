@@ -57,6 +57,7 @@ def definitions():
             v1beta1=_FREE,
         ),
         minimal("clusterqueues.kueue.x-k8s.io", "ClusterQueue", "Cluster", v1beta2=_FREE),
+        minimal("admissionchecks.kueue.x-k8s.io", "AdmissionCheck", "Cluster", v1beta2=_FREE),
         minimal("localqueues.kueue.x-k8s.io", "LocalQueue", "Namespaced", v1beta2=_FREE),
         minimal("hypernodes.topology.volcano.sh", "HyperNode", "Cluster", v1alpha1=_FREE),
         minimal("topologies.kai.scheduler", "Topology", "Cluster", v1alpha1=frozen),

@@ -72,11 +72,19 @@ is not listed gets no rule: give it `rbac.extraRules`.
 {{- define "fabricmap.engineRules" -}}
 k8s:
   - "||nodes|patch"
+  # Before it removes a label, it looks for a topology in use that has the label as a level.
+  - "|kueue.x-k8s.io|topologies|get"
+  - "|kueue.x-k8s.io|resourceflavors|list"
+  - "|kai.scheduler|topologies|get"
+  - "|scheduling.run.ai|podgroups|list"
+  - "|grove.io|clustertopologybindings|get list"
+  - "|grove.io|podcliquesets|list"
 kueue:
   - "|kueue.x-k8s.io|topologies|get create patch delete"
   - "|kueue.x-k8s.io|resourceflavors|list"
   - "|kueue.x-k8s.io|clusterqueues|list"
   - "|kueue.x-k8s.io|localqueues|list"
+  - "|kueue.x-k8s.io|admissionchecks|list"
 kai:
   - "|kai.scheduler|topologies|get create patch delete"
   - "|scheduling.run.ai|podgroups|list"

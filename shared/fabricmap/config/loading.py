@@ -45,6 +45,7 @@ def parse_config(text: Text) -> Config:
             for problem in _clashes(config, target, writers):
                 raise fault_at(place, problem, text)
             writers[name] = target
+    _check_targets_together(config, text)
     _check_defaults(config, text)
     _check_on_demand(config, text)
     if config.http.ssl and not (config.ssl.cert and config.ssl.key):
@@ -53,6 +54,15 @@ def parse_config(text: Text) -> Config:
         log.warning("%s: pageSize is not positive, so each API's default is used", text.origin)
         return config.model_copy(update={"page_size": None})
     return config
+
+
+def _check_targets_together(config: Config, text: Text) -> None:
+    for name, target in config.targets.items():
+        others = [other.settings for other in config.targets.values() if other is not target]
+        try:
+            target.settings.check_beside(others)
+        except ValueError as error:
+            raise fault_at(["targets", name, "params"], str(error), text) from None
 
 
 def _check_merges(config: Config, text: Text) -> None:

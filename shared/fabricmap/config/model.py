@@ -275,10 +275,6 @@ class Config(Params):
         for target in (*self.targets.values(), self.default_target()):
             if target and runs_at(target, None):
                 needs.setdefault(("publish", target.engine), set()).update(target.needs())
-        for target in (*self.targets.values(), self.default_target()):
-            for engine, need, value in target.settings.needs_of_other_engines() if target else ():
-                if ("publish", engine) in needs:
-                    needs["publish", engine].add((need, value))
         for engine in self.on_demand:
             needs.setdefault(("publish", engine), set())
         if self.notify:

@@ -41,6 +41,14 @@ def pad_bottom(graph: Graph, depth: int) -> Graph:
     return replace(result, findings=(*graph.findings, finding))
 
 
+def real_switches(path: Path) -> Path:
+    """Return a path without the units that `pad_bottom` put below its leaf."""
+    if not path or "-pad0" not in path[0]:
+        return path
+    leaf = path[0].rstrip("x").removesuffix("-pad0")
+    return path[path.index(leaf) :] if leaf in path else path
+
+
 def _with_paths(graph: Graph, change: Callable[[Path], Path]) -> Graph:
     paths = {path: change(path) for path in {instance.path for instance in graph.instances}}
     instances = tuple(instance._replace(path=paths[instance.path]) for instance in graph.instances)

@@ -16,6 +16,7 @@ from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.join import Join, Node, join
 from fabricmap.graph.merge import merge
 from fabricmap.graph.model import graft
+from fabricmap.graph.tiers import real_switches
 from fabricmap.inputs.documents import line_of, parse_json, parse_yaml
 from fabricmap.inputs.lines import Lines
 from fabricmap.inputs.params import Duration, Need, Needs, Params, fault_at
@@ -119,6 +120,7 @@ __all__ = [
     "parse_json",
     "parse_yaml",
     "read_text",
+    "real_switches",
     "timestamp",
     "unknown",
 ]

@@ -6,7 +6,7 @@ An engine subclasses `State`, `Output` and `Plan` to add the fields that it need
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
@@ -15,7 +15,7 @@ from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput
 from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.join import Node
-from fabricmap.inputs.params import Need, Params
+from fabricmap.inputs.params import Params
 from fabricmap.plugin.quarantine import Quarantine, QuarantineParams
 
 
@@ -53,12 +53,8 @@ class EngineParams(Params):
         """
         return None
 
-    def needs_of_other_engines(self) -> Iterator[tuple[str, Need, str]]:
-        """Yield what another engine needs because this target exists, after that engine's name.
-
-        A cloud grants these to the other engine's function, if it deploys one.
-        """
-        yield from ()
+    def check_beside(self, others: Sequence["EngineParams"]) -> None:
+        """Raise ValueError if this target cannot work with the configuration's other targets."""
 
     def rival_destination(self) -> str | None:
         """Name a destination that overrides this one or is overridden by it.

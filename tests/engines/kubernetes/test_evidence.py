@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fabricmap.inputs.params import Need
-from tests.engines.kubernetes.support import TIER0, add_nodes
+from tests.engines.kubernetes.support import TIER0, Target, add_nodes
 from tests.rigs.kube_access import ensure_namespace
 from tests.samples import model, one_target
 
@@ -22,6 +22,17 @@ def run(fabricmap, write, config):
     return lambda *args: json.loads(fabricmap(*args, "--json", "-c", write("c.yaml", config)).out)
 
 
+@pytest.fixture
+def create(kube, crds):
+    """Creates one of Kueue's objects, named `x`."""
+
+    def create_object(kind, place, **parts):
+        head = {"apiVersion": KUEUE.removeprefix("/apis/"), "kind": kind, "metadata": {"name": "x"}}
+        kube.call("POST", f"{KUEUE}/{place}", head | parts)
+
+    return create_object
+
+
 def failure(run, target):
     failed = (
         each for each in run("doctor", "--target", target)["checks"] if each["result"] == "fail"
@@ -29,11 +40,7 @@ def failure(run, target):
     return next((f"{each['link']}: {each['message']}" for each in failed), None)
 
 
-def test_doctor_follows_kueue_from_the_labels_to_a_queue(kube, crds, config, run):
-    def create(kind, place, **parts):
-        head = {"apiVersion": KUEUE.removeprefix("/apis/"), "kind": kind, "metadata": {"name": "x"}}
-        kube.call("POST", f"{KUEUE}/{place}", head | parts)
-
+def test_doctor_follows_kueue_from_the_labels_to_a_queue(kube, create, config, run):
     add_nodes(kube, "n1", "n5")
     config["targets"]["queue"] = {"source": "fabric", "engine": "kueue", "params": {"name": "t"}}
     assert failure(run, "out").startswith("published")
@@ -57,6 +64,39 @@ def test_doctor_follows_kueue_from_the_labels_to_a_queue(kube, crds, config, run
     assert failure(run, "queue").startswith("loaded")
 
 
+@pytest.mark.fault("E41")
+def test_doctor_warns_where_a_kueue_job_would_start_no_node(kube, create, config, run):
+    def policy():
+        checks = run("doctor", "--target", "queue")["checks"]
+        return next(f"{c['result']}: {c['message']}" for c in checks if c["link"] == "policy")
+
+    def check_on(flavor):
+        strategy = {"admissionChecks": [{"name": "x", "onFlavors": [flavor]}]}
+        kube.call(
+            "PATCH", f"{KUEUE}/clusterqueues/x", {"spec": {"admissionChecksStrategy": strategy}}
+        )
+
+    params = {"name": "t", "levels": [TIER0]}
+    config["targets"]["queue"] = {"source": "fabric", "engine": "kueue", "params": params}
+    run("apply")
+    create(
+        "ResourceFlavor", "resourceflavors", spec={"topologyName": "t", "nodeLabels": {"p": "1"}}
+    )
+    active = {"conditions": [{"type": "Active", "status": "True"}]}
+    groups = [{"flavors": [{"name": "x"}]}]
+    create("ClusterQueue", "clusterqueues", spec={"resourceGroups": groups}, status=active)
+    create("LocalQueue", "namespaces/default/localqueues", spec={"clusterQueue": "x"})
+    controller = {"controllerName": "kueue.x-k8s.io/provisioning-request"}
+    create("AdmissionCheck", "admissionchecks", spec=controller)
+    check_on("another")
+    assert policy().startswith("warn: ResourceFlavor x has no node, and its jobs will start none")
+    check_on("x")
+    assert policy().startswith("ok")
+    add_nodes(kube, "n1", labels={"p": "1", "karpenter.sh/nodepool": "gpu"})
+    run("apply")
+    assert policy().startswith("warn: Karpenter will start no node")
+
+
 def test_doctor_names_a_right_that_is_lacking_and_volcanos_plugin(kube, crds, config, run, grant):
     add_nodes(kube, "n1")
     config["targets"]["gang"] = {"source": "fabric", "engine": "volcano"}
@@ -70,7 +110,7 @@ def test_doctor_names_a_right_that_is_lacking_and_volcanos_plugin(kube, crds, co
     kube.call("PATCH", f"{maps}/scheduler", {"data": data})
     assert failure(run, "gang") is None
     kube.call("DELETE", f"{maps}/scheduler")
-    grant({(Need.RBAC, "/nodes:list")})
+    grant(Target("k8s").needs() - {(Need.RBAC, "/nodes:patch")})
     assert failure(run, "out") == "access: the cluster denies /nodes:patch"
 
 

@@ -126,6 +126,17 @@ def test_fixed_levels_that_do_not_nest_are_published_and_reported():
         ({"levels": [TIER0, DOMAIN, TIER1]}, f"put {TIER1} before {TIER0}"),
         ({"levels": [TIER0], "omitLevels": [TIER1]}, "not both"),
         ({"levels": ["example.com/" + "k" * 60]}, "limit of 63"),
+        ({"levels": ["fabricmap/leaf", "fabricmap/spine"]}, "put fabricmap/spine before"),
+        *(
+            pytest.param({key: [typed]}, f"did you mean {meant}", marks=pytest.mark.fault("E35"))
+            for key, typed, meant in (
+                ("levels", "fabric.topograph.run/teir-0", TIER0),
+                ("levels", "fabric.topograf.run/tier-1", TIER1),
+                ("levels", "fabricmap/leaves", "fabricmap/leaf"),
+                ("levels", "kubernetes.io/hostnme", HOST),
+                ("omitLevels", "accelerator.topograph.run/domian", DOMAIN),
+            )
+        ),
     ],
 )
 def test_bad_levels(params, words):

@@ -205,8 +205,9 @@ def test_needs_are_enough_and_each_is_needed(kube, grant):
     add_nodes(kube, *PLACES, labels={"team": "ml"})
     target = Target("k8s")
     rules = {need for need in target.needs() if need[0] is Need.RBAC}
-    assert {rule for _, rule in rules} == {"/nodes:list", "/nodes:patch"}
-    for rule in rules:
+    writing = {rule for _, rule in rules if not rule.endswith((":get", ":list"))}
+    assert writing == {"/nodes:patch"}
+    for rule in ((Need.RBAC, "/nodes:list"), (Need.RBAC, "/nodes:patch")):
         grant(rules - {rule})
         with pytest.raises(Permanent, match=f"missing RBAC permission to {rule[1][7:]} nodes"):
             target.apply(GRAPH)

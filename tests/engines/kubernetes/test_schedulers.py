@@ -159,11 +159,12 @@ def test_one_node_without_nvlink_does_not_take_the_level_from_all(kube):
     mixed = graph_of(**PLACES, e="l2 s")
     label(kube, mixed)
     result = target.apply(mixed)
-    assert "4 of 5" in result.hold and levels(kube, "kueue") == LEVELS
+    assert not result.hold and levels(kube, "kueue") == LEVELS
     found = [each for each in result.plan.findings if each.kind == "excluded"]
     excluded = {each.message.split()[-2]: each.nodes for each in found}
     assert excluded == {f"{TIER1}:": ("cpu",), f"{DOMAIN}:": ("e",)}
-    target.apply(mixed, force=True)
+    target.params["omitLevels"] = [DOMAIN]
+    target.apply(mixed)
     assert levels(kube, "kueue") == [TIER1, TIER0, HOST]
 
 

@@ -7,7 +7,6 @@ import pytest
 from werkzeug import Response
 
 from fabricmap.backends.kubernetes.nodes import gpu_type_of
-from fabricmap.config import load_config
 from fabricmap.requests.steps import MOST_HOPS
 from tests.engines.kubernetes.support import HOST, TIER0, Target, add_nodes
 from tests.engines.kubernetes.test_schedulers import GRAPH, PLACES, add_user, each_engine
@@ -127,15 +126,13 @@ def test_a_topology_that_cannot_be_made_yet_is_unused(kube, crds, fabricmap, con
 
 @pytest.mark.fault("D12")
 @each_engine
-def test_labels_stay_with_a_topology_in_use(kube, crds, grant, write, engine):
+def test_labels_stay_with_a_topology_in_use(kube, crds, grant, engine):
     add_nodes(kube, *PLACES)
     labels, topology = Target("k8s"), Target(engine, name="t")
     labels.apply(GRAPH)
     topology.apply(GRAPH)
     user = add_user(kube, engine)
-    both = one_target("model.yaml", "k8s", {})
-    both["targets"]["levels"] = {"source": "fabric", "engine": engine}
-    grant(load_config(write("config.yaml", both)).functions()["publish", "k8s"])
+    grant(labels.needs())
     before = kube.labels()
     assert " t (used by " in labels.unpublish().hold
     assert kube.labels() == before and TIER0 in before["a"]

@@ -126,6 +126,9 @@ class Cluster(Protocol):
     def get(self, resource: Resource, name: str, namespace: str = "") -> Object | None:
         """None if there is no such object."""
 
+    def serves(self, resource: Resource) -> bool:
+        """Return whether the cluster has this kind at this version. Asking needs no permission."""
+
     def allows(self, rule: str) -> bool:
         """Whether we have a right, given in the form of `Need.RBAC`."""
 

@@ -15,6 +15,7 @@ from fabricmap.backends.kubernetes.api import (
     Conflict,
     Event,
     Listing,
+    NotServed,
     Object,
     PodOutput,
     Resource,
@@ -78,6 +79,13 @@ class KubernetesCluster:
             return self._read(Call("get", resource, namespace, name), {})
         except Gone:
             return None
+
+    def serves(self, resource: Resource) -> bool:
+        try:
+            answer = self._transport.send(Call("get", resource._replace(plural="")), {})
+        except NotServed:
+            return False
+        return any(kind["name"] == resource.plural for kind in json.loads(answer.data)["resources"])
 
     def allows(self, rule: str) -> bool:
         *namespace, target, verb = rule.split(":")

@@ -1,6 +1,6 @@
 """The `kueue` engine: a Topology for Kueue's topology-aware scheduling."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from fabricmap.engines.kubernetes.levels import (
@@ -11,10 +11,12 @@ from fabricmap.engines.kubernetes.levels import (
     LevelsState,
     Referrer,
 )
+from fabricmap.engines.kubernetes.startup_taint import KARPENTER_POOL
 from fabricmap.plugin import Check, Finding, Needs, Permanent
 from fabricmap.plugin.kubernetes import (
     HOSTNAME_LABEL,
     Forbidden,
+    Labels,
     NotServed,
     Object,
     Resource,
@@ -28,7 +30,13 @@ TOPOLOGIES = Resource("kueue.x-k8s.io", "v1beta2", "topologies", "Topology")
 FLAVORS = Resource("kueue.x-k8s.io", "v1beta2", "resourceflavors", "ResourceFlavor")
 CLUSTER_QUEUES = Resource("kueue.x-k8s.io", "v1beta2", "clusterqueues", "ClusterQueue")
 LOCAL_QUEUES = Resource("kueue.x-k8s.io", "v1beta2", "localqueues", "LocalQueue")
+ADMISSION_CHECKS = Resource("kueue.x-k8s.io", "v1beta2", "admissionchecks", "AdmissionCheck")
 
+_PROVISIONING = "kueue.x-k8s.io/provisioning-request"
+_PROVISION = (
+    "keep enough nodes running for the largest job, or, with the Cluster Autoscaler, give the "
+    "ClusterQueue a ProvisioningRequest admission check"
+)
 _IMMUTABLE = "this version of Kueue cannot change a Topology's levels"
 
 
@@ -38,7 +46,8 @@ class KueueParams(LevelsParams):
 
     def needs(self) -> Needs:
         yield from super().needs()
-        yield from (*CLUSTER_QUEUES.needs("list"), *LOCAL_QUEUES.needs("list"))  # for `doctor`
+        for resource in (CLUSTER_QUEUES, LOCAL_QUEUES, ADMISSION_CHECKS):
+            yield from resource.needs("list")  # for `doctor`
 
 
 class KueueEngine(LevelsEngine[KueueParams]):
@@ -86,17 +95,29 @@ class KueueEngine(LevelsEngine[KueueParams]):
         if not flavors:
             return fail(f"no ResourceFlavor uses {what}", f"add `topologyName: {name}` to its spec")
         selector = selector_text(self.params.node_selector)
-        keys = {key for labels in flavors.values() for key in labels}
+        keys = {KARPENTER_POOL, *(key for labels in flavors.values() for key in labels)}
         nodes = read_nodes(self.cluster, self.context, selector, keys.__contains__).values()
+        members = [
+            node.labels
+            for node in nodes
+            if any(has_labels(node.labels, wanted) for wanted in flavors.values())
+        ]
         named = f"ResourceFlavor {', '.join(flavors)}"
-        if nodes and not any(has_labels(n.labels, own) for n in nodes for own in flavors.values()):
-            return fail(f"no node has the nodeLabels of {named}", "correct its spec.nodeLabels")
-        queues = {
-            cluster_queue["metadata"]["name"]: _why_inactive(cluster_queue)
+        cluster_queues = [
+            cluster_queue
             for cluster_queue in listed(CLUSTER_QUEUES)
             for group in cluster_queue["spec"].get("resourceGroups") or ()
             if any(flavor["name"] in flavors for flavor in group["flavors"])
-        }
+        ]
+        checks = _admission_checks(cluster_queues, flavors)
+        provisions = bool(checks) and any(
+            check["metadata"]["name"] in checks and check["spec"]["controllerName"] == _PROVISIONING
+            for check in listed(ADMISSION_CHECKS)
+        )
+        if nodes and not members and not provisions:
+            remedy = f"correct its spec.nodeLabels. If its pool is at zero nodes, {_PROVISION}"
+            return fail(f"no node has the nodeLabels of {named}", remedy)
+        queues = {queue["metadata"]["name"]: _why_inactive(queue) for queue in cluster_queues}
         if not queues:
             return fail(f"no ClusterQueue lists {named}", "add it to a queue's resourceGroups")
         if not (active := sorted(queue for queue, why in queues.items() if not why)):
@@ -111,7 +132,7 @@ class KueueEngine(LevelsEngine[KueueParams]):
         ):
             remedy = f"create one with `clusterQueue: {active[0]}` in the jobs' namespace"
             return fail(f"no LocalQueue points at ClusterQueue {active[0]}", remedy)
-        return Check(
+        return _check_scale_up(named, members, provisions=provisions) or Check(
             "policy", "ok", f"{named} uses {what}, and ClusterQueue {active[0]} takes jobs for it"
         )
 
@@ -125,6 +146,33 @@ class KueueEngine(LevelsEngine[KueueParams]):
             raise Permanent(
                 f"Topology {self.params.name} needs other levels, but {_IMMUTABLE}; {NEW_NAME}"
             ) from None
+
+
+def _admission_checks(queues: Sequence[Object], flavors: Collection[str]) -> set[str]:
+    """Return the names of the queues' admission checks that apply to one of these flavors."""
+    names: set[str] = set()
+    for spec in (queue["spec"] for queue in queues):
+        names.update(spec.get("admissionChecks") or ())  # only in v1beta1
+        for rule in (spec.get("admissionChecksStrategy") or {}).get("admissionChecks") or ():
+            if any(flavor in flavors for flavor in rule.get("onFlavors") or flavors):
+                names.add(rule["name"])
+    return names
+
+
+def _check_scale_up(flavor: str, nodes: Sequence[Labels], *, provisions: bool) -> Check | None:
+    """Warn where a job would wait for ever for nodes that an autoscaler could have started."""
+    problem = (
+        "Kueue admits a job only onto nodes that exist, and a job that waits has no pod for an "
+        "autoscaler to see"
+    )
+    if any(KARPENTER_POOL in labels for labels in nodes):
+        message = f"Karpenter will start no node for the jobs of {flavor}: {problem}"
+        remedy = "keep enough nodes running for the largest job"
+        return Check("policy", "warn", message, f"{remedy}; Karpenter ignores ProvisioningRequests")
+    if nodes or provisions:
+        return None
+    message = f"{flavor} has no node, and its jobs will start none: {problem}"
+    return Check("policy", "warn", message, _PROVISION)
 
 
 def _why_inactive(queue: Object) -> str:

@@ -4,13 +4,24 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from fabricmap.plugin import MAX_TIERS, Instance
+from fabricmap.plugin import MAX_TIERS, Instance, real_switches
 from fabricmap.plugin.kubernetes import HOSTNAME_LABEL, LabelKey, Labels, PlaceParams, label_value
 
 TIER_PREFIX = "fabric.topograph.run/tier-"
 TIER_KEYS = tuple(f"{TIER_PREFIX}{tier}" for tier in range(MAX_TIERS))
 DOMAIN_KEY = "accelerator.topograph.run/domain"
 SUBDOMAIN_KEY = "accelerator.topograph.run/sub-domain"
+# Unlike the tiers, these three mean the same on every cluster and instance type. Widest first.
+LEVEL_KEYS = SPINE_LEVEL, LEAF_LEVEL, DOMAIN_LEVEL = (
+    "fabricmap/spine",
+    "fabricmap/leaf",
+    "fabricmap/domain",
+)
+
+
+def lone_domain(node: str) -> str:
+    """Name the accelerator domain of a node whose GPUs are linked to no other node's."""
+    return label_value(f"node-{node}")
 
 
 class LabelParams(PlaceParams):
@@ -28,7 +39,7 @@ class LabelParams(PlaceParams):
     def _keys_are_distinct(self) -> Self:
         if self.accelerator_label and self.accelerator_domain_source_label:
             raise ValueError("give acceleratorLabel or acceleratorDomainSourceLabel, not both")
-        seen = {HOSTNAME_LABEL}
+        seen = {HOSTNAME_LABEL, *LEVEL_KEYS}
         source = filter(None, [self.accelerator_domain_source_label])
         for key in (*self.tier_keys, self.domain_key, SUBDOMAIN_KEY, *source):
             if key in seen:
@@ -43,6 +54,14 @@ class LabelParams(PlaceParams):
     @property
     def domain_key(self) -> str:
         return self.accelerator_label or DOMAIN_KEY
+
+    def levels_for(self, node: str, instance: Instance, present: Labels) -> dict[str, str]:
+        """Return a node's values of `LEVEL_KEYS`. A leaf with no switch above is its own spine."""
+        domain = self.own_domain(present) or label_value(instance.domain) or lone_domain(node)
+        if not (switches := real_switches(instance.path)[:2]):
+            return {DOMAIN_LEVEL: domain}
+        leaf, spine = label_value(switches[0]), label_value(switches[-1])
+        return {SPINE_LEVEL: spine, LEAF_LEVEL: leaf, DOMAIN_LEVEL: domain}
 
     def labels_for(self, instance: Instance, present: Labels) -> dict[str, str]:
         """Return the labels that fabricmap should give a node that has the labels `present`."""

@@ -1,20 +1,28 @@
 """The `k8s` engine: each node's place as labels."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from fabricmap.engines.kubernetes.dependents import find_dependents
+from fabricmap.engines.kubernetes.dependents import (
+    Dependents,
+    find_dependents,
+    needs_to_find_dependents,
+)
 from fabricmap.engines.kubernetes.label_keys import (
     DOMAIN_KEY,
+    DOMAIN_LEVEL,
+    LEVEL_KEYS,
     SUBDOMAIN_KEY,
     TIER_KEYS,
     LabelParams,
+    lone_domain,
 )
+from fabricmap.engines.kubernetes.levels import LevelsParams
 from fabricmap.engines.kubernetes.quarantine import TaintParams, TaintQuarantine
 from fabricmap.engines.kubernetes.startup_taint import (
     EVENT_NAMESPACE,
@@ -78,6 +86,11 @@ _TOPOGRAPH_ROLES = {
 class KubernetesParams(LabelParams):
     how_to_share = "; give each a nodeSelector that leaves out the other's nodes"
 
+    level_labels: bool = Field(
+        False,
+        description="Also write `fabricmap/spine`, `fabricmap/leaf` and `fabricmap/domain`, which "
+        "mean the same on every cluster and instance type.",
+    )
     startup_taint: StartupTaint | None = Field(
         None, description="Remove this taint from a new node in the patch that labels it."
     )
@@ -100,7 +113,8 @@ class KubernetesParams(LabelParams):
                 f"this target writes the label {both[0]}; remove it from nodeSelector and "
                 "keepLabels"
             )
-        if self.fault_label in (*self.tier_keys, self.domain_key, SUBDOMAIN_KEY, HOSTNAME_LABEL):
+        taken = (*self.tier_keys, self.domain_key, SUBDOMAIN_KEY, *LEVEL_KEYS, HOSTNAME_LABEL)
+        if self.fault_label in taken:
             raise ValueError(
                 f"label {self.fault_label} would have two meanings; choose another key"
             )
@@ -134,6 +148,22 @@ class KubernetesParams(LabelParams):
             includes(self, other) or includes(other, self)
         )
 
+    def check_beside(self, others: Sequence[EngineParams]) -> None:
+        here = [
+            params
+            for params in (self, *others)
+            if isinstance(params, LabelParams) and params.cluster == self.cluster
+        ]
+        if any(isinstance(params, KubernetesParams) and params.level_labels for params in here):
+            return
+        for params in here:
+            levels = params.levels if isinstance(params, LevelsParams) else None
+            if unwritten := [key for key in levels or () if key in LEVEL_KEYS]:
+                raise ValueError(
+                    f"another target has the level {unwritten[0]}, but no target writes that "
+                    "label, so the scheduler could place no job; set `levelLabels: true` here"
+                )
+
     def watches(self, metadata: NodeMetadata) -> Watches:
         yield from super().watches(metadata)
         if self.startup_taint:
@@ -145,7 +175,8 @@ class KubernetesParams(LabelParams):
         """Each key that is written now, and its role."""
         accelerator = {self.domain_key: "domain", SUBDOMAIN_KEY: "sub-domain"}
         fault = {self.fault_label: "fault"} if self.fault_label else {}
-        return dict.fromkeys(self.tier_keys, "switch") | accelerator | fault
+        levels = dict.fromkeys(LEVEL_KEYS if self.level_labels else (), "level")
+        return dict.fromkeys(self.tier_keys, "switch") | accelerator | levels | fault
 
     def destination(self) -> str:
         return f"node labels of cluster {self.cluster.identity}"
@@ -153,6 +184,7 @@ class KubernetesParams(LabelParams):
     def needs(self) -> Needs:
         yield from super().needs()
         yield from NODES.needs("patch")
+        yield from needs_to_find_dependents()
         if self.startup_taint:
             yield from EVENTS.needs("create", namespace=EVENT_NAMESPACE)
 
@@ -162,8 +194,7 @@ class LabelState(NodeState):
     roles: Mapping[str, str] = field(default_factory=dict)  # of every key that is ours
     kept: Mapping[str, str] = field(default_factory=dict)  # ours again once `keepLabels` lets go
     deselected: Mapping[str, ClusterNode] = field(default_factory=dict)  # that we once labelled
-    # Objects in use, each with the keys that it needs and that would otherwise be removed.
-    dependents: Mapping[str, list[str]] = field(default_factory=dict)
+    dependents: Dependents = field(default_factory=Dependents)  # of the keys that would be removed
     contested: Mapping[str, str] = field(
         default_factory=dict
     )  # node -> a target that selects it too
@@ -273,13 +304,15 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
             name: self.params.labels_for(instance, state.labels(name))
             for name, instance in placed.items()
         }
+        for name, instance in placed.items() if self.params.level_labels else ():
+            labels[name] |= self.params.levels_for(name, instance, state.labels(name))
         for name, kind in self._faults(graph, placed).items():
             labels[name][self.params.fault_label or ""] = kind
-        if needed := {key for keys in state.dependents.values() for key in keys}:
-            for name in placed:
+        if needed := state.dependents.keys_to_keep(forced=state.forced):
+            for name in state.selected:  # also those that the source does not place
                 present = state.labels(name)
-                staying = needed & self._retired(present, state.roles)
-                labels[name] = {**labels[name], **{key: present[key] for key in sorted(staying)}}
+                staying = sorted(needed & self._retired(present, state.roles))
+                labels[name] = labels.get(name, {}) | {key: present[key] for key in staying}
         for name, node in (*state.selected.items(), *state.deselected.items()):
             not_requested = graph.requested and name not in placed and name not in unplaced
             if not_requested or name in state.held or name in state.contested:
@@ -370,15 +403,18 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
                 f"{abbreviate(state.contested)}. Change a nodeSelector, or the nodes' labels"
             )
             plan = replace(plan, held_back=why)
-        if not state.dependents:
+        dependents = state.dependents
+        why = dependents.why_unchecked(forced=state.forced)
+        if dependents.objects and not why:
+            needed = sorted(dependents.keys_to_keep(forced=state.forced))
+            why = (
+                f"this target does not write {', '.join(needed)}, but the labels stay, because "
+                f"they are levels of {' and '.join(dependents.objects)}. New nodes do not get "
+                "them, so they take no such workload. Give that topology the new keys, or move its "
+                "users to another, or write the old keys with fabricLabels and acceleratorLabel"
+            )
+        if not why:
             return plan
-        needed = sorted({key for keys in state.dependents.values() for key in keys})
-        why = (
-            f"this target no longer writes {', '.join(needed)}, but the labels stay, because they "
-            f"are levels of {' and '.join(state.dependents)}. New nodes do not get them, so they "
-            "take no such workload. Give that topology the new keys, or move its users to "
-            "another, or undo the change of label keys"
-        )
         # The new keys are written first: a topology cannot move to labels that no node has.
         if plan.changes:
             return replace(plan, findings=(*plan.findings, Finding("in-use", why)))
@@ -404,7 +440,7 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
                 else Write("patch", NODES, name, body, uid=node.uid)
             )
             changes.append(
-                change_of("node", name, self._describe(before), self._describe(after))
+                change_of("node", name, self._describe(name, before), self._describe(name, after))
                 if patch
                 else Change("change", "node", name, "startup taint", "released")
             )
@@ -419,10 +455,10 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
     def withdraw(self, state: LabelState) -> WritePlan:
         theirs = {name: state.ours(state.labels(name)) for name in state.contested}
         plan = self._plan_labels(LabelOutput(text="", labels=theirs), state)
-        if not state.dependents:
-            return plan
+        if not (objects := state.dependents.objects):
+            return replace(plan, hold=state.dependents.why_unchecked(forced=state.forced))
         hold = (
-            f"the labels stay, because they are levels of {' and '.join(state.dependents)}, "
+            f"the labels stay, because they are levels of {' and '.join(objects)}, "
             "which could place no workload without them; delete those users or move them to "
             "another topology, then run `fabricmap unpublish` again"
         )
@@ -432,8 +468,9 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         """Our keys on a node that today's parameters would not write, wherever the node is."""
         params = self.params
         accelerator = () if params.own_domain(labels) else (params.domain_key, SUBDOMAIN_KEY)
+        levels = LEVEL_KEYS if params.level_labels else ()
         return (labels.keys() & roles.keys()).difference(
-            params.tier_keys, accelerator, [params.fault_label]
+            params.tier_keys, accelerator, levels, [params.fault_label]
         )
 
     def _groupings(self, output: LabelOutput, state: LabelState) -> dict[str, Grouping]:
@@ -456,8 +493,10 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
             groupings[topology] = Grouping(before, after)
         return groupings
 
-    def _describe(self, labels: Labels) -> str:
+    def _describe(self, node: str, labels: Labels) -> str:
         rest = dict(labels)
+        if rest.get(DOMAIN_LEVEL) == lone_domain(node):  # so that a leaf's nodes share one line
+            rest[DOMAIN_LEVEL] = "node-NAME"
         switches = [rest.pop(key) for key in self.params.tier_keys if key in rest]
         domains = rest.pop(self.params.domain_key, None), rest.pop(SUBDOMAIN_KEY, None)
         others = (f"{key}={value}" for key, value in sorted(rest.items()))

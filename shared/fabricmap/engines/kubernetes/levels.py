@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
@@ -11,9 +12,15 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import yaml
 from pydantic import Field, field_validator, model_validator
 
-from fabricmap.engines.kubernetes.label_keys import SUBDOMAIN_KEY, LabelParams
+from fabricmap.engines.kubernetes.label_keys import (
+    DOMAIN_KEY,
+    LEVEL_KEYS,
+    SUBDOMAIN_KEY,
+    TIER_KEYS,
+    LabelParams,
+)
 from fabricmap.engines.kubernetes.level_choice import MAX_LEVELS, check_nesting, choose_levels
-from fabricmap.plugin import BadInput, Change, Check, Finding, Graph, Instance, Need, Needs, Output
+from fabricmap.plugin import BadInput, Change, Check, Finding, Graph, Instance, Needs, Output
 from fabricmap.plugin.hosts import abbreviate
 from fabricmap.plugin.kubernetes import (
     HOSTNAME_LABEL,
@@ -37,6 +44,9 @@ from fabricmap.plugin.kubernetes import (
     read_nodes,
     selector_text,
 )
+
+_KNOWN_KEYS = (*LEVEL_KEYS, *TIER_KEYS, DOMAIN_KEY, SUBDOMAIN_KEY, HOSTNAME_LABEL)
+_OUR_PREFIXES = ("fabricmap/", "fabric.topograph.run/", "accelerator.topograph.run/")
 
 
 class Referrer(NamedTuple):
@@ -91,19 +101,32 @@ class LevelsParams(LabelParams):
     def _levels_fit_the_tiers(self) -> Self:
         if self.levels and self.omit_levels:
             raise ValueError("give levels or omitLevels, not both")
-        tiers = [self.tier_keys.index(key) for key in self.levels or () if key in self.tier_keys]
-        for outer, inner in pairwise(tiers):
-            if outer < inner:
-                raise ValueError(
-                    f"levels go from the widest to the narrowest, so put {self.tier_keys[inner]} "
-                    f"before {self.tier_keys[outer]}"
-                )
+        for inner_first in (self.tier_keys, LEVEL_KEYS[1::-1]):
+            tiers = [inner_first.index(key) for key in self.levels or () if key in inner_first]
+            for outer, inner in pairwise(tiers):
+                if outer < inner:
+                    raise ValueError(
+                        f"levels go from the widest to the narrowest, so put {inner_first[inner]} "
+                        f"before {inner_first[outer]}"
+                    )
+        return self
+
+    @model_validator(mode="after")
+    def _no_key_is_mistyped(self) -> Self:
+        """Refuse a key that resembles one of fabricmap's, since any other label may be a level."""
+        known = {*_KNOWN_KEYS, *self.topology_keys}
+        for key in (*(self.levels or ()), *self.omit_levels):
+            if key in known or key == self.accelerator_domain_source_label:
+                continue
+            if key.startswith(_OUR_PREFIXES) or get_close_matches(key, _KNOWN_KEYS, cutoff=0.85):
+                (meant,) = get_close_matches(key, known, n=1, cutoff=0)
+                raise ValueError(f"no target writes the label {key}; did you mean {meant}?")
         return self
 
     @property
     def topology_keys(self) -> set[str]:
         """The labels that a `k8s` target with these parameters writes."""
-        return {*self.tier_keys, self.domain_key, SUBDOMAIN_KEY}
+        return {*self.tier_keys, self.domain_key, SUBDOMAIN_KEY, *LEVEL_KEYS}
 
     @property
     def candidate_keys(self) -> list[str]:
@@ -120,15 +143,13 @@ class LevelsParams(LabelParams):
     def needs(self) -> Needs:
         yield from super().needs()
         yield from self.resource.needs("create", "patch", "delete")
-        yield from self._reading_needs()
+        yield from self.reading_needs()
 
-    def needs_of_other_engines(self) -> Iterator[tuple[str, Need, str]]:
-        """Let `k8s` read the object and its users, which it does before it removes its labels."""
-        return (("k8s", need, value) for need, value in self._reading_needs())
-
-    def _reading_needs(self) -> Needs:
-        yield from self.resource.needs("get")
-        for referrer in self.referrers:
+    @classmethod
+    def reading_needs(cls) -> Needs:
+        """Yield the rules for reading the object and finding its users."""
+        yield from cls.resource.needs("get")
+        for referrer in cls.referrers:
             yield from referrer.resource.needs("list")
 
 
@@ -321,7 +342,10 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
             for finding in _excluded(self.keys_of(current), state)
             if output.placed.keys() & set(finding.nodes)
         ]
-        remedy = "check that a `k8s` target labels them, with the same source and label keys"
+        remedy = (
+            "check that the source gives them that level, and that a `k8s` target labels them, "
+            "with the same source and label keys"
+        )
         yield from (Check("loaded", "fail", finding.message, remedy) for finding in excluded)
         if not excluded:
             yield Check("loaded", "ok", f"every placed node has each level of {what}")
@@ -349,8 +373,11 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         params = self.params
         in_use = self.keys_of(state.objects.get(params.name))
         above_host = [key for key in in_use if key != HOSTNAME_LABEL]
-        keys, findings = choose_levels(labels, params, params.omit_levels, above_host)
-        findings += self.check(keys, labels)
+        # Jobs name the leaf and the domain, so a node that lacks one is left out, not the level.
+        staying = [key for key in above_host if key in self._keys_that_jobs_need]
+        inside = _having_all(staying, labels) or labels
+        keys, findings = choose_levels(inside, params, params.omit_levels, above_host)
+        findings += self.check(keys, inside)
         if state.nodes is None:
             if not keys:
                 raise BadInput("\n".join([_NO_LEVEL, *(finding.message for finding in findings)]))
@@ -362,6 +389,12 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
                 findings.append(Finding("level", note))
         # A cluster that has scaled to nothing says nothing about its levels.
         return in_use if state.held or not labels else keys and [*keys, HOSTNAME_LABEL], findings
+
+    @cached_property
+    def _keys_that_jobs_need(self) -> set[str]:
+        params = self.params
+        keys = (params.tier_keys[0], params.domain_key, params.accelerator_domain_source_label)
+        return {key for key in keys if key and key not in params.omit_levels}
 
     def _why_empty(self, output: LevelsOutput) -> str:
         """As when a key in `levels` is mistyped."""
@@ -383,6 +416,8 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         if source and state.nodes is None:  # with no node to ask, the graph stands in
             present = {source: label_value(instance.domain), **dict(instance.labels)}
         labels = self.params.labels_for(instance, present)
+        if self.params.levels:
+            labels |= self.params.levels_for(name, instance, present)
         for key in self._keys_of_others:
             if present.get(key):
                 labels[key] = present[key]
@@ -434,8 +469,7 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         """Jobs could no longer ask for these nodes' leaf or domain."""
         if self.params.levels:  # the operator chose them
             return frozenset()
-        params, dropped = self.params, set(before) - set(after) - set(self.params.omit_levels)
-        dropped &= {params.tier_keys[0], params.domain_key, params.accelerator_domain_source_label}
+        dropped = self._keys_that_jobs_need.intersection(before).difference(after)
         running = filter(state.is_running, state.selected)
         return frozenset(name for name in running if dropped & state.labels(name).keys())
 

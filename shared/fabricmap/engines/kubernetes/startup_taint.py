@@ -23,6 +23,7 @@ from fabricmap.plugin.kubernetes import (
 
 EVENTS = Resource("", "v1", "events", "Event")
 EVENT_NAMESPACE = "default"  # where Kubernetes keeps those about Nodes
+KARPENTER_POOL = "karpenter.sh/nodepool"
 _TYPE_LABEL = "node.kubernetes.io/instance-type"
 # Of the instance types of AWS, Google and Oracle, only these have a topology.
 _CLOUD_TYPE = re.compile(
@@ -66,7 +67,7 @@ def tainted(item: Object, key: str) -> Tainted | None:
     others = [taint for taint in taints if taint["key"] != key]
     if len(others) == len(taints):
         return None
-    is_karpenters = "karpenter.sh/nodepool" in labels or any(
+    is_karpenters = KARPENTER_POOL in labels or any(
         taint["key"] == "karpenter.sh/unregistered" for taint in taints
     )
     metadata = item["metadata"]
