@@ -1,4 +1,5 @@
 import json
+from hashlib import sha256
 
 import pytest
 import yaml
@@ -7,17 +8,20 @@ from hypothesis import strategies as st
 
 from fabricmap.backends.context import Context
 from fabricmap.backends.kubernetes.params import NodeMetadata
-from fabricmap.errors import BadInput, Permanent
+from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.graph.names import is_label_value
 from fabricmap.inputs.params import Need
 from fabricmap.inputs.text import Text
 from fabricmap.plugin.provider import Scope
 from fabricmap.providers.labels import (
+    AwsLabelsProvider,
     CoreWeaveProvider,
     CrusoeProvider,
     DraProvider,
     KubernetesProvider,
+    NodeLabelsProvider,
 )
+from tests.providers.cabling import parsed
 
 CLIQUE = "nvidia.com/gpu.clique"
 RACK_ZONE = {"topologyLabels": ["rack", "zone"]}
@@ -45,6 +49,48 @@ def test_ids_are_the_ones_that_topograph_writes():
     found = paths(parse(KubernetesProvider, *nodes, **RACK_ZONE))
     assert found["a"] == ("r1-4073b04df2e06e617811771ae7b1ee78", "z1")  # printf r1/z1 | sha256sum
     assert found["b"][0][:-32] == "r" * 29 + "-"
+
+
+def test_k8s_node_labels_keeps_topographs_ids_and_rules():
+    rack = "switch_r1-0e0a7233e6bf5c7fcd1416067a625a32"  # printf 'r1/z1#0' | sha256sum
+    nodes = [
+        node("a", {"rack": "r1", "zone": "z1"}),
+        node("long", {"rack": "r" * 22 + "-and-more", "zone": "z1"}),
+        node("odd", {"rack": "unknown", "zone": "z1"}),
+        node("half", {"zone": "z1"}),
+    ]
+    found = paths(parse(NodeLabelsProvider, *nodes, **RACK_ZONE))
+    assert found["a"] == (rack, f"switch_z1-{sha256(b'z1#0').hexdigest()[:32]}")
+    assert found["long"][0][:-32] == f"switch_{'r' * 22}-"
+    assert found["odd"][0].startswith("switch_unknown-") and found["half"] == ()
+    nodes.append(node("b", {}, annotations={"topograph.run/instance": rack}))
+    taken = paths(parse(NodeLabelsProvider, *nodes, **RACK_ZONE))
+    assert taken["a"][0] == f"switch_r1-{sha256(b'r1/z1#1').hexdigest()[:32]}"
+
+
+def test_k8s_node_labels_fails_when_no_node_is_usable(kube):
+    provider = make(NodeLabelsProvider, **RACK_ZONE)
+    assert provider.discover(Scope()).instances == ()
+    kube.add_node("half", labels={"zone": "z1"})
+    with pytest.raises(Transient, match="no selected node has all of the labels rack, zone"):
+        provider.discover(Scope())
+
+
+def test_aws_labels_gives_the_switches_of_the_aws_provider_without_aws(kube):
+    layers = {"b200": ["nn-a", "nn-b", "nn-c", "nn-d"], "p5": ["nn-a", "nn-b", "nn-c"], "cpu": []}
+    for name, switches in layers.items():
+        labels = {f"topology.k8s.aws/network-node-layer-{n + 1}": s for n, s in enumerate(switches)}
+        labels |= (
+            {"topology.k8s.aws/ultraserver-id": "u-1", CLIQUE: "c.1"} if name == "b200" else {}
+        )
+        kube.add_node(name, provider_id=f"aws:///z/i-{name}", labels=labels)
+    provider = make(AwsLabelsProvider)
+    graph = provider.discover(Scope())
+    listed = [{"InstanceId": f"i-{name}", "NetworkNodes": path} for name, path in layers.items()]
+    from_ec2 = parsed("aws", json.dumps({"Instances": listed}))
+    assert [(i.id, i.path) for i in graph.instances] == [(i.id, i.path) for i in from_ec2.instances]
+    assert [instance.domain for instance in graph.instances] == ["u-1", "", ""]
+    assert graph.findings == () and Need.AWS not in dict(provider.params.needs())
 
 
 VALUES = st.sampled_from(["1", "2", "1-1", "1.1", "x" * 63, "x" * 62 + "y"])

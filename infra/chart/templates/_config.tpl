@@ -80,7 +80,7 @@
 {{- end }}
 
 {{- define "fabricmap.readsNodes" -}}
-{{ if has . (list "kubernetes" "crusoe" "coreweave" "dra" "infiniband-k8s" "lldp-k8s") }}yes{{ end }}
+{{ if has . (list "kubernetes" "k8s-node-labels" "aws-labels" "crusoe" "coreweave" "dra" "infiniband-k8s" "lldp-k8s") }}yes{{ end }}
 {{- end }}
 
 {{/*

@@ -24,6 +24,8 @@ REQUIRED = {
     "sharp": {"hosts": "gpu1"},
     "ufm": {"endpoint": URL},
     "kubernetes": {"topologyLabels": ["rack"]},
+    "k8s-node-labels": {"topologyLabels": ["rack"]},
+    "minerva": {"apiUrl": URL},
     "lambdai": {"url": URL},
     "netq": {"apiUrl": URL},
     "nscale": {"radarApiUrl": URL},

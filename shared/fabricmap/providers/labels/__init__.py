@@ -1,13 +1,14 @@
 """Topology that nodes already carry: the labels of each kind of cluster, and their meaning."""
 
 from collections.abc import Mapping, Sequence
-from itertools import dropwhile
+from hashlib import sha256
+from itertools import count, dropwhile
 
 from pydantic import Field, field_validator
 
-from fabricmap.plugin import MAX_TIERS
+from fabricmap.plugin import MAX_TIERS, Graph, Scope, Transient
 from fabricmap.plugin.kubernetes import LabelKey
-from fabricmap.providers.labels.base import LabelParams, LabelProvider, Place
+from fabricmap.providers.labels.base import LabelParams, LabelProvider, Place, Row, Tiers
 
 CLIQUE = "nvidia.com/gpu.clique"
 _CRUSOE = ("crusoe.ai/pod.id", "crusoe.ai/ib.partition.id")
@@ -15,6 +16,8 @@ _COREWEAVE = tuple(
     tuple(f"{prefix}.coreweave.cloud/{tier}" for tier in ("leafgroup", "superpod", "fabric"))
     for prefix in ("ib", "backend")
 )
+_AWS_LAYERS = tuple(f"topology.k8s.aws/network-node-layer-{layer}" for layer in range(1, 7))
+_ULTRASERVER = "topology.k8s.aws/ultraserver-id"
 _DATA_HALL = "node.coreweave.cloud/datahall"
 _NVLINK_DOMAIN = "ds.coreweave.com/nvlink.domain"
 
@@ -43,6 +46,61 @@ class KubernetesProvider(LabelProvider[KubernetesParams]):
         # A node without the closest labels has fewer tiers, as a p5 has beside a B200.
         own = list(dropwhile(lambda key: key not in labels, keys))
         return Place(_values(labels, own), lacks=_first_unknown(labels, keys))
+
+
+class NodeLabelsProvider(LabelProvider[KubernetesParams]):
+    """Topograph's `k8s-node-labels`, with its ids and rules, so that a move changes no label."""
+
+    Params = KubernetesParams
+
+    def is_placeholder(self, value: str) -> bool:
+        return value in self.params.ignore_values
+
+    def place(self, labels: Mapping[str, str]) -> Place:
+        keys = self.params.topology_labels
+        lacks = _first_unknown(labels, keys)
+        return Place(lacks=lacks) if lacks else Place(_values(labels, keys))
+
+    def paths(self, rows: list[Row]) -> Mapping[Tiers, Tiers]:
+        instance_ids = {row.instance.id for row in rows}
+
+        def switch_id(values: Tiers) -> str:
+            prefix = f"switch_{values[0][:23].rstrip('-_.')}-"
+            texts = (f"{'/'.join(values)}#{attempt}" for attempt in count())
+            digests = (sha256(text.encode(errors="surrogatepass")).hexdigest() for text in texts)
+            return next(id_ for d in digests if (id_ := prefix + d[:32]) not in instance_ids)
+
+        return {
+            tiers: tuple(switch_id(tiers[tier:]) for tier in range(len(tiers)))
+            for tiers in {row.place.tiers for row in rows}
+        }
+
+    def discover(self, scope: Scope) -> Graph:
+        graph = super().discover(scope)
+        if graph.instances and not graph.has_topology:
+            keys = ", ".join(self.params.topology_labels)
+            raise Transient(f"no selected node has all of the labels {keys}, so nothing is changed")
+        return graph
+
+
+class AwsLabelsParams(LabelParams):
+    def read_labels(self) -> Sequence[str]:
+        return (*_AWS_LAYERS, _ULTRASERVER, CLIQUE)
+
+
+class AwsLabelsProvider(LabelProvider[AwsLabelsParams]):
+    """Gives the switches that the `aws` provider gives, without calling AWS."""
+
+    Params = AwsLabelsParams
+
+    def place(self, labels: Mapping[str, str]) -> Place:
+        # Layer 1 is the top, and the instance type decides how many layers there are.
+        keys = list(dropwhile(lambda key: key not in labels, reversed(_AWS_LAYERS)))
+        domain = labels.get(_ULTRASERVER) or labels.get(CLIQUE, "")
+        return Place(_values(labels, keys), domain, _first_unknown(labels, keys))
+
+    def paths(self, rows: list[Row]) -> Mapping[Tiers, Tiers]:
+        return {row.place.tiers: row.place.tiers for row in rows}  # AWS's ids are unique already
 
 
 class CrusoeParams(LabelParams):

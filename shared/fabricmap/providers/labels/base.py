@@ -99,7 +99,7 @@ class Place(NamedTuple):
     lacks: str = ""  # a label that the node should have had
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     instance: Instance
     place: Place
     created: str
@@ -118,6 +118,13 @@ class LabelProvider(ListingProvider[P]):
     def place(self, labels: Mapping[str, str]) -> Place:
         """A label that holds a placeholder is given as "". One that holds nothing is left out."""
 
+    def is_placeholder(self, value: str) -> bool:
+        return value in self.placeholders
+
+    def paths(self, rows: list[Row]) -> Mapping[Tiers, Tiers]:
+        """Return the switch ids that each tuple of label values stands for."""
+        return _with_lower_gaps(self._paths(rows))
+
     def read_pages(self, text: Text) -> Iterator[Page]:
         nodes, more = saved_nodes(text)
         rows = self._rows(n for n in nodes if has_labels(labels_of(n), self.params.node_selector))
@@ -134,7 +141,7 @@ class LabelProvider(ListingProvider[P]):
         rows = self._rows(item for page in pages for item in page)
         yield self._page(rows, self._check(rows, scope, Permanent))
 
-    def _rows(self, items: Iterable[Object]) -> list[_Row]:
+    def _rows(self, items: Iterable[Object]) -> list[Row]:
         rows, keys = [], self.params.read_labels()
         for item in items:
             metadata = item["metadata"]
@@ -151,17 +158,17 @@ class LabelProvider(ListingProvider[P]):
             )
             given = labels_of(item)
             labels = {
-                key: "" if given[key] in self.placeholders else given[key]
+                key: "" if self.is_placeholder(given[key]) else given[key]
                 for key in keys
                 if given.get(key)
             }
             place = self.place(labels)
             problem = "holds a placeholder" if place.lacks in labels else "is missing"
-            rows.append(_Row(instance, place, metadata.get("creationTimestamp") or "", problem))
+            rows.append(Row(instance, place, metadata.get("creationTimestamp") or "", problem))
         return rows
 
-    def _page(self, rows: list[_Row], findings: list[Finding]) -> Page:
-        paths = _with_lower_gaps(self._paths(rows))
+    def _page(self, rows: list[Row], findings: list[Finding]) -> Page:
+        paths = self.paths(rows)
         id_of = {row.instance.names[0]: row.instance.id for row in rows}
         uses = Counter(id_of.values())
         instances = [
@@ -177,7 +184,7 @@ class LabelProvider(ListingProvider[P]):
             findings = [*findings, Finding.about("duplicate", problem, clones)]
         return Page(instances, findings)
 
-    def _check(self, rows: list[_Row], scope: Scope, fault: Fault) -> list[Finding]:
+    def _check(self, rows: list[Row], scope: Scope, fault: Fault) -> list[Finding]:
         asked = {name for pair in scope.node_names.items() for name in pair}
         lacking = defaultdict(set)
         for instance, place, _, problem in rows:
@@ -188,7 +195,7 @@ class LabelProvider(ListingProvider[P]):
             raise fault(_in_words(findings))
         return findings
 
-    def _paths(self, rows: list[_Row]) -> dict[Tiers, Tiers]:
+    def _paths(self, rows: list[Row]) -> dict[Tiers, Tiers]:
         """A switch is a value together with the values above it."""
         oldest: dict[Tiers, str] = {}
         for _, place, created, _ in rows:

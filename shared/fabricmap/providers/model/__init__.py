@@ -16,6 +16,7 @@ from fabricmap.plugin import (
     Need,
     Needs,
     Params,
+    Permanent,
     Provider,
     ProviderParams,
     Scope,
@@ -193,6 +194,28 @@ class SimulationProvider(Provider[ModelParams]):
 
     def parse(self, text: Text) -> Graph:
         return parse_model(text)
+
+
+class FirebirdSimulationParams(ModelParams):
+    api_error: int = Field(
+        0, ge=0, alias="api_error", description="Any number but 0 makes the discovery fail."
+    )
+
+
+class FirebirdSimulationProvider(SimulationProvider):
+    """Leaves out the model's accelerator domains, because Firebird's API has none."""
+
+    Params = FirebirdSimulationParams
+    params: FirebirdSimulationParams
+
+    def parse(self, text: Text) -> Graph:
+        if self.params.api_error:
+            raise Permanent(
+                f"the simulated API fails, because api_error is {self.params.api_error}"
+            )
+        graph = super().parse(text)
+        instances = (instance._replace(domain="", subdomain="") for instance in graph.instances)
+        return replace(graph, instances=tuple(instances))
 
 
 class ModelProvider(SimulationProvider):
