@@ -10,6 +10,9 @@ engine:
   name: k8s
   params: {}
 
+# The names of the providers and engines that plugins bring. Any other unknown name is refused.
+plugins: []
+
 # What `fabricmap status` and the store call those two. The target is by default the engine's name.
 sourceName: main
 targetName: ""
@@ -34,7 +37,7 @@ persistence:
   size: 1Gi
 
 # The API's bearer token. It is generated, and kept across upgrades, unless a Secret with the key
-# `token` is named. Name one under a tool that only renders the chart, such as Argo CD.
+# `token` is named. Under a tool that only renders the chart, such as Argo CD, the pod generates it.
 auth:
   enabled: true
   existingSecret: ""
@@ -45,6 +48,9 @@ nodeObserver:
     trigger:
       nodeSelector: {}
       podSelector: {}
+      # Also when one of these labels of a node changes, or its readiness.
+      nodeLabels: []
+      nodeReadiness: false
 
 # The node agent.
 nodeDataBroker:
@@ -94,14 +100,31 @@ kubeClient: {}
 image:
   repository: fabricmap
   tag: ""
+  # Such as sha256:..., which then decides what runs.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
 nameOverride: ""
 fullnameOverride: ""
 
-# More than one needs a bucket as the store.
+# Added to every object and pod of the chart, but to no selector.
+commonLabels: {}
+# Further objects. A mapping is installed as it is, and a string is first rendered as a template.
+extraObjects: []
+
+# More than one needs a bucket as the store. With a bucket, upgrades roll.
 replicaCount: 1
+# Made only for more than one replica.
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+# One without a labelSelector gets the runner's. By default, replicas prefer different nodes.
+topologySpreadConstraints: []
+
+# Before an upgrade changes anything, a Job runs `fabricmap check` in the new image.
+preUpgradeCheck:
+  enabled: true
 
 serviceAccount:
   create: true
@@ -187,6 +210,8 @@ serviceMonitor:
   tokenSecret: ""
   scheme: http
   interval: 15s
+  relabelings: []
+  metricRelabelings: []
 
 # Alerts, for Prometheus Operator.
 prometheusRule:
@@ -211,8 +236,14 @@ grafanaDashboard:
 # `extraEgress`, which must then list the API server, the provider and any bucket.
 networkPolicy:
   enabled: false
+  # Where Prometheus runs, if not in the serviceMonitor's namespace.
+  metricsScraperNamespace: ""
+  # With extraEgress: the labels of the DNS pods. By default, port 53 is open to any address.
+  dnsPodSelector: {}
   extraIngress: []
   extraEgress: []
 
 tests:
   enabled: true
+  # By default the runner's.
+  resources: {}

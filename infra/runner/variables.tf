@@ -14,8 +14,8 @@ variable "values" {
 }
 
 variable "image" {
-  description = "Where you pushed the image of functions/runner/Dockerfile. The tag is by default this release's version."
-  type        = object({ repository = string, tag = optional(string, "") })
+  description = "Where you pushed the image of functions/runner/Dockerfile. The tag is by default this release's version; a digest pins the image."
+  type        = object({ repository = string, tag = optional(string, ""), digest = optional(string, "") })
 }
 
 variable "site" {

@@ -1,6 +1,7 @@
-"""Writes docs/reference.md and docs/config.schema.json from the models and the argument parser."""
+"""Writes docs/reference.md and the JSON schemas from the models and the argument parser."""
 
 import json
+import re
 from collections import defaultdict
 
 from fabricmap import registry
@@ -8,6 +9,7 @@ from fabricmap.cli import VERBS, build_parser
 from fabricmap.config import Config
 from fabricmap.inputs.durations import format_duration
 from fabricmap.plugin.provider import ProviderParams
+from tests.docs.chart_schema import built_in, values_schema
 from tests.rigs import PROJECT
 
 INTRODUCTION = """# Reference
@@ -75,10 +77,27 @@ class Reference:
                 for part, names in parts(kind)
             ]
             self.definitions[holder]["allOf"] = cases
-        for name in ("Ssh", "Ssm"):  # these have a short form
-            self.definitions[name] = {"anyOf": [{"type": "string"}, self.definitions[name]]}
+        self.add_short_forms()
         dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
         return json.dumps(tidy(dialect | schema | {"$defs": self.definitions}), indent=1) + "\n"
+
+    def add_short_forms(self):
+        """Adds the forms that a model's own validator expands, of which pydantic knows nothing."""
+        models = self.definitions
+        for name, short in (("Ssh", "string"), ("Ssm", "string"), ("Watch", "boolean")):
+            models[name] = {"anyOf": [{"type": short}, models[name]]}
+        accelerator = models["AcceleratorParams"]
+        del accelerator["required"]  # `{}` means no source
+        source = accelerator["properties"]["source"]
+        words = (
+            re.sub("[a-z]", lambda c: f"[{c[0]}{c[0].upper()}]", w) for w in source.pop("enum")
+        )
+        source["pattern"] = f"^ *({'|'.join(words)}) *$"
+        for case in models["Source"]["allOf"]:
+            fields = case["then"]["properties"]["params"]["properties"]
+            for key in ("adapters", "ssh") if "adapters" in fields else ():
+                if "items" in fields.get(key, ()):
+                    fields[key] = {"anyOf": [fields[key]["items"], fields[key]]}
 
 
 def tidy(value):
@@ -138,9 +157,16 @@ def verb_tables():
 
 
 def generated():
-    return {"reference.md": Reference().markdown(), "config.schema.json": Reference().json_schema()}
+    """Returns the text of each generated file, by its path in the project."""
+    config_schema = Reference().json_schema()
+    return {
+        "docs/reference.md": Reference().markdown(),
+        "docs/config.schema.json": config_schema,
+        "infra/chart/values.schema.json": values_schema(json.loads(config_schema)),
+        "infra/chart/built-in.json": built_in(json.loads(config_schema)),
+    }
 
 
 if __name__ == "__main__":
     for name, text in generated().items():
-        (PROJECT / "docs" / name).write_text(text)
+        (PROJECT / name).write_text(text)

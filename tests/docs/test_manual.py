@@ -17,7 +17,7 @@ SCHEMA = PROJECT / "docs/config.schema.json"
 
 def test_the_reference_is_current():
     for name, text in generated().items():
-        assert (PROJECT / "docs" / name).read_text() == text, "run `make reference`"
+        assert (PROJECT / name).read_text() == text, "run `make reference`"
 
 
 def configurations():

@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
 # A real Kubernetes control plane (no kubelet, no containers) on loopback, for tests.
 #   kube-up.sh DIR [--scheduler]   start empty, wait until ready
+#   kube-up.sh DIR --controllers   the same, with the scheduler and the workloads' controllers
 #   kube-up.sh DIR down            stop what was started
 # Writes DIR/kubeconfig and DIR/pids. Contexts: "admin" (default, system:masters) and
 # "app" (user "app", no rights until a role is bound to it).
 # KUBE_ENV: where install.sh put the binaries. KUBE_API_FLAGS: more flags for the API server.
 set -euo pipefail
-usage() { echo "usage: $0 DIR [--scheduler|down]" >&2; exit 2; }
+usage() { echo "usage: $0 DIR [--scheduler|--controllers|down]" >&2; exit 2; }
 [[ $# -ge 1 && $# -le 2 && $1 != -* ]] || usage
 mode=${2:-}
-[[ -z $mode || $mode == --scheduler || $mode == down ]] || usage
+[[ -z $mode || $mode == --scheduler || $mode == --controllers || $mode == down ]] || usage
 mkdir -p "$1"
 dir=$(cd "$1" && pwd)
 run=$dir/kube-run
@@ -58,9 +59,9 @@ umask 077
 rm -rf "$run" "$dir/pids"
 mkdir "$run"
 trap down EXIT
-read -r etcd_port peer_port api_port sched_port < <(python3 -c '
+read -r etcd_port peer_port api_port sched_port manager_port < <(python3 -c '
 import socket
-socks = [socket.create_server(("127.0.0.1", 0)) for _ in range(4)]
+socks = [socket.create_server(("127.0.0.1", 0)) for _ in range(5)]
 print(*(s.getsockname()[1] for s in socks))')
 admin=$(openssl rand -hex 16) app=$(openssl rand -hex 16)
 printf '%s,admin,admin,system:masters\n%s,app,app\n' "$admin" "$app" >"$run/tokens.csv"
@@ -89,8 +90,8 @@ start etcd --data-dir="$run/etcd" --unsafe-no-fsync --log-level=warn \
   --initial-advertise-peer-urls="$peer_url" --initial-cluster="default=$peer_url"
 await etcd "$etcd_url/health"
 
-# No controller manager runs: nothing would create service accounts or lift the
-# not-ready taint from new nodes, so those two admission plugins are off.
+# No controller creates service accounts or lifts the not-ready taint from new
+# nodes, so those two admission plugins are off.
 start kube-apiserver "${tls[@]}" --secure-port="$api_port" --etcd-servers="$etcd_url" \
   --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --service-cluster-ip-range=10.0.0.0/24 \
   --token-auth-file="$run/tokens.csv" --authorization-mode=RBAC \
@@ -101,9 +102,15 @@ auth=(--cacert "$run/tls.crt" -H "Authorization: Bearer $admin")
 await kube-apiserver "${auth[@]}" "$api_url/readyz"
 await kube-apiserver "${auth[@]}" "$api_url/api/v1/namespaces/default"
 
-if [[ $mode == --scheduler ]]; then
+if [[ -n $mode ]]; then
   start kube-scheduler "${tls[@]}" --secure-port="$sched_port" --kubeconfig="$dir/kubeconfig" --leader-elect=false
   await kube-scheduler --cacert "$run/tls.crt" "https://127.0.0.1:$sched_port/readyz"
+fi
+if [[ $mode == --controllers ]]; then
+  # The node controllers stay off: with no kubelet's heartbeat, they would evict every pod.
+  start kube-controller-manager "${tls[@]}" --secure-port="$manager_port" --kubeconfig="$dir/kubeconfig" \
+    --leader-elect=false --controllers=deployment,replicaset,daemonset,job,disruption,garbagecollector
+  await kube-controller-manager --cacert "$run/tls.crt" "https://127.0.0.1:$manager_port/healthz"
 fi
 trap - EXIT
 printf 'export KUBECONFIG=%q\n' "$dir/kubeconfig"

@@ -1,4 +1,4 @@
-"""A real kube-apiserver, with etcd and, on request, kube-scheduler."""
+"""A real kube-apiserver, with etcd and, on request, kube-scheduler and kube-controller-manager."""
 
 import json
 import os
@@ -61,6 +61,7 @@ class Kube:
                 "allocatable": {
                     "pods": "10",
                     "cpu": "1",
+                    "memory": "8Gi",
                     **({"nvidia.com/gpu": str(gpus)} if gpus else {}),
                 },
                 "conditions": [{"type": "Ready", "status": "True"}],
@@ -86,11 +87,12 @@ class Kube:
 
 
 @contextmanager
-def running_kube(folder, *, scheduler=False, api_flags=()):
+def running_kube(folder, *, scheduler=False, controllers=False, api_flags=()):
     require("kube", RIGS / "kube/bin/kube-apiserver")
     script = [SCRIPTS / "kube-up.sh", folder]
     env = {**os.environ, "KUBE_ENV": str(RIGS / "kube"), "KUBE_API_FLAGS": " ".join(api_flags)}
-    subprocess.run(script + ["--scheduler"] * scheduler, env=env, check=True)
+    mode = ["--controllers"] if controllers else ["--scheduler"] * scheduler
+    subprocess.run(script + mode, env=env, check=True)
     try:
         yield Kube(folder)
     finally:

@@ -17,7 +17,7 @@ RIG_MARKERS = {
     "browser": "Chromium",
     "curl": "curl",
     "ibsim": "ibsim and infiniband-diags",
-    "kube": "kube-apiserver, etcd and kube-scheduler",
+    "kube": "etcd, kube-apiserver, kube-scheduler and kube-controller-manager",
     "lldpd": "lldpd",
     "minio": "MinIO",
     "packaging": "the package index, or the tools that build packages and images",

@@ -32,6 +32,7 @@
 {{- end }}
 {{- $_ := set $config "sources" $sources }}
 {{- $_ := set $config "targets" $targets }}
+{{- include "fabricmap.checkConfig" (list . $config) }}
 
 {{- $watch := $config.watch }}
 {{- if kindIs "bool" $watch }}{{ $watch = dict "implied" $watch }}{{ end }}
@@ -181,13 +182,20 @@ when it reads the agent's annotation, and `domains` when it reads this cluster f
 {{- end }}
 {{- end }}
 
-{{/* The runner's, with one for each startup taint: it must start on the nodes that it releases. */}}
+{{/*
+Takes the root, a pod's own tolerations, and the parameters whose taints it must also tolerate:
+startupTaint, so that it can start on the nodes that wait for it, and perhaps quarantine. Gives JSON.
+*/}}
 {{- define "fabricmap.tolerations" -}}
-{{- $tolerations := .Values.tolerations | default list }}
-{{- range (include "fabricmap.here" . | fromJson).targets }}
-  {{- with .params.startupTaint }}
-    {{- $tolerations = append $tolerations (dict "key" .key "operator" "Exists") }}
+{{- $tolerations := index . 1 | default list }}
+{{- $parameters := slice . 2 }}
+{{- range $target := (include "fabricmap.here" (first .) | fromJson).targets }}
+  {{- range $parameters }}
+    {{- $taint := get $target.params . }}
+    {{- if and (eq $target.engine "k8s") (kindIs "map" $taint) }}
+      {{- $tolerations = append $tolerations (dict "key" ($taint.key | default "fabricmap/quarantine") "operator" "Exists") }}
+    {{- end }}
   {{- end }}
 {{- end }}
-{{- dict "tolerations" (uniq $tolerations) | toJson }}
+{{- uniq $tolerations | toJson }}
 {{- end }}

@@ -20,15 +20,19 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
 {{- define "fabricmap.labels" -}}
-{{ include "fabricmap.instanceLabels" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- $own := dict "app.kubernetes.io/version" .Chart.AppVersion "app.kubernetes.io/managed-by" .Release.Service }}
+{{- merge (include "fabricmap.instanceLabels" . | fromYaml) $own .Values.commonLabels | toYaml }}
 {{- end }}
 
-{{/* Takes the root and a component: runner, agent or test. */}}
+{{/* The labels that select pods. Takes the root and a component: runner, agent, check or test. */}}
 {{- define "fabricmap.podLabels" -}}
 {{ include "fabricmap.instanceLabels" (first .) }}
 app.kubernetes.io/component: fabricmap-{{ last . }}
+{{- end }}
+
+{{/* All labels of a pod. Takes the root, a component and further labels. */}}
+{{- define "fabricmap.templateLabels" -}}
+{{- merge (include "fabricmap.podLabels" (initial .) | fromYaml) (last .) (first .).Values.commonLabels | toYaml }}
 {{- end }}
 
 {{/* Takes the root and a suffix for the name. */}}

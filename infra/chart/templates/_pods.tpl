@@ -1,5 +1,6 @@
 {{- define "fabricmap.image" -}}
-image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- $digest := ternary (print "@" .Values.image.digest) "" (not (empty .Values.image.digest)) -}}
+image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) $digest | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
@@ -22,6 +23,32 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
   {{- /* Helm reads numbers as floats, and would print a large one with an exponent. */}}
   value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
   {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The runner's variables as JSON, as `fabricmap.env` takes them. */}}
+{{- define "fabricmap.runnerEnv" -}}
+{{- $env := include "fabricmap.tokenEnv" . | fromYaml }}
+{{- $_ := set $env "FABRICMAP_CONFIG" (.Values.configUrl | default "/etc/fabricmap/config/config.json") }}
+{{- $_ := set $env "POD_NAMESPACE" .Release.Namespace }}
+{{- range $key, $value := .Values.kubeClient }}
+  {{- $_ := set $env (print "KUBE_" (upper $key)) $value }}
+{{- end }}
+{{- range (include "fabricmap.here" . | fromJson).targets }}
+  {{- if and (eq .engine "nfd") (not .params.namespace) }}
+    {{- $_ := set $env "NFD_NAMESPACE" $.Values.nfdNamespace }}
+  {{- end }}
+{{- end }}
+{{- merge (deepCopy .Values.env) $env | toJson }}
+{{- end }}
+
+{{/*
+Not empty if the pod must make the token. A tool that only renders the chart cannot look up the
+last token, and a new one at each render would be a change at each sync.
+*/}}
+{{- define "fabricmap.podMakesToken" -}}
+{{- if and .Values.auth.enabled (not .Values.auth.existingSecret) }}
+  {{- if not (lookup "v1" "Secret" .Release.Namespace "") }}yes{{ end }}
 {{- end }}
 {{- end }}
 

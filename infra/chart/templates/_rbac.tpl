@@ -36,6 +36,8 @@ provider and engine, and a test compares the two. What names another cluster nee
     {{- end }}
     {{- if .params.readPods }}
       ||pods|list
+      |resource.k8s.io|resourceclaims|list
+      |resource.k8s.io|resourceslices|list
     {{- end }}
     {{- if .params.startupTaint }}
       default||events|create
@@ -56,7 +58,7 @@ provider and engine, and a test compares the two. What names another cluster nee
 {{- end }}
 
 {{- if not $here.watch.cluster }}
-  {{- if kindIs "map" $here.watch.nodeSelector }}
+  {{- if or (kindIs "map" $here.watch.nodeSelector) $here.watch.nodeLabels $here.watch.nodeReadiness }}
       ||nodes|list watch
   {{- end }}
   {{- if $here.watch.podSelector }}
@@ -128,7 +130,10 @@ slinky: []
 {{- end }}
 {{- end }}
 
-{{/* A role and its binding for each namespace in `lines`. Takes root, name, account, lines, extra. */}}
+{{/*
+A role and its binding for each namespace in `lines`. Takes root, name, account, lines, and `extra`
+rules, which are cluster-wide unless `extraIn` names a namespace.
+*/}}
 {{- define "fabricmap.roles" -}}
 {{- $verbs := dict }}
 {{- range splitList "\n" .lines }}
@@ -138,7 +143,7 @@ slinky: []
     {{- $_ := set $verbs $key (concat (get $verbs $key | default list) (last $fields | splitList " ")) }}
   {{- end }}
 {{- end }}
-{{- $rules := ternary (dict "" .extra) dict (not (empty .extra)) }}
+{{- $rules := ternary (dict (.extraIn | default "") .extra) dict (not (empty .extra)) }}
 {{- range $key, $list := $verbs }}
   {{- $fields := split "|" $key }}
   {{- $rule := dict "apiGroups" (list $fields._1) "resources" (list $fields._2) "verbs" (uniq $list | sortAlpha) }}

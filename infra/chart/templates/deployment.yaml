@@ -6,16 +6,25 @@
   {{- fail "replicas share the store: for more than one, set config.store to a bucket" }}
 {{- end }}
 
-{{- $env := include "fabricmap.tokenEnv" . | fromYaml }}
-{{- $_ := set $env "FABRICMAP_CONFIG" ($values.configUrl | default "/etc/fabricmap/config/config.json") }}
-{{- $_ := set $env "POD_NAMESPACE" .Release.Namespace }}
-{{- range $key, $value := $values.kubeClient }}
-  {{- $_ := set $env (print "KUBE_" (upper $key)) $value }}
+{{- $selector := include "fabricmap.podLabels" (list . "runner") | fromYaml }}
+{{- $pod := pick $values "imagePullSecrets" "initContainers" "nodeSelector" "affinity" "priorityClassName" }}
+{{- $_ := set $pod "tolerations" (include "fabricmap.tolerations" (list . $values.tolerations "startupTaint") | fromJsonArray) }}
+
+{{- $constraints := $values.topologySpreadConstraints }}
+{{- if and (not $constraints) (gt (int $values.replicaCount) 1) }}
+  {{- $constraints = list (dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway") }}
 {{- end }}
-{{- range (include "fabricmap.here" . | fromJson).targets }}
-  {{- if and (eq .engine "nfd") (not .params.namespace) }}
-    {{- $_ := set $env "NFD_NAMESPACE" $values.nfdNamespace }}
-  {{- end }}
+{{- $spread := list }}
+{{- range $constraints }}
+  {{- $spread = append $spread (set (deepCopy .) "labelSelector" (.labelSelector | default (dict "matchLabels" $selector))) }}
+{{- end }}
+{{- $_ := set $pod "topologySpreadConstraints" $spread }}
+
+{{- if include "fabricmap.podMakesToken" . }}
+  {{- $args := list "token" (print .Release.Namespace "/" (include "fabricmap.tokenSecret" .)) }}
+  {{- $mounts := list (dict "name" "tmp" "mountPath" "/tmp") }}
+  {{- $container := merge (dict "name" "token" "args" $args "volumeMounts" $mounts) (include "fabricmap.image" . | fromYaml) (pick $values "securityContext" "resources") }}
+  {{- $_ := set $pod "initContainers" (append ($values.initContainers | default list) $container) }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment
@@ -24,14 +33,19 @@ metadata:
 spec:
   replicas: {{ $values.replicaCount }}
   strategy:
-    type: Recreate  # the volume attaches to one node, and two configurations must not take turns
+    {{- if $bucket }}
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}  # an old pod stays until a new one is ready
+    {{- else }}
+    type: Recreate  # two pods could not share the store, whose volume attaches to one node
+    {{- end }}
   selector:
     matchLabels:
       {{- include "fabricmap.podLabels" (list . "runner") | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- merge (include "fabricmap.podLabels" (list . "runner") | fromYaml) $values.podLabels | toYaml | nindent 8 }}
+        {{- include "fabricmap.templateLabels" (list . "runner" $values.podLabels) | nindent 8 }}
       annotations:
         {{- merge (dict "checksum/config" (include "fabricmap.config" . | sha256sum)) $values.podAnnotations | toYaml | nindent 8 }}
     spec:
@@ -39,8 +53,7 @@ spec:
       enableServiceLinks: false  # a Service called fabricmap would set FABRICMAP_* variables
       securityContext:
         {{- toYaml $values.podSecurityContext | nindent 8 }}
-      {{- include "fabricmap.given" (list $values "imagePullSecrets" "initContainers" "nodeSelector" "affinity" "priorityClassName") | nindent 6 }}
-      {{- include "fabricmap.given" (list (include "fabricmap.tolerations" . | fromJson) "tolerations") | nindent 6 }}
+      {{- include "fabricmap.given" (list $pod "imagePullSecrets" "initContainers" "nodeSelector" "affinity" "tolerations" "topologySpreadConstraints" "priorityClassName") | nindent 6 }}
       containers:
         - name: fabricmap
           {{- include "fabricmap.image" . | nindent 10 }}
@@ -53,7 +66,7 @@ spec:
             - {{ print "--site=" . | quote }}
             {{- end }}
           env:
-            {{- include "fabricmap.env" (merge (deepCopy $values.env) $env) | nindent 12 }}
+            {{- include "fabricmap.env" (include "fabricmap.runnerEnv" . | fromJson) | nindent 12 }}
           ports:
             - name: http
               containerPort: {{ include "fabricmap.port" . }}

@@ -12,10 +12,11 @@ spec:
     - ports: [{port: http}]
       from:
         - podSelector: {{ $ours }}
-        {{- if $.Values.serviceMonitor.enabled }}
+        {{- $monitor := $.Values.serviceMonitor }}
+        {{- with .metricsScraperNamespace | default (ternary ($monitor.namespace | default $.Release.Namespace) "" $monitor.enabled) }}
         - namespaceSelector:
             matchLabels:
-              kubernetes.io/metadata.name: {{ $.Values.serviceMonitor.namespace | default $.Release.Namespace | quote }}
+              kubernetes.io/metadata.name: {{ quote . }}
         {{- end }}
     {{- with .extraIngress }}
     {{- toYaml . | nindent 4 }}
@@ -23,6 +24,11 @@ spec:
   {{- with .extraEgress }}
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+      {{- with $.Values.networkPolicy.dnsPodSelector }}
+      to:
+        - namespaceSelector: {}
+          podSelector: {matchLabels: {{ toJson . }}}
+      {{- end }}
     - to:
         - podSelector: {{ $ours }}
     {{- toYaml . | nindent 4 }}

@@ -14,4 +14,9 @@ automountServiceAccountToken: {{ .Values.serviceAccount.automount }}
 {{- $name := include "fabricmap.clusterName" . }}
 {{- $lines := include "fabricmap.runnerRules" . }}
 {{- include "fabricmap.roles" (dict "root" . "name" $name "account" $account "lines" $lines "extra" .Values.rbac.extraRules) }}
+{{- if include "fabricmap.podMakesToken" . }}
+{{- $secret := include "fabricmap.tokenSecret" . }}
+{{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list $secret) "verbs" (list "get" "patch") }}
+{{- include "fabricmap.roles" (dict "root" . "name" $secret "account" $account "lines" "" "extra" (list $rule) "extraIn" .Release.Namespace) }}
+{{- end }}
 {{- end }}

@@ -4,8 +4,10 @@ apiVersion: v1
 kind: Secret
 metadata:
   {{- include "fabricmap.metadata" (list . "-token") | nindent 2 }}
+{{- if not (include "fabricmap.podMakesToken" .) }}
 data:
   token: {{ dig "data" "token" (randAlphaNum 40 | b64enc) $present | quote }}
+{{- end }}
 {{- end }}
 {{- with .Values.provider.creds }}
 ---

@@ -14,7 +14,7 @@ spec:
     matchLabels:
       {{- include "fabricmap.instanceLabels" $ | nindent 6 }}
   endpoints:
-    {{- $endpoint := pick . "port" "path" "scheme" "interval" }}
+    {{- $endpoint := pick . "port" "path" "scheme" "interval" "relabelings" "metricRelabelings" }}
     {{- if .tokenSecret }}
       {{- $_ := set $endpoint "authorization" (dict "credentials" (dict "name" .tokenSecret "key" "token")) }}
     {{- else if and $.Values.auth.enabled (eq .path "/v1/metrics") }}

@@ -12,6 +12,7 @@ from fabricmap.backends.clock import Deadline
 from fabricmap.backends.context import Context
 from fabricmap.backends.kubernetes.params import (
     ClusterParams,
+    LabelKey,
     Namespace,
     NodeMetadata,
     NodeSelector,
@@ -30,6 +31,12 @@ class Watch(Params):
     )
     node_selector: NodeSelector | None = Field(
         None, description="Also refresh everything when such a node comes or goes; `{}` is any."
+    )
+    node_labels: list[LabelKey] = Field(
+        [], description="Also refresh everything when one of these labels of a node changes."
+    )
+    node_readiness: bool = Field(
+        False, description="Also refresh everything when a node becomes ready, or ceases to be."
     )
     pod_selector: PodSelector | None = Field(
         None, description="Also refresh everything when such a pod becomes ready, or ceases to be."

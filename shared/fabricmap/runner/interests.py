@@ -2,13 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
 from fabricmap.backends.kubernetes.api import PODS, Object, Resource
 from fabricmap.backends.kubernetes.nodes import is_ready, labels_of
 from fabricmap.backends.kubernetes.params import ClusterParams, has_labels, selector_text
-from fabricmap.backends.kubernetes.watching import ClusterWatch, Watches, Watching, machine_view
+from fabricmap.backends.kubernetes.watching import (
+    ClusterWatch,
+    Watches,
+    Watching,
+    label_view,
+    machine_view,
+)
 from fabricmap.config import Config
 from fabricmap.config.specs import runs_at
 from fabricmap.inputs.params import Needs, Params
@@ -89,9 +94,17 @@ class _Interests:
     def _selected(self) -> Watches:
         """Those that the configuration's own `watch` section asks for."""
         section = self._config.watch
-        if section.node_selector is not None:
-            view = partial(machine_view, metadata=self._config.node_metadata)
-            yield ClusterWatch(section.cluster, view, section.node_selector)
+
+        def view(node: Object) -> Hashable:
+            machine = machine_view(node, self._config.node_metadata)
+            return (
+                machine,
+                label_view(node, section.node_labels),
+                section.node_readiness and is_ready(node),
+            )
+
+        if section.node_selector is not None or section.node_labels or section.node_readiness:
+            yield ClusterWatch(section.cluster, view, section.node_selector or {})
         if section.pod_selector:
             yield ClusterWatch(
                 section.cluster,

@@ -31,8 +31,10 @@ def documents(text):
     return [each for each in yaml.load_all(text, yaml.CSafeLoader) if each]
 
 
-def rendered(values, namespace="maps"):
-    return documents(helm("template", NAME, ".", "-n", namespace, values=values).stdout)
+def rendered(values, namespace="maps", *, with_check=False):
+    """Renders the chart, by default without the hook that checks an upgrade."""
+    objects = documents(helm("template", NAME, ".", "-n", namespace, values=values).stdout)
+    return [item for item in objects if with_check or item["metadata"]["name"] != f"{NAME}-check"]
 
 
 def one(objects, kind):
@@ -52,8 +54,8 @@ class Release:
     def helm(self, *args, values=None):
         return helm(*args, "-n", self.namespace, values=values, kube=self.kube).stdout
 
-    def install(self, values):
-        return self.helm("upgrade", "--install", NAME, ".", values=values)
+    def install(self, values, *flags):
+        return self.helm("upgrade", "--install", NAME, ".", *flags, values=values)
 
     def path(self, plural, name=""):
         root = "/apis/apps/v1" if plural in ("deployments", "daemonsets") else "/api/v1"
@@ -73,10 +75,10 @@ class Release:
         """Pod Security only warns about a workload. It is pods that it refuses."""
         self.kube.call("POST", f"{self.path('pods')}?dryRun=All", pod)
 
-    def process_of(self, pod, bound=None):
+    def process_of(self, pod, bound=None, container=None):
         """A pod's arguments and variables, with its volumes in a folder and its account's token."""
         root = Path(mkdtemp(dir=self._folder))
-        (container,) = pod["spec"]["containers"]
+        (container,) = [container] if container else pod["spec"]["containers"]
         volumes = {volume["name"]: volume for volume in pod["spec"].get("volumes", ())}
         mounts = {m["mountPath"]: volumes[m["name"]] for m in container.get("volumeMounts", ())}
 
@@ -90,19 +92,21 @@ class Release:
             for name, text in self._files(volume).items():
                 Path(f"{root}{path}", name).write_text(moved(text))
         env = {each["name"]: self._value(each, pod) for each in container.get("env", ())}
+        env = json.loads(moved(json.dumps(env)))
+        if pod["spec"].get("automountServiceAccountToken") is False:
+            return container["args"], env | {"KUBECONFIG": str(root / "no-kubeconfig")}
         account = self.path("serviceaccounts", pod["spec"]["serviceAccountName"])
         request = {"spec": {"boundObjectRef": bound}}
         token = self.kube.call("POST", f"{account}/token", request)["status"]["token"]
         trust = {"certificate-authority": str(self.kube.ca_file)}
         access = kubeconfig(self.kube.server, {"token": token}, **trust)
         (root / "kubeconfig").write_text(json.dumps(access))
-        env = json.loads(moved(json.dumps(env)))
         return container["args"], env | {"KUBECONFIG": str(root / "kubeconfig")}
 
     @contextmanager
-    def runner(self, env=None):
+    def runner(self, env=None, pod=None):
         """Only the address differs from the pod's: any free port, on loopback."""
-        args, own = self.process_of(self.pod_of("deployments", NAME))
+        args, own = self.process_of(pod or self.pod_of("deployments", NAME))
         file = Path(own["FABRICMAP_CONFIG"])
         config = json.loads(file.read_text()) | {"http": {"host": "127.0.0.1", "port": 0}}
         file.write_text(json.dumps(config))

@@ -78,7 +78,8 @@ def test_the_token_outlives_an_upgrade_and_the_store_an_uninstall(kube, release)
             "config": QUICK,
             "ingress": {"enabled": True, "hosts": [{"host": "maps.example.com"}]},
             "networkPolicy": {"enabled": True, "extraEgress": [{"ports": [{"port": 6443}]}]},
-        }
+        },
+        "--no-hooks",  # nothing here would run the check's Job
     )
     assert len(token) == 40 and release.secret(f"{NAME}-token", "token") == token not in notes
     assert release.pod_of("deployments", NAME)["metadata"] != pod["metadata"]  # so it restarts

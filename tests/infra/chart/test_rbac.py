@@ -5,6 +5,7 @@ import pytest
 from fabricmap import registry
 from fabricmap.cli import build_parser
 from fabricmap.config.loading import parse_config
+from fabricmap.engines.kubernetes.quarantine import TaintParams
 from fabricmap.inputs.params import Need
 from fabricmap.inputs.text import Text
 from fabricmap.runner.agent import AgentParams
@@ -89,6 +90,8 @@ CASES = [
     provider("aws", config={"watch": {"podSelector": SLURMD, "namespace": "slurm"}}),
     trigger(nodeSelector={"gpu": "yes"}),
     trigger(podSelector=SLURMD),
+    trigger(nodeLabels=["rack"]),
+    trigger(nodeReadiness=True),
     engine("k8s", {"statusConfigMap": "status/fabricmap"}),
     engine("nfd", nfdNamespace="nfd"),
     engine("nfd", {"namespace": "nfd"}),
@@ -130,6 +133,8 @@ def granted(objects, account):
         )
         scope = f"{role['metadata']['namespace']}:" if role["kind"] == "Role" else ""
         for rule in role["rules"]:
+            if rule.get("resourceNames") == ["fabricmap-token"]:  # the chart's own, not a need
+                continue
             (group,), (resource,) = rule["apiGroups"], rule["resources"]
             rules.update(f"{scope}{group}/{resource}:{verb}" for verb in rule["verbs"])
     return rules
@@ -173,7 +178,7 @@ def test_the_rules_are_the_needs(values, monkeypatch):
 def test_another_cluster_needs_no_rule_here():
     elsewhere = {"cluster": {"kubeconfig": "/etc/other/kubeconfig"}}
     values = engine("k8s", elsewhere) | {"provider": part("dra", elsewhere | {"accelerator": SMI})}
-    assert not [each for each in rendered(values) if "Role" in each["kind"]]
+    assert granted(rendered(values), "fabricmap") == set()
 
 
 def test_extra_rules_are_added():
@@ -186,10 +191,21 @@ def test_extra_rules_are_added():
     }
 
 
-def test_the_runner_tolerates_its_startup_taint_and_bounds_its_history():
-    own = {"key": "dedicated", "operator": "Exists"}
-    objects = rendered(engine("k8s", {"startupTaint": {"key": "a.b/new"}}, tolerations=[own]))
-    pod = one(objects, "Deployment")["spec"]["template"]["spec"]
-    assert pod["tolerations"] == [own, {"key": "a.b/new", "operator": "Exists"}]
+@pytest.mark.fault("E33")
+def test_every_pod_tolerates_the_startup_taint_and_the_agent_a_quarantine():
+    own, taints = {"key": "dedicated", "operator": "Exists"}, {"startupTaint": {"key": "a.b/new"}}
+    values = engine("k8s", taints | {"quarantine": {}}, tolerations=[own])
+    objects = rendered(values | {"nodeDataBroker": {"enabled": True}}, with_check=True)
+    keys = {
+        item["kind"]: [toleration["key"] for toleration in pod["spec"]["tolerations"]]
+        for item in objects
+        if "containers" in (pod := item.get("spec", {}).get("template", item)).get("spec", ())
+    }
+    assert keys.pop("DaemonSet") == ["nvidia.com/gpu", "a.b/new", TaintParams().key]
+    assert keys == {kind: ["dedicated", "a.b/new"] for kind in ("Deployment", "Job", "Pod")}
+
+
+def test_the_history_is_bounded_by_the_volume():
+    objects = rendered(engine("k8s"))
     config = parse_config(Text("chart", one(objects, "ConfigMap")["data"]["config.json"]))
     assert config.retention.megabytes == 500

@@ -1,5 +1,6 @@
 {{- with include "fabricmap.agent" . | fromJson }}
 {{- $own := merge (dict "imagePullSecrets" $.Values.imagePullSecrets "nodeSelector" .nodeSelector "affinity" .affinity) $.Values.nodeDataBroker }}
+{{- $_ := set $own "tolerations" (include "fabricmap.tolerations" (list $ $own.tolerations "startupTaint" "quarantine") | fromJsonArray) }}
 {{- $name := include "fabricmap.fullname" $ }}
 {{- $podSecurity := $.Values.podSecurityContext }}
 {{- $security := $.Values.securityContext }}
@@ -31,7 +32,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "fabricmap.podLabels" (list $ "agent") | fromYaml) $own.podLabels | toYaml | nindent 8 }}
+        {{- include "fabricmap.templateLabels" (list $ "agent" $own.podLabels) | nindent 8 }}
       annotations:
         {{- merge (dict "checksum/files" (toJson $own.configMapMounts | sha256sum)) $own.podAnnotations | toYaml | nindent 8 }}
     spec:

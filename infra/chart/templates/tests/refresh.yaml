@@ -6,7 +6,7 @@ metadata:
   name: {{ include "fabricmap.fullname" . }}-test
   namespace: {{ quote .Release.Namespace }}
   labels:
-    {{- include "fabricmap.podLabels" (list . "test") | nindent 4 }}
+    {{- include "fabricmap.templateLabels" (list . "test" dict) | nindent 4 }}
   annotations:
     helm.sh/hook: test
     helm.sh/hook-delete-policy: before-hook-creation
@@ -17,7 +17,8 @@ spec:
   serviceAccountName: {{ include "fabricmap.serviceAccount" . | quote }}
   securityContext:
     {{- toYaml .Values.podSecurityContext | nindent 4 }}
-  {{- include "fabricmap.given" (list .Values "imagePullSecrets" "nodeSelector" "tolerations") | nindent 2 }}
+  {{- include "fabricmap.given" (list .Values "imagePullSecrets" "nodeSelector") | nindent 2 }}
+  tolerations: {{ include "fabricmap.tolerations" (list . .Values.tolerations "startupTaint") }}
   containers:
     - name: test
       {{- include "fabricmap.image" . | nindent 6 }}
@@ -28,5 +29,6 @@ spec:
       env:
         {{- include "fabricmap.env" . | nindent 8 }}
       {{- end }}
-      {{- include "fabricmap.given" (list .Values "securityContext" "resources") | nindent 6 }}
+      {{- include "fabricmap.given" (list .Values "securityContext") | nindent 6 }}
+      resources: {{ .Values.tests.resources | default .Values.resources | default dict | toJson }}
 {{- end }}

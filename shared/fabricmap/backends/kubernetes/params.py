@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
 from fabricmap.backends.clouds import RoleArn, aws_account_of
 from fabricmap.graph.names import is_label_key, is_label_value, is_object_name
@@ -25,8 +25,13 @@ def is_namespace(text: str) -> bool:
 
 
 _WORD = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+_KEY_PATTERN = "^([a-z0-9.-]+/)?[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$"
 
-LabelKey = Annotated[str, _must(is_label_key, f"a label key: an optional DOMAIN/, then {_WORD}")]
+LabelKey = Annotated[
+    str,
+    _must(is_label_key, f"a label key: an optional DOMAIN/, then {_WORD}"),
+    WithJsonSchema({"type": "string", "pattern": _KEY_PATTERN}),
+]
 LabelValue = Annotated[str, _must(is_label_value, f"a label value: {_WORD}")]
 ObjectName = Annotated[
     str, _must(is_object_name, "a Kubernetes name: lower-case letters, digits, '-' and '.'")

@@ -32,6 +32,7 @@ from fabricmap.plugin.engine import (
     S,
     Workload,
 )
+from fabricmap.plugin.kubernetes.devices import CLAIMS, SLICES
 from fabricmap.plugin.kubernetes.workloads import Pods
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
@@ -52,8 +53,8 @@ class ClusterEngineParams(EngineParams, Watching):
 
     read_pods: bool = Field(
         False,
-        description="Have the chart or the module grant listing every pod, which `explain --pods`, "
-        "`fit` and `report` need with `--remote`.",
+        description="Have the chart or the module grant listing every pod and DRA claim, which "
+        "`explain --pods`, `fit` and `report` need with `--remote`.",
     )
 
     @field_validator("status_config_map")
@@ -71,7 +72,8 @@ class ClusterEngineParams(EngineParams, Watching):
     def needs(self) -> Needs:
         yield from super().needs()
         if self.read_pods:
-            yield from PODS.needs("list")
+            for resource in (PODS, CLAIMS, SLICES):
+                yield from resource.needs("list")
         if self.status_config_map:
             namespace = self.status_config_map.partition("/")[0]
             yield from CONFIG_MAPS.needs("get", "create", "patch", "delete", namespace=namespace)
