@@ -25,19 +25,47 @@ EXAMPLES = [item for block in blocks(USING, "yaml") for item in yaml.safe_load_a
 def test_examples_with_a_schema_pass_a_server_side_dry_run(kube):
     install_crds(kube)
     paths = {
-        "batch/v1": "/apis/batch/v1/namespaces/default/jobs",
-        "kueue.x-k8s.io/v1beta2": "/apis/kueue.x-k8s.io/v1beta2/resourceflavors",
+        "Job": "/apis/batch/v1/namespaces/default/jobs",
+        "ResourceFlavor": "/apis/kueue.x-k8s.io/v1beta2/resourceflavors",
     }
-    known = [item for item in EXAMPLES if item.get("apiVersion") in paths]
-    assert len(known) == 4
+    # A pod's `schedulingGroup` needs a later Kubernetes than the rig has.
+    known = [
+        item
+        for item in EXAMPLES
+        if item.get("kind") in paths and "/v1alpha1" not in item["apiVersion"]
+        if "schedulingGroup" not in str(item)
+    ]
+    assert len(known) == 6
     for item in known:
-        kube.call("POST", f"{paths[item['apiVersion']]}?dryRun=All&fieldValidation=Strict", item)
+        kube.call("POST", f"{paths[item['kind']]}?dryRun=All&fieldValidation=Strict", item)
 
 
-def test_examples_name_only_what_the_engines_publish():
-    published = Target("k8s").render(GRAPH).labels["i-a"]
-    assert set(re.findall(r"\w+\.topograph\.run/[\w-]+", USING)) == set(published)
-    kueue, kai, grove = (Target(name).render(GRAPH).manifest for name in ("kueue", "kai", "grove"))
+def test_every_recipe_says_how_far_it_was_checked():
+    sections = re.split(r"^##+ .*\n\n", USING, flags=re.MULTILINE)[2:]
+    assert [
+        text[:30] for text in sections if not re.match(r"\*\*(Run|Accepted|Read)\b", text)
+    ] == []
+
+
+@pytest.mark.fault("E41")
+def test_the_podgroup_recipe_has_pods_that_join_it():
+    [group] = [item for item in EXAMPLES if item.get("kind") == "PodGroup"]
+    [job] = [item for item in EXAMPLES if "schedulingGroup" in str(item)]
+    joined = job["spec"]["template"]["spec"]["schedulingGroup"]
+    assert joined == {"podGroupName": group["metadata"]["name"]}
+    assert group["spec"]["schedulingPolicy"]["gang"]["minCount"] == job["spec"]["parallelism"]
+
+
+@pytest.mark.fault("E40")
+def test_examples_name_only_what_the_first_configuration_publishes():
+    labels, kueue, kai, grove = (
+        Target(target["engine"], **target["params"]).render(GRAPH)
+        for target in EXAMPLES[0]["targets"].values()
+    )
+    kueue, kai, grove = kueue.manifest, kai.manifest, grove.manifest
+    named = set(re.findall(r"(?:fabricmap|\w+\.topograph\.run)/[\w-]+", USING))
+    assert named == {level["nodeLabel"] for level in kueue["spec"]["levels"][:-1]}
+    assert named == {key for key in labels.labels["i-a"] if key.startswith("fabricmap/")}
     names = re.findall(r"(?:topologyName|kai.scheduler/topology): (\S+)", USING)
     assert names == [item["metadata"]["name"] for item in (kueue, kai, grove)]
     [domain] = re.findall(r"pack: \{required: (\w+)", USING)

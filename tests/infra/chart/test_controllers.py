@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import urllib3
 
+from tests.docs.test_using import EXAMPLES
+from tests.engines.kubernetes.support import Target, graph_of
 from tests.infra.chart.kubelet import running_pods
 from tests.infra.chart.release import NAME, Release, helm
 from tests.rigs import wait_for
@@ -91,6 +93,23 @@ def test_our_pods_start_on_tainted_nodes_and_a_job_waits_for_the_labels(kube, re
         kube.call("DELETE", release.path("pods", first))
         wait_for(lambda: kubelet.servers.keys() - {first}, "the next pod")
         assert release.secret(f"{NAME}-token", "token") == token and token not in str(kubelet.logs)
+
+
+def test_the_manuals_affinity_recipe_packs_a_job_onto_one_leaf(kube):
+    places = {f"n{number}": f"leaf{number % 3} spine" for number in range(12)}
+    for name in places:
+        kube.add_node(name, provider_id=f"aws:///z/i-{name}", gpus=8)
+    Target("k8s", levelLabels=True).apply(graph_of(**places))
+    job = next(item for item in EXAMPLES if item.get("kind") == "Job")
+    kube.call("POST", "/apis/batch/v1/namespaces/default/jobs", job)
+
+    def bound():
+        pods = kube.call("GET", "/api/v1/namespaces/default/pods")["items"]
+        return [pod["spec"]["nodeName"] for pod in pods if pod["spec"].get("nodeName")]
+
+    wait_for(lambda: len(bound()) == 4, "the Job's pods")
+    assert len({places[node] for node in bound()}) == 1
+    kube.kubectl("delete", "job", job["metadata"]["name"])
 
 
 @pytest.mark.fault("E35")
