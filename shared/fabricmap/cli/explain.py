@@ -62,7 +62,10 @@ def _evidence(args: Namespace, archive: Archive, workload: Workload, found: Map)
         "unplaced": unplaced,
         "unknown": doubts,
         "spans": [span._asdict() for span in found_spans],
-        "verdicts": verdicts(found_spans, found.graph.readable, is_certain=not doubts),
+        "waiting_pods": workload.waiting,
+        "verdicts": verdicts(
+            found_spans, found.graph.readable, is_certain=not doubts, waiting=workload.waiting
+        ),
         "places": {
             node: {
                 "instance": each.id,
@@ -135,6 +138,8 @@ def _say(evidence: dict[str, Any]) -> None:
     say(f"{what}{count(len(nodes), 'node')}: {abbreviate(nodes)}", "bold")
     for level, words, is_tight in evidence["verdicts"]:
         say(f"  {level:<20} {words}", "green" if is_tight else "yellow")
+    if waiting := evidence["waiting_pods"]:
+        say(f"  {'waiting':<20} {count(waiting, 'pod')} without a node", "yellow")
     if evidence["pool"]:
         say(f"  {'fewest among':<20} the nodes of {evidence['pool']}")
     elif evidence["job"]:

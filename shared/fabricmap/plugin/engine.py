@@ -234,6 +234,7 @@ class Workload(NamedTuple):
         run_time: How many seconds it ran, if its start and end do not tell that.
         outcome: "completed", or "cut short" if it failed, was cancelled or ran into its time
             limit. It is "" while it runs, and if that is not known.
+        waiting: How many of its pods have no node yet. Its span is not known until that is 0.
     """
 
     nodes: tuple[str, ...]
@@ -248,6 +249,7 @@ class Workload(NamedTuple):
     gpus: int | None = None
     run_time: float | None = None
     outcome: Literal["", "completed", "cut short"] = ""
+    waiting: int = 0
 
 
 class Capacity(NamedTuple):

@@ -14,6 +14,7 @@ from fabricmap.config import Config, Target
 from fabricmap.errors import BadInput, unknown
 from fabricmap.graph import Graph, Instance
 from fabricmap.graph.join import join
+from fabricmap.graph.tiers import real_switches
 from fabricmap.inputs.durations import parse_duration
 from fabricmap.publishing.status import Status, status_of, target_names
 from fabricmap.records.origins import read_head
@@ -50,6 +51,12 @@ class Map:
     publication: Publication | None = None  # None: straight from a provider
     moment: float | None = None
     is_published: bool = True  # otherwise `publication` is only what the target would have had
+
+    def __post_init__(self) -> None:
+        """Leave the padding of `depth` out of the places, so that reports name real switches."""
+        for node, instance in self.places.items():
+            if (path := real_switches(instance.path)) is not instance.path:
+                self.places[node] = instance._replace(path=path)
 
     @property
     def holds_for_the_past(self) -> bool:

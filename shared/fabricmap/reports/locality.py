@@ -63,7 +63,7 @@ def spans(nodes: Iterable[str], cluster: Places) -> list[Span]:
 
 
 def verdicts(
-    found: Iterable[Span], names: Mapping[str, str], *, is_certain: bool
+    found: Iterable[Span], names: Mapping[str, str], *, is_certain: bool, waiting: int = 0
 ) -> list[tuple[str, str, bool]]:
     """Each level in words, and whether it is known to be as tight as it can be."""
     lines = []
@@ -72,7 +72,9 @@ def verdicts(
         listed = ", ".join(units[:_MOST_UNITS]) + (", ..." if units[_MOST_UNITS:] else "")
         is_tight = span.spanned == span.fewest
         verdict = "the fewest possible" if is_tight else f"{span.fewest} would do"
-        if not is_certain:
+        if waiting:
+            verdict, is_tight = "so far, while other pods wait for a node", False
+        elif not is_certain:
             verdict, is_tight = "but some nodes' places are unknown", False
         lines.append((span.level, f"{span.spanned}, {verdict}: {listed}", is_tight))
     return lines

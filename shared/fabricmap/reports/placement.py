@@ -32,6 +32,7 @@ class _Kind(NamedTuple):
     outcome: str
     has_ended: bool
     is_on_faulty_cables: bool
+    has_waiting_pods: bool
     verdict: Verdict
 
 
@@ -53,13 +54,14 @@ class _Count:
         self.worst = defaultdict[str, list[tuple[float, int, int, Workload, Verdict, float]]](list)
         self.faulty = defaultdict[str, list[str]](list)
         self.unknown = defaultdict[str, list[str]](list)
+        self.waiting = defaultdict[str, list[str]](list)
 
     def add_all(
         self, jobs: Iterable[Workload], map_at: Callable[[float], DayMap], now: float, split: float
     ) -> None:
         for order, job in enumerate(jobs):
             nodes, submitted, started, ended = job[:4]
-            if (size := len(nodes)) == 1:
+            if (size := len(nodes)) == 1 and not job.waiting:
                 continue
             seconds, start = job.run_time, started or submitted
             if seconds is None:
@@ -68,10 +70,19 @@ class _Count:
                 seconds = 0
             period = "" if not start else "before" if start < split else "after"
             day = map_at(start := start or now)
-            verdict = day.judge(nodes, job.eligible)
+            is_waiting = job.waiting > 0
+            verdict = Verdict() if is_waiting else day.judge(nodes, job.eligible)
             is_faulty = bool(day.faulty) and day.had_a_fault(nodes, start, start + seconds)
             batch = self.batches[
-                period, size, job.pool, job.gpus, job.outcome, bool(ended), is_faulty, verdict
+                period,
+                size,
+                job.pool,
+                job.gpus,
+                job.outcome,
+                bool(ended),
+                is_faulty,
+                is_waiting,
+                verdict,
             ]
             wait = max(0, started - submitted) if started and submitted else -1
             batch.times += (started or 0, seconds if seconds or ended else -1, wait)
@@ -83,6 +94,8 @@ class _Count:
                 if len(worst) < _MOST_WORST or rank > worst[0][:3]:
                     keep = heapq.heappush if len(worst) < _MOST_WORST else heapq.heappushpop
                     keep(worst, (*rank, job, verdict, seconds))
+            elif is_waiting:
+                self.waiting[period].append(job.name)
             elif size and not verdict.is_judged:
                 self.unknown[period].append(job.name)
 
@@ -109,7 +122,7 @@ class _Summary:
             on_fewest_domains=jobs * (0 < verdict.domains == verdict.fewest_domains),
             in_domains=jobs * (verdict.domains > 0),
             on_faulty_cables=jobs * kind.is_on_faulty_cables,
-            on_unknown_map=jobs * (kind.size > 0 and not is_judged),
+            on_unknown_map=jobs * (kind.size > 0 and not is_judged and not kind.has_waiting_pods),
             with_cut_node_list=jobs * (kind.size == 0),
             before_first_map=jobs * (is_judged and verdict.is_by_later_map),
             with_known_gpus=jobs * (kind.gpus is not None),
@@ -164,7 +177,8 @@ def _document(count: _Count, every: Sequence[_Summary], periods: Sequence[str]) 
     by_size, by_partition, unknown_partitions = defaultdict(list), defaultdict(list), set()
     for summary in summaries:
         kind = summary.kind
-        by_size[(kind.size - 1).bit_length() if kind.size else 0].append(summary)
+        has_size = kind.size and not kind.has_waiting_pods
+        by_size[(kind.size - 1).bit_length() if has_size else 0].append(summary)
         by_partition[kind.partition].append(summary)
         if kind.verdict.is_judged and not kind.verdict.is_pool_known:
             unknown_partitions.add(kind.partition)
@@ -183,6 +197,7 @@ def _document(count: _Count, every: Sequence[_Summary], periods: Sequence[str]) 
         "worst": [_describe(*entry[3:]) for entry in worst],
         "jobs_on_faulty_cables": [job for period in periods for job in count.faulty[period]],
         "jobs_on_unknown_map": [job for period in periods for job in count.unknown[period]],
+        "jobs_with_waiting_pods": [job for period in periods for job in count.waiting[period]],
         "unknown_partitions": sorted(unknown_partitions),
     }
 

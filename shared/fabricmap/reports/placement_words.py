@@ -133,6 +133,7 @@ def notes(report: Document) -> Iterator[str]:
     for key, words in (
         ("jobs_on_faulty_cables", "ran on faulty cables"),
         ("jobs_on_unknown_map", "could not be judged, because no kept map places every node"),
+        ("jobs_with_waiting_pods", "could not be judged, because some pods still wait for a node"),
     ):
         if names := report[key]:
             listed = ", ".join(names[:_MOST_NAMES]) + (", ..." if names[_MOST_NAMES:] else "")

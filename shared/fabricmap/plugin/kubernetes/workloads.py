@@ -17,6 +17,7 @@ from fabricmap.backends.kubernetes.nodes import (
 from fabricmap.backends.kubernetes.params import has_labels, is_namespace, selector_text
 from fabricmap.errors import BadInput
 from fabricmap.plugin.engine import Capacity, Workload
+from fabricmap.plugin.kubernetes.devices import DraDevices
 
 # These labels and annotations name a job whose pods have several owners.
 _GANG_KEYS = (
@@ -33,16 +34,17 @@ class Pods:
 
     def __init__(self, cluster: Cluster, node_selector: str) -> None:
         self._cluster, self._node_selector = cluster, node_selector
+        self._devices = DraDevices(cluster)
         self._eligible = cache(self._nodes_with)
         self._node_labels = cache(self._read_node_labels)
 
     def find(self, query: str) -> Workload:
         """Return the pods that match `[NAMESPACE:]SELECTOR` as one workload."""
         pods = list(self._matching(query, required=True))
-        if not (bound := [pod for pod in pods if pod["spec"].get("nodeName")]):
+        if not any(map(_is_bound, pods)):
             state = "is on a node yet" if pods else "exists"
             raise BadInput(f"no pod that matches {query[:200]!r} {state}")
-        return self._workload("", bound)
+        return self._workload("", pods)
 
     def by_owner(self, since: float, query: str) -> list[Workload]:
         """Return a workload for each owner or gang whose pods ran after `since`.
@@ -55,22 +57,21 @@ class Pods:
             owner: Object = next(iter(metadata.get("ownerReferences") or ()), {})
             keys = {**labels_of(pod), **annotations_of(pod)}
             gang = next(filter(None, map(keys.get, _GANG_KEYS)), owner.get("name"))
-            is_job = owner.get("kind") not in ("DaemonSet", "Node", "ReplicaSet") or _requests_gpus(
-                pod
-            )
-            if gang and is_job and pod["spec"].get("nodeName"):
+            is_service = owner.get("kind") in ("DaemonSet", "Node", "ReplicaSet")
+            if gang and (not is_service or self._uses_gpus(pod)):
                 owned[f"{metadata['namespace']}/{gang}"].append(_slim(pod))
-        found = (self._workload(name, pods) for name, pods in owned.items())
+        started = {name: pods for name, pods in owned.items() if any(map(_is_bound, pods))}
+        found = (self._workload(name, pods) for name, pods in started.items())
         recent = (workload for workload in found if (workload.ended or since) >= since)
         return sorted(recent, key=lambda workload: workload.started or 0)
 
     def capacity(self, selector: str) -> Capacity:
         """Return the GPU nodes that match `selector`, and those that could take a job now."""
         both = ",".join(filter(None, (self._node_selector, selector)))
-        taints, ready = {}, set()
+        taints, ready, dra_nodes = {}, set(), self._devices.gpu_nodes()
         for node in (node for page in self._cluster.pages(NODES, selector=both) for node in page):
-            if has_gpus(node["status"].get("allocatable")):
-                name, spec = node["metadata"]["name"], node["spec"]
+            name, spec = node["metadata"]["name"], node["spec"]
+            if name in dra_nodes or has_gpus(node["status"].get("allocatable")):
                 taints[name] = {
                     taint["key"]
                     for taint in spec.get("taints") or ()
@@ -82,16 +83,19 @@ class Pods:
         # Assume that a job for a pool tolerates the taints that every node of the pool has.
         own = set.intersection(*taints.values()) if selector and len(taints) > 1 else set()
         own = {key for key in own if "kubernetes.io/" not in key}
-        busy = {
+        busy = self._devices.claimed_nodes() | {
             pod["spec"].get("nodeName")
             for page in self._cluster.pages(PODS, fields=_UNFINISHED)
             for pod in page
-            if _requests_gpus(pod)
+            if self._uses_gpus(pod)
         }
         free = (name for name in ready - busy if taints[name] <= own)
         return Capacity(
             frozenset(taints), frozenset(free), f"the GPU nodes{' with ' * bool(both)}{both}"
         )
+
+    def _uses_gpus(self, pod: Object) -> bool:
+        return _requests_gpus(pod) or self._devices.may_hold_gpus(pod)
 
     def _matching(self, query: str, *, required: bool) -> Iterator[Object]:
         namespace, _, selector = (part.strip() for part in query.rpartition(":"))
@@ -104,7 +108,8 @@ class Pods:
     def _workload(self, name: str, pods: Sequence[Object]) -> Workload:
         # Pods of an earlier attempt stay listed; they count only when nothing runs now.
         live = [pod for pod in pods if pod["status"].get("phase") not in ("Succeeded", "Failed")]
-        chosen = live or pods
+        running = list(filter(_is_bound, live))
+        chosen = running or list(filter(_is_bound, pods))
         ends = [
             container["state"].get("terminated", {}).get("finishedAt")
             for pod in chosen
@@ -115,11 +120,12 @@ class Pods:
             tuple(sorted({pod["spec"]["nodeName"] for pod in chosen})),
             min(_times([pod["metadata"]["creationTimestamp"] for pod in chosen]), default=None),
             min(_times([pod["status"].get("startTime") for pod in chosen]), default=None),
-            None if live else max(_times(ends), default=None),
+            None if running else max(_times(ends), default=None),
             name,
             selector_text(wanted),
             self._eligible(tuple(sorted(wanted.items()))),
             gpus=sum(pod.get("gpus", 0) for pod in chosen) or None,
+            waiting=len(live) - len(running),
         )
 
     def _nodes_with(self, wanted: tuple[tuple[str, str], ...]) -> frozenset[str]:
@@ -129,6 +135,10 @@ class Pods:
     def _read_node_labels(self) -> dict[str, Mapping[str, str]]:
         pages = self._cluster.pages(NODES, selector=self._node_selector)
         return {node["metadata"]["name"]: labels_of(node) for page in pages for node in page}
+
+
+def _is_bound(pod: Object) -> bool:
+    return bool(pod["spec"].get("nodeName"))
 
 
 def _slim(pod: Object) -> Object:
