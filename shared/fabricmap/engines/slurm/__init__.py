@@ -19,6 +19,7 @@ from fabricmap.engines.slurm.planning import (
     plan_publication,
     plan_recreation,
 )
+from fabricmap.engines.slurm.quarantine import SlurmQuarantine
 from fabricmap.engines.slurm.reading import host_names, parse_file
 from fabricmap.engines.slurm.rules import RELAXED, flaw
 from fabricmap.engines.slurm.topology import COMMON_ROOT, NO_TOPOLOGY, Topologies, Topology
@@ -133,6 +134,9 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
             self._script().change(plan.action, plan.old, plan.new, plan.load)
         if plan.failure:
             raise Transient(plan.failure)
+
+    def quarantine(self) -> SlurmQuarantine:
+        return SlurmQuarantine(self._script())
 
     def post_status(self, status: str | None) -> None:
         if self.params.status_file:

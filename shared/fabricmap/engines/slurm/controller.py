@@ -98,6 +98,15 @@ class Script:
     def post_status(self, status: bytes | None) -> None:
         self._call("status", [_checksum(status)], status or b"")
 
+    def reservation(self) -> str:
+        """Return the line that Slurm shows for the quarantine's reservation, or "" without one."""
+        return self._call("reserved")
+
+    def reserve(self, nodes: str, ours: str) -> None:
+        """Give that reservation a host list, of which we added `ours`. An empty list deletes it."""
+        self._context.deadline.before_write()
+        self._call("reserve", stdin=f"{nodes}\n{ours}\n".encode())
+
     def job(self, job_id: str) -> Workload:
         if not _JOB_ID.fullmatch(job_id):
             raise BadInput(f"{job_id[:40]!r} is no job id; write it as 1234, 1234_5 or 1234+0")

@@ -14,6 +14,7 @@ from fabricmap.plugin import (
     EngineParams,
     Need,
     Params,
+    QuarantineParams,
     compile_pattern,
     file_destination,
 )
@@ -172,12 +173,21 @@ class SlurmParams(LayoutParams):
     status_file: bool = Field(
         False, description="Keep the target's status in `<topologyConfigPath>.status.json`."
     )
+    quarantine: QuarantineParams | None = Field(
+        None, description="Keep new jobs off faulty nodes, in a reservation named `fabricmap`."
+    )
+
+    @property
+    def quarantine_params(self) -> QuarantineParams | None:
+        return self.quarantine
 
     @model_validator(mode="after")
     def _path_fits(self) -> Self:
         path = self.topology_config_path
         if self.status_file and not path:
             raise ValueError("statusFile needs topologyConfigPath")
+        if self.quarantine and not path:
+            raise ValueError("quarantine needs topologyConfigPath")
         if path and (self.controller.ssh or self.controller.ssm) and not path.startswith("/"):
             raise ValueError("topologyConfigPath on another host must start with /")
         return self
