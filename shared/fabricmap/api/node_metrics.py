@@ -7,11 +7,11 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import Permanent
-from fabricmap.graph.job_line import nodes_by_host
 from fabricmap.graph.model import CableFault
 from fabricmap.publishing.status import Status
 from fabricmap.records.origins import read_head
 from fabricmap.reports.archive import Archive, KeptMap, Map, NotFound
+from fabricmap.reports.faulty_nodes import node_names
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class NodeMetrics:
                 units = (names.get(id_, id_) for id_ in (leaf, spine, instance.domain))
                 places.add_metric([target, node, *units], 1)
             head = read_head(config, records, status.source)
-            for node, kind in _faulty_nodes(found, head.faults):
+            for node, kind in _faulty_nodes(found, status, head.faults):
                 faulty.add_metric([target, node, kind], 1)
         yield from (places, faulty, quarantined, _fault_ages(faults, archive.now))
 
@@ -73,9 +73,11 @@ class NodeMetrics:
             return None
 
 
-def _faulty_nodes(found: Map, faults: Sequence[CableFault]) -> list[tuple[str, str]]:
+def _faulty_nodes(
+    found: Map, status: Status, faults: Sequence[CableFault]
+) -> list[tuple[str, str]]:
     """Return each pair of a node and a kind of fault once, under the scheduler's name."""
-    node_of = nodes_by_host(found.places) if faults else {}
+    node_of = node_names(found, status.unplaced) if faults else {}
     return sorted(
         {(node_of[host], fault.kind) for fault in faults for host in fault.nodes if host in node_of}
     )

@@ -24,7 +24,8 @@ from fabricmap.inputs.text import printable
 from fabricmap.operations.accepting import Accepted, AcceptRequest, accept_devices
 from fabricmap.records.acceptances import last_accepted
 from fabricmap.reports.archive import Archive, NotFound, parse_moment
-from fabricmap.reports.cables import cabled_sources, cables_at, describe_fault, scheduler_names
+from fabricmap.reports.cables import cabled_sources, cables_at, describe_fault
+from fabricmap.reports.faulty_nodes import nodes_to_avoid
 from fabricmap.reports.work import WorkRow, work_rows
 
 Judged = tuple[CableMap, list[CableFault]]
@@ -50,6 +51,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a sheet of the cables, which is a valid plan, or of --work",
     )
     form.add_argument("--nodes", action="store_true", help="print the affected nodes' host list")
+    add("--target", metavar="NAME", help="with --nodes: whose scheduler's nodes (default: Slurm's)")
 
 
 def run(args: Namespace) -> int:
@@ -77,8 +79,8 @@ def run(args: Namespace) -> int:
         rows = ((*cable.link, cable.rate) for cable in cables)
         terminal.say_verbatim(_sheet(("a", "a_port", "b", "b_port", "speed"), rows))
     elif args.nodes and nodes:
-        names = {k: v for name in judged for k, v in scheduler_names(archive, name).items()}
-        terminal.say(compress(names.get(node, node) for node in nodes))
+        if avoided := nodes_to_avoid(archive, nodes, judged, args.target):
+            terminal.say(compress(avoided))
     elif not args.nodes:
         for fault in faults:
             since = f" (since {timestamp(fault.since)})" if fault.since else ""

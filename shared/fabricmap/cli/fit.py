@@ -35,7 +35,20 @@ def run(args: Namespace) -> int:
             terminal.say(f"  in one {level:<7} {size:>5}  {unit['name']}: {hosts}")
     else:
         _say_choice(found, args.size)
+    if found["fits"] and not args.json:
+        _tell_of_faults(found)
     return 3 if args.check and not found["fits"] else 0
+
+
+def _tell_of_faults(found: dict[str, Any]) -> None:
+    faulty = set(found.get("faulty", ()))
+    if chosen := faulty.intersection(found["nodes"]):
+        terminal.tell(
+            f"warning: too few healthy nodes are free, so this includes {abbreviate(chosen)}, "
+            "whose cable faults may slow the job; `fabricmap cables` lists the faults"
+        )
+    elif faulty:
+        terminal.tell(f"free, but passed over because of a cable fault: {abbreviate(faulty)}")
 
 
 def _say_choice(found: dict[str, Any], size: int) -> None:

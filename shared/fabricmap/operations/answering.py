@@ -16,6 +16,7 @@ from fabricmap.operations.questions import (
 from fabricmap.operations.summary import summarize
 from fabricmap.publishing.result import PublishResult
 from fabricmap.records.lease import Busy
+from fabricmap.records.origins import read_head
 from fabricmap.records.runtime import Runtime
 from fabricmap.records.schema import Failure, OverrideChanges, Question
 from fabricmap.records.store import override_changes_key
@@ -47,7 +48,8 @@ def answer(
     if question.kind == "fit":
         found = archive.map_at(name, archive.now)
         size = None if question.number is None else int(question.number)
-        return fit(found, engine.read_capacity(question.subject), size)
+        faults = read_head(config, runtime.records, config.targets[name].source).faults
+        return fit(found, engine.read_capacity(question.subject), size, faults)
     since = question.number or 0
     jobs = engine.list_workloads(since, question.subject)
     return placement(jobs, maps_of(archive, name, since), archive.now, question.split)

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 from fabricmap.graph import Instance
 from fabricmap.graph.hostlist import natural_key
+from fabricmap.graph.model import CableFault
 from fabricmap.plugin.engine import Capacity
 from fabricmap.reports.archive import Map
+from fabricmap.reports.faulty_nodes import node_names
 from fabricmap.reports.locality import Places, Room, among, leaf_of
 
 _LEVELS = ("domain", "leaf", "spine")
@@ -19,10 +21,18 @@ class _Unit(NamedTuple):
     nodes: list[str]
 
 
-def fit(found: Map, capacity: Capacity, size: int | None) -> dict[str, Any]:
-    """Without a `size`, for the largest job that fits in one leaf, or else in one domain."""
-    eligible = among(found.places, capacity.eligible)
-    free = {n: eligible.get(n, Instance(n)) for n in sorted(capacity.free, key=natural_key)}
+def fit(
+    found: Map, capacity: Capacity, size: int | None, faults: Iterable[CableFault]
+) -> dict[str, Any]:
+    """Choose the closest free nodes for a job, and faulty ones only if it fits in no other way.
+
+    Without a `size`, choose for the largest job that fits in one leaf, or else in one domain.
+    """
+    eligible, node_of = among(found.places, capacity.eligible), node_names(found, capacity.free)
+    faulty = capacity.free & {node_of.get(host) for fault in faults for host in fault.nodes}
+    healthy = capacity.free - faulty
+    usable = healthy if len(healthy) >= (size or 1) else capacity.free
+    free = {node: eligible.get(node, Instance(node)) for node in sorted(usable, key=natural_key)}
     units, names = _units(free), found.graph.readable
     largest = {}
     for level, word in enumerate(_LEVELS):
@@ -40,7 +50,8 @@ def fit(found: Map, capacity: Capacity, size: int | None) -> dict[str, Any]:
         "nodes": sorted(nodes, key=natural_key),
         "leaves": len({leaf_of(free[node]) for node in nodes} - {""}),
         "fewest_leaves": Room(map(leaf_of, eligible.values())).fewest(size) if size else 0,
-        "free": len(free),
+        "free": len(capacity.free),
+        "faulty": sorted(faulty, key=natural_key),
         "within": names.get(unit.id, unit.id) if unit and fits else None,
         "unplaced": [node for node in nodes if not (free[node].path or free[node].domain)],
         "largest": largest,
