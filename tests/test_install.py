@@ -60,6 +60,7 @@ def test_pip_installs_what_the_main_job_needs(origin, wheel, repository, tmp_pat
     demo = run(PROJECT / "examples/demo.sh", cwd=tmp_path, env=path)
     assert "BlockName=block002 Nodes=gpu[05-08]" in demo and "gpu04 moved from" in demo
     assert "<html" in run("fabricmap", "show", "--provider=test", "--html", cwd=tmp_path, env=path)
+    assert run(programs / "fabricmap-task-prolog", tmp_path / "absent.json") == ""
     run(programs / "python", "-c", EVERY_PARAMS, cwd=tmp_path)
     plan = [programs / "fabricmap", "plan", "--provider=test", "--engine=k8s"]
     refused = subprocess.run(plan, cwd=tmp_path, text=True, capture_output=True)
