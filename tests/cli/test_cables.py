@@ -125,6 +125,7 @@ def test_the_work_list_has_one_action_for_each_row(site, fabricmap, write):
     fabric, config = site.fabric, write("config.yaml", site.config)
     fabricmap("apply", "-c", config)
     assert fabricmap("cables", "--work", "-c", config).out == "No work: no fault is open\n"
+    plan = write("plan.csv", fabricmap("cables", "--csv", "-c", config).out)
     for one, other in (("n2 mlx5_1", "n5 mlx5_1"), ("n9 mlx5_0", "n9 mlx5_2")):
         leaves = [fabric.named[adapter].links[1][0] for adapter in (one, other)]
         for adapter in (one, other):
@@ -155,6 +156,8 @@ def test_the_work_list_has_one_action_for_each_row(site, fabricmap, write):
     said = fabricmap("cables", "--work", "--check", "-c", config)
     assert (said.status, len(said.out.splitlines())) == (3, 5)
     assert "missing-rail  n12 mlx5_2 - su3-leaf2/4: reconnect the cable" in said.out
+    by_plan = json.loads(fabricmap("cables", "--work", "--json", "--plan", plan, "-c", config).out)
+    assert [row["action"] for row in by_plan["work"] if row["kind"] == "misplaced"] == swaps[::-1]
 
 
 @pytest.mark.fault("E28")

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from fabricmap.engines.slurm.accounting import read_jobs
 from fabricmap.engines.slurm.saved_partitions import read_saved_partitions
+from fabricmap.providers.infiniband.counters import parse_error_report
 from fabricmap.providers.infiniband.names import parse_name_map
+from fabricmap.providers.lldp.counters import parse_host_counters
 
 
 class Reader(NamedTuple):
@@ -39,7 +41,32 @@ def read_sacct(text):
     return [job._replace(series="") for job in jobs], findings
 
 
+ERROR_REPORT = """\
+Errors for "n2 mlx5_1"
+   GUID 0xe09d730300000041 port 1: [SymbolErrorCounter == 65535 (65.535K)]
+Errors for 0x2c5eab0300000100 "MF0;su1-leaf1:MQM9700/U1"
+   GUID 0x2c5eab0300000100 port ALL: [LinkDownedCounter == 255] [PortXmitWait == 3]
+   GUID 0x2c5eab0300000100 port 2: [LinkDownedCounter == 255] [PortXmitWait == 3]
+       Link info:  2  2[  ] ==( 4X 53.125 Gbps Active/  LinkUp)==>  0xe09d730300000041  8  1[  ]
+ibwarn: [13886] print_errors: IB_GSI_PORT_COUNTERS query failed on n3 mlx5_1, Lid 8 port 1
+
+## Summary: 28 nodes checked, 2 bad nodes found
+##          412 ports checked, 2 ports have errors beyond threshold
+## Thresholds:
+##          1 PMA query failures
+## Suppressed:
+"""
+HOST_COUNTERS = """\
+gpu1: /proc/sys/kernel/random/boot_id:7c0de1a4-52b9-4e36-8f10-3a9b6d2c4e71
+gpu1: /sys/class/net/rail0/ifindex:4
+gpu1: /sys/class/net/rail0/carrier_down_count:2
+gpu1: /sys/class/net/rail0/statistics/rx_crc_errors:17
+gpu2: /sys/class/net/rail0/carrier_down_count:1
+"""
+
 READERS = {
+    "ibqueryerrors": Reader(ERROR_REPORT, with_findings(parse_error_report)),
+    "hosts' counters": Reader(HOST_COUNTERS, with_findings(parse_host_counters)),
     "sacct -P": Reader(
         "JobID|JobName|Partition|State|Start|End|NodeList|AllocTRES\n"
         "101|a|b|gpu|COMPLETED|1700000000|1700000060|n[01-02]|cpu=2,gres/gpu=16\n"

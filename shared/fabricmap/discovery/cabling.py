@@ -13,7 +13,7 @@ from fabricmap.errors import Permanent
 from fabricmap.graph import Graph
 from fabricmap.graph.cable_counters import CounterVerdict, Tally, judge_counters
 from fabricmap.graph.cable_life import Ledger, Scan, follow_faults, is_accepted
-from fabricmap.graph.cable_memory import Memory, remember
+from fabricmap.graph.cable_memory import Memory, not_among, remember
 from fabricmap.graph.cables import CableMap
 from fabricmap.graph.codec import canonical_json
 from fabricmap.records import link_records, retention
@@ -77,8 +77,7 @@ class Judgement:
         if not self.has_same_parameters:  # the stored reading may be old, or of another scope
             tally = Tally(growth=tally.growth if self.last else ())
         elif scanned != self.scanned and self.last:
-            known = {cable.link for cable in self.last.cables}
-            tally = tally.with_new_cables(c for c in self.fabric.cables if c.link not in known)
+            tally = tally.with_new_cables(not_among(self.fabric.cables, self.last.cables))
         elif scanned != self.scanned:
             tally = Tally(growth=tally.growth)
         faults = self.head.faults
@@ -208,12 +207,14 @@ def _keep_adapter_names(judgement: Judgement) -> dict[str, Any]:
     if not names or (digest := _digest(names)) == judgement.head.adapters_digest:
         return {}
     hosts, in_use = judgement.graph.by_id, set(names.values())
+    stored = link_records.read_adapter_names(records, judgement.name)
     absent = {
         key: name
-        for key, name in link_records.read_adapter_names(records, judgement.name).items()
+        for key, name in stored.items()
         if name not in in_use and name.partition(" ")[0] in hosts
     }
-    link_records.write_adapter_names(records, judgement.name, {**absent, **names})
+    if (kept := {**absent, **names}) != stored:
+        link_records.write_adapter_names(records, judgement.name, kept)
     return {"adapters_digest": digest}
 
 

@@ -41,7 +41,7 @@ class Tally(NamedTuple):
     growth: Sequence[Growth] = ()
 
     def with_new_cables(self, cables: Iterable[Cable]) -> "Tally":
-        """Forget the counts of cables that have just appeared, whose next reading is a baseline."""
+        """Forget the counts of new or retrained cables, whose next reading is a baseline."""
         ends = {end for cable in cables for end in (cable.link, turned(cable.link))}
         return self._replace(baseline=self.baseline._replace(unread={*self.baseline.unread, *ends}))
 

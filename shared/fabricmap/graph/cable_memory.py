@@ -60,7 +60,7 @@ def remember(before: CableMap, memory: Memory, today: CableMap, now: float) -> M
     """Return the memory after a scan, with the cables that have gone or slowed since `before`."""
     changed = [
         Earlier(cable, now, cable.a not in before.switches)
-        for cable in (Counter(before.cables) - Counter(today.cables)).elements()
+        for cable in not_among(before.cables, today.cables)
     ]
     earlier = [*memory.faster, *memory.gone, *changed]
     if not earlier:
@@ -68,8 +68,8 @@ def remember(before: CableMap, memory: Memory, today: CableMap, now: float) -> M
     gone = _not_replaced([*memory.gone, *changed], before, memory, today)
     # A slow cable that is down for a while is compared with its best when it comes back.
     last_seen = {remembered.cable.link: remembered.cable for remembered in gone}
-    wanted = {remembered.cable.link for remembered in earlier}
-    last_seen |= {cable[:4]: cable for cable in today.cables if cable[:4] in wanted}
+    devices = {remembered.cable.a for remembered in earlier}
+    last_seen |= {cable.link: cable for cable in today.cables if cable.a in devices}
     faster: dict[Link, Earlier] = {}
     for remembered in earlier:
         same = last_seen.get(remembered.cable.link)
@@ -78,13 +78,23 @@ def remember(before: CableMap, memory: Memory, today: CableMap, now: float) -> M
     return Memory(gone, list(faster.values()))
 
 
+def not_among(cables: Sequence[Cable], others: Sequence[Cable]) -> list[Cable]:
+    """Return the cables that `others` lacks. Equal cables, which have no ports, count singly."""
+    distinct = set(cables)
+    if len(distinct) == len(cables):
+        return sorted(distinct.difference(others))
+    return list((Counter(cables) - Counter(others)).elements())
+
+
 def _not_replaced(
     gone: list[Earlier], before: CableMap, memory: Memory, today: CableMap
 ) -> list[Earlier]:
     """A cable is not missed once its port is in use again, or its device has as many as ever."""
-    in_use = {(c.a, c.a_port) for c in today.cables} | {(c.b, c.b_port) for c in today.cables}
+    devices = {device for remembered in gone for device in remembered.cable.link[::2]}
+    near = [cable for cable in today.cables if cable.a in devices or cable.b in devices]
+    in_use = {port for cable in near for port in (cable[:2], cable[2:4])}
     lacking = before.degrees([*before.cables, *(remembered.cable for remembered in memory.gone)])
-    lacking.subtract(today.degrees(today.cables))
+    lacking.subtract(today.degrees(near))
     missed = []
     for remembered in sorted(gone, key=lambda remembered: -remembered.until):
         a, a_port, b, b_port = remembered.cable.link

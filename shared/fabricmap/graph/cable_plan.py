@@ -7,13 +7,21 @@ from functools import lru_cache
 from itertools import product
 
 from fabricmap.graph.cable_faults import in_order
-from fabricmap.graph.cables import Cable, CableMap, distinct, end
-from fabricmap.graph.model import CableFault
+from fabricmap.graph.cables import Cable, CableMap, distinct, end, short_name
+from fabricmap.graph.model import CableFault, Task
 
 _CAGE = re.compile(r"1/(\d{1,3})/([12])")
 _STYLE = re.compile(r"[a-z]*")
 # A fault of these kinds is dropped when the comparison with the plan reports the same cable.
 _SUPERSEDED_BY = {"miscabled": "misplaced", "wrong-rail": "misplaced", "missing-rail": "missing"}
+_ACTIONS = {
+    "missing": "connect this planned cable",
+    "unplanned": "remove this cable, or add it to the plan",
+}
+_DEVICE_ACTIONS = {
+    "missing": "power this device on, and cable it as planned",
+    "unplanned": "remove this device, or add it to the plan",
+}
 
 Style = tuple[str, int] | None  # a port's first letters and its slashes; None without a port
 
@@ -127,7 +135,12 @@ class _Comparison:
         elif self._differ(planned, found, 0):
             near, wanted, got = found.a, f"{planned.a_port} - {wanted}", f"{found.a_port} - {got}"
         nodes = tuple(self.hosts.intersection((planned.a, found.a)))
-        return CableFault("misplaced", near, f"{near}: planned {wanted}, found {got}", nodes)
+        if planned.a == found.a and not self._differ(planned, found, 0):
+            task = Task(f"move the cable from {got} to {wanted}", found.link, planned.link[2:])
+        else:
+            task = Task(f"recable as planned: {self.fabric.describe(planned.link)}", found.link)
+        message = f"{near}: planned {wanted}, found {got}"
+        return CableFault("misplaced", near, message, nodes, work=(task,))
 
     def _one_sided(
         self, kind: str, cables: list[Cable], known: Collection[str], verb: str, problem: str
@@ -140,7 +153,8 @@ class _Comparison:
                 of_device[max(absent_ends, key=absent.__getitem__)].append(cable)
             else:
                 ends = f"{self._near(cable)} - {end(cable.b, cable.b_port)}"
-                yield CableFault(kind, ends, f"{ends} is {problem}", self._hosts_of([cable]))
+                nodes, work = self._hosts_of([cable]), (Task(_ACTIONS[kind], cable.link),)
+                yield CableFault(kind, ends, f"{ends} is {problem}", nodes, work=work)
         for device, own in of_device.items():
             peers = sorted({cable.b if cable.a == device else cable.a for cable in own})
             listed = ", ".join(peers[:4]) + (", ..." if peers[4:] else "")
@@ -150,7 +164,8 @@ class _Comparison:
             leaves = (self.fabric.switches.get(peer) for peer in peers)
             if kind == "missing" and not nodes and all(e and e.tier == 0 for e in leaves):
                 nodes = () if self._is_above_the_leaves(peers) else (device,)
-            yield CableFault(kind, device, message, nodes)
+            work = (Task(_DEVICE_ACTIONS[kind], (device, "", "", "")),)
+            yield CableFault(kind, device, message, nodes, work=work)
 
     def _is_above_the_leaves(self, leaves: list[str]) -> bool:
         return len({self.fabric.switches[leaf].group for leaf in leaves}) > 1
@@ -202,15 +217,13 @@ class _Spellings(dict[str, str]):
 
     def __init__(self, devices: Collection[str]) -> None:
         super().__init__({device: device for device in devices})
-        uses = Counter(map(_short, devices))
-        self._by_short = {_short(device): device for device in devices if uses[_short(device)] == 1}
+        uses = Counter(map(short_name, devices))
+        self._by_short = {
+            short_name(device): device for device in devices if uses[short_name(device)] == 1
+        }
 
     def __missing__(self, name: str) -> str:
-        return self.setdefault(name, self._by_short.get(_short(name), name))
-
-
-def _short(name: str) -> str:
-    return name.lower().partition(".")[0]
+        return self.setdefault(name, self._by_short.get(short_name(name), name))
 
 
 @lru_cache(maxsize=4096)

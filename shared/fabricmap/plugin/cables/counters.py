@@ -1,5 +1,6 @@
 """The parameters of a provider that reads error counters, and the reading of a saved file."""
 
+import time
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from fabricmap.backends.clock import timestamp
 from fabricmap.errors import FabricmapError
 from fabricmap.graph import Finding
 from fabricmap.graph.cables import Baseline, Reading, Wiring
@@ -16,6 +18,7 @@ from fabricmap.inputs.text import Text, read_text
 from fabricmap.plugin.cables.provider import CabledParams
 
 COUNTERS = "counters"  # the kind of finding which says that counters were not read
+_OLD_FILE = 3600  # seconds
 
 Counted = tuple[Reading, list[Finding]]
 
@@ -77,7 +80,10 @@ def with_counters(
 def _read_saved(path: str, parse: Callable[[Text], Counted]) -> Counted:
     """Stamp the reading, so that a file which nobody saves again does not pass for a quiet link."""
     text, file = read_text(path), Path(path).expanduser()
-    saved_at = file.stat().st_mtime_ns if file.exists() else 0
+    saved_at = time.time() if path == "-" else file.stat().st_mtime
     stamp = f"{saved_at} {zlib.crc32(text.content.encode(errors='replace'))}"
     reading, findings = parse(text)
+    if time.time() - saved_at > _OLD_FILE:
+        problem = "so the links' errors since then are not known; check the job that saves it"
+        findings.append(Finding(COUNTERS, f"{path} was saved at {timestamp(saved_at)}, {problem}"))
     return reading._replace(stamp=stamp), findings

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from fabricmap.plugin import Finding, Lines, Text
@@ -13,12 +14,11 @@ from fabricmap.providers.infiniband.capture import Capture
 # Nearly every port counts congestion, which is no fault. No option here may clear a counter.
 QUERY = ("ibqueryerrors", "--threshold-file", "/dev/null", "--suppress", "PortXmitWait")
 
-_PORT = re.compile(
-    r"\s*+GUID 0x([0-9a-f]{1,16}) port (\d{1,3}):"
-    r"((?: \[\w++ == \d{1,20}(?: \([\w. ]++\))?\])*+)\s*+"
-)
+_VALUE = r" == \d{1,20}(?: \([\w. ]++\))?\]"
+_JUDGED = "SymbolErrorCounter|PortRcvErrors|LinkDownedCounter"
+_PORT = re.compile(rf"GUID 0x([0-9a-f]{{1,16}}) port (\d{{1,3}}):((?: \[\w++{_VALUE})*+)")
 # A device with 64-bit counters adds a rounded figure in parentheses. Such counters never stop.
-_COUNT = re.compile(r"\[(SymbolErrorCounter|PortRcvErrors|LinkDownedCounter) == (\d++)( ?)")
+_COUNT = re.compile(rf"\[({_JUDGED}) == (\d++)( ?)")
 _STOPS_AT = {
     "SymbolErrorCounter": (65535, "errors"),
     "PortRcvErrors": (65535, "errors"),
@@ -26,11 +26,14 @@ _STOPS_AT = {
 }
 _SUMMARY = re.compile(r"## Summary: (\d{1,9}) nodes checked, \d++ bad nodes found")
 _FAILURES = re.compile(r"## ++(\d{1,9}) PMA query failures")
-_UNANSWERED = re.compile(r"ibwarn: \[\d++\] \w++: \w++ query failed on (.*), Lid \d++ port \d++")
+_UNANSWERED = re.compile(r'ibwarn: \[\d++\] \w++: \w++ query failed on ([^"]*), Lid \d++ port \d++')
 _IRRELEVANT = (
-    r"Errors for .*|Link info: .*|GUID 0x\w++ port ALL:.*|## ++\d++ ports checked, .*"
-    r"|## Thresholds:|## Suppressed:.*|ibwarn: (?!.*query failed on).*|\S*libibnetdisc/.*"
+    rf"GUID 0x[0-9a-f]++ port (?:ALL:.*|\d++:(?: \[(?!{_JUDGED})\w++{_VALUE})*+)"
+    r"|Errors for .*|Link info: .*|## ++\d++ ports checked, .*|## Thresholds:|## Suppressed:.*"
+    r"|ibwarn: (?!.*query failed on).*|\S*libibnetdisc/.*"
 )
+# Most of a large fabric's lines are irrelevant, and one search passes over them much faster.
+_OTHER_LINE = re.compile(rf"\n[ \t]*+(?!(?:{_IRRELEVANT})?[ \t]*+\n)(.*+)")
 _MOST_NAMED = 8
 
 Port = tuple[int, str]  # the GUID of a switch or of an adapter's port, and the port's number
@@ -56,14 +59,17 @@ class ErrorReport:
 
 def parse_error_report(text: Text) -> tuple[ErrorReport, list[Finding]]:
     """Read standard output, with or without standard error, and with or without `--report-port`."""
-    lines, report = Lines(text, "a line of ibqueryerrors", _IRRELEVANT), ErrorReport()
+    lines, report = Lines(text, "a line of ibqueryerrors", Lines.PROMPT), ErrorReport()
+    content, number, counted_to = f"\n{text.content}\n", 0, 0
     has_summary = False  # after the last port
-    for number, line in lines:
+    unread = [0]
+    for other in _OTHER_LINE.finditer(content):
+        number += content.count("\n", counted_to, other.start(1))
+        counted_to, line = other.start(1), other[1].strip()
         if found := _PORT.fullmatch(line):
             has_summary = False
-            if counted := _COUNT.findall(found[3]):
-                _add_port(report, (int(found[1], 16), found[2]), counted)
-        elif found := _SUMMARY.fullmatch(line := line.strip()):
+            _add_port(report, (int(found[1], 16), found[2]), _COUNT.findall(found[3]))
+        elif found := _SUMMARY.fullmatch(line):
             has_summary = True
             report.devices_checked += int(found[1])
         elif found := _FAILURES.fullmatch(line):
@@ -72,15 +78,16 @@ def parse_error_report(text: Text) -> tuple[ErrorReport, list[Finding]]:
             report.unanswered.append(found[1])
         elif line.startswith("## Thresholds: ["):
             report.hides_counts = True
-        else:
-            continue
-        lines.use(number)
-    findings = lines.findings()
+        elif line:
+            unread.append(number)
+    for before, after in pairwise([*unread, number]):  # the last match is the added empty line
+        lines.use(before + 1, after - 1)
+    findings = lines.findings() if unread[1:] else []
     if not has_summary:
-        unread = "".join(f" ({finding.message})" for finding in findings)
+        causes = "".join(f" ({finding.message})" for finding in findings)
         raise text.fault(
             "does not end with the `## Summary` of ibqueryerrors: it is cut short, or no subnet "
-            f"manager runs{unread}"
+            f"manager runs{causes}"
         )
     report.hides_counts |= bool(findings)
     return report, findings

@@ -22,7 +22,7 @@ HostCounts = dict[str, dict[str, Counts]]  # by host and port
 
 def parse_host_counters(text: Text) -> tuple[HostCounts, list[Finding]]:
     """Read the output of `COMMAND` on many hosts, as pdsh, clush or dshbak saved it."""
-    lines, counts = Lines(text, f"a host's name, and a line of `{COMMAND}`"), {}
+    lines, counts = Lines(text, "`HOST: FILE:COUNT`, as pdsh and grep print it", Lines.PROMPT), {}
     for host, output in lines_by_host(lines).items():
         matches = {number: _LINE.fullmatch(line.strip()) for number, line in output}
         for number in filter(matches.get, matches):
