@@ -34,6 +34,7 @@ def test_time_alone_does_not_close_a_dead_switch(site, fabricmap, write, rails):
     assert fabricmap("cables", "--check", "-c", write("config.yaml", site.config)).status == 3
 
     site.fabric = site.counters.fabric = two_tiers(units=6, rails=rails)
+    site.power_off("n5")  # one of its hosts, which stays off
     assert (site.refresh(), site.news()) == ([], {"repaired": ["switch-gone"]})
 
 

@@ -14,7 +14,7 @@ from fabricmap.graph.cable_counters import COUNTER_KINDS, CounterVerdict
 from fabricmap.graph.cable_domains import hosts_in_domains
 from fabricmap.graph.cable_faults import find_faults, in_order
 from fabricmap.graph.cable_memory import Memory
-from fabricmap.graph.cables import CableMap
+from fabricmap.graph.cables import CableMap, Link, turned
 from fabricmap.graph.model import CableFault, Graph
 
 Outcome = Literal["repaired", "retired", "accepted"]
@@ -114,12 +114,14 @@ class _Evidence:
         scan = self._scan
         if _has_retired(fault, scan) or (fault.kind in COUNTER_KINDS and not scan.fabric.counters):
             return "retired"
+        if fault.is_lost_switch and fault.subject in scan.fabric.switches:
+            return "repaired"  # even if some of its hosts are off
         if self._gone.has_past_of(fault):
             return None
         if fault.kind == "small-domain":
             return "repaired" if fault.subject in self._domains else "retired"
         if not fault.devices or fault.is_lost_switch:
-            return "repaired"  # each of its cables is back or replaced
+            return "repaired"  # an earlier release's fault, or a switch whose cables were moved
         if self.is_unseen(fault):
             # A device of which no cable is missed was renamed, or is out of the source's scope.
             return "retired" if self._gone.devices.isdisjoint(_watched(fault)) else None
@@ -136,7 +138,7 @@ class _Evidence:
                 return fault.subject in self._in_domains
             case "slow-link":
                 before, now = self._speeds
-                link = fault.work[0].link
+                link = _either_way(fault.work[0].link)
                 return link not in now or now[link] > before.get(link, 0)
             case "missing-rail" | "few-uplinks" | "switch-gone":
                 had, has = self._cable_counts
@@ -156,13 +158,21 @@ class _Evidence:
         return hosts_in_domains(self._scan.graph)
 
     @cached_property
-    def _speeds(self) -> list[dict[tuple[str, ...], float]]:
+    def _speeds(self) -> list[dict[Link, float]]:
         fabrics = self._scan.before, self._scan.fabric
-        return [{cable[:4]: cable.gigabits for cable in fabric.cables} for fabric in fabrics]
+        return [
+            {_either_way(cable.link): cable.gigabits for cable in fabric.cables}
+            for fabric in fabrics
+        ]
 
     @cached_property
     def _cable_counts(self) -> list[Counter[str]]:
         return [fabric.degrees(fabric.cables) for fabric in (self._scan.before, self._scan.fabric)]
+
+
+def _either_way(link: Link) -> Link:
+    """Spell a link alike from both ends, since tiers may differ from scan to scan."""
+    return min(link, turned(link))
 
 
 def _watched(fault: CableFault) -> Sequence[str]:
