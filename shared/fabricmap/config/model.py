@@ -98,7 +98,7 @@ class Allow(Params):
     secrets: list[str] = Field([], description="Secrets to use.")
     roles: list[str] = Field([], description="AWS roles to assume.")
     overrides: bool = Field(
-        False, description="Let callers roll back, unpublish, pause and accept faults with `--remote`."
+        False, description="Let `--remote` roll back, unpublish, pause and accept faults."
     )
 
 
