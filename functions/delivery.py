@@ -3,7 +3,7 @@
 import logging
 from typing import NamedTuple
 
-from fabricmap.backends.queue import Message, decode_message
+from fabricmap.backends.queue import Ask, Message, decode_message
 from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import BadInput, Transient
 
@@ -18,6 +18,9 @@ class Retry(NamedTuple):
 
     message: Message
     delay: float
+    # The failure is in the status, and the next tick does this work again. So when its tries run
+    # out the message is dropped: as a dead letter it would raise an alarm that outlasts the outage.
+    is_redone: bool
 
 
 def deliver(
@@ -25,9 +28,10 @@ def deliver(
     body: str | bytes,
     seconds: float | None = None,
     *,
+    is_last_try: bool = False,
     give_up: bool = False,
 ) -> Retry | None:
-    """Runs the message's step, in the `seconds` that the invocation has left.
+    """Run the message's step, in the `seconds` that the invocation has left.
 
     `give_up` is for a queue that has no dead letters of its own: the message is only logged.
     """
@@ -44,9 +48,14 @@ def deliver(
             raise Transient("too little of this invocation is left")
         dispatcher.handle(message, seconds)
     except Transient as error:
-        log.info("%s %s will be tried again: %s", message.step, message.name, error)
+        log.info("%s %s has not succeeded yet: %s", message.step, message.name, error)
+        is_redone = not isinstance(message, Ask)
     except Exception:  # it must not take the rest of a batch along
         log.exception("%s %s failed", message.step, message.name)
+        is_redone = False
     else:
         return None
-    return Retry(message, dispatcher.retry_delay)
+    if is_last_try and is_redone:
+        log.warning("%s %s is left to the next tick", message.step, message.name)
+        return None
+    return Retry(message, dispatcher.retry_delay, is_redone)

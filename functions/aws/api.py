@@ -1,4 +1,4 @@
-"""Serves the HTTP API behind a function URL, which has checked the caller's signature."""
+"""Serves the HTTP API to a function URL or to Invoke. Either has checked the caller's signature."""
 
 import json
 import logging

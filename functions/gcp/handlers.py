@@ -11,8 +11,9 @@ from flask import Request, Response
 from fabricmap.backends.queue.cloud_tasks import CloudTasks, Route
 from fabricmap.dispatch import Dispatcher, load_dispatcher
 from fabricmap.errors import FabricmapError, Transient
+from functions import readers
 from functions.delivery import deliver
-from functions.gcp.events import Event, decode_push
+from functions.gcp.events import AwaitedDeployment, Event, decode_push
 
 log = logging.getLogger("fabricmap.gcp")
 
@@ -22,6 +23,8 @@ _TRY_AGAIN = 409  # not 429 or 503, for which Cloud Tasks slows down the whole q
 
 def api(request: Request) -> Any:
     """Cloud Run has checked the caller's ID token."""
+    if readers.is_refused(request.method, request.path):
+        return Response(readers.REFUSAL, 403, mimetype="text/plain")
     try:
         return Response.from_app(_app(), request.environ, buffered=True)
     except FabricmapError as error:
@@ -31,15 +34,22 @@ def api(request: Request) -> Any:
 def trigger(request: Request) -> Response:
     """Takes Pub/Sub's pushes. Any status but 2xx brings the message back."""
     try:
-        dispatcher = _dispatcher()
         match decode_push(request.get_data()):
-            case Event.CHANGE:
-                dispatcher.on_event()
+            case Event.INSTANCE_CHANGE:
+                _dispatcher().on_instance_event()
+            case Event.DEPLOYMENT:
+                _dispatcher().on_deployment()
             case Event.SCHEDULE:
-                dispatcher.on_schedule()
+                _dispatcher().on_schedule()
+            case AwaitedDeployment() as deployment:
+                from functions.gcp.verdict import judge  # other events start faster without it
+
+                if not judge(deployment, _dispatcher):
+                    return Response(status=_TRY_AGAIN)
             case str(key):
-                dispatcher.on_stored(key)
+                _dispatcher().on_stored(key)
             case None:
+                _dispatcher()  # sets up the logs
                 log.warning("dropped an event that is malformed or of another kind")
     except FabricmapError as error:
         return _unavailable(error)
@@ -57,7 +67,12 @@ def worker(request: Request) -> Response:
         return _unavailable(error)
     tries = request.headers.get("X-CloudTasks-TaskRetryCount", 0, int)
     # The function's timeout is a lease, so the step's deadline fits.
-    retry = deliver(dispatcher, request.get_data(), give_up=tries >= _MAX_RETRIES)
+    retry = deliver(
+        dispatcher,
+        request.get_data(),
+        is_last_try=tries == _MAX_RETRIES - 1,
+        give_up=tries >= _MAX_RETRIES,
+    )
     return Response(status=_TRY_AGAIN if retry else 204)
 
 

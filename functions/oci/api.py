@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from functools import cache
 
 from flask import Flask
@@ -13,6 +12,7 @@ from fabricmap.backends.oci.functions import MAX_BODY_BYTES, Answer, Call
 from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.inputs.documents import parse_json
 from fabricmap.inputs.text import decode_text
+from functions import readers
 from functions.oci.deployment import dispatcher
 from functions.oci.invocation import fdk_handler
 
@@ -28,9 +28,8 @@ def handler(body: bytes, _seconds: float) -> Answer:
         call = Call.parse(parse_json(decode_text("the body", body)))
     except BadInput as error:
         return Answer(status=400, body=f"send {{method, path, query, body}} as JSON; {error}\n")
-    if os.environ.get("FABRICMAP_READ_ONLY") and not _only_reads(call):
-        problem = "this function only reads; call the module's `url`, which needs `operator_policy`"
-        return Answer(status=403, body=f"{problem}\n")
+    if readers.is_refused(call.method, call.path):
+        return Answer(status=403, body=readers.REFUSAL)
     try:
         app = _app()
     except FabricmapError as error:
@@ -40,10 +39,6 @@ def handler(body: bytes, _seconds: float) -> Answer:
         method=call.method, path=call.path, query_string=call.query, data=data
     )
     return _part(Response.from_app(app, request.environ, buffered=True), call.offset)
-
-
-def _only_reads(call: Call) -> bool:
-    return call.method == "GET" or call.path == "/v1/lookup"
 
 
 def _part(response: Response, offset: int) -> Answer:

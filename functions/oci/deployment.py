@@ -12,4 +12,5 @@ from fabricmap.dispatch import Dispatcher, load_dispatcher
 @cache
 def dispatcher() -> Dispatcher:
     queue = WaiterQueue(Function(os.environ["FABRICMAP_WAITER"], default_identity()))
-    return load_dispatcher(os.environ["FABRICMAP_CONFIG"], queue)
+    # A waiter is billed while it sleeps, and starting one takes a container.
+    return load_dispatcher(os.environ["FABRICMAP_CONFIG"], queue, chains_rechecks=True)

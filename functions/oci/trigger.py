@@ -2,11 +2,13 @@
 
 import json
 import logging
-import time
+import os
+
+from pydantic import Field
 
 from fabricmap.backends.queue.oci import Receipt
-from fabricmap.errors import FabricmapError
-from fabricmap.operations.first_refresh import await_publications
+from fabricmap.errors import BadInput
+from fabricmap.inputs.params import Params
 from functions.oci.deployment import dispatcher
 from functions.oci.invocation import fdk_handler
 
@@ -17,7 +19,6 @@ CHANGES = (
     "com.oraclecloud.computeapi.instanceaction.end",
     "com.oraclecloud.computeapi.terminateinstance.begin",
     "com.oraclecloud.computeapi.terminateinstance.end",
-    "fabricmap.deployed",
 )
 WRITES = (
     "com.oraclecloud.objectstorage.createobject",
@@ -26,19 +27,27 @@ WRITES = (
 _TIME_TO_ANSWER = 10
 
 
+class Verdict(Params):
+    """The answer to Terraform. OCI passes on no text from an invocation that fails."""
+
+    problems: str = Field(description="What is wrong; empty if the first refresh has passed.")
+
+
 @fdk_handler
-def handler(body: bytes, seconds: float) -> Receipt:
+def handler(body: bytes, seconds: float) -> Receipt | Verdict:
     try:
         event = json.loads(body.strip() or "{}")
     except (ValueError, RecursionError):
         event = None
     match event:
         case {"eventType": kind} if kind in CHANGES:
-            dispatcher().on_event()
+            dispatcher().on_instance_event()
+        case {"eventType": "fabricmap.deployed"}:
+            dispatcher().on_deployment()
         case {"eventType": kind, "data": {"resourceName": str(key)}} if kind in WRITES:
             dispatcher().on_stored(key)
         case {"eventType": "fabricmap.wait", "seconds": int(wanted)}:
-            _await(min(wanted, seconds - _TIME_TO_ANSWER))
+            return Verdict(problems=_first_refresh(min(wanted, seconds - _TIME_TO_ANSWER)))
         case {} if not event:  # Resource Scheduler sends no body
             dispatcher().on_schedule()
         case _:
@@ -46,17 +55,11 @@ def handler(body: bytes, seconds: float) -> Receipt:
     return Receipt()
 
 
-def _await(seconds: float) -> None:
-    """Even the configuration cannot be read until the new policies have taken effect."""
-    began = time.time()
-    while True:
-        left = began + seconds - time.time()
-        try:
-            ready = dispatcher()
-            ready.refresh()
-        except FabricmapError:
-            if left < _TIME_TO_ANSWER:
-                raise
-            time.sleep(_TIME_TO_ANSWER / 2)
-        else:
-            return await_publications(ready.config, ready.records, began, left)
+def _first_refresh(seconds: float) -> str:
+    from functions.first_refresh import Platform, run_first_refresh  # other events start faster
+
+    try:
+        config_url = os.environ["FABRICMAP_CONFIG"]
+        return run_first_refresh(config_url, Platform("oci"), dispatcher, seconds=seconds)
+    except BadInput as error:
+        return str(error)

@@ -9,4 +9,4 @@ from functions.oci.invocation import fdk_handler
 @fdk_handler
 def handler(body: bytes, seconds: float) -> Receipt:
     retry = deliver(dispatcher(), body, seconds)
-    return Receipt(retryAfter=retry.delay if retry else None)
+    return Receipt(retryAfter=retry.delay, isRedone=retry.is_redone) if retry else Receipt()

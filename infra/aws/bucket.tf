@@ -1,11 +1,21 @@
+locals {
+  makes_bucket = var.existing_bucket == null
+  bucket_name  = local.makes_bucket ? aws_s3_bucket.store[0].id : var.existing_bucket
+  bucket       = "arn:${local.partition}:s3:::${local.bucket_name}"
+}
+
 resource "aws_s3_bucket" "store" {
+  count = local.makes_bucket ? 1 : 0
+
   bucket_prefix = "${var.name}-"
   force_destroy = var.force_destroy
   tags          = var.tags
 }
 
 resource "aws_s3_bucket_public_access_block" "store" {
-  bucket                  = aws_s3_bucket.store.id
+  count = local.makes_bucket ? 1 : 0
+
+  bucket                  = local.bucket_name
   block_public_acls       = true
   block_public_policy     = true
   ignore_public_acls      = true
@@ -13,31 +23,40 @@ resource "aws_s3_bucket_public_access_block" "store" {
 }
 
 resource "aws_s3_bucket_server_side_encryption_configuration" "store" {
-  bucket = aws_s3_bucket.store.id
+  count = local.makes_bucket ? 1 : 0
+
+  bucket = local.bucket_name
 
   rule {
+    bucket_key_enabled = var.kms_key != null
+
     apply_server_side_encryption_by_default {
-      sse_algorithm = "AES256"
+      sse_algorithm     = var.kms_key == null ? "AES256" : "aws:kms"
+      kms_master_key_id = var.kms_key
     }
   }
 }
 
 resource "aws_s3_bucket_policy" "tls_only" {
-  bucket = aws_s3_bucket_public_access_block.store.bucket
+  count = local.makes_bucket ? 1 : 0
+
+  bucket = aws_s3_bucket_public_access_block.store[0].bucket
   policy = jsonencode({
     Version = "2012-10-17"
     Statement = [{
       Effect    = "Deny"
       Principal = "*"
       Action    = "s3:*"
-      Resource  = [aws_s3_bucket.store.arn, "${aws_s3_bucket.store.arn}/*"]
+      Resource  = [local.bucket, "${local.bucket}/*"]
       Condition = { Bool = { "aws:SecureTransport" = "false", "aws:PrincipalIsAWSService" = "false" } }
     }]
   })
 }
 
 resource "aws_s3_bucket_versioning" "store" {
-  bucket = aws_s3_bucket.store.id
+  count = local.makes_bucket ? 1 : 0
+
+  bucket = local.bucket_name
 
   versioning_configuration {
     status = "Enabled"
@@ -45,7 +64,9 @@ resource "aws_s3_bucket_versioning" "store" {
 }
 
 resource "aws_s3_bucket_lifecycle_configuration" "store" {
-  bucket = aws_s3_bucket_versioning.store.bucket
+  count = local.makes_bucket ? 1 : 0
+
+  bucket = aws_s3_bucket_versioning.store[0].bucket
 
   # Every lease makes a version.
   rule {
@@ -83,8 +104,16 @@ resource "aws_s3_bucket_lifecycle_configuration" "store" {
   }
 }
 
+resource "aws_s3_bucket_logging" "store" {
+  count = var.access_log_bucket == null ? 0 : 1
+
+  bucket        = local.bucket_name
+  target_bucket = var.access_log_bucket
+  target_prefix = "${var.name}/"
+}
+
 resource "aws_s3_object" "config" {
-  bucket       = aws_s3_bucket_versioning.store.bucket
+  bucket       = local.bucket_name
   key          = module.packaging.document.key
   content      = module.packaging.document.content
   content_type = "application/json"
@@ -95,6 +124,8 @@ resource "aws_s3_object" "config" {
       tags = {}
     }
   }
+
+  depends_on = [aws_s3_bucket_server_side_encryption_configuration.store, aws_s3_bucket_versioning.store]
 
   lifecycle {
     # The functions read the old one until they have moved.
@@ -133,7 +164,7 @@ resource "aws_s3_object" "current_config" {
 resource "aws_s3_object" "package" {
   for_each = local.functions
 
-  bucket      = aws_s3_bucket_versioning.store.bucket
+  bucket      = local.bucket_name
   key         = "packages/${each.key}.zip"
   source      = module.packaging.packages[each.key].path
   source_hash = module.packaging.packages[each.key].fingerprint
@@ -144,4 +175,6 @@ resource "aws_s3_object" "package" {
       tags = {}
     }
   }
+
+  depends_on = [aws_s3_bucket_server_side_encryption_configuration.store, aws_s3_bucket_versioning.store]
 }

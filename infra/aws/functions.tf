@@ -1,6 +1,6 @@
 locals {
   worker_timeout  = ceil(local.seconds.deadline) + 40
-  waiting_seconds = var.wait_for_first_refresh ? var.first_refresh_seconds : 0
+  waiting_seconds = coalesce(var.wait_for_first_refresh, module.packaging.is_prebuilt) ? var.first_refresh_seconds : 0
 }
 
 resource "aws_cloudwatch_log_group" "this" {
@@ -8,6 +8,7 @@ resource "aws_cloudwatch_log_group" "this" {
 
   name              = "/aws/lambda/${var.name}-${each.key}"
   retention_in_days = var.log_retention_days
+  kms_key_id        = var.kms_key
   tags              = var.tags
 }
 
@@ -24,12 +25,18 @@ resource "aws_lambda_function" "this" {
   s3_bucket         = aws_s3_object.package[each.key].bucket
   s3_key            = aws_s3_object.package[each.key].key
   s3_object_version = aws_s3_object.package[each.key].version_id
+  source_code_hash  = module.packaging.packages[each.key].fingerprint # an existing bucket may have no versions
+  kms_key_arn       = var.kms_key
   tags              = var.tags
+
+  reserved_concurrent_executions = coalesce(var.max_concurrency, -1)
 
   environment {
     variables = {
       FABRICMAP_CONFIG = "${local.store}/${aws_s3_object.config.key}"
       FABRICMAP_QUEUES = jsonencode({ for name, queue in aws_sqs_queue.work : name => queue.url })
+
+      FABRICMAP_MOST_TRIES = local.most_tries
     }
   }
 
@@ -42,11 +49,6 @@ resource "aws_lambda_function" "this" {
   }
 
   depends_on = [aws_iam_role_policy.this]
-}
-
-moved {
-  from = aws_lambda_function_url.api
-  to   = aws_lambda_function_url.api[0]
 }
 
 resource "aws_lambda_function_url" "api" {

@@ -4,7 +4,7 @@ terraform {
   required_providers {
     aws = {
       source  = "hashicorp/aws"
-      version = ">= 6.28"
+      version = ">= 6.40"
     }
     kubernetes = {
       source  = "hashicorp/kubernetes"
@@ -38,7 +38,7 @@ locals {
   partition = data.aws_partition.this.partition
   account   = data.aws_caller_identity.this.account_id
   here      = "${data.aws_region.this.region}:${local.account}"
-  store     = "s3://${aws_s3_bucket.store.id}"
+  store     = "s3://${local.bucket_name}"
 
   seconds   = module.packaging.seconds
   functions = module.packaging.functions

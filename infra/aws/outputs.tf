@@ -1,6 +1,6 @@
 output "url" {
-  description = "The HTTP API, for `fabricmap apply --remote URL`. Callers need `operator_policy`."
-  value       = one(aws_lambda_function_url.api[*].function_url)
+  description = "For `--remote`: the HTTP API's URL, or without `function_url` its function's ARN. Callers need `operator_policy`."
+  value       = var.function_url ? aws_lambda_function_url.api[0].function_url : aws_lambda_function.this["api"].arn
 }
 
 output "store" {
@@ -29,16 +29,23 @@ output "rbac" {
 }
 
 locals {
-  calling = [
-    for action, condition in {
-      "lambda:InvokeFunctionUrl" = { StringEquals = { "lambda:FunctionUrlAuthType" = "AWS_IAM" } }
-      "lambda:InvokeFunction"    = { Bool = { "lambda:InvokedViaFunctionUrl" = "true" } }
-    } : { Effect = "Allow", Action = action, Resource = aws_lambda_function.this["api"].arn, Condition = condition }
-  ]
-  reading = [
-    { Effect = "Allow", Action = "s3:ListBucket", Resource = [local.bucket] },
-    { Effect = "Allow", Action = "s3:GetObject", Resource = formatlist("${local.bucket}/%s", module.packaging.store_access.reader.read) },
-  ]
+  api = aws_lambda_function.this["api"].arn
+  calling = concat(
+    [
+      for action, condition in {
+        "lambda:InvokeFunctionUrl" = { StringEquals = { "lambda:FunctionUrlAuthType" = "AWS_IAM" } }
+        "lambda:InvokeFunction"    = { Bool = { "lambda:InvokedViaFunctionUrl" = "true" } }
+      } : { Effect = "Allow", Action = action, Resource = local.api, Condition = condition } if var.function_url
+    ],
+    [for action in ["lambda:InvokeFunction"] : { Effect = "Allow", Action = action, Resource = local.api } if !var.function_url],
+  )
+  reading = concat(
+    [
+      { Effect = "Allow", Action = "s3:ListBucket", Resource = [local.bucket] },
+      { Effect = "Allow", Action = "s3:GetObject", Resource = formatlist("${local.bucket}/%s", module.packaging.store_access.reader.read) },
+    ],
+    local.key_statements.reading,
+  )
 }
 
 output "caller_policy" {
@@ -72,6 +79,7 @@ output "site_policies" {
           for action, patterns in actions :
           { Effect = "Allow", Action = action, Resource = formatlist("${local.bucket}/%s", distinct(patterns)) }
         ],
+        local.key_statements.writing,
       )
     })
   }

@@ -1,5 +1,15 @@
 locals {
-  bucket = aws_s3_bucket.store.arn
+  # Only through these services, so that nobody can decrypt anything else with the key.
+  key_statements = {
+    for use, actions in { reading = ["kms:Decrypt"], writing = ["kms:Decrypt", "kms:GenerateDataKey"] } : use => [
+      for key in compact([var.kms_key]) : {
+        Effect    = "Allow"
+        Action    = actions
+        Resource  = [key]
+        Condition = { StringEquals = { "kms:ViaService" = formatlist("%s.${data.aws_region.this.region}.amazonaws.com", ["s3", "secretsmanager", "sqs"]) } }
+      }
+    ]
+  }
 
   # Holder => S3 action => patterns of keys.
   object_actions = {
@@ -53,6 +63,7 @@ locals {
         for action, patterns in local.object_actions.functions[name] :
         { Action = [action], Resource = formatlist("${local.bucket}/%s", patterns) }
       ],
+      local.key_statements.writing,
       [for statement in local.ssm_statements : statement if contains(f.needs.aws, "ssm:SendCommand")],
       [for statement in local.vpc_statements : statement if var.vpc != null && f.kind != ""],
     )
@@ -83,6 +94,7 @@ resource "aws_iam_role" "this" {
 
   # Roles are global, so the same name in a second region needs another.
   name                 = "${var.name}-${each.key}-${substr(sha256(local.here), 0, 6)}"
+  path                 = var.role_path
   permissions_boundary = var.permissions_boundary
   tags                 = var.tags
   assume_role_policy = jsonencode({

@@ -7,7 +7,7 @@ locals {
       {
         Action = ["ssm:SendCommand"]
         Resource = concat(
-          ["arn:${local.partition}:ssm:${local.here}:document/${aws_s3_bucket.store.id}"],
+          ["arn:${local.partition}:ssm:${local.here}:document/${local.bucket_name}"],
           distinct([
             for id in compact(local.controllers[*].instance) :
             startswith(id, "mi-") ? "arn:${local.partition}:ssm:${local.here}:managed-instance/${id}" : "arn:${local.partition}:ec2:${local.here}:instance/${id}"
@@ -31,16 +31,20 @@ locals {
 resource "aws_ssm_document" "slurm" {
   count = contains(keys(local.functions), "publish-slurm") ? 1 : 0
 
-  name          = aws_s3_bucket.store.id # which is how the function knows it
+  name          = local.bucket_name # which is how the function knows it
   document_type = "Command"
   tags          = var.tags
   content = jsonencode(yamldecode(templatefile("${path.module}/ssm-document.yaml", {
-    bucket_url = "https://${aws_s3_bucket.store.id}.s3.${data.aws_region.this.region}.${data.aws_partition.this.dns_suffix}"
+    bucket_url = "https://${local.bucket_name}.s3.${data.aws_region.this.region}.${data.aws_partition.this.dns_suffix}"
     paths      = jsonencode(coalescelist(local.topology_files, ["none"]))
     script     = base64gzip(file("${path.module}/../../shared/fabricmap/backends/controller/fabricmap-slurm"))
   })))
 
   lifecycle {
+    precondition {
+      condition     = !can(regex("^(aws|amazon|amzn)", local.bucket_name))
+      error_message = "The document is named after the bucket, and Systems Manager reserves names that start with aws, amazon or amzn. Use another existing_bucket."
+    }
     precondition {
       condition     = alltrue([for path in local.topology_files : can(regex("^(/[A-Za-z0-9_+@=,-][A-Za-z0-9_.+@=,-]*)+$", path))])
       error_message = "By SSM, topologyConfigPath must be a plain absolute path of letters, digits and _.+@=,-."

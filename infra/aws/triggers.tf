@@ -1,6 +1,8 @@
 locals {
   trigger = aws_lambda_function.this["trigger"]
   minutes = local.seconds.schedule / 60
+
+  sites_sources = [for name, source in module.packaging.sources : name if source.run_on != null]
   rules = merge(
     { schedule = { schedule = "rate(${local.minutes} minute${local.minutes == 1 ? "" : "s"})", pattern = null } },
     {
@@ -8,6 +10,20 @@ locals {
         schedule = null
         pattern  = jsonencode(jsondecode(file("${path.module}/forward/instances.json")))
       } if anytrue([for source in module.packaging.sources : source.run_on == null])
+    },
+    # A bucket has one list of notifications, so that of an existing bucket is not ours to replace.
+    {
+      for name in ["writes"] : name => {
+        schedule = null
+        pattern = jsonencode({
+          source      = ["aws.s3"]
+          detail-type = ["Object Created"]
+          detail = {
+            bucket = { name = [local.bucket_name] }
+            object = { key = concat([{ suffix = "/order.json" }], formatlist("v1/sources/%s/head.json", local.sites_sources)) }
+          }
+        })
+      } if !local.makes_bucket
     },
   )
 }
@@ -49,22 +65,26 @@ resource "aws_cloudwatch_event_target" "this" {
 }
 
 resource "aws_lambda_permission" "bucket" {
+  count = local.makes_bucket ? 1 : 0
+
   statement_id   = "bucket"
   action         = "lambda:InvokeFunction"
   function_name  = local.trigger.function_name
   principal      = "s3.amazonaws.com"
-  source_arn     = aws_s3_bucket.store.arn
+  source_arn     = local.bucket
   source_account = local.account
 }
 
 # For writers that cannot reach the queues: a site with a new graph, and the command line.
 resource "aws_s3_bucket_notification" "store" {
-  bucket = aws_s3_bucket.store.id
+  count = local.makes_bucket ? 1 : 0
+
+  bucket = local.bucket_name
 
   dynamic "lambda_function" {
     for_each = merge(
       { "v1/targets/" = "/order.json" },
-      { for name, source in module.packaging.sources : "v1/sources/${name}/" => "/head.json" if source.run_on != null },
+      { for name in local.sites_sources : "v1/sources/${name}/" => "/head.json" },
     )
     content {
       lambda_function_arn = local.trigger.arn
@@ -90,7 +110,7 @@ resource "aws_lambda_function_event_invoke_config" "trigger" {
 
 resource "aws_lambda_invocation" "refresh" {
   function_name = local.trigger.function_name
-  input         = jsonencode({ source = "fabricmap", "detail-type" = "Deployed", wait = local.waiting_seconds })
+  input         = jsonencode({ source = "fabricmap", "detail-type" = "Deployed", account = local.account, wait = local.waiting_seconds })
   triggers = merge(
     { config = module.packaging.document.key },
     { for name, package in module.packaging.packages : name => package.fingerprint },

@@ -143,9 +143,9 @@ variable "on_demand" {
 }
 
 variable "wait_for_first_refresh" {
-  description = "Whether an apply ends only when each target of the functions has published, or else fails with that target's error."
+  description = "Whether an apply ends only when `doctor` passes for each target of the functions, or else fails with its words. By default it waits if every function is in `packages`, since the plan then checks less."
   type        = bool
-  default     = false
+  default     = null
 }
 
 variable "first_refresh_seconds" {
@@ -160,7 +160,7 @@ variable "first_refresh_seconds" {
 }
 
 variable "function_url" {
-  description = "Whether to give the HTTP API a function URL. Some regions have none."
+  description = "Whether to give the HTTP API a function URL. Without one, `--remote` calls it by Lambda's Invoke."
   type        = bool
   default     = true
 }
@@ -173,5 +173,55 @@ variable "event_accounts" {
   validation {
     condition     = alltrue([for account in var.event_accounts : can(regex("^[0-9]{12}$", account))])
     error_message = "Each of event_accounts must be an account's 12 digits."
+  }
+}
+
+variable "kms_key" {
+  description = "ARN of your own KMS key, for the bucket, the queues, the logs and the functions' environment. Its policy must admit CloudWatch Logs."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.kms_key == null || can(regex("^arn:[^:]+:kms:[^:]+:[0-9]{12}:key/", var.kms_key))
+    error_message = "kms_key must be a key's ARN, not its id or an alias."
+  }
+}
+
+variable "existing_bucket" {
+  description = "Name of a bucket in this region that no other deployment uses, in place of a new one. Its encryption, policy, versioning and lifecycle stay yours. It must be known during plan."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.existing_bucket == null || can(regex("^[a-z0-9][a-z0-9-]{1,61}[a-z0-9]$", var.existing_bucket))
+    error_message = "existing_bucket must be a bucket's name alone, and one without dots, which S3's certificates do not cover."
+  }
+}
+
+variable "access_log_bucket" {
+  description = "Name of the bucket that gets the store's access logs, under NAME/. It must be known during plan."
+  type        = string
+  default     = null
+}
+
+variable "role_path" {
+  description = "The path of every role, such as /service/."
+  type        = string
+  default     = "/"
+
+  validation {
+    condition     = can(regex("^/([!-~]+/)?$", var.role_path))
+    error_message = "role_path must begin and end with a slash."
+  }
+}
+
+variable "max_concurrency" {
+  description = "The most invocations of each function at a time. Lambda reserves them from the account's quota. By default nothing is reserved."
+  type        = number
+  default     = null
+
+  validation {
+    condition     = var.max_concurrency == null ? true : var.max_concurrency >= 2 && floor(var.max_concurrency) == var.max_concurrency
+    error_message = "max_concurrency must be a whole number, and at least 2, the least that a queue's mapping takes."
   }
 }

@@ -1,27 +1,29 @@
 """Terraform's `external` program: checks a configuration, and says what its functions need."""
 
 import json
+import os
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from recipes import Recipe, misfit, recipe_in, recipe_of, source_digest
-from refusals import Platform, deployed, refusals
 
 from fabricmap import registry
-from fabricmap.backends.controller.params import Ssm
 from fabricmap.backends.queue import NOTIFY
-from fabricmap.config import Config, load_config
+from fabricmap.config import Config
 from fabricmap.errors import BadInput, FabricmapError
 from fabricmap.inputs.params import Need
+from fabricmap.operations.refusals import Platform, check_deployable, deployed
 
-_PATH = "topologyConfigPath"
+_KUBERNETES_PROVIDER = re.compile(
+    r'^\s*(mock_)?provider\s+"?kubernetes\b|"provider"\s*:.*"kubernetes"', re.M | re.S
+)
+_KUBERNETES_VARIABLES = ("KUBE_HOST", "KUBE_CONFIG_PATH", "KUBE_CONFIG_PATHS")
 
 
-def describe(document: str, runtime: dict[str, Any], platform: Platform) -> dict[str, Any]:
-    config = load(document, platform)
+def describe(config: Config, runtime: dict[str, Any]) -> dict[str, Any]:
     source = source_digest(runtime)
     needs_of = {f"{step}-{kind}": needs for (step, kind), needs in config.functions().items()}
     functions = {}
@@ -31,47 +33,39 @@ def describe(document: str, runtime: dict[str, Any], platform: Platform) -> dict
         functions[name] = {"needs": needs, "recipe": recipe}
     return {
         "functions": functions,
-        "sources": {
-            name: {"needs": _by_kind(each.needs())} for name, each in config.sources.items()
-        },
-        "targets": {
-            name: {"needs": _by_kind(each.needs()), "source": each.source}
-            for name, each in config.targets.items()
-        },
-        "ssm_controllers": [
-            {
-                "instance": part.instance,
-                "tags": part.tags,
-                "path": entry.settings.model_dump()[_PATH],
-            }
-            for _, entry in deployed(config)
-            for part in entry.settings.parts(Ssm)
-        ],
-        "seconds": {
-            "deadline": config.deadline,
-            "lease": config.lease,
-            "schedule": config.schedule,
-            "max_age": config.max_age,
-            "request_aggregation_delay": config.request_aggregation_delay,
-        },
+        "sources": {name: _by_kind(source.needs()) for name, source in config.sources.items()},
+        "targets": {name: _by_kind(target.needs()) for name, target in config.targets.items()},
     }
 
 
-def load(document: str, platform: Platform) -> Config:
-    if json.loads(document).get("store"):
-        raise BadInput("config: leave out `store`; the module makes its own bucket")
-    with TemporaryDirectory() as folder:
-        file = Path(folder, "config")
-        file.write_text(document, encoding="utf-8")
-        try:
-            config = load_config(str(file))
-        except BadInput as error:
-            # Neither the file nor its one line means anything to the module's user.
-            message = str(error).replace(f"{file}, line 1", "config")
-            raise BadInput(message.replace(str(file), "config")) from None
-    for refusal in refusals(config, platform):
-        raise BadInput(f"config: {refusal}")
+def load(document: str, platform: Platform, *, manage_rbac: bool) -> Config:
+    config = check_deployable(document, platform)
+    needs_rbac = any(need is Need.RBAC for _, spec in deployed(config) for need, _ in spec.needs())
+    if needs_rbac and manage_rbac and not _has_kubernetes_provider():
+        raise BadInput(
+            "config: the functions need a role in the cluster, but Terraform has no way to reach "
+            'it; add a `provider "kubernetes"` block for that cluster, or set manage_rbac = false '
+            "and apply the rbac output yourself"
+        )
     return config
+
+
+def _has_kubernetes_provider() -> bool:
+    """Without one, Terraform plans the roles and then sends them to localhost.
+
+    A module cannot ask how its provider is configured, so this reads the files of the root
+    module, where Terraform runs this program, and of the modules that it calls.
+    """
+    if any(map(os.environ.get, (*_KUBERNETES_VARIABLES, "KUBERNETES_SERVICE_HOST"))):
+        return True
+    manifest = Path(os.environ.get("TF_DATA_DIR", ".terraform"), "modules/modules.json")
+    modules = json.loads(manifest.read_bytes())["Modules"] if manifest.exists() else []
+    files = list(Path().glob("*/*.t*test.hcl"))  # a test's mock counts
+    for folder in {".", *(module["Dir"] for module in modules)}:
+        for pattern in ("*.tf", "*.tf.json", "*.tofu", "*.tofu.json", "*.t*test.hcl"):
+            files += Path(folder).glob(pattern)
+    texts = (file.read_text("utf-8", "replace") for file in files if file.is_file())
+    return any(map(_KUBERNETES_PROVIDER.search, texts))
 
 
 def _by_kind(needs: Iterable[tuple[Need, str]]) -> dict[str, list[str]]:
@@ -98,8 +92,10 @@ def check_packages(packages: dict[str, str], recipes: dict[str, Recipe]) -> None
 def main() -> None:
     query = json.load(sys.stdin)
     try:
-        platform = Platform(**json.loads(query["platform"]))
-        described = describe(query["config"], json.loads(query["runtime"]), platform)
+        given = json.loads(query["platform"])
+        platform = Platform(given["cloud"], given["account"])
+        config = load(query["config"], platform, manage_rbac=given["manage_rbac"])
+        described = describe(config, json.loads(query["runtime"]))
         recipes = {name: each["recipe"] for name, each in described["functions"].items()}
         check_packages(json.loads(query["packages"]), recipes)
     except FabricmapError as error:

@@ -1,6 +1,6 @@
-"""Builds everything that a release ships into one folder, with its checksums. See `make dist`.
+"""Builds everything that a release ships into one folder, with checksums and an SBOM.
 
-It runs under the functions' own version of Python, as build.py does.
+`make dist` runs it under the functions' own version of Python, as build.py does.
 """
 
 import hashlib
@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 
 from build import UV, build, build_wheel, run
 from recipes import REPOSITORY, Recipe, Runtime, recipe_of, source_digest
+from sbom import write_sbom
 
 CLOUDS = ("aws", "gcp", "oci")
 PARTS = ("wheel", "chart", "deb", "rpm", *CLOUDS)
@@ -73,7 +74,7 @@ def _build_functions(cloud: str, wheel: Path, args: Namespace) -> None:
 
 
 def _write_checksums(folder: Path) -> None:
-    """Also of what earlier runs left, such as another architecture's packages."""
+    """Write SHA256SUMS, also for what earlier runs left, such as another processor's packages."""
     lines = [
         f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}\n"
         for file in sorted(folder.glob("fabricmap*"))
@@ -120,6 +121,7 @@ def main() -> None:
         for cloud in CLOUDS:
             if cloud in args.only:
                 _build_functions(cloud, wheel, args)
+    write_sbom(args.output, wheel.name.split("-")[1])
     _write_checksums(args.output)
 
 

@@ -1,4 +1,5 @@
 # Checks a configuration during plan, and builds its functions' packages during apply.
+# If every function has a prebuilt package, it runs no program: ./prebuilt works out the needs.
 
 terraform {
   required_version = ">= 1.9"
@@ -19,7 +20,7 @@ locals {
   # Names key resources, so they are taken from the configuration here: they are then known during
   # plan even if a parameter, such as a new instance's id, is not. `try` and `lookup` would hide them.
   config = merge(
-    { for key in ["sources", "targets", "provider", "providerParams", "engine", "engineParams", "notify"] : key => null },
+    { for key in ["sources", "targets", "provider", "providerParams", "engine", "engineParams", "credentialsPath", "notify", "store"] : key => null },
     { onDemand = [] },
     local.given,
   )
@@ -30,22 +31,23 @@ locals {
   }
   targets = {
     for name, target in merge({}, local.config.targets) :
-    name => merge({ engine = null, runOn = null, params = null }, target)
+    name => merge({ engine = null, source = null, runOn = null, params = null }, target)
   }
+  # `spec` is the source or target as written.
   work = concat(
-    [{ step = "discover", kind = local.config.provider, params = local.config.providerParams }],
-    [{ step = "publish", kind = local.config.engine, params = local.config.engineParams }],
-    [for s in local.sources : { step = "discover", kind = s.provider, params = s.params } if s.runOn == null],
-    [for t in local.targets : { step = "publish", kind = t.engine, params = t.params } if t.runOn == null],
-    [for engine in local.config.onDemand : { step = "publish", kind = engine, params = null }],
-    [for key in keys(var.config) : { step = "publish", kind = "notify", params = null } if key == "notify"],
+    [{ step = "discover", kind = local.config.provider, spec = { params = local.config.providerParams, credentials = local.config.credentialsPath } }],
+    [{ step = "publish", kind = local.config.engine, spec = { params = local.config.engineParams } }],
+    [for s in local.sources : { step = "discover", kind = s.provider, spec = s } if s.runOn == null],
+    [for t in local.targets : { step = "publish", kind = t.engine, spec = t } if t.runOn == null],
+    [for engine in local.config.onDemand : { step = "publish", kind = engine, spec = { params = null, onDemand = true } }],
+    [for key in keys(var.config) : { step = "publish", kind = "notify", spec = { params = null } } if key == "notify"],
   )
   work_of = { for each in local.work : "${each.step}-${each.kind}" => each... if each.kind != null }
   functions = merge(
     { for step in ["api", "trigger"] : step => { step = step, kind = "", params = [] } },
     {
       for name, work in local.work_of :
-      name => { step = work[0].step, kind = work[0].kind, params = [for each in work : each.params] }
+      name => { step = work[0].step, kind = work[0].kind, params = [for each in work : each.spec.params] }
     },
   )
   sites = {
@@ -55,12 +57,50 @@ locals {
     }
   }
 
-  described = jsondecode(data.external.describe.result.json)
-  document  = jsonencode(merge(local.given, { store = var.store }))
+  # A plugin's needs are known only to its code.
+  is_prebuilt = length(var.plugins) == 0 && length(setsubtract(keys(local.functions), keys(var.packages))) == 0
+  described   = jsondecode(one(concat(data.external.describe[*].result.json, module.prebuilt[*].json)))
+  document    = jsonencode(merge(local.given, { store = var.store }))
   recipes = {
     for name, function in local.functions : name => local.described.functions[name].recipe
     if !contains(keys(var.packages), name)
   }
+
+  # `make dist` names a package for its cloud and its processor.
+  built_for = { for name in keys(local.functions) : name => try(regex("^fabricmap-[^-]+-((?:aws|gcp|oci)-[^-]+)-", basename(var.packages[name]))[0], local.needed) }
+  needed    = "${var.platform.cloud}-${split("-", var.runtime.platform)[0]}"
+
+  slurm_params = [for work in local.work : work.spec.params if work.kind == "slurm"]
+  ssm_controllers = [
+    for params in local.slurm_params : {
+      instance = try(tostring(params.controller.ssm), params.controller.ssm.instance, null)
+      tags     = try(merge({}, params.controller.ssm.tags), {})
+      path     = try(params.topologyConfigPath, null)
+    } if try(params.controller.ssm, null) != null
+  ]
+
+  units    = { ns = 0.000000001, us = 0.000001, "µs" = 0.000001, ms = 0.001, s = 1, m = 60, h = 3600, d = 86400 }
+  defaults = { schedule = "5m", deadline = "4m", requestAggregationDelay = "15s", maxAge = "0" }
+  seconds = {
+    for key, default in local.defaults : key => sum(concat([0], [
+      for part in regexall("([0-9.]+)(ns|us|µs|ms|s|m|h|d)", lower(replace(coalesce(merge(local.defaults, var.config)[key], default), " ", ""))) :
+      part[0] * local.units[part[1]]
+    ]))
+  }
+}
+
+module "prebuilt" {
+  source = "./prebuilt"
+  count  = local.is_prebuilt ? 1 : 0
+
+  config = local.given
+  functions = merge(
+    { for name in ["api", "trigger"] : name => [] },
+    { for name, work in local.work_of : name => [for each in work : each.spec if !contains(keys(each.spec), "onDemand")] },
+    { for key, notify in var.config : "publish-notify" => [{ params = notify }] if key == "notify" },
+  )
+  sources = local.sources
+  targets = local.targets
 }
 
 locals {
@@ -74,6 +114,8 @@ locals {
 }
 
 data "external" "describe" {
+  count = local.is_prebuilt ? 0 : 1
+
   program = concat(local.python, ["${path.module}/describe.py"])
   query = {
     config   = jsonencode(local.given)
@@ -83,7 +125,14 @@ data "external" "describe" {
   }
 }
 
+moved {
+  from = terraform_data.build
+  to   = terraform_data.build[0]
+}
+
 resource "terraform_data" "build" {
+  count = local.is_prebuilt ? 0 : 1
+
   # A new store needs the packages again, and this folder may never have held them.
   triggers_replace = [var.store, { for name, recipe in local.recipes : name => recipe.fingerprint }]
 

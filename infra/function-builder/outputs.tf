@@ -1,8 +1,8 @@
 output "functions" {
   description = <<-END
     Name (api, trigger, discover-PROVIDER, publish-ENGINE) => step, kind, the params of its sources
-    or targets as written, and needs: a sorted list for each of read, write, hosts, clusters,
-    secrets, roles, extras, rbac, aws, gcp and oci. Needs are unknown until the whole configuration is known;
+    or targets as written, and needs: a sorted list for each of clusters, secrets, roles, rbac,
+    aws, gcp and oci. Needs are unknown until the whole configuration is known;
     `namespaced`, for infra/modules/rbac, is always known.
   END
   value = {
@@ -10,7 +10,7 @@ output "functions" {
     name => merge(function, {
       needs = local.described.functions[name].needs
       namespaced = length(var.plugins) > 0 || contains(["infiniband-k8s", "nfd", "slinky"], function.kind) || anytrue([
-        for params in function.params : length(setintersection(keys(merge({}, params)), ["startupTaint", "statusConfigMap"])) > 0
+        for params in function.params : length(setintersection(keys(merge({}, params)), ["quarantine", "startupTaint", "statusConfigMap"])) > 0 && function.kind != "slurm"
       ])
     })
   }
@@ -28,6 +28,11 @@ output "packages" {
     }
   }
   depends_on = [terraform_data.build]
+
+  precondition {
+    condition     = alltrue([for built_for in values(local.built_for) : built_for == local.needed])
+    error_message = "packages: the functions need packages for ${local.needed}, and these are for ${join(" and ", setsubtract(values(local.built_for), [local.needed]))}. Set `architecture`, or build others with `make dist`."
+  }
 }
 
 output "sources" {
@@ -37,7 +42,7 @@ output "sources" {
       kind   = source.provider
       run_on = source.runOn
       params = source.params
-      needs  = local.described.sources[name].needs
+      needs  = local.described.sources[name]
     }
   }
 }
@@ -47,10 +52,10 @@ output "targets" {
   value = {
     for name, target in local.targets : name => {
       kind   = target.engine
-      source = local.described.targets[name].source
+      source = target.source
       run_on = target.runOn
       params = target.params
-      needs  = local.described.targets[name].needs
+      needs  = local.described.targets[name]
     }
   }
 }
@@ -71,18 +76,29 @@ output "store_access" {
 
 output "ssm_controllers" {
   description = "The Slurm controllers that functions reach by SSM: instance or tags, and path."
-  value       = local.described.ssm_controllers
+  value       = local.ssm_controllers
 }
 
 output "seconds" {
   description = "The configuration's schedule, max_age, request_aggregation_delay, deadline and lease."
-  value       = local.described.seconds
+  value = {
+    schedule                  = local.seconds.schedule
+    max_age                   = local.seconds.maxAge > 0 ? local.seconds.maxAge : 3 * local.seconds.schedule
+    request_aggregation_delay = local.seconds.requestAggregationDelay
+    deadline                  = local.seconds.deadline
+    lease                     = local.seconds.deadline + 60
+  }
 }
 
 output "document" {
   description = "The configuration with its store, to upload: key and content."
   value       = { key = "config/${sha256(local.document)}.json", content = local.document }
-  depends_on  = [data.external.describe]
+  depends_on  = [data.external.describe, module.prebuilt]
+
+  precondition {
+    condition     = local.config.store == null
+    error_message = "config: leave out `store`. The module makes a bucket, or uses existing_bucket."
+  }
 }
 
 output "sends_to" {
@@ -99,7 +115,7 @@ output "sends_to" {
   }
 }
 
-output "python" {
-  description = "The command line of a Python that has fabricmap and the plugins."
-  value       = local.python
+output "is_prebuilt" {
+  description = "Whether no program runs. The plan then checks only the configuration's keys, and the first refresh the rest."
+  value       = local.is_prebuilt
 }

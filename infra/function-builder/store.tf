@@ -6,7 +6,7 @@
 locals {
   function_access = { read = ["config/*", "v1/*"], own = [], write = [], delete = [] }
   step_access = {
-    trigger  = {}
+    trigger  = { write = ["v1/events/*"] }
     api      = { write = ["v1/requests/*", "v1/targets/*/spec.json", "v1/targets/*/order.json", "v1/sources/*/accepted.json"] }
     discover = { own = ["v1/requests/*", "v1/sources/*"] }
     publish  = { own = ["v1/requests/*", "v1/targets/*"] }
@@ -27,7 +27,7 @@ locals {
       read = concat(
         ["config/*", "v1/requests/*/request.json"],
         local.owned_by_site[name],
-        [for target in site.targets : "v1/sources/${local.described.targets[target].source}/*"],
+        [for target in site.targets : "v1/sources/${local.targets[target].source}/*"],
         formatlist("v1/sources/%s/*", flatten([for source in site.sources : local.merged[source]])),
         local.notices[name],
       )
@@ -35,7 +35,7 @@ locals {
       write = local.notices[name]
       delete = concat(
         formatlist("v1/requests/pending/%s/*", site.sources),
-        [for target in site.targets : "v1/requests/pending/${local.described.targets[target].source}/${target}/*"],
+        [for target in site.targets : "v1/requests/pending/${local.targets[target].source}/${target}/*"],
       )
     }
   }

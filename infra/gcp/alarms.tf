@@ -30,6 +30,14 @@ resource "google_monitoring_alert_policy" "logged" {
   notification_channels = var.alarm_actions
   user_labels           = var.tags
 
+  dynamic "documentation" {
+    for_each = startswith(each.value, local.health) ? ["$${log.extracted_label.target}"] : []
+    content {
+      subject = "${var.name}, target ${documentation.value}: ${each.key}"
+      content = "Run `fabricmap status --target ${documentation.value} --remote URL` for the cause, and what to do."
+    }
+  }
+
   conditions {
     display_name = each.key
 

@@ -1,6 +1,18 @@
 # The store, and who may touch which of its keys.
 
+locals {
+  makes_bucket = var.existing_bucket == null
+  bucket       = local.makes_bucket ? google_storage_bucket.store[0].name : var.existing_bucket
+}
+
+moved {
+  from = google_storage_bucket.store
+  to   = google_storage_bucket.store[0]
+}
+
 resource "google_storage_bucket" "store" {
+  count = local.makes_bucket ? 1 : 0
+
   project                     = local.project
   name                        = local.unique_name
   location                    = var.region
@@ -11,6 +23,13 @@ resource "google_storage_bucket" "store" {
 
   versioning {
     enabled = true
+  }
+
+  dynamic "encryption" {
+    for_each = compact([var.kms_key])
+    content {
+      default_kms_key_name = encryption.value
+    }
   }
 
   lifecycle_rule {
@@ -24,7 +43,7 @@ resource "google_storage_bucket" "store" {
 }
 
 resource "google_storage_bucket_object" "config" {
-  bucket       = google_storage_bucket.store.name
+  bucket       = local.bucket
   name         = module.packaging.document.key
   content      = module.packaging.document.content
   content_type = "application/json"
@@ -37,6 +56,7 @@ resource "google_storage_bucket_object" "config" {
 locals {
   store_access = merge(
     module.packaging.store_access.functions,
+    { reader = module.packaging.store_access.reader },
     { for name, keys in module.packaging.store_access.sites : "site-${name}" => keys },
   )
   # Holder => verb => patterns of keys. Replacing an object takes `create` and `delete`.
@@ -49,7 +69,7 @@ locals {
   }
 
   # Holder => its bindings. A condition may have 12 operators, and no condition can narrow a list.
-  objects = "projects/_/buckets/${google_storage_bucket.store.name}/objects"
+  objects = "projects/_/buckets/${local.bucket}/objects"
   bucket_bindings = {
     for holder, keys in local.object_verbs :
     holder => merge({ list = { role = google_project_iam_custom_role.objects["list"].name, condition = [] } }, [
@@ -92,7 +112,7 @@ resource "google_storage_bucket_iam_member" "store" {
     if contains(keys(local.bucket_members), holder)
   ]...)
 
-  bucket = google_storage_bucket.store.name
+  bucket = local.bucket
   role   = each.value.role
   member = local.bucket_members[each.value.holder]
 
@@ -105,4 +125,8 @@ resource "google_storage_bucket_iam_member" "store" {
   }
 
   depends_on = [module.new_identities]
+
+  lifecycle {
+    create_before_destroy = true # a release may add a pattern, which replaces the binding
+  }
 }

@@ -11,6 +11,7 @@ resource "google_artifact_registry_repository" "images" {
   location      = var.region
   repository_id = var.name
   format        = "DOCKER"
+  kms_key_name  = var.kms_key
   labels        = var.tags
 }
 

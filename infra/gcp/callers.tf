@@ -1,11 +1,9 @@
 # Who may call the HTTP API: an operator all of it, a reader the routes that change nothing.
+#
+# Readers have a function of their own. A binding's condition could tell the routes apart, but the
+# provider reads a Cloud Run policy without asking for conditions, so every apply would fail.
 
 locals {
-  reading_paths = [
-    "/metrics", "/v1/answers", "/v1/cables", "/v1/graph", "/v1/lookup", "/v1/openapi.yaml", "/v1/outline", "/v1/page",
-    "/v1/questions", "/v1/records", "/v1/status", "/v1/topology",
-  ]
-
   operator_policy = {
     project   = local.project
     location  = var.region
@@ -13,10 +11,7 @@ locals {
     role      = "roles/run.invoker"
     condition = null
   }
-  # A condition may have 12 operators, so 13 paths.
-  reader_policy = merge(local.operator_policy, {
-    condition = join(" || ", formatlist("request.path == '%s'", local.reading_paths))
-  })
+  reader_policy = merge(local.operator_policy, { service = google_cloudfunctions2_function.this["reader"].name })
 }
 
 resource "google_cloud_run_v2_service_iam_member" "api" {
@@ -37,9 +32,4 @@ resource "google_cloud_run_v2_service_iam_member" "api_reader" {
   name     = local.reader_policy.service
   role     = local.reader_policy.role
   member   = var.api_readers[count.index]
-
-  condition {
-    title      = "${var.name}-reader"
-    expression = local.reader_policy.condition
-  }
 }

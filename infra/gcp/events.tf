@@ -11,9 +11,10 @@ locals {
 }
 
 resource "google_pubsub_topic" "events" {
-  project = local.project
-  name    = "${var.name}-events"
-  labels  = var.tags
+  project      = local.project
+  name         = "${var.name}-events"
+  labels       = var.tags
+  kms_key_name = var.kms_key
 }
 
 resource "google_pubsub_subscription" "trigger" {
@@ -66,9 +67,10 @@ resource "google_service_account_iam_member" "pubsub" {
 }
 
 resource "google_pubsub_topic" "dead_letters" {
-  project = local.project
-  name    = "${var.name}-dead-letters"
-  labels  = var.tags
+  project      = local.project
+  name         = "${var.name}-dead-letters"
+  labels       = var.tags
+  kms_key_name = var.kms_key
 }
 
 resource "google_pubsub_subscription" "dead_letters" {
@@ -144,55 +146,11 @@ resource "google_pubsub_topic_iam_member" "bucket" {
 resource "google_storage_notification" "written" {
   for_each = toset(["deployed/", "v1/sources/", "v1/targets/"])
 
-  bucket             = google_storage_bucket.store.name
+  bucket             = local.bucket
   topic              = google_pubsub_topic.events.id
   event_types        = ["OBJECT_FINALIZE"]
   object_name_prefix = each.key
   payload_format     = "NONE"
 
   depends_on = [google_pubsub_topic_iam_member.bucket]
-}
-
-# Its notification starts a refresh: the first, and one for each new configuration.
-resource "google_storage_bucket_object" "deployed" {
-  bucket  = google_storage_bucket.store.name
-  name    = "deployed/${basename(google_storage_bucket_object.config.name)}"
-  content = "{}"
-
-  depends_on = [
-    google_cloud_tasks_queue_iam_member.sender,
-    google_cloudfunctions2_function.this,
-    google_project_iam_member.reach,
-    google_pubsub_subscription.trigger,
-    google_secret_manager_secret_iam_member.reader,
-    google_service_account_iam_member.pubsub,
-    google_service_account_iam_member.sender,
-    google_storage_bucket_iam_member.store,
-    google_storage_notification.written,
-    module.rbac,
-  ]
-}
-
-data "google_client_config" "caller" {
-  count = var.wait_for_first_refresh ? 1 : 0
-
-  # Read only then, so that the token is fresh.
-  depends_on = [google_storage_bucket_object.deployed]
-}
-
-resource "terraform_data" "first_refresh" {
-  count = var.wait_for_first_refresh ? 1 : 0
-
-  triggers_replace = [google_storage_bucket_object.deployed.name, [for package in module.packaging.packages : package.fingerprint]]
-
-  provisioner "local-exec" {
-    interpreter = module.packaging.python
-    command     = "${path.module}/wait.py"
-    environment = {
-      FABRICMAP_DOCUMENT = module.packaging.document.content
-      FABRICMAP_SECONDS  = var.first_refresh_seconds
-      # Terraform does not show the environment, but would hide the error if this were sensitive.
-      FABRICMAP_ACCESS_TOKEN = try(nonsensitive(data.google_client_config.caller[0].access_token), data.google_client_config.caller[0].access_token)
-    }
-  }
 }

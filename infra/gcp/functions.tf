@@ -14,13 +14,14 @@ locals {
   environments = {
     for name, function in local.functions : name => merge(
       {
-        FABRICMAP_CONFIG  = "gs://${google_storage_bucket.store.name}/${google_storage_bucket_object.config.name}"
+        FABRICMAP_CONFIG  = "gs://${local.bucket}/${google_storage_bucket_object.config.name}"
         FABRICMAP_INVOKER = google_service_account.invoker.email
         FABRICMAP_QUEUES = jsonencode({
           for worker in local.sends_to[name] : worker => { queue = local.queue_names[worker], url = local.urls[worker] }
         })
       },
       var.vpc != null && function.kind != "" ? { FABRICMAP_GCP_VPC = "${var.region}/${basename(var.vpc.network)}" } : {},
+      name == "reader" ? { FABRICMAP_READ_ONLY = "1" } : {},
     )
   }
   services = merge(google_cloudfunctions2_function.this, { trigger = google_cloudfunctions2_function.trigger })
@@ -49,9 +50,9 @@ resource "google_service_account" "invoker" {
 resource "google_storage_bucket_object" "package" {
   for_each = local.functions
 
-  bucket = google_storage_bucket.store.name
-  name   = "packages/${each.key}-${module.packaging.packages[each.key].fingerprint}.zip"
-  source = module.packaging.packages[each.key].path
+  bucket = local.bucket
+  name   = "packages/${each.key}-${local.packages[each.key].fingerprint}.zip"
+  source = local.packages[each.key].path
 
   lifecycle {
     # The name tells the content. A fresh folder has no zip to compare with.
@@ -63,10 +64,11 @@ resource "google_storage_bucket_object" "package" {
 # This one is deployed first. A region's first function makes the bucket gcf-v2-sources-*, and any
 # other that tries at the same time fails with 409.
 resource "google_cloudfunctions2_function" "trigger" {
-  project  = local.project
-  location = var.region
-  name     = "${var.name}-trigger"
-  labels   = var.tags
+  project      = local.project
+  location     = var.region
+  name         = "${var.name}-trigger"
+  labels       = var.tags
+  kms_key_name = var.kms_key
 
   build_config {
     runtime           = "python312"
@@ -76,7 +78,7 @@ resource "google_cloudfunctions2_function" "trigger" {
 
     source {
       storage_source {
-        bucket = google_storage_bucket.store.name
+        bucket = local.bucket
         object = google_storage_bucket_object.package["trigger"].name
       }
     }
@@ -106,20 +108,21 @@ moved {
 resource "google_cloudfunctions2_function" "this" {
   for_each = { for name, function in local.functions : name => function if name != "trigger" }
 
-  project  = local.project
-  location = var.region
-  name     = "${var.name}-${each.key}"
-  labels   = var.tags
+  project      = local.project
+  location     = var.region
+  name         = "${var.name}-${each.key}"
+  labels       = var.tags
+  kms_key_name = var.kms_key
 
   build_config {
     runtime           = "python312"
-    entry_point       = each.value.kind == "" ? each.key : "worker"
+    entry_point       = each.value.kind == "" ? each.value.step : "worker"
     service_account   = google_service_account.builder.name
     docker_repository = google_artifact_registry_repository.images.id
 
     source {
       storage_source {
-        bucket = google_storage_bucket.store.name
+        bucket = local.bucket
         object = google_storage_bucket_object.package[each.key].name
       }
     }
@@ -127,14 +130,14 @@ resource "google_cloudfunctions2_function" "this" {
 
   service_config {
     service_account_email = google_service_account.function[each.key].email
-    ingress_settings      = each.key == "api" ? "ALLOW_ALL" : "ALLOW_INTERNAL_ONLY"
+    ingress_settings      = each.value.step == "api" ? var.api_ingress : "ALLOW_INTERNAL_ONLY"
     available_cpu         = "1"
     available_memory      = "${var.memory_mb}Mi"
     timeout_seconds       = each.value.kind == "" ? 60 : ceil(module.packaging.seconds.lease)
     max_instance_count    = each.value.kind == "" ? 3 : local.tasks_at_once
 
     # A step may need all the memory.
-    max_instance_request_concurrency = each.key == "api" ? 4 : 1
+    max_instance_request_concurrency = each.value.step == "api" ? 4 : 1
 
     environment_variables = local.environments[each.key]
 
@@ -166,7 +169,7 @@ resource "google_cloudfunctions2_function" "this" {
 }
 
 resource "google_cloud_run_v2_service_iam_member" "invoker" {
-  for_each = { for name, function in local.functions : name => function if name != "api" }
+  for_each = { for name, function in local.functions : name => function if function.step != "api" }
 
   project  = local.project
   location = var.region

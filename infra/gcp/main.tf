@@ -17,6 +17,11 @@ terraform {
       source  = "hashicorp/random"
       version = ">= 3.6"
     }
+    # For ../modules/pause.
+    time = {
+      source  = "hashicorp/time"
+      version = ">= 0.11"
+    }
   }
 }
 
@@ -25,7 +30,7 @@ module "packaging" {
 
   on_demand = var.on_demand
   config    = var.config
-  store     = "gs://${google_storage_bucket.store.name}"
+  store     = "gs://${local.bucket}"
   plugins   = var.plugins
   packages  = var.packages
   platform  = { cloud = "gcp", manage_rbac = var.manage_rbac }
@@ -37,8 +42,11 @@ module "packaging" {
 
 locals {
   # Cloud Build installs only the framework, from its requirements.txt. Everything else is in the zip.
-  runtime   = jsondecode(file("${path.module}/runtime.json"))
-  functions = module.packaging.functions
+  runtime = jsondecode(file("${path.module}/runtime.json"))
+
+  # The readers' API is a function of its own, whose account may write nothing. See callers.tf.
+  functions = merge(module.packaging.functions, { reader = module.packaging.functions.api })
+  packages  = merge(module.packaging.packages, { reader = module.packaging.packages.api })
   workers   = { for name, function in local.functions : name => function if function.kind != "" }
 
   # From the enabled APIs, so that whatever names the project waits for them.

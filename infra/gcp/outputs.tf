@@ -1,5 +1,5 @@
 output "url" {
-  description = "The HTTP API, for `fabricmap apply --remote URL`. Callers must be among `api_invokers` or `api_readers`."
+  description = "The HTTP API, for `fabricmap apply --remote URL`. Callers must be among `api_invokers`."
   value       = local.urls["api"]
   depends_on  = [google_cloudfunctions2_function.this]
 }
@@ -9,19 +9,25 @@ output "operator_policy" {
   value       = local.operator_policy
 }
 
+output "reader_url" {
+  description = "The routes of the API that change nothing, for `fabricmap status --remote URL`. Callers must be among `api_readers`."
+  value       = local.urls["reader"]
+  depends_on  = [google_cloudfunctions2_function.this]
+}
+
 output "reader_policy" {
-  description = "The same with a `condition`, which allows only the routes that change nothing. `api_readers` get it."
+  description = "The binding that lets a member call `reader_url`. `api_readers` get it."
   value       = local.reader_policy
 }
 
 output "store" {
   description = "The store, for `--store`."
-  value       = "gs://${google_storage_bucket.store.name}"
+  value       = "gs://${local.bucket}"
 }
 
 output "config_url" {
   description = "The deployed configuration, for `-c`. It changes with the configuration."
-  value       = "gs://${google_storage_bucket.store.name}/${google_storage_bucket_object.config.name}"
+  value       = "gs://${local.bucket}/${google_storage_bucket_object.config.name}"
 }
 
 output "service_accounts" {

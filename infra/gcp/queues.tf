@@ -3,7 +3,7 @@
 locals {
   queue_region  = coalesce(var.queue_region, var.region)
   tasks_at_once = 4
-  sends_to      = module.packaging.sends_to
+  sends_to      = merge(module.packaging.sends_to, { reader = [] })
   queue_names = {
     for name, queue in google_cloud_tasks_queue.this :
     name => "projects/${queue.project}/locations/${queue.location}/queues/${queue.name}"

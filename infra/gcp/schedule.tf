@@ -10,9 +10,10 @@ locals {
 }
 
 resource "google_pubsub_topic" "schedule" {
-  project = local.project
-  name    = "${var.name}-schedule"
-  labels  = var.tags
+  project      = local.project
+  name         = "${var.name}-schedule"
+  labels       = var.tags
+  kms_key_name = var.kms_key
 }
 
 resource "google_pubsub_subscription" "schedule" {

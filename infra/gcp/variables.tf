@@ -108,7 +108,7 @@ variable "api_invokers" {
 }
 
 variable "api_readers" {
-  description = "Members who may call only the routes of the API that change nothing."
+  description = "Members who may call `reader_url`, which has only the routes that change nothing."
   type        = list(string)
   default     = []
 
@@ -181,9 +181,9 @@ variable "on_demand" {
 }
 
 variable "wait_for_first_refresh" {
-  description = "Whether an apply ends only when each target of the functions has published, or else fails with that target's error."
+  description = "Whether an apply ends only when `doctor` passes for each target of the functions, or else fails with its words. By default it waits if every function is in `packages`, since the plan then checks less."
   type        = bool
-  default     = false
+  default     = null
 }
 
 variable "first_refresh_seconds" {
@@ -194,5 +194,38 @@ variable "first_refresh_seconds" {
   validation {
     condition     = var.first_refresh_seconds >= 1 && var.first_refresh_seconds <= 3000 && floor(var.first_refresh_seconds) == var.first_refresh_seconds
     error_message = "first_refresh_seconds must be a whole number from 1 to 3000."
+  }
+}
+
+variable "kms_key" {
+  description = "Your own Cloud KMS key in `region`, for the bucket, the topics, the images and the functions. Their service agents need roles/cloudkms.cryptoKeyEncrypterDecrypter on it."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.kms_key == null || can(regex("^projects/[^/]+/locations/[^/]+/keyRings/[^/]+/cryptoKeys/[^/]+$", var.kms_key))
+    error_message = "kms_key must be projects/PROJECT/locations/REGION/keyRings/RING/cryptoKeys/KEY."
+  }
+}
+
+variable "existing_bucket" {
+  description = "Name of a bucket of this project, with uniform access, that no other deployment uses, in place of a new one. Its encryption, versioning and lifecycle stay yours. It must be known during plan."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.existing_bucket == null || can(regex("^[a-z0-9][a-z0-9_.-]+$", var.existing_bucket))
+    error_message = "existing_bucket must be a bucket's name alone, without gs://."
+  }
+}
+
+variable "api_ingress" {
+  description = "From where the API may be called. A caller needs its IAM role in any case."
+  type        = string
+  default     = "ALLOW_ALL"
+
+  validation {
+    condition     = contains(["ALLOW_ALL", "ALLOW_INTERNAL_AND_GCLB", "ALLOW_INTERNAL_ONLY"], var.api_ingress)
+    error_message = "api_ingress must be ALLOW_ALL, ALLOW_INTERNAL_AND_GCLB or ALLOW_INTERNAL_ONLY."
   }
 }

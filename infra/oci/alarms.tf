@@ -25,6 +25,7 @@ resource "oci_ons_notification_topic" "alarms" {
   compartment_id = var.compartment_id
   name           = var.name
   freeform_tags  = var.tags
+  defined_tags   = var.defined_tags
 }
 
 resource "oci_monitoring_alarm" "this" {
@@ -40,6 +41,7 @@ resource "oci_monitoring_alarm" "this" {
   destinations          = local.topics
   is_enabled            = true
   freeform_tags         = var.tags
+  defined_tags          = var.defined_tags
 }
 
 # OCI refuses a connector on a log that has no entry yet. The first refresh writes some.
@@ -59,6 +61,7 @@ resource "oci_sch_service_connector" "alerts" {
   compartment_id = var.compartment_id
   display_name   = "${var.name}-health-${count.index}"
   freeform_tags  = var.tags
+  defined_tags   = var.defined_tags
 
   source {
     kind = "logging"
@@ -89,6 +92,7 @@ resource "oci_sch_service_connector" "ticks" {
   compartment_id = var.compartment_id
   display_name   = "${var.name}-ticks"
   freeform_tags  = var.tags
+  defined_tags   = var.defined_tags
 
   source {
     kind = "logging"

@@ -14,6 +14,7 @@ resource "oci_functions_application" "this" {
   network_security_group_ids = var.vcn.network_security_group_ids
   shape                      = local.architecture.shape
   freeform_tags              = var.tags
+  defined_tags               = var.defined_tags
 }
 
 resource "oci_functions_function" "this" {
@@ -25,6 +26,7 @@ resource "oci_functions_function" "this" {
   memory_in_mbs      = each.key == "trigger" ? 256 : var.memory_mb
   timeout_in_seconds = 300
   freeform_tags      = var.tags
+  defined_tags       = var.defined_tags
 
   config = merge(
     {
@@ -47,6 +49,7 @@ resource "oci_functions_function" "reader" {
   memory_in_mbs      = var.memory_mb
   timeout_in_seconds = 300
   freeform_tags      = var.tags
+  defined_tags       = var.defined_tags
   config             = merge(oci_functions_function.this["api"].config, { FABRICMAP_READ_ONLY = "1" })
 }
 
@@ -59,6 +62,7 @@ resource "oci_functions_function" "wait" {
   timeout_in_seconds               = 300
   detached_mode_timeout_in_seconds = 2400
   freeform_tags                    = var.tags
+  defined_tags                     = var.defined_tags
 
   config = {
     FABRICMAP_HANDLER = "wait"
@@ -72,6 +76,7 @@ resource "oci_logging_log_group" "this" {
   compartment_id = var.compartment_id
   display_name   = var.name
   freeform_tags  = var.tags
+  defined_tags   = var.defined_tags
 }
 
 resource "oci_logging_log" "functions" {
@@ -81,6 +86,7 @@ resource "oci_logging_log" "functions" {
   is_enabled         = true
   retention_duration = var.log_retention_days
   freeform_tags      = var.tags
+  defined_tags       = var.defined_tags
 
   configuration {
     compartment_id = var.compartment_id

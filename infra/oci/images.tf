@@ -35,6 +35,7 @@ resource "oci_artifacts_container_repository" "this" {
   display_name   = var.name
   is_public      = false
   freeform_tags  = var.tags
+  defined_tags   = var.defined_tags
 }
 
 resource "terraform_data" "image" {

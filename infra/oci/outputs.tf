@@ -47,7 +47,7 @@ output "functions" {
 
 output "policies" {
   description = "Name => statements, for the tenancy's root. The module makes them unless `manage_policies` is false."
-  value       = merge(local.policies, { services = concat(local.policies.services, local.connector_policy) })
+  value       = merge(local.policies, { services = concat(local.policies.services, local.connector_policy, local.key_policy) })
 }
 
 output "site_policies" {

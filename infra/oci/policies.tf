@@ -27,6 +27,7 @@ locals {
     }
   }
 
+  at_bucket = "compartment id ${local.bucket_compartment}"
   in_bucket = "target.bucket.name = '${local.bucket}'"
   writing   = "any {request.permission = 'OBJECT_CREATE', request.permission = 'OBJECT_OVERWRITE'}"
   access = {
@@ -38,10 +39,10 @@ locals {
     for who, tests in local.name_tests : who => concat(
       flatten([
         for kind, access in local.access :
-        [for names in tests[kind] : { to = access.to, in = local.here, where = concat(access.where, names) }]
+        [for names in tests[kind] : { to = access.to, in = local.at_bucket, where = concat(access.where, names) }]
       ]),
       # A list names no object, so it cannot be limited to a prefix.
-      [for _ in(who == "wait" ? [] : [1]) : { to = "inspect objects", in = local.here, where = [local.in_bucket] }],
+      [for _ in(who == "wait" ? [] : [1]) : { to = "inspect objects", in = local.at_bucket, where = [local.in_bucket] }],
     )
   }
 
@@ -87,10 +88,10 @@ locals {
       ]
     },
     {
-      services = [
+      services = compact([
         "Allow any-user to use functions-family in ${local.here} where all {request.principal.type = 'resourceschedule', request.principal.id = '${oci_resource_scheduler_schedule.this.id}', target.function.id = '${local.trigger}'}",
-        "Allow service objectstorage-${var.region} to manage object-family in ${local.here} where ${local.in_bucket}",
-      ]
+        local.makes_bucket ? "Allow service objectstorage-${var.region} to manage object-family in ${local.here} where ${local.in_bucket}" : "",
+      ])
     },
   )
 
@@ -102,6 +103,11 @@ locals {
     ],
     ["Allow any-user to use metrics in ${local.here} where all {request.principal.type = 'serviceconnector', request.principal.id = '${oci_sch_service_connector.ticks.id}', target.metrics.namespace = '${local.ticks.namespace}'}"],
   )
+
+  key_policy = [
+    for key in compact([var.kms_key]) :
+    "Allow service objectstorage-${var.region} to use keys in tenancy where target.key.id = '${key}'" if local.makes_bucket
+  ]
 
   site_policies = {
     for name in keys(module.packaging.sites) : name => [
@@ -119,6 +125,7 @@ resource "oci_identity_policy" "this" {
   description    = "fabricmap: ${each.key}"
   statements     = local.policies[each.key]
   freeform_tags  = var.tags
+  defined_tags   = var.defined_tags
 }
 
 resource "oci_identity_policy" "connectors" {
@@ -129,4 +136,25 @@ resource "oci_identity_policy" "connectors" {
   description    = "fabricmap: connectors"
   statements     = local.connector_policy
   freeform_tags  = var.tags
+  defined_tags   = var.defined_tags
+}
+
+# Apart from the others, because the bucket cannot be made before Object Storage may use the key.
+resource "oci_identity_policy" "key" {
+  count = var.manage_policies && length(local.key_policy) > 0 ? 1 : 0
+
+  compartment_id = var.tenancy_id
+  name           = "${var.name}-key"
+  description    = "fabricmap: the bucket's key"
+  statements     = local.key_policy
+  freeform_tags  = var.tags
+  defined_tags   = var.defined_tags
+}
+
+module "new_key_policy" {
+  source = "../modules/pause"
+  count  = length(oci_identity_policy.key)
+
+  seconds = 60
+  after   = oci_identity_policy.key[0].statements
 }

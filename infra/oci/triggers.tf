@@ -24,7 +24,7 @@ locals {
       ))
     }
     store = {
-      compartment_id = var.compartment_id
+      compartment_id = local.bucket_compartment
       condition = jsonencode({
         eventType = [for write in ["createobject", "updateobject"] : "com.oraclecloud.objectstorage.${write}"]
         data = {
@@ -47,6 +47,7 @@ resource "oci_events_rule" "this" {
   condition      = each.value.condition
   is_enabled     = true
   freeform_tags  = var.tags
+  defined_tags   = var.defined_tags
 
   actions {
     actions {
@@ -64,6 +65,7 @@ resource "oci_resource_scheduler_schedule" "this" {
   recurrence_type    = "CRON"
   recurrence_details = "0 ${local.hours == 1 ? "*" : local.hours == 24 ? "0" : "*/${local.hours}"} * * *"
   freeform_tags      = var.tags
+  defined_tags       = var.defined_tags
 
   resources {
     id = local.trigger
@@ -86,7 +88,7 @@ resource "oci_functions_invoke_function" "refresh" {
 }
 
 resource "oci_functions_invoke_function" "first_refresh" {
-  count = var.wait_for_first_refresh ? 1 : 0
+  count = coalesce(var.wait_for_first_refresh, module.packaging.is_prebuilt) ? 1 : 0
 
   function_id    = local.trigger
   fn_invoke_type = "sync"
@@ -94,7 +96,14 @@ resource "oci_functions_invoke_function" "first_refresh" {
     eventType = "fabricmap.wait"
     seconds   = var.first_refresh_seconds
     config    = oci_functions_function.this["trigger"].config.FABRICMAP_CONFIG
+    images    = values(local.images)
   })
+
+  # A provisioner that fails taints the call, so the next apply makes it again.
+  provisioner "local-exec" {
+    command     = try(jsondecode(self.content).problems, null) == "" ? "exit 0" : "printf '%s\\n' \"$PROBLEMS\"; exit 1"
+    environment = { PROBLEMS = try(jsondecode(self.content).problems, "fabricmap is deployed, but its trigger gave no verdict; see the functions' log") }
+  }
 
   depends_on = [oci_functions_invoke_function.refresh]
 }

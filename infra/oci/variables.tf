@@ -194,9 +194,9 @@ variable "on_demand" {
 }
 
 variable "wait_for_first_refresh" {
-  description = "Whether an apply ends only when each target of the functions has published, or else fails with that target's error."
+  description = "Whether an apply ends only when `doctor` passes for each target of the functions, or else fails with its words. By default it waits if every function is in `packages`, since the plan then checks less."
   type        = bool
-  default     = false
+  default     = null
 }
 
 variable "first_refresh_seconds" {
@@ -207,5 +207,38 @@ variable "first_refresh_seconds" {
   validation {
     condition     = var.first_refresh_seconds >= 1 && var.first_refresh_seconds <= 280 && floor(var.first_refresh_seconds) == var.first_refresh_seconds
     error_message = "first_refresh_seconds must be a whole number from 1 to 280."
+  }
+}
+
+variable "kms_key" {
+  description = "OCID of your own Vault key, for the bucket. An existing_bucket must have it already. It must be known during plan."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.kms_key == null || can(regex("^ocid1[.]key[.]", var.kms_key))
+    error_message = "kms_key must be a key's OCID."
+  }
+}
+
+variable "existing_bucket" {
+  description = "Name of a bucket that emits object events, and that no other deployment uses, in place of a new one. Its versioning and lifecycle stay yours. It must be known during plan."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.existing_bucket == null || can(regex("^[A-Za-z0-9_.-]+$", var.existing_bucket))
+    error_message = "existing_bucket must be a bucket's name alone."
+  }
+}
+
+variable "defined_tags" {
+  description = "NAMESPACE.KEY => value, for every resource that takes defined tags."
+  type        = map(string)
+  default     = null
+
+  validation {
+    condition     = var.defined_tags == null ? true : alltrue([for key in keys(var.defined_tags) : can(regex("^[^. ]+[.][^. ]+$", key))])
+    error_message = "Each key of defined_tags must be NAMESPACE.KEY."
   }
 }

@@ -12,5 +12,10 @@ terraform {
       source  = "hashicorp/kubernetes"
       version = ">= 2.30"
     }
+    # For ../modules/pause.
+    time = {
+      source  = "hashicorp/time"
+      version = ">= 0.11"
+    }
   }
 }

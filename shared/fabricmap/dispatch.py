@@ -16,6 +16,7 @@ from fabricmap.backends.queue import (
     LONGEST_DELAY,
     Ask,
     Discover,
+    Examine,
     Message,
     Notify,
     Publish,
@@ -28,6 +29,7 @@ from fabricmap.errors import FabricmapError, Permanent, Transient
 from fabricmap.operations.questions import has_unseen_override, recent_questions
 from fabricmap.publishing.decide import ForeignGraph
 from fabricmap.publishing.status import Status, status_of, target_names
+from fabricmap.records.instance_events import note_deployment, note_instance_event
 from fabricmap.records.lease import Busy
 from fabricmap.records.runtime import Runtime
 from fabricmap.records.store import Corrupt, head_key, override_key
@@ -51,7 +53,11 @@ _MOST_HOPS_FOR_RECHECKS = 8
 @dataclass(kw_only=True)
 class Dispatcher(Runtime):
     queue: Queue
-    _queued_slots: set[tuple[str, float]] = field(default_factory=set)  # by source and due time
+    # Whether each re-check queues only the next one. Otherwise all are queued at once, which
+    # suits a queue that holds messages for free, and a platform that stops long chains of calls.
+    chains_rechecks: bool = False
+    # By source, due time and `only_news`.
+    _queued_slots: set[tuple[str, float, bool]] = field(default_factory=set)
     _last_queued_at: float = 0
     _queuing: threading.Lock = field(default_factory=threading.Lock)
 
@@ -64,19 +70,32 @@ class Dispatcher(Runtime):
         """Discover now and again later, because instances or the configuration have changed."""
         self.refresh(sources, (0, *FOLLOW_UPS))
 
+    def on_instance_event(self) -> None:
+        """Discover now and again later, because some instance in the cloud account has changed.
+
+        Most such instances are other people's, so a scheduler is called only if there is news.
+        """
+        self.refresh(None, (0, *FOLLOW_UPS), only_news=True)
+        note_instance_event(self)
+
+    def on_deployment(self) -> None:
+        self.on_event()
+        note_deployment(self)
+
     def refresh(
         self,
         sources: Iterable[str] | None = None,
         delays: Iterable[float] = (0,),
         *,
         routine: bool = False,
+        only_news: bool = False,
     ) -> None:
         """Queue a discovery of configured sources at each of `delays` seconds from now."""
         now = self.clock()
         to_ask = self._sources_to_ask(self.config.sources if sources is None else sources)
         for due in [self.slot_after(now + delay) for delay in delays]:
             for name, source in to_ask.items():
-                self._queue_discovery(name, source, due, routine)
+                self._queue_discovery(name, source, due, routine=routine, only_news=only_news)
 
     def on_schedule(self) -> None:
         """Refresh everything, resume lost requests, and report each target's health."""
@@ -135,6 +154,9 @@ class Dispatcher(Runtime):
         if target := self._target_here(name):
             self.queue.send(Ask(name=name, engine=target.engine), 0)
 
+    def queue_examination(self, name: str) -> None:
+        self.queue.send(Examine(name=name, engine=self.config.targets[name].engine), 0)
+
     def statuses(self) -> list[Status]:
         names = target_names(self.config, self.records)
         return [status_of(self.config, self.records, name, self.clock()) for name in names]
@@ -158,6 +180,10 @@ class Dispatcher(Runtime):
                         self._recheck(message, seconds)
                     case Ask():
                         self._answer(message, seconds)
+                    case Examine():
+                        from fabricmap.operations.doctor import store_examination
+
+                        store_examination(self, message.name)
                     case Notify():
                         from fabricmap.publishing.notices import notify
 
@@ -184,6 +210,7 @@ class Dispatcher(Runtime):
             {} if result.error else requested,
             hops=message.hops + 1 if message.hops else 0,
             routine=message.routine,
+            only_news=message.only_news,
             unless_handled=None if message.routine else result.handled_at,
         )
         if result.error:
@@ -211,12 +238,15 @@ class Dispatcher(Runtime):
         if result.is_unfinished:
             log.info("the publisher ran out of time, and goes on in another step")
             self.queue.send(Publish(name=name, engine=target.engine, hops=hops), 0)
-        if result.rechecks.wanted and message.hops < _MOST_HOPS_FOR_RECHECKS:
-            # All are sent at once, so that they do not make a chain of calls.
-            for due in result.rechecks.wanted:
+        times = result.rechecks.wanted
+        if self.chains_rechecks:
+            earliest = min((*times, *result.rechecks.queued), default=None)
+            times, hops = [due for due in times if due == earliest], 0
+        if times and hops <= _MOST_HOPS_FOR_RECHECKS:
+            for due in times:
                 recheck = Recheck(name=name, engine=target.engine, due=due, hops=hops)
                 self.queue.send(recheck, max(0, due - self.clock()))
-            note_queued(self, name, result.view.state, result.rechecks.wanted)
+            note_queued(self, name, result.view.state, times)
         if isinstance(result.error, Corrupt) and message.routine:
             self.refresh([target.source])  # a routine discovery did not check the stored graph
         # The source was edited. Among functions, the deployment has asked for its discovery.
@@ -257,6 +287,7 @@ class Dispatcher(Runtime):
         *,
         hops: int = 0,
         routine: bool = False,
+        only_news: bool = False,
         unless_handled: float | None = None,
     ) -> None:
         """Queue the merges and targets here that follow a source. Other sites poll its head.
@@ -264,7 +295,7 @@ class Dispatcher(Runtime):
         `requested` has the engine of each target that a request waits for.
         """
         messages: list[Message] = [
-            Discover(name=name, provider=merge.provider, hops=hops)
+            Discover(name=name, provider=merge.provider, hops=hops, only_news=only_news)
             for name, merge in self.sources_here.items()
             if source in merge.inputs
         ]
@@ -276,7 +307,12 @@ class Dispatcher(Runtime):
         engines |= {name: requested[name] for name in requested if name not in self.config.targets}
         messages += (
             Publish(
-                name=name, engine=engine, hops=hops, routine=routine, unless_handled=unless_handled
+                name=name,
+                engine=engine,
+                hops=hops,
+                routine=routine,
+                unless_handled=unless_handled,
+                only_news=only_news,
             )
             for name, engine in engines.items()
         )
@@ -352,7 +388,13 @@ class Dispatcher(Runtime):
             self._queue_discovery(name, source, due)
 
     def _queue_discovery(
-        self, name: str, source: Source, due: float, routine: bool = False
+        self,
+        name: str,
+        source: Source,
+        due: float,
+        *,
+        routine: bool = False,
+        only_news: bool = False,
     ) -> None:
         """Queue a discovery for the end of a slot, unless this process has queued it already."""
         with self._queuing:
@@ -362,20 +404,27 @@ class Dispatcher(Runtime):
             self._last_queued_at = now
             # A slot that has ended may have run already, so it is never skipped.
             self._queued_slots = {slot for slot in self._queued_slots if slot[1] > now}
-            if (name, due) in self._queued_slots:
+            if self._queued_slots & {(name, due, False), (name, due, only_news)}:
                 return
         allowance = min(_SKEW_ALLOWANCE, self.config.request_aggregation_delay / 4)
         delay = min(max(0, due - now + allowance), LONGEST_DELAY)
-        message = Discover(name=name, provider=source.provider, due=due, routine=routine)
+        message = Discover(
+            name=name, provider=source.provider, due=due, routine=routine, only_news=only_news
+        )
         self.queue.send(message, delay)
         if not routine:  # a routine discovery serves no request, so it cannot stand in for one
             with self._queuing:
-                self._queued_slots.add((name, due))
+                self._queued_slots.add((name, due, only_news))
 
 
-def load_dispatcher(config_url: str, queue: Queue) -> Dispatcher:
+def load_dispatcher(config_url: str, queue: Queue, *, chains_rechecks: bool = False) -> Dispatcher:
     """Make a cloud function's dispatcher. `config_url` is `STORE/config/<digest>.json`."""
     logs.log_as_json()
     config = load_config(config_url)
     config.export_environment()
-    return Dispatcher(config, open_store(config.store_url), queue=queue, deployed=True)
+    if "overrides" not in config.allow.model_fields_set:
+        # The cloud's IAM admits only operators to the API, and they must be able to undo.
+        allow = config.allow.model_copy(update={"overrides": True})
+        config = config.model_copy(update={"allow": allow})
+    store = open_store(config.store_url)
+    return Dispatcher(config, store, queue=queue, deployed=True, chains_rechecks=chains_rechecks)

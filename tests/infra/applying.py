@@ -33,6 +33,7 @@ class Timeline:
             if each == origin:
                 starts.append(0)
             elif (start := self._start(each, origin)) >= 0:
-                is_pause = each.endswith("terraform_data.pause")
-                starts.append(start + (self._blocks[each]["values"]["input"] if is_pause else 0))
+                is_pause = each.endswith("time_sleep.pause")
+                pause = self._blocks[each]["values"]["create_duration"] if is_pause else "0s"
+                starts.append(start + int(pause.removesuffix("s")))
         return max(starts)

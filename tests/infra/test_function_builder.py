@@ -109,7 +109,7 @@ def test_only_source_and_lock_cause_a_build(root, outputs, file, builds):
         plan = root.run("plan", config=CONFIG | {"schedule": "1h"}).stdout
     finally:
         path.write_text(before)
-    assert ("terraform_data.build must be replaced" in plan) == builds
+    assert ("terraform_data.build[0] must be replaced" in plan) == builds
 
 
 def test_a_library_may_be_for_one_function_only(root, outputs):

@@ -89,7 +89,7 @@ LASTING = {
         "google_storage_bucket": ["project", "location", "name"],
         "google_pubsub_subscription": ["project", "name", "topic", "filter"],
         "google_service_account": ["project", "account_id"],
-        "google_storage_bucket_iam_member": ["bucket", "role", "member", "condition"],
+        "google_storage_bucket_iam_member": ["bucket", "role", "member"],
     },
     "oci": {
         "oci_functions_function": ["application_id", "display_name"],
@@ -165,6 +165,9 @@ def test_an_upgrade_replaces_no_function_url_queue_or_bucket(plans):
             assert "delete" not in change["actions"], address
             for argument in LASTING[cloud][resource["type"]]:
                 assert change["after"][argument] == change["before"][argument], (address, argument)
+            for index, old in enumerate(change["before"].get("condition", ())):
+                new = change["after"]["condition"][index]["expression"]
+                assert set(old["expression"].split(" || ")) <= set(new.split(" || ")), address
             kept.add(resource["type"])
     assert kept == LASTING[cloud].keys()
     assert by_run["upgrade"]["output_changes"]["url"]["actions"] == ["no-op"]

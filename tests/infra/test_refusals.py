@@ -31,7 +31,8 @@ def check(monkeypatch, tmp_path):
     describe = importlib.import_module("describe")
 
     def check(config, cloud="aws", manage_rbac=False):
-        return describe.load(json.dumps(config), describe.Platform(cloud, ACCOUNT, manage_rbac))
+        platform = describe.Platform(cloud, ACCOUNT)
+        return describe.load(json.dumps(config), platform, manage_rbac=manage_rbac)
 
     return check
 
@@ -145,7 +146,6 @@ def test_levels_are_labels_that_the_k8s_target_writes(check, engine, labels, lev
     ("config", "says"),
     [
         ({"schedule": "1h", "maxAge": "15m"}, "maxAge: it is shorter than schedule"),
-        ({"store": "s3://mine"}, "leave out `store`"),
         (target("slurm", plugn="x"), "config: targets.t.params.plugn: unknown key"),
     ],
 )

@@ -13,6 +13,7 @@ from tests import offline
 from tests.rigs import PROJECT, RIGS, require
 
 _PARTS = ("functions", "infra", "requirements", "shared", "pyproject.toml", "README.md")
+_PARTS += ("docs/config.schema.json",)
 
 
 def python312():
@@ -26,6 +27,11 @@ def build_environment():
     """
     path = f"{_uv_folder().name}:{Path(python312()).parent}:{os.environ['PATH']}"
     return {"PATH": path, "UV_PYTHON_DOWNLOADS": "never"}
+
+
+def terraform_alone():
+    """Leaves no program on PATH: no uv, Python or Docker. The package index stays trapped."""
+    return {"PATH": "/nonexistent"}
 
 
 def build_dist(folder, *parts):
@@ -49,7 +55,6 @@ def build_dist(folder, *parts):
 def _uv_folder():
     folder = TemporaryDirectory()
     variables = [f"{name}={value}" for name, value in offline.registry_environment().items()]
-    variables.append("FABRICMAP_PAUSE_SECONDS=0")  # tests/infra/applying.py counts them instead
     command = shlex.join(["env", *variables, str(Path(sys.executable).with_name("uv"))])
     Path(folder.name, "uv").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     Path(folder.name, "uv").chmod(0o700)
@@ -64,7 +69,8 @@ def copy_repository(folder):
         if (PROJECT / part).is_dir():
             shutil.copytree(PROJECT / part, folder / part, ignore=ignore)
         else:
-            shutil.copy(PROJECT / part, folder)
+            (folder / part).parent.mkdir(exist_ok=True)
+            shutil.copy(PROJECT / part, folder / part)
     git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Copy"]):
         subprocess.run([*git, *command], check=True)

@@ -22,9 +22,7 @@ class Rule(NamedTuple):
 
 RULES = [
     Rule("follow-up discoveries", "converges", "dispatch.py", {"(0, *FOLLOW_UPS)": "(0,)"}, 3),
-    Rule(
-        "re-checks", "is prompt", "dispatch.py", {"if result.rechecks.wanted and": "if False and"}
-    ),
+    Rule("re-checks", "is prompt", "dispatch.py", {"if times and hops": "if False and hops"}),
     Rule(
         "grace period",
         "never makes it worse",

@@ -6,7 +6,7 @@ terraform {
   required_providers {
     aws = {
       source  = "hashicorp/aws"
-      version = ">= 6.28"
+      version = ">= 6.40"
     }
   }
 }
@@ -28,6 +28,23 @@ variable "tags" {
   default     = {}
 }
 
+variable "permissions_boundary" {
+  description = "ARN of a policy that bounds the role."
+  type        = string
+  default     = null
+}
+
+variable "role_path" {
+  description = "The path of every role, such as /service/."
+  type        = string
+  default     = "/"
+
+  validation {
+    condition     = can(regex("^/([!-~]+/)?$", var.role_path))
+    error_message = "role_path must begin and end with a slash."
+  }
+}
+
 resource "aws_cloudwatch_event_rule" "instances" {
   name          = "${var.name}-forward"
   event_pattern = jsonencode(jsondecode(file("${path.module}/instances.json")))
@@ -35,8 +52,10 @@ resource "aws_cloudwatch_event_rule" "instances" {
 }
 
 resource "aws_iam_role" "forward" {
-  name_prefix = "${var.name}-forward-"
-  tags        = var.tags
+  name_prefix          = "${var.name}-forward-"
+  path                 = var.role_path
+  permissions_boundary = var.permissions_boundary
+  tags                 = var.tags
   assume_role_policy = jsonencode({
     Version   = "2012-10-17"
     Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "events.amazonaws.com" } }]

@@ -1,4 +1,4 @@
-# Wiring that the test against moto does not reach. The check of the configuration is real.
+# Wiring that the test against moto does not reach. With every package given, no program runs.
 
 mock_provider "kubernetes" {}
 
@@ -110,11 +110,54 @@ run "in_a_vpc" {
     error_message = "Retries outlast two leases, and a message stays hidden while its function runs."
   }
   assert {
-    condition     = length(aws_lambda_function_url.api) == 0 && aws_s3_bucket_public_access_block.store.restrict_public_buckets
+    condition     = length(aws_lambda_function_url.api) == 0 && aws_s3_bucket_public_access_block.store[0].restrict_public_buckets
     error_message = "A region without function URLs gets none, and the bucket is private."
   }
   assert {
     condition     = alltrue([for alarm in concat([aws_cloudwatch_metric_alarm.dead_letters], values(aws_cloudwatch_metric_alarm.health)) : length(alarm.alarm_actions) == 1])
     error_message = "Every alarm notifies."
+  }
+  assert {
+    condition     = aws_cloudwatch_metric_alarm.health["west-held"].dimensions.target == "west" && strcontains(aws_cloudwatch_metric_alarm.health["west-held"].alarm_description, "target west")
+    error_message = "An alarm names its target."
+  }
+  assert {
+    condition     = jsondecode(aws_lambda_invocation.refresh.input).wait == 300
+    error_message = "When the plan could not check all of the configuration, the apply waits."
+  }
+}
+
+run "a_new_bucket_under_a_key" {
+  variables {
+    manage_rbac = false
+    kms_key     = "arn:aws:kms:us-east-1:123456789012:key/k"
+  }
+
+  assert {
+    condition     = one(one(aws_s3_bucket_server_side_encryption_configuration.store[0].rule).apply_server_side_encryption_by_default).kms_master_key_id == var.kms_key
+    error_message = "The bucket is encrypted with the key."
+  }
+  assert {
+    condition     = strcontains(output.reader_policy, "kms:Decrypt") && !strcontains(output.reader_policy, "kms:GenerateDataKey")
+    error_message = "A reader may decrypt, and no more."
+  }
+}
+
+run "forwarding_keeps_to_the_companys_rules" {
+  command = plan
+
+  module {
+    source = "./forward"
+  }
+
+  variables {
+    event_bus            = "arn:aws:events:us-east-1:123456789012:event-bus/default"
+    permissions_boundary = "arn:aws:iam::123456789012:policy/bound"
+    role_path            = "/service/"
+  }
+
+  assert {
+    condition     = aws_iam_role.forward.permissions_boundary == var.permissions_boundary && aws_iam_role.forward.path == "/service/"
+    error_message = "The role has the boundary and the path."
   }
 }

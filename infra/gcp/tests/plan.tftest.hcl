@@ -45,7 +45,7 @@ run "each_function_gets_what_its_parameters_need" {
   }
 
   assert {
-    condition     = keys(local.services) == ["api", "discover-gcp", "discover-infiniband", "publish-k8s", "publish-slurm", "trigger"]
+    condition     = keys(local.services) == ["api", "discover-gcp", "discover-infiniband", "publish-k8s", "publish-slurm", "reader", "trigger"]
     error_message = "A site's source needs no function; each other provider and engine has one."
   }
 
@@ -70,19 +70,19 @@ run "each_function_gets_what_its_parameters_need" {
   assert {
     condition = alltrue([
       for name, function in local.services :
-      (function.service_config[0].ingress_settings == "ALLOW_ALL") == (name == "api") &&
+      (function.service_config[0].ingress_settings == "ALLOW_ALL") == contains(["api", "reader"], name) &&
       length(function.service_config[0].direct_vpc_network_interface) == (strcontains(name, "-") ? 1 : 0)
     ])
     error_message = "Only the API is reachable from outside, and only workers enter the VPC."
   }
 
   assert {
-    condition     = length(google_cloud_run_v2_service_iam_member.api) == 0 && google_storage_bucket.store.public_access_prevention == "enforced"
+    condition     = length(google_cloud_run_v2_service_iam_member.api) == 0 && google_storage_bucket.store[0].public_access_prevention == "enforced"
     error_message = "The API and the bucket are closed by default."
   }
 
   assert {
-    condition     = length(distinct(values(local.account_ids))) == 8 && max([for id in local.account_ids : length(id)]...) == 30
+    condition     = length(distinct(values(local.account_ids))) == 9 && max([for id in local.account_ids : length(id)]...) == 30
     error_message = "Shortened account ids must stay distinct."
   }
 
@@ -106,8 +106,8 @@ run "each_function_gets_what_its_parameters_need" {
   }
 
   assert {
-    condition     = contains(keys(google_storage_bucket_iam_member.store), "site-hall/create-0") && !contains(keys(google_storage_bucket_iam_member.store), "trigger/create-0")
-    error_message = "A site writes to the bucket; the trigger does not."
+    condition     = contains(keys(google_storage_bucket_iam_member.store), "site-hall/create-0") && !contains(keys(google_storage_bucket_iam_member.store), "reader/create-0")
+    error_message = "A site writes to the bucket; the readers' function does not."
   }
 }
 
@@ -124,7 +124,7 @@ run "values_that_are_unknown_until_apply_can_be_planned" {
   }
 
   assert {
-    condition     = keys(module.fabricmap.service_accounts) == ["api", "discover-gcp", "publish-slurm", "trigger"]
+    condition     = keys(module.fabricmap.service_accounts) == ["api", "discover-gcp", "publish-slurm", "reader", "trigger"]
     error_message = "The functions are known before the secret exists."
   }
 }

@@ -2,6 +2,13 @@
 
 terraform {
   required_version = ">= 1.9"
+
+  required_providers {
+    time = {
+      source  = "hashicorp/time"
+      version = ">= 0.11"
+    }
+  }
 }
 
 variable "seconds" {
@@ -14,14 +21,11 @@ variable "after" {
   type        = any
 }
 
-resource "terraform_data" "pause" {
-  input            = var.seconds
-  triggers_replace = var.after
+resource "time_sleep" "pause" {
+  create_duration = "${var.seconds}s"
+  triggers        = { after = sha256(jsonencode(var.after)) }
 
-  # With uv, which the modules need anyway: not every system has a `sleep`.
-  provisioner "local-exec" {
-    interpreter = ["uv", "run", "--quiet", "--isolated", "--no-project", "--python", "3.12", "python", "-c"]
-    command     = "import os, time; time.sleep(float(os.environ['FABRICMAP_PAUSE_SECONDS']))"
-    environment = { FABRICMAP_PAUSE_SECONDS = var.seconds }
+  lifecycle {
+    ignore_changes = [create_duration] # it matters only at the next pause
   }
 }

@@ -40,7 +40,7 @@ run "defaults" {
   }
 
   assert {
-    condition     = oci_objectstorage_bucket.this.access_type == "NoPublicAccess" && oci_objectstorage_bucket.this.versioning == "Enabled" && oci_objectstorage_bucket.this.object_events_enabled
+    condition     = oci_objectstorage_bucket.this[0].access_type == "NoPublicAccess" && oci_objectstorage_bucket.this[0].versioning == "Enabled" && oci_objectstorage_bucket.this[0].object_events_enabled
     error_message = "The bucket is private, versioned, and emits events."
   }
 
@@ -143,5 +143,28 @@ run "ocids_unknown_until_apply" {
   assert {
     condition     = keys(module.fabricmap.rbac) == ["publish-k8s"]
     error_message = "Which function gets a role is known before its cluster is."
+  }
+}
+
+run "a_new_bucket_under_a_key" {
+  command = plan
+
+  variables {
+    packages     = { for name in ["api", "trigger", "discover-oci", "publish-k8s"] : name => "iad.ocir.io/space/mine:1" }
+    kms_key      = "ocid1.key.oc1.iad.k"
+    defined_tags = { "Finance.CostCenter" = "42" }
+  }
+
+  assert {
+    condition     = oci_objectstorage_bucket.this[0].kms_key_id == var.kms_key && endswith(one(oci_identity_policy.key[0].statements), "target.key.id = 'ocid1.key.oc1.iad.k'")
+    error_message = "The bucket has the key, and Object Storage may use that key alone."
+  }
+
+  assert {
+    condition = alltrue([
+      for resource in concat(values(local.deployed), values(oci_identity_policy.this), values(oci_events_rule.this), oci_objectstorage_bucket.this) :
+      resource.defined_tags["Finance.CostCenter"] == "42"
+    ])
+    error_message = "Everything has the defined tags."
   }
 }

@@ -1,5 +1,6 @@
 """What the AWS adapters share: clients that keep to a deadline, and errors that name a cause."""
 
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -47,6 +48,9 @@ _NOT_REACHED = (
     exceptions.HTTPClientError,
     exceptions.IncompleteReadError,
 )
+_NOT_AUTHORIZED = re.compile(r"not authorized to perform:? ([\w:-]+)")
+# What refuses a call although the caller's own policy allows it.
+_OTHER_CAUSE = re.compile(r"\bKMS\b|explicit deny|because no (?!identity-based)", re.IGNORECASE)
 _creating = threading.Lock()  # clients are safe across threads; their session is not
 
 
@@ -62,13 +66,14 @@ def client(
     *,
     deadline: Deadline | None = None,
     attempts: int = 3,
+    read_timeout: float = _READ_SECONDS,
     keys: Keys | None = None,
     **settings: Any,
 ) -> Any:
     """Without a deadline, a call to a service that hangs ends within about a minute."""
     config = Config(
         connect_timeout=5,
-        read_timeout=_READ_SECONDS,
+        read_timeout=read_timeout,
         retries={"mode": "standard", "total_max_attempts": attempts},
         user_agent_extra=f"fabricmap/{__version__}",
         **settings,
@@ -108,9 +113,9 @@ def region_of(arn: str) -> str | None:
 
 @contextmanager
 def calling(action: str, subject: str = "", **advice: str) -> Iterator[None]:
-    """Translates the SDK's errors. `action` is the IAM action; `advice` is by error code.
+    """Translate the SDK's errors. `action` is the IAM action; `advice` is by error code.
 
-    AWS's own message is never quoted: it may echo a session token or a signed URL.
+    AWS's own message may echo a session token or a signed URL, so only a denial's is quoted.
     """
     what = f"{action} on {subject}" if subject else action
     try:
@@ -120,6 +125,8 @@ def calling(action: str, subject: str = "", **advice: str) -> Iterator[None]:
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
         if code in _PASSING or status == 429 or status >= 500:
             raise Transient(f"{what}: AWS answered {code or status}, after retries") from None
+        if reason := _other_reason(action, code, error.response.get("Error", {}).get("Message")):
+            raise Refused(f"{what}: AWS says: {reason} ({code})", status, code) from None
         if code in _NOT_SIGNED_IN:
             problem = "the credentials are wrong or have expired"
         elif code in _DENIED or status == 403:
@@ -143,3 +150,11 @@ def calling(action: str, subject: str = "", **advice: str) -> Iterator[None]:
         raise Permanent(f"{what}: {error}") from None
     except ResponseParserError:
         raise Transient(f"{what}: the answer is not AWS's; is a proxy in the way?") from None
+
+
+def _other_reason(action: str, code: str, message: str | None) -> str:
+    """Return AWS's reason for a denial that granting `action` would not mend, or else ""."""
+    reason = (message or "").partition(" Encoded authorization failure message")[0][:600]
+    lacking = _NOT_AUTHORIZED.search(reason)
+    has_other_cause = _OTHER_CAUSE.search(reason) or (lacking and lacking[1] != action)
+    return reason if code.upper().startswith("KMS") or (code in _DENIED and has_other_cause) else ""

@@ -1,6 +1,7 @@
 """What the Google Cloud adapters share: credentials, endpoints, retries and errors."""
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -28,6 +29,8 @@ _PAUSES = doubling(0.5, 5)
 _CALL_SECONDS = 30
 _TRANSIENT_STATUSES = frozenset((408, 429, 500, 502, 503, 504))
 _RATE_LIMITS = ("rateLimitExceeded", "userRateLimitExceeded")  # Compute Engine sends them as 403
+# What refuses a call although the caller has the permission.
+_OTHER_CAUSE = re.compile(r"\bKMS\b|organization's policy|constraints/|deny policy|is disabled")
 _NETWORK_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError, TransportError)
 
 
@@ -105,6 +108,6 @@ def _failure(what: str, permission: str, error: Any) -> FabricmapError:
         return TryAgain(
             f"cannot {what}: HTTP {status}: {message}", retry_after(error.response.headers)
         )
-    if status == 403:
+    if status == 403 and not _OTHER_CAUSE.search(message):
         return Permanent(f"cannot {what}: denied; it needs the permission {permission}: {message}")
     return Permanent(f"cannot {what}: HTTP {status}: {message}")

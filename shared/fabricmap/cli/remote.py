@@ -25,7 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--remote",
         metavar="URL",
-        help="call this API, with your cloud credentials or $FABRICMAP_TOKEN",
+        help="call this API, or this Lambda function's ARN, with your cloud credentials or "
+        "$FABRICMAP_TOKEN",
     )
 
 

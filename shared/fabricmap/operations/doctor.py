@@ -1,22 +1,30 @@
-"""Follows the chain from a source to a placed job, a link at a time. Writes nothing."""
+"""Follows the chain from a source to a placed job, a link at a time. It changes no scheduler."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
+from fabricmap import logs
+from fabricmap.backends.clock import timestamp
+from fabricmap.backends.clouds import CLOUDS
 from fabricmap.config import Target
 from fabricmap.config.model import Guard
+from fabricmap.discovery.grace import ARRIVAL_SECONDS
 from fabricmap.discovery.preview import SourcePreview, preview_source
 from fabricmap.errors import FabricmapError
 from fabricmap.graph import Graph
 from fabricmap.graph.diff import place_of
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.join import Node, join
+from fabricmap.inputs.durations import format_duration
+from fabricmap.operations.first_refresh import Examination, examination_key
 from fabricmap.plugin.engine import RELOAD, Check, count_changes
 from fabricmap.publishing.gaps import find_gaps
 from fabricmap.publishing.preview import preview_target
 from fabricmap.publishing.reconcile import Assessment
 from fabricmap.publishing.result import PublishResult
 from fabricmap.publishing.status import Status, status_of
+from fabricmap.records.instance_events import read_events
 from fabricmap.records.runtime import Runtime
 
 _CHECK_SOURCE = "correct the source's `params` and `credentials`, or grant what is denied"
@@ -24,10 +32,11 @@ _CHECK_SCOPE = "check the source's scope (regions, tags, hosts) and its names fo
 
 
 def examine(runtime: Runtime, name: str, node: str = "") -> list[Check]:
-    """With a `node`, its own story comes last."""
+    """Check each link of a target's chain. With a `node`, add what is known of that node."""
     target, checks = runtime.config.targets[name], list[Check]()
     try:
         source = _source(runtime, target.source, checks)
+        checks += _instance_events(runtime, target.source)
     except FabricmapError as error:
         failed = Check("source", "fail", str(error), _CHECK_SOURCE)
         return [*checks, failed, Check.unknown("join", "the later links need the source's graph")]
@@ -44,6 +53,52 @@ def examine(runtime: Runtime, name: str, node: str = "") -> list[Check]:
         remedy = "correct the target's `params`, or grant what is denied"
         checks.append(Check("access", "fail", str(error), remedy))
     return checks
+
+
+def store_examination(runtime: Runtime, name: str) -> None:
+    """Examine a target for the first refresh, which reads the result from the store."""
+    if name not in runtime.targets_here:
+        return
+    began, records, source = runtime.clock(), runtime.records, runtime.config.targets[name].source
+    try:
+        graph = records.current_graph(source, records.head(source))
+        is_empty = graph is not None and not graph.has_topology
+        found = Examination(at=began, checks=examine(runtime, name), is_fleet_empty=is_empty)
+    except Exception as caught:
+        found = Examination(at=began, checks=[Check("access", "fail", str(logs.expected(caught)))])
+    records.put(examination_key(name), found)
+
+
+def _instance_events(runtime: Runtime, source: str) -> Iterator[Check]:
+    """Say when a cloud's functions last got an instance event, and warn if one was missed."""
+    # A site may not read this record, and only a cloud's functions write it.
+    events = None if runtime.site else read_events(runtime)
+    sources = runtime.config.sources
+    in_a_cloud = [
+        name
+        for name in runtime.config.with_inputs([source])
+        if any(sources[name].provider == cloud.name for cloud in CLOUDS)
+    ]
+    if events is None or not in_a_cloud:
+        return
+    if last := events.last_event_at:
+        age = format_duration(runtime.clock() - last)
+        message = f"the last instance event arrived at {timestamp(last)}, {age} ago"
+    else:
+        message = "no instance event has arrived yet"
+    for name in in_a_cloud:
+        for before, after in pairwise(runtime.records.head(name).history[-2:]):
+            # A cloud may list an instance some minutes after its event, and an edit adds some too.
+            explained_until = max(last, events.deployed_at) + ARRIVAL_SECONDS
+            if after.instances > before.instances and after.previous_attempt_at > explained_until:
+                problem = (
+                    f"{message}, but {name} listed new instances at {timestamp(after.at)}. "
+                    "Without events, a new node waits for the schedule to get its place"
+                )
+                remedy = "check the event rule, and forward the events of other accounts or regions"
+                yield Check("events", "warn", problem, remedy)
+                return
+    yield Check("events", "ok", message)
 
 
 def _source(runtime: Runtime, name: str, checks: list[Check]) -> SourcePreview:

@@ -1,49 +1,76 @@
-"""Lets a deployment wait until its functions have published. It only reads the store."""
+"""Judges a deployment's first refresh: each source is discovered, and `doctor` passes."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from fabricmap.config import Config
-from fabricmap.config.specs import runs_at
-from fabricmap.errors import FabricmapError, Permanent
+from fabricmap.config import Target
+from fabricmap.plugin.engine import Check
 from fabricmap.publishing.status import status_of
-from fabricmap.records.store import RecordStore
+from fabricmap.records.ownership import read_target
+from fabricmap.records.runtime import Runtime
+from fabricmap.records.schema import Record
 
-_PAUSE = 2
-
-
-def await_publications(config: Config, records: RecordStore, since: float, seconds: float) -> None:
-    """Raises with each target's own error. It sits out failures, since new roles take a while."""
-    give_up = time.monotonic() + seconds
-    while True:
-        try:
-            problems = list(_unpublished(config, records, since))
-        except FabricmapError as error:
-            problems = [str(error)]
-        if not problems:
-            return
-        if time.monotonic() + _PAUSE > give_up:
-            lines = "\n".join(problems)
-            raise Permanent(
-                f"deployed, but not every target has published in {seconds:.0f} s:\n{lines}"
-            )
-        time.sleep(_PAUSE)
+_NO_STEP = "no step has ended; see the functions' logs"
+_SECONDS_BETWEEN_EXAMINATIONS = 30
+# The later links need a published map. An observer has none, and neither has an empty fleet.
+_LINKS_BEFORE_THE_MAP = ("source", "access", "join")
 
 
-def _unpublished(config: Config, records: RecordStore, since: float) -> Iterator[str]:
-    """A site may not have been started yet, so what needs one is not waited for."""
-    for name, target in config.targets.items():
-        sources = (config.sources[each] for each in config.with_inputs([target.source]))
-        if not (runs_at(target, None) and all(runs_at(source, None) for source in sources)):
-            continue
-        now = time.time()
-        status = status_of(config, records, name, now)
+class Examination(Record):
+    """What `doctor` last said of a target during a first refresh."""
+
+    at: float
+    checks: list[Check]
+    is_fleet_empty: bool = False  # the source has no instance with a place
+
+
+def examination_key(target: str) -> str:
+    return f"v1/targets/{target}/doctor.json"
+
+
+class FirstRefresh:
+    """The refresh that began at `since`. `examine` asks a target's publisher to run `doctor`."""
+
+    def __init__(self, runtime: Runtime, since: float, examine: Callable[[str], None]) -> None:
+        self._runtime, self._since, self._examine = runtime, since, examine
+        self._asked_at: dict[str, float] = {}
+
+    def problems(self) -> Iterator[str]:
+        """Yield what is wrong or unfinished. What needs a site is left out: it may start later."""
+        runtime, config = self._runtime, self._runtime.config
+        undiscovered = set()
+        for name in filter(self._needs_no_site, config.sources):
+            head = runtime.records.head(name)
+            if head.failure or head.observed_at < self._since:
+                undiscovered.add(name)
+                yield f"source {name}: {head.failure.message if head.failure else _NO_STEP}"
+        for name, target in runtime.targets_here.items():
+            if self._needs_no_site(target.source) and target.source not in undiscovered:
+                yield from (f"target {name}: {line}" for line in self._problems_of(name, target))
+
+    def _needs_no_site(self, source: str) -> bool:
+        return self._runtime.sources_here.keys() >= set(self._runtime.config.with_inputs([source]))
+
+    def _problems_of(self, name: str, target: Target) -> list[str]:
+        runtime, now = self._runtime, self._runtime.clock()
+        status = status_of(runtime.config, runtime.records, name, now)
         if status.suspended or status.paused or status.pinned is not None:
-            continue
-        if target.observe_only:
-            is_done = records.state(name).handled_until >= since
-        else:
-            is_done = status.age is not None and now - status.age >= since
-        if status.error or not is_done:
-            why = status.error or status.hold or "no step has ended; see the functions' logs"
-            yield f"target {name}: {why}"
+            return []
+        state = read_target(runtime.config, runtime.records, name).state
+        if status.error or state.handled_until < self._since:
+            return [status.error or _NO_STEP]
+        if not target.destination:
+            return []
+        found = runtime.records.read(examination_key(name), Examination)
+        problems = ["`doctor` has not answered; see the functions' logs"]
+        if found and found.at >= self._since:
+            needs_map = not target.observe_only and (status.hold or not found.is_fleet_empty)
+            problems = [
+                f"{check.link}: {check.message}"
+                + f"; to mend it: {check.remedy}" * bool(check.remedy)
+                for check in found.checks
+                if check.result == "fail" and (needs_map or check.link in _LINKS_BEFORE_THE_MAP)
+            ]
+        if problems and now - self._asked_at.get(name, 0) >= _SECONDS_BETWEEN_EXAMINATIONS:
+            self._examine(name)
+            self._asked_at[name] = now
+        return problems

@@ -19,6 +19,7 @@ from fabricmap.discovery.discover import DiscoverResult, SourceJob, discover
 from fabricmap.errors import BadInput, Permanent, Transient
 from fabricmap.inputs.params import Params
 from fabricmap.publishing.decide import Settings
+from fabricmap.publishing.news import has_news
 from fabricmap.publishing.publish import publish
 from fabricmap.publishing.result import PublishResult, handled_until
 from fabricmap.records.origins import is_anothers_request
@@ -99,7 +100,7 @@ def publish_target(
     if _last_request(runtime, name) is None:
         return None
     markers = [] if message.routine else [m for m in pending(runtime.store) if m.target == name]
-    if not markers and _is_handled(runtime, message):
+    if not markers and (_is_handled(runtime, message) or _lacks_news(runtime, message)):
         return None
     _mention(markers)
     read_settings, may_continue = partial(_settings, runtime, name), message.hops < MOST_HOPS
@@ -117,6 +118,10 @@ def _is_handled(runtime: Runtime, message: Publish) -> bool:
     state = read_target(runtime.config, runtime.records, message.name).state
     is_recent = message.unless_handled <= state.handled_until <= runtime.clock() + WORST_SKEW
     return is_recent and state.failure is None
+
+
+def _lacks_news(runtime: Runtime, message: Publish) -> bool:
+    return message.only_news and not has_news(runtime, message.name)
 
 
 def _credentials(runtime: Runtime, name: str, source: Source) -> Params | None:

@@ -137,3 +137,10 @@ def test_a_send_that_starts_no_waiter_raises(world):
     world.cloud.statements = []
     with pytest.raises(Permanent, match="use fn-invocation"):
         world.queue.send(LOOK, 0)
+
+
+@pytest.mark.fault("E47")
+def test_it_leaves_to_the_next_tick_what_that_redoes(world):
+    world.answers = [lambda: b'{"retryAfter": 300, "isRedone": true}'] * 10
+    world.waiter.serve(world.send(LOOK, 0))
+    assert len(world.handled) == 4

@@ -1,12 +1,16 @@
 """What `--remote` refuses. tests/functions/oci calls the real API function with it."""
 
 import json
+import os
+import re
+import subprocess
 
 import pytest
 
 from fabricmap.backends.remote.oci import send
 from fabricmap.errors import BadInput, Permanent, Transient
-from tests.standins.oci import ocid
+from tests.rigs import PROJECT, require
+from tests.standins.oci import TENANCY, ocid
 from tests.standins.oci.fixtures import become_a_user
 
 
@@ -44,3 +48,13 @@ def test_a_request_over_6_mb_is_not_sent(cloud, answering):
 def test_the_url_must_name_a_function(cloud):
     with pytest.raises(BadInput, match="actions/invoke"):
         send(cloud.url, "GET", "/v1/status", {}, b"")
+
+
+def test_the_manuals_curl_command_is_signed(cloud, answering):
+    page = (PROJECT / "docs/platforms/oci.md").read_text()
+    (commands,) = re.findall(r"^body=.*?(?=```)", page, re.DOTALL | re.MULTILINE)
+    require("curl", "curl")
+    env = {"URL": answering({"status": 202}), "KEY_ID": "/".join([TENANCY, ocid("user", "u"), "f"])}
+    env |= os.environ | {"KEY_FILE": str(cloud.folder / "key.pem")}
+    done = subprocess.run(["sh", "-c", commands], env=env, text=True, capture_output=True)
+    assert json.loads(done.stdout) == {"status": 202}

@@ -78,3 +78,10 @@ def test_a_denial_is_not_taken_for_a_missing_key(cloud, store):
 def test_the_namespace_is_required():
     with pytest.raises(BadInput, match="BUCKET@NAMESPACE"):
         open_store("oci://state/prefix")
+
+
+@pytest.mark.fault("E46")
+def test_a_denial_by_the_key_has_ocis_own_reason(cloud, store):
+    cloud.faults["put_object"] = [Fault(404, "NotAuthorizedOrFoundKmsKey", "The key is gone")]
+    with pytest.raises(Permanent, match="NotAuthorizedOrFoundKmsKey: The key is gone$"):
+        store.create("v1/key", b"")

@@ -1,11 +1,15 @@
 import base64
+import os
+import re
+import subprocess
 
 import pytest
 from werkzeug import Response
 
+from fabricmap.backends.remote import call
 from fabricmap.backends.remote.aws import send
-from fabricmap.errors import Permanent, Transient
-from tests.rigs import free_port
+from fabricmap.errors import BadInput, Permanent, Transient
+from tests.rigs import PROJECT, free_port, require
 from tests.standins.aws.awslambda import function_url
 from tests.standins.server import serving
 
@@ -44,3 +48,19 @@ def test_lambdas_refusal_names_the_permissions_and_the_apis_own_passes(monkeypat
 def test_no_answer_is_transient():
     with pytest.raises(Transient, match="no answer"):
         send(f"http://127.0.0.1:{free_port()}", "GET", "/", {}, b"")
+
+
+def test_the_manuals_curl_command_is_signed():
+    page = (PROJECT / "docs/platforms/aws.md").read_text()
+    (command,) = re.findall(r"^curl .*?(?=```)", page, re.DOTALL | re.MULTILINE)
+    require("curl", "curl")
+    with serving(answering(202, "accepted")) as url:
+        env = os.environ | {"URL": f"{url}/", "AWS_SESSION_TOKEN": "session"}
+        done = subprocess.run(["sh", "-c", command], env=env, text=True, capture_output=True)
+    assert done.stdout == "accepted"
+
+
+@pytest.mark.fault("E44")
+def test_an_arn_must_be_a_functions():
+    with pytest.raises(BadInput, match="should be arn:aws:lambda:"):
+        call("arn:aws:iam::123456789012:role/r", "GET", "/v1/status", {})

@@ -78,3 +78,14 @@ def test_an_outage_or_damage_is_transient(gcp, store):
 def test_a_bad_bucket_name_is_refused(url):
     with pytest.raises(BadInput, match="gs://BUCKET/PREFIX"):
         open_store(url)
+
+
+@pytest.mark.fault("E46")
+@pytest.mark.parametrize(
+    "reason",
+    ["Permission denied on Cloud KMS key.", "Request is prohibited by organization's policy."],
+)
+def test_a_denial_that_no_grant_would_mend_has_googles_own_reason(gcp, store, reason):
+    gcp.faults = [refuse(403, reason)]
+    with pytest.raises(Permanent, match=f"HTTP 403: {reason}"):
+        store.create("v1/a", b"")

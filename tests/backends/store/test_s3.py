@@ -98,3 +98,33 @@ def test_a_server_that_ignores_if_match_is_refused_and_a_good_one_is_tried_once(
     for key in ("v1/one", "v1/two", "v1/three"):
         assert store.create(key, b"1")
     assert len(aws.made("s3:PutObject")) - before == 3 + 2
+
+
+DENIED = "User: arn:aws:sts::1:assumed-role/f is not authorized to perform: {} on resource: r {}"
+
+
+@pytest.mark.fault("E46")
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("AccessDenied", DENIED.format("kms:GenerateDataKey", "because no identity-based policy")),
+        (
+            "AccessDenied",
+            DENIED.format("s3:PutObject", "with an explicit deny in a service control"),
+        ),
+        ("AccessDenied", DENIED.format("s3:PutObject", "because no permissions boundary allows")),
+        ("AccessDenied", DENIED.format("s3:PutObject", "because no VPC endpoint policy allows")),
+        ("KMS.DisabledException", "arn:aws:kms:us-east-1:1:key/k is disabled."),
+    ],
+)
+def test_a_denial_that_no_grant_would_mend_has_awss_own_reason(aws, store, code, message):
+    own = DENIED.format("s3:PutObject", "because no identity-based policy allows")
+    aws.faults["s3:PutObject"] = [
+        refusal("s3", code, 403, message),
+        refusal("s3", "AccessDenied", 403, own),
+    ]
+    with pytest.raises(Permanent) as raised:
+        store.create("a", b"")
+    assert message in str(raised.value) and "grant" not in str(raised.value)
+    with pytest.raises(Permanent, match="grant the permission s3:PutObject"):
+        store.create("a", b"")

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 import urllib3
 
-from fabricmap.backends.queue import Discover, Publish, decode_message
+from fabricmap.backends.queue import Ask, Discover, Publish, decode_message
+from fabricmap.errors import BadInput, Permanent
 from functions.aws import api, deployment, trigger, worker
 from tests.standins.aws import refusal
 from tests.standins.aws.awslambda import url_event
@@ -131,3 +132,55 @@ def test_the_api_says_when_it_cannot_read_its_configuration(aws):
     aws.policies["test"] = {"Statement": []}
     reply = api.handler(url_event("GET", "/healthz"), None)
     assert reply["statusCode"] == 503 and "s3:GetObject" in reply["body"]
+
+
+@pytest.mark.fault("E47")
+def test_on_its_last_try_a_message_is_dropped_if_the_next_tick_redoes_it(aws, queues, monkeypatch):
+    def comes_back(body, tries):
+        event = batch(aws, queues["discover-aws"], body)
+        event["Records"][0]["attributes"] = {"ApproximateReceiveCount": str(tries)}
+        return bool(worker.handler(event, lambda_context())["batchItemFailures"])
+
+    monkeypatch.setenv("FABRICMAP_MOST_TRIES", "45")
+    deployment.dispatcher()
+    aws.faults["s3:GetObject"] = [refusal("s3", "ServiceUnavailable", 503)] * 99
+    assert comes_back(discovery(), 44)
+    assert not comes_back(discovery(), 45)
+    assert comes_back(Ask(name="text", engine="graph").encode(), 45)
+
+
+DEPLOYED = {"source": "fabricmap", "detail-type": "Deployed", "wait": 0}
+
+
+@pytest.mark.fault("E48")
+def test_the_first_refresh_waits_for_a_configuration_that_s3_does_not_show_yet(aws):
+    missing = refusal("s3", "NoSuchKey", 404)
+    aws.faults["s3:GetObject"] = [missing, None, missing]
+    trigger.handler(DEPLOYED, None)
+    assert len(sent(aws)) == 6
+
+
+def test_the_first_refresh_refuses_what_a_plan_with_prebuilt_packages_let_through(aws):
+    config = {"sources": {"ib": {"provider": "infiniband"}}}
+    aws.client("s3").put_object(Bucket="maps", Key="config/a.json", Body=json.dumps(config))
+    with pytest.raises(BadInput, match="config: sources.ib: a function has no InfiniBand adapter"):
+        trigger.handler(DEPLOYED | {"wait": 300}, None)
+    assert sent(aws) == []
+
+
+@pytest.mark.fault("E42")
+def test_the_first_refresh_fails_with_a_source_that_only_sites_follow(aws, queues):
+    aws.faults["ec2:DescribeInstances"] = [refusal("ec2", "UnauthorizedOperation", 403)]
+    worker.handler(batch(aws, queues["discover-aws"], discovery()), lambda_context())
+    with pytest.raises(Permanent, match="source gpu: .*grant the permission ec2:DescribeInstances"):
+        trigger.handler(DEPLOYED | {"wait": 1}, None)
+
+
+@pytest.mark.fault("E44")
+@pytest.mark.parametrize(("allow", "status"), [({}, 202), ({"overrides": False}, 403)])
+def test_an_operator_may_undo_unless_the_configuration_forbids_it(aws, allow, status):
+    config = json.dumps(CONFIG | {"allow": allow})
+    aws.client("s3").put_object(Bucket="maps", Key="config/a.json", Body=config)
+    event = url_event("POST", "/v1/overrides", body=b'{"verb": "pause", "targets": ["text"]}')
+    reply = api.handler(event, None)
+    assert reply["statusCode"] == status, reply

@@ -19,11 +19,18 @@ mock_provider "google" {
   mock_resource "google_service_account" {
     defaults = { name = "projects/demo-project/serviceAccounts/any@example.com" }
   }
+  mock_resource "google_storage_bucket_object" {
+    defaults = { generation = 1 }
+  }
+  mock_data "google_storage_bucket_object_content" {
+    defaults = { content = "{\\"generation\\":\\"1\\",\\"final\\":true,\\"problems\\":\\"\\"}" }
+  }
   mock_resource "google_logging_project_sink" {
     defaults = { writer_identity = "serviceAccount:logging@example.com" }
   }
 }
 mock_provider "kubernetes" {}
+mock_provider "time" {}
 override_resource {
   target = google_service_account.invoker
   values = {
@@ -43,7 +50,11 @@ class Applied:
         self.module = folder / "repository/infra/gcp"
         (self.module / "apply").mkdir()
         (self.module / "apply/apply.tftest.hcl").write_text(_MOCKS)
-        variables |= {"project_id": PROJECT, "region": "us-central1"}
+        variables |= {
+            "project_id": PROJECT,
+            "region": "us-central1",
+            "wait_for_first_refresh": True,
+        }
         (self.module / "terraform.tfvars.json").write_text(json.dumps(variables))
         run_tool("terraform", "init", "-test-directory=apply", cwd=self.module)
         test = ("test", "-test-directory=apply", "-verbose", "-json")

@@ -37,8 +37,10 @@ def provision(applied, cloud):
     """Gives the stand-in the module's objects, queues and IAM."""
     cloud.allows = applied.allows
     for it in applied.all("google_storage_bucket_object"):
-        if not it["name"].startswith("packages/"):
-            cloud.storage.put(it["bucket"], it["name"], it["content"].encode())
+        # The deployment is announced as one that nobody waits for. A test plays the waiting.
+        name = re.sub(r"wait-\d+/", "", it["name"])
+        if not name.startswith("packages/"):
+            cloud.storage.put(it["bucket"], name, it["content"].encode())
     for it in applied.all("google_cloud_tasks_queue"):
         cloud.queues["projects/{project}/locations/{location}/queues/{name}".format(**it)] = []
 

@@ -7,13 +7,13 @@ import json
 import os
 import re
 import subprocess
-import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
 import urllib3
-import yaml
 
 from fabricmap.backends.queue import Publish, decode_message
 from fabricmap.backends.queue.cloud_tasks import CloudTasks, Route
@@ -21,7 +21,6 @@ from fabricmap.publishing.status import ALARMING
 from tests.functions.gcp.first_apply import refusals
 from tests.functions.gcp.services import matches, push_body
 from tests.functions.gcp.world import OPERATOR, READER, SITE, add_node, deployed
-from tests.rigs import PROJECT as REPOSITORY
 from tests.rigs import wait_for
 from tests.standins.gcp.cloud import PROJECT, TESTER
 from tests.standins.gcp.compute import instance
@@ -70,28 +69,32 @@ def test_a_deployment_starts_the_first_refresh(world):
     assert world.first.slurm == {"s1": "gpu-[1-2]", "s2": "gpu-[3-4]"}
 
 
-def test_the_apply_waits_until_each_target_has_published(world):
-    (document,) = (
-        each["content"]
-        for each in world.applied.all("google_storage_bucket_object")
-        if each["name"].startswith("config/") and "sources" in each["content"]
-    )
-    # Any account that may read the store will do.
-    world.cloud.tokens["terraform"] = world.applied.outputs["service_accounts"]["api"]
-    env = {"STORAGE_EMULATOR_HOST": world.cloud.url, "FABRICMAP_ACCESS_TOKEN": "terraform"}
-    env |= os.environ | {"FABRICMAP_DOCUMENT": document}
+@pytest.mark.fault("E42")
+def test_the_trigger_leaves_doctors_verdict_for_the_apply(world):
+    bucket = world.applied.outputs["store"].removeprefix("gs://")
+    objects = world.cloud.storage.buckets[bucket]
 
-    def start(seconds):
-        command = [sys.executable, REPOSITORY / "infra/gcp/wait.py"]
-        variables = env | {"FABRICMAP_SECONDS": seconds}
-        return subprocess.Popen(command, env=variables, stderr=subprocess.PIPE, text=True)
+    def deploy(seconds_left):
+        key = "deployed/wait-600/new.json"
+        world.cloud.storage.put(bucket, key, b"{}")
+        world.cloud.storage.finalized.clear()
+        began = datetime.now(UTC) - timedelta(seconds=600 - seconds_left)
+        generation = str(objects[key].generation)
+        event = {"eventType": "OBJECT_FINALIZE", "objectId": key, "objectGeneration": generation}
+        body = push_body(event | {"eventTime": began.isoformat()})
+        with ThreadPoolExecutor(1) as pool:
+            status = pool.submit(world.platform.post, "trigger", body)
+            wait_for(lambda: world.platform.settle() or status.done(), "the trigger", 120)
+        verdict = json.loads(objects["first-refresh/verdict.json"].data)
+        assert status.result() == 204 and verdict["final"] and verdict["generation"] == generation
+        return verdict["problems"], key in objects
 
-    assert "target slurm: no step has ended" in start("1").communicate()[1]
-    calls, waiting = len(world.cloud.calls), start("120")
-    wait_for(lambda: world.cloud.calls[calls:], "its first reading")
-    world.platform.log_entry(audit_entry("v1.compute.instances.start", last=True))
-    world.platform.settle()
-    assert (waiting.communicate()[1], waiting.returncode) == ("", 0)
+    world.kube.add_node("stray", gpus=8)
+    problems, is_kept = deploy(15)
+    assert "target labels: join: the source has no place for these running GPU nodes" in problems
+    assert not is_kept, "the next apply would not start another refresh"
+    world.kube.call("DELETE", "/api/v1/nodes/stray")
+    assert deploy(600) == ("", True)
 
 
 @pytest.mark.fault("A18", "B33")
@@ -249,24 +252,25 @@ def test_a_publisher_that_runs_out_of_time_can_send_to_itself(world, engine, mon
     assert decode_message(task.http_request.body) == message
 
 
-def test_a_reader_may_call_the_routes_that_change_nothing_and_an_operator_all(world):
-    served = urllib3.request("GET", f"{world.platform.url('api')}/v1/openapi.yaml", timeout=120)
-    routes = yaml.safe_load(served.data)["paths"]
-    reading = {path for path, methods in routes.items() if methods.keys() == {"get"}}
-    reading = reading - {"/healthz"} | {"/v1/lookup", "/v1/openapi.yaml", "/v1/questions"}
+@pytest.mark.fault("E49")
+def test_a_reader_has_a_function_that_changes_nothing_and_a_plain_binding(world):
     granted = {
-        it["member"]: (it["role"], "".join(each["expression"] for each in it["condition"]))
-        for it in world.applied.all("google_cloud_run_v2_service_iam_member")
-        if it["name"] == "fabricmap-api"
+        binding["member"]: (binding["name"], binding["role"], binding["condition"])
+        for binding in world.applied.all("google_cloud_run_v2_service_iam_member")
     }
-    policies = [world.applied.outputs[f"{who}_policy"] for who in ("operator", "reader")]
-    assert granted == {
-        member: (policy["role"], policy["condition"] or "")
-        for member, policy in zip((OPERATOR, READER), policies, strict=True)
-    }
-    tests = granted[READER][1].split(" || ")
-    assert set(tests) == {f"request.path == '{path}'" for path in reading} and len(tests) <= 13
-    assert granted[OPERATOR] == ("roles/run.invoker", "")
+    assert granted[OPERATOR] == ("fabricmap-api", "roles/run.invoker", [])
+    assert granted[READER] == ("fabricmap-reader", "roles/run.invoker", [])
+    assert world.applied.outputs["reader_url"].startswith("https://fabricmap-reader-")
+
+    def call(method, path):
+        return urllib3.request(method, world.platform.url("reader") + path, timeout=120)
+
+    assert "labels" in [status["target"] for status in call("GET", "/v1/status").json()["targets"]]
+    for path in ("/v1/generate", "/v1/overrides", "/v1/questions"):
+        assert call("POST", path).status == 403
+    account = world.applied.outputs["service_accounts"]["reader"]
+    permissions = {permission for permission, *_ in world.applied.grants(account)}
+    assert permissions == {"storage.objects.get", "storage.objects.list"}
 
 
 def test_each_account_may_do_what_it_did_and_little_else(world):

@@ -12,6 +12,7 @@ from tests.standins.oci.storage import NAMESPACE
 
 _TEST = """
 mock_provider "kubernetes" {}
+mock_provider "time" {}
 mock_provider "oci" {
   mock_data "oci_objectstorage_namespace" { defaults = { namespace = "%s" } }
   mock_resource "oci_functions_function" { defaults = { invoke_endpoint = "%s" } }

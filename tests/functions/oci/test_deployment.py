@@ -146,16 +146,16 @@ def test_the_apply_starts_a_first_refresh(world):
     assert len(world.platform.later) == 5
 
 
-@pytest.mark.fault("B33")
-def test_the_apply_waits_until_each_target_has_published(world):
-    wait = {"eventType": "fabricmap.wait"}
-    with pytest.raises(RuntimeError):
-        world.platform.invoke("trigger", json.dumps(wait | {"seconds": 1}).encode())
-    assert "not every target has published" in world.platform.log()
-    world.platform.settle()
-    world.platform.errors.clear()
-    world.platform.invoke("trigger", json.dumps(wait | {"seconds": 120}).encode())
-    world.platform.settle()
+@pytest.mark.fault("B33", "E42")
+def test_the_apply_gets_doctors_verdict(world):
+    def verdict(seconds):
+        wait = {"eventType": "fabricmap.wait", "seconds": seconds}
+        answer = world.platform.invoke("trigger", json.dumps(wait).encode())
+        world.platform.settle()
+        return json.loads(answer)["problems"]
+
+    assert "source gpu: no step has ended" in verdict(1)
+    assert verdict(120) == ""
 
 
 def test_a_replaced_instance_a_doubled_event_and_a_late_node(world):

@@ -9,23 +9,27 @@ import os
 import platform
 import re
 import shutil
+import subprocess
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from tests.infra.workspace import build_environment, copy_repository
+from tests.bench.harness import FABRICMAP
+from tests.infra.workspace import build_environment
 from tests.rigs import PROJECT, wait_for
 from tests.rigs.terraform import run_tool
 from tests.standins.aws.awslambda import install_runtime, running_function
 from tests.standins.aws.calls import ACCOUNT
 
-_ROOT = """
+PROVIDER = """
 provider "aws" {
   skip_metadata_api_check = true
   s3_use_path_style       = true
   max_retries             = 1
   default_tags { tags = { for number in range(11) : "tag${number}" => "value" } }
 }
+"""
+_ROOT = """
 provider "kubernetes" { config_path = "%(kubeconfig)s" }
 variable "config" {}
 variable "force_destroy" { default = false }
@@ -51,24 +55,32 @@ _PLATFORM_VARIABLES = (
 )
 
 
-class Deployment(ExitStack):
-    """Each function signs with its own name as the access key, and gets its role's policy."""
+def root_module(address, kubeconfig):
+    architecture = "x86_64" if platform.machine() == "x86_64" else "arm64"
+    return PROVIDER + _ROOT % {
+        "kubeconfig": kubeconfig,
+        "repository": address,
+        "architecture": architecture,
+    }
 
-    def __init__(self, aws, folder, kubeconfig):
+
+class Deployment(ExitStack):
+    """Each function signs with its own name as the access key, and gets its role's policy.
+
+    `main` is the root module, whose output `all` has the module's outputs.
+    """
+
+    def __init__(self, aws, folder, main, environment=None):
         super().__init__()
-        self.aws, self.folder = aws, folder
-        self._main = _ROOT % {
-            "kubeconfig": kubeconfig,
-            "repository": copy_repository(folder / "repository"),
-            "architecture": "x86_64" if platform.machine() == "x86_64" else "arm64",
-        }
+        self.aws, self.folder, self._main = aws, folder, main
+        self._environment = environment or build_environment()
         self._runtime = install_runtime(folder / "runtime")
         self._running = self.enter_context(ExitStack())
         self.functions, self._queues = {}, {}
 
     def apply_saved_plan(self, config):
         """Plans in one folder and applies in another, as a CI system does."""
-        planned, self.root = self._new_root("planned"), self._new_root("applied")
+        planned, self.root = self.new_root("planned"), self.new_root("applied")
         self.terraform("plan", "-out=plan", self._variables(config), cwd=planned)
         shutil.move(planned / "plan", self.root)
         shutil.rmtree(planned)
@@ -81,9 +93,8 @@ class Deployment(ExitStack):
         return self._apply("-refresh=false", self._variables(config))
 
     def destroy(self):
-        """As the manual says. The queues go first, or the provider polls each for two minutes."""
-        for url in self.aws.client("sqs").list_queues()["QueueUrls"]:
-            self.aws.client("sqs").delete_queue(QueueUrl=url)
+        """As the manual says."""
+        self.delete_queues()
         page = (PROJECT / "docs/platforms/aws.md").read_text()
         (commands,) = re.findall(r"```sh\n(terraform apply -target.*?)```", page, re.DOTALL)
         given = ("-auto-approve", "-refresh=false", "-parallelism=99", "-var=force_destroy=true")
@@ -91,12 +102,17 @@ class Deployment(ExitStack):
             variables = f"-var-file={self.folder / 'config.tfvars.json'}"
             yield self.terraform(*command.split()[1:], *given, variables)
 
+    def delete_queues(self):
+        """Before a destroy, or the provider polls each queue for two minutes."""
+        for url in self.aws.client("sqs").list_queues()["QueueUrls"]:
+            self.aws.client("sqs").delete_queue(QueueUrl=url)
+
     def terraform(self, *args, cwd=None):
         # The provider sends some calls to ACCOUNT.127.0.0.1, which only a proxy can reach.
-        env = build_environment() | dict.fromkeys(("AWS_ENDPOINT_URL", "HTTP_PROXY"), self.aws.url)
+        env = self._environment | dict.fromkeys(("AWS_ENDPOINT_URL", "HTTP_PROXY"), self.aws.url)
         return run_tool("terraform", *args, cwd=cwd or self.root, env=env).stdout
 
-    def _new_root(self, name):
+    def new_root(self, name):
         (self.folder / name).mkdir()
         (self.folder / name / "main.tf").write_text(self._main)
         self.terraform("init", cwd=self.folder / name)
@@ -110,12 +126,17 @@ class Deployment(ExitStack):
         before = len(self.aws.calls)
         said = self.terraform("apply", "-auto-approve", "-parallelism=30", *args)
         self.invocations = [
-            call for call in self.aws.calls[before:] if "/invocations" in call.action
+            call for call in self.aws.calls[before:] if call.action == "lambda:InvokeFunction"
         ]
         self.outputs = json.loads((self.root / "terraform.tfstate").read_text())["outputs"]["all"][
             "value"
         ]
-        self.bucket = self.outputs["store"].removeprefix("s3://")
+        self.start_functions()
+        for site, policy in self.outputs["site_policies"].items():
+            self.aws.policies[site] = json.loads(policy)
+        return said
+
+    def start_functions(self):
         self._running.close()
         for described in self.aws.client("lambda").list_functions()["Functions"]:
             self._start(described)
@@ -127,10 +148,7 @@ class Deployment(ExitStack):
             self._queues[name] = mapping["EventSourceArn"].rpartition(":")[2]
         for queue in self._moto_queues():
             queue.lambda_event_source_mappings.clear()  # or moto would pretend to deliver
-        for site, policy in self.outputs["site_policies"].items():
-            self.aws.policies[site] = json.loads(policy)
         self._announced = len(self.aws.calls)
-        return said
 
     def _start(self, described):
         name = described["FunctionName"].removeprefix("fabricmap-")
@@ -141,6 +159,7 @@ class Deployment(ExitStack):
         self.aws.policies[name] = iam.get_role_policy(RoleName=role, PolicyName=policy)[
             "PolicyDocument"
         ]
+        self.bucket = described["Environment"]["Variables"]["FABRICMAP_CONFIG"].split("/")[2]
         zipped = self.aws.client("s3").get_object(Bucket=self.bucket, Key=f"packages/{name}.zip")
         package = self.folder / zipped["ETag"].strip('"')
         if not package.exists():
@@ -164,13 +183,25 @@ class Deployment(ExitStack):
     def start_refresh(self, **changes):
         """Runs the invocation that Terraform made, which moto only echoed, until it returns."""
         (call,) = self.invocations
-        assert "fabricmap-trigger" in call.action
+        assert call.resources[0].endswith(":fabricmap-trigger")
         event = json.loads(call.params["body"])
         assert event["wait"] == 300
+        self.invoke("fabricmap-trigger", event | changes)
+
+    def invoke(self, name, event):
+        """Returns a function's reply, and delivers the messages that are due meanwhile."""
         with ThreadPoolExecutor(1) as pool:
-            waiting = pool.submit(self.functions["trigger"].invoke, event | changes)
-            wait_for(lambda: not self._deliver_messages() and waiting.done(), "the trigger", 300)
-            waiting.result()
+            reply = pool.submit(self.functions[name.removeprefix("fabricmap-")].invoke, event)
+            wait_for(lambda: not self._deliver_messages() and reply.done(), name, 400)
+            return reply.result()
+
+    def command(self, *args, key="admin"):
+        """Runs `fabricmap` while messages are delivered. Returns its status and what it printed."""
+        env = os.environ | {"AWS_ACCESS_KEY_ID": key, "AWS_ENDPOINT_URL": self.aws.url}
+        with (self.folder / "out").open("w+") as out:
+            process = subprocess.Popen([FABRICMAP, *args], stdout=out, env=env)
+            wait_for(lambda: not self.deliver() and process.poll() is not None, "the API", 200)
+        return process.returncode, (self.folder / "out").read_text()
 
     def put_event(self, event):
         """Delivers it through each rule that matches, and returns how many did."""
@@ -217,7 +248,7 @@ class Deployment(ExitStack):
         notifications = self.aws.client("s3").get_bucket_notification_configuration(
             Bucket=self.bucket
         )
-        for each in notifications["LambdaFunctionConfigurations"]:
+        for each in notifications.get("LambdaFunctionConfigurations", ()):
             rules = {
                 rule["Name"].lower(): rule["Value"] for rule in each["Filter"]["Key"]["FilterRules"]
             }

@@ -12,7 +12,8 @@ import pytest
 from fabricmap.backends import remote
 from fabricmap.publishing.status import ALARMING
 from tests.bench.harness import FABRICMAP
-from tests.infra.aws.deployment import Deployment
+from tests.infra.aws.deployment import Deployment, root_module
+from tests.infra.workspace import copy_repository
 from tests.rigs import wait_for
 from tests.rigs.slurm import running_slurm
 from tests.rigs.token_webhook import kube_with_token_webhook
@@ -116,7 +117,6 @@ def world(tmp_path_factory):
         )
         world.config = {
             "requestAggregationDelay": "1s",
-            "allow": {"overrides": True},
             "sources": {
                 "far": {"provider": "aws", "params": {"roleArn": far_role(aws)}},
                 "gpu": {"provider": "aws", "params": {"tags": TAGS}},
@@ -135,7 +135,8 @@ def world(tmp_path_factory):
                 "slurm": slurm_target(world.slurm, controller={"ssm": {"tags": {"role": "head"}}}),
             },
         }
-        world.deployed = stack.enter_context(Deployment(aws, folder, world.kube.kubeconfig))
+        main = root_module(copy_repository(folder / "repository"), world.kube.kubeconfig)
+        world.deployed = stack.enter_context(Deployment(aws, folder, main))
         world.deployed.apply_saved_plan(world.config)
         yield world
 
@@ -144,8 +145,10 @@ def world(tmp_path_factory):
 def test_the_apply_fails_with_a_targets_error_and_passes_with_no_gpu_instance(world):
     deployed, entries = world.deployed, world.aws.eks.access_entries
     world.aws.eks.access_entries = {}
+    deployed.start_refresh(wait=0)  # without waiting it passes, and the functions are then warm
+    deployed.settle()
     with pytest.raises(AssertionError, match=r"target labels: .*access entry"):
-        deployed.start_refresh(wait=10)
+        deployed.start_refresh(wait=30)
     world.aws.eks.access_entries = entries
     deployed.forget_later_looks()
     deployed.start_refresh()
@@ -200,6 +203,19 @@ def test_a_replacement_that_registers_late_costs_one_reconfigure(world):
     deployed.forget_later_looks()
 
 
+@pytest.mark.fault("E45")
+def test_an_event_about_somebody_elses_instance_calls_no_scheduler(world):
+    aws, deployed = world.aws, world.deployed
+    (other,) = aws.ec2.launch(["nn-core", "nn-spine", "nn-c"], tags={"cluster": "other"})
+    before = len(aws.calls)
+    deployed.put_event(state_change(other["InstanceId"], "running"))
+    deployed.settle()
+    deployed.forget_later_looks()
+    actions = {call.action for call in aws.calls[before:]}
+    assert "ec2:DescribeInstanceTopology" in actions
+    assert not actions & {"ssm:SendCommand", "eks:DescribeCluster"}
+
+
 def test_a_failure_comes_back_and_a_tick_logs_what_the_alarms_read(world):
     aws, deployed = world.aws, world.deployed
     world.kube.call("PATCH", "/api/v1/nodes/gpu1", {"metadata": {"labels": {LEAF: "wrong"}}})
@@ -221,18 +237,17 @@ def test_a_failure_comes_back_and_a_tick_logs_what_the_alarms_read(world):
     assert {each["filterName"] for each in filters["metricFilters"]} == set(ALARMING)
 
 
-def test_the_command_calls_the_api_and_a_long_answer_comes_by_the_bucket(world, write, tmp_path):
+@pytest.mark.fault("E44")
+def test_the_command_calls_the_api_and_a_long_answer_comes_by_the_bucket(world, write, monkeypatch):
     deployed = world.deployed
     names = {f"i-{number:017x}": f"node{number}" for number in range(3)}
     request = {"provider": {"name": "aws"}, "engine": {"name": "slurm"}}
     request["nodes"] = [{"instances": names | {world.instances["gpu1"]: "first"}}]
 
     def remotely(*args):
-        with (tmp_path / "out").open("w+") as out:
-            process = subprocess.Popen([FABRICMAP, *args, "--remote", f"aws+{url}"], stdout=out)
-            wait_for(lambda: not deployed.deliver() and process.poll() is not None, "the API", 200)
-        assert process.returncode == 0
-        return (tmp_path / "out").read_text()
+        status, printed = deployed.command(*args, "--remote", f"aws+{url}")
+        assert status == 0
+        return printed
 
     with serving(function_url(deployed.functions["api"].invoke)) as url:
         assert remotely("apply", "--force") == "OK\n"
@@ -251,6 +266,16 @@ def test_the_command_calls_the_api_and_a_long_answer_comes_by_the_bucket(world, 
             s3.put_object(Bucket=deployed.bucket, Key=key, Body=body)
         answer = remote.call(f"aws+{url}", "POST", "/v1/lookup", {}, json.dumps(request).encode())
         assert answer == (200, text.encode())
+
+    # The same by Invoke, as an install without a URL is called.
+    arn = f"arn:aws:lambda:us-east-1:{ACCOUNT}:function:fabricmap-api"
+    monkeypatch.setenv("AWS_ENDPOINT_URL", world.aws.url)
+    monkeypatch.setattr(
+        world.aws, "invoke", lambda _, event: deployed.functions["api"].invoke(event)
+    )
+    assert remote.call(arn, "POST", "/v1/lookup", {}, json.dumps(request).encode()) == answer
+    status, printed = deployed.command("doctor", "--target=labels", "--remote", arn)
+    assert status == 0 and "the last instance event arrived at" in printed
 
 
 @contextmanager
@@ -287,7 +312,7 @@ def test_sites_push_and_pull_through_the_bucket_after_a_change_of_configuration(
     actions = [call.action for call in world.aws.calls[before:]]
     moved = max(index for index, action in enumerate(actions) if action.endswith("/configuration"))
     assert "s3:DeleteObject" not in actions[:moved], "a function would have lost its configuration"
-    assert "terraform_data.build: Creating" not in said and "Modifying" in said
+    assert "terraform_data.build[0]: Creating" not in said and "Modifying" in said
     assert not re.search(r"(aws_sqs_queue|aws_s3_object.package).*Modifying", said)
     deployed.start_refresh()
     deployed.settle()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.infra.workspace import build_environment, copy_repository
+from tests.infra.workspace import build_environment, copy_repository, terraform_alone
 from tests.rigs import PROJECT
 from tests.rigs.terraform import run_tool
 
@@ -23,7 +23,7 @@ def test_format_and_lint(module):
 
 def test_terraform_test(module):
     run_tool("terraform", "init", cwd=module)
-    assert "4 passed" in run_tool("terraform", "test", cwd=module, env=build_environment()).stdout
+    assert "7 passed" in run_tool("terraform", "test", cwd=module, env=build_environment()).stdout
 
 
 def test_the_examples_are_valid_for_terraform_and_opentofu(module):
@@ -40,3 +40,15 @@ def test_the_examples_are_valid_for_terraform_and_opentofu(module):
             main.write('variable "unknown" { type = string }\n')
         run_tool(tool, "init", cwd=root)
         run_tool(tool, "validate", cwd=root)
+
+
+@pytest.mark.fault("E42")
+def test_a_failed_verdict_fails_the_apply_with_its_words(module):
+    passing = (module / "tests/locked-down.tftest.hcl").read_text()
+    failing = passing.replace(r"problems\": \"", r"problems\": \"join: no place for $(gpu1)")
+    (module / "failing").mkdir()
+    (module / "failing/verdict.tftest.hcl").write_text(failing)
+    options = {"cwd": module, "env": terraform_alone(), "check": False}
+    run_tool("terraform", "init", "-test-directory=failing", cwd=module)
+    done = run_tool("terraform", "test", "-test-directory=failing", **options)
+    assert done.returncode and "join: no place for $(gpu1)" in " ".join(done.stderr.split())

@@ -1,6 +1,7 @@
 """AWS on loopback: moto, behind stand-ins for what it lacks or only pretends to do."""
 
 import io
+import json
 import os
 import threading
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 import boto3
 from werkzeug import Request, Response
 
-from tests.standins.aws.calls import ACCOUNT, Call, read_call, refusal
+from tests.standins.aws.calls import ACCOUNT, Call, FunctionError, read_call, refusal
 from tests.standins.aws.ec2 import Ec2
 from tests.standins.aws.eks import Eks
 from tests.standins.aws.iam import allows
@@ -18,11 +19,16 @@ from tests.standins.server import serving
 
 __all__ = ["Aws", "Call", "refusal", "running_aws"]
 
+_KEY_ACTIONS = dict.fromkeys(("s3:GetObject", "sqs:ReceiveMessage"), "kms:Decrypt")
+_KEY_ACTIONS |= dict.fromkeys(("s3:PutObject", "sqs:SendMessage"), "kms:GenerateDataKey")
+
 
 class Aws:
     """`policies` binds an access key to a policy; any other key may do everything.
 
     `faults` maps an action to answers that it gives first. None there lets one call through.
+    `invoke(name, event)` runs a function for Lambda's Invoke; without it, moto echoes the event.
+    `keys` gives a bucket or a queue its KMS key, which a caller must then be allowed to use.
     `accounts` and `principals` give an access key another account, and its user's or role's ARN.
     """
 
@@ -49,6 +55,7 @@ class Aws:
         moto_api_backend.reset()
         self.calls, self.denied, self.faults, self.policies = [], [], {}, {}
         self.bucket_policies, self.accounts, self.principals = {}, {}, {}
+        self.invoke, self.keys = None, {}
         self.ec2, self.eks, self.ssm = Ec2(self), Eks(), Ssm(self)
 
     def client(self, service, region="us-east-1", key="admin"):
@@ -91,6 +98,8 @@ class Aws:
             "ssm:SendCommand": self.ssm.send_command,
             "sts:AssumeRole": lambda call: assume_role(self, call),
         }
+        if self.invoke and call.action == "lambda:InvokeFunction":
+            return answer_invocation(self.invoke, call)
         if call.action in own:
             return own[call.action](call)
         if call.action == "ec2:DescribeInstances" and (refused := self.ec2.check_listing(call)):
@@ -121,10 +130,24 @@ class Aws:
         policy = self.policies[call.key]
         if "If-Match" in call.headers and not allows(policy, "s3:GetObject", call.resources[0]):
             return False
+        key = self.keys.get(call.resources[0].partition("/")[0])
+        if key and call.action in _KEY_ACTIONS:
+            via = {"kms:ViaService": f"{call.service}.{call.region}.amazonaws.com"}
+            if not allows(policy, _KEY_ACTIONS[call.action], key, via):
+                return False
         return all(
             allows(policy, call.action, resource, self.ssm.context_of(resource))
             for resource in call.resources
         )
+
+
+def answer_invocation(invoke, call):
+    """A function that raises is a 200 with a header, and its error as the body."""
+    name = call.resources[0].rpartition(":")[2]
+    try:
+        return Response(json.dumps(invoke(name, json.loads(call.params["body"]))))
+    except FunctionError as error:
+        return Response(error.reply, headers={"X-Amz-Function-Error": "Unhandled"})
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from werkzeug import Request, Response
 from tests import offline
 from tests.infra.workspace import python312
 from tests.rigs import PROJECT
+from tests.standins.aws.calls import FunctionError
 from tests.standins.aws.signature import signature
 from tests.standins.server import serving
 
@@ -46,7 +47,8 @@ class Function:
     def invoke(self, event):
         self._events.put(event)
         outcome, reply = self._replies.get(timeout=self._timeout)
-        assert outcome == "response", f"{reply}\n{self._log.read_text()[-3000:]}"
+        if outcome != "response":
+            raise FunctionError(reply, self._log.read_text()[-3000:])
         assert len(reply) <= MAX_PAYLOAD
         return json.loads(reply)
 

@@ -22,6 +22,14 @@ class Call(NamedTuple):
     account: str
 
 
+class FunctionError(AssertionError):
+    """A function raised. `reply` is its runtime's report of that."""
+
+    def __init__(self, reply, log):
+        super().__init__(f"{reply}\n{log}")
+        self.reply = reply
+
+
 def read_call(request, accounts=None):
     """`accounts` has the account of each access key that is not in the usual one."""
     signed = request.args.get("X-Amz-Credential") or request.headers.get("Authorization", "")
@@ -44,6 +52,10 @@ def read_call(request, accounts=None):
         action = {"POST": "Create", "DELETE": "Delete"}.get(request.method, "Describe")
         action += "AccessEntry" if is_entry else "Cluster"
         resources = [arn(f"cluster/{params['name']}")]
+    elif service == "lambda" and request.path.endswith("/invocations"):
+        name = request.path.split("/")[3].rpartition(":")[2]
+        action, params = "InvokeFunction", {"body": body.decode()}
+        resources = [arn(f"function:{name}")]
     elif "X-Amz-Target" in request.headers and "json" in request.content_type:
         action, params = request.headers["X-Amz-Target"].partition(".")[2], json.loads(body)
         if "QueueUrl" in params:

@@ -11,7 +11,8 @@ def listed(value):
 
 
 def allows(policy, action, resource, context=None):
-    return any(_applies(each, action, resource, context or {}) for each in policy["Statement"])
+    statements = [each for each in policy["Statement"] if action in listed(each["Action"])]
+    return any(_applies(each, action, resource, context or {}) for each in statements)
 
 
 def trusts(policy, principal):
@@ -32,13 +33,9 @@ def _applies(statement, action, resource, context):
     assert statement.keys() <= {"Sid", "Effect", "Action", "Resource", "Condition"}
     conditions = statement.get("Condition", {})
     assert conditions.keys() <= {"StringEquals"}
-    return (
-        action in listed(statement["Action"])
-        and any(fnmatchcase(resource, pattern) for pattern in listed(statement["Resource"]))
-        and all(
-            context.get(key) in listed(value)
-            for key, value in conditions.get("StringEquals", {}).items()
-        )
+    return any(fnmatchcase(resource, pattern) for pattern in listed(statement["Resource"])) and all(
+        context.get(key) in listed(value)
+        for key, value in conditions.get("StringEquals", {}).items()
     )
 
 

@@ -1,4 +1,7 @@
 # Functions discover; the controller pulls from the bucket, and nothing can reach in to it.
+#
+# This is for a Slurm that you run yourself. For ParallelCluster see ../slurm-ssm. AWS PCS and
+# HyperPod keep their own topology, and need no fabricmap.
 
 terraform {
   required_version = ">= 1.9"
@@ -6,7 +9,7 @@ terraform {
   required_providers {
     aws = {
       source  = "hashicorp/aws"
-      version = "~> 6.28"
+      version = "~> 6.40"
     }
   }
 }

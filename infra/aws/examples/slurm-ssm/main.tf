@@ -1,4 +1,8 @@
-# Keeps topology.conf on the head node of a ParallelCluster, by SSM Run Command.
+# Keeps topology.yaml on the head node of a ParallelCluster, by SSM Run Command.
+#
+# Is it needed? Not for p6e-gb200 alone, for which ParallelCluster writes blocks itself. For other
+# instance types it writes no topology. Use topology.yaml (Slurm 25.05 or later), and set no
+# TopologyPlugin: a queue update deletes topology.conf, and slurmctld would not start without it.
 
 terraform {
   required_version = ">= 1.9"
@@ -6,7 +10,7 @@ terraform {
   required_providers {
     aws = {
       source  = "hashicorp/aws"
-      version = "~> 6.28"
+      version = "~> 6.40"
     }
   }
 }
@@ -34,7 +38,8 @@ module "fabricmap" {
         source = "gpu"
         engine = "slurm"
         params = {
-          topologyConfigPath = "/opt/slurm/etc/topology.conf"
+          topologyConfigPath = "/opt/slurm/etc/topology.yaml"
+          topologies         = { fabric = { plugin = "topology/tree", clusterDefault = true } }
           reconfigure        = true
           controller         = { ssm = { tags = merge(local.cluster, { "parallelcluster:node-type" = "HeadNode" }) } }
         }

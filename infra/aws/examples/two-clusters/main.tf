@@ -6,7 +6,7 @@ terraform {
   required_providers {
     aws = {
       source  = "hashicorp/aws"
-      version = "~> 6.28"
+      version = "~> 6.40"
     }
     kubernetes = {
       source  = "hashicorp/kubernetes"

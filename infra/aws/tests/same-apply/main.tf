@@ -2,7 +2,7 @@ terraform {
   required_version = ">= 1.9"
 
   required_providers {
-    aws        = { source = "hashicorp/aws", version = ">= 6.28" }
+    aws        = { source = "hashicorp/aws", version = ">= 6.40" }
     kubernetes = { source = "hashicorp/kubernetes", version = ">= 2.30" }
   }
 }

@@ -1,4 +1,7 @@
 # Functions discover; the controller pulls from the bucket, and needs no way in.
+#
+# Is it needed? Not on Cluster Toolkit (slurm-gcp), which keeps a topology.yaml of its own, and
+# Slurm then ignores topology.conf. This is for a Slurm that you run yourself.
 
 terraform {
   required_version = ">= 1.9"

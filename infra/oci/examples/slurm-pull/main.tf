@@ -1,4 +1,7 @@
 # The Slurm controller pulls from the bucket; nothing connects to it.
+#
+# Is it needed? Not on oci-hpc, which keeps a topology.yaml of its own, and Slurm then ignores
+# topology.conf. This is for a Slurm that you run yourself.
 
 terraform {
   required_version = ">= 1.9"

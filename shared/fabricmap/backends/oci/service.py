@@ -89,7 +89,8 @@ def _translated(what: str, policy: str) -> Iterator[None]:
             raise Transient(answer) from None
         if status == 401:
             remedy = "check the credentials, this machine's clock, and the region's subscription"
-        elif status in (403, 404):  # OCI hides what the caller may not see
+        elif status in (403, 404) and "kms" not in f"{code} {error.message}".lower():
+            # OCI hides what the caller may not see.
             remedy = f"either it does not exist, or no policy allows the caller to {policy}"
         else:
             remedy = str(error.message)[:300]

@@ -44,6 +44,8 @@ class Discover(_Message):
     due: Time = 0
     hops: Hops = 0
     routine: bool = False  # the schedule sent it, and no request was waiting
+    # A cloud's event sent it. That may be about anybody's instance, so targets need only news.
+    only_news: bool = False
 
     @property
     def function(self) -> str:
@@ -58,6 +60,7 @@ class Publish(_ForPublisher):
     routine: bool = False
     # If set, do nothing where the discovery of this time has already been published.
     unless_handled: Time | None = None
+    only_news: bool = False  # do nothing unless the source has news, or a node is awaited
 
 
 class Recheck(_ForPublisher):
@@ -74,6 +77,12 @@ class Ask(_ForPublisher):
     step: Literal["ask"] = "ask"
 
 
+class Examine(_ForPublisher):
+    """Run `doctor` for a deployment's first refresh, and store what it says."""
+
+    step: Literal["examine"] = "examine"
+
+
 class Notify(_Message):
     """Tell the webhook what has changed for a target or a source."""
 
@@ -84,7 +93,7 @@ class Notify(_Message):
         return f"publish-{NOTIFY}"
 
 
-Message = Discover | Publish | Recheck | Ask | Notify
+Message = Discover | Publish | Recheck | Ask | Examine | Notify
 
 
 def decode_message(body: str | bytes) -> Message:

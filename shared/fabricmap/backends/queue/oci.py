@@ -47,6 +47,7 @@ class Receipt(Params):
     """A worker's answer."""
 
     retry_after: float | None = Field(None, ge=0, description="Seconds; absent when it is done.")
+    is_redone: bool | None = Field(None, description="The next tick does this work again.")
 
 
 class WaiterQueue:
@@ -67,8 +68,8 @@ class WaiterQueue:
 def _slot(message: Message) -> str | None:
     """Name the slot of a message that any equal one can stand in for."""
     if isinstance(message, Discover) and message.due and not message.routine:
-        return f"{message.name}/{message.due:.3f}"
-    # The suffix tells a target from a source of the same name.
+        return f"{message.name}/{message.due:.3f}{'.1' if message.only_news else ''}"
+    # This suffix tells a target from a source of the same name.
     return f"{message.name}/{message.due:.3f}.0" if isinstance(message, Recheck) else None
 
 
@@ -120,14 +121,15 @@ class Waiter:
         last_try = self._clock() + RETRY_SECONDS
         while True:
             try:
-                pause = self._call(delivery).retry_after
-                cause = "it asked to be called again"
+                receipt, cause = self._call(delivery), "it asked to be called again"
             except FabricmapError as error:  # a denial too: a new policy takes a while to apply
-                pause, cause = FAILURE_PAUSE, str(error)
+                receipt, cause = Receipt(retryAfter=FAILURE_PAUSE), str(error)
                 log.warning("calling %s failed: %s", delivery.function, cause)
-            if pause is None:
-                return
+            if (pause := receipt.retry_after) is None:
+                return None
             if self._clock() >= last_try:
+                if receipt.is_redone:
+                    return log.warning("left to the next tick: %s", delivery.body)
                 raise Permanent(f"gave up on {delivery.function} with {delivery.body}: {cause}")
             self._sleep(max(0, min(pause, last_try - self._clock())))
 

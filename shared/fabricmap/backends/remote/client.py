@@ -9,7 +9,7 @@ from fabricmap.backends.http import Answer, HttpClient
 from fabricmap.backends.retry import retrying
 from fabricmap.errors import Permanent
 
-_SECONDS = 90  # the API function itself stops after 60
+SECONDS = 90  # the API function itself stops after 60
 _READ_PAUSES = (0, 0.5)  # only a GET is repeated: a POST may have been carried out
 
 
@@ -48,10 +48,10 @@ def send_signed(
         # A signature goes to no other host. A long answer's URL in the bucket is signed already.
         headers = signer.headers(method, address, body) if urlsplit(address)[:2] == home else {}
         client = HttpClient(address, ca_file=signer.ca_file, direct=signer.direct)
-        return client.exchange(what, method, address, headers, body or None, _SECONDS)
+        return client.exchange(what, method, address, headers, body or None, SECONDS)
 
     for _ in range(4):
-        answer = retrying(attempt, _READ_PAUSES if method == "GET" else (), Deadline(_SECONDS))
+        answer = retrying(attempt, _READ_PAUSES if method == "GET" else (), Deadline(SECONDS))
         if answer.status not in signer.redirects or "location" not in answer.headers:
             if remedy := signer.denial(answer):
                 raise Permanent(f"{url} refused the call: {remedy}")

@@ -1,10 +1,7 @@
-"""What works on a machine but cannot work in a function, found before it is deployed."""
+"""Refuses a configuration that works on a machine, but could not work in a cloud's functions."""
 
-import json
-import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from fabricmap import registry
@@ -13,17 +10,19 @@ from fabricmap.backends.kubernetes.params import ClusterParams
 from fabricmap.backends.secrets import platform_of
 from fabricmap.backends.shell import SshLogin
 from fabricmap.config import Config, Source, Target
+from fabricmap.config.loading import parse_config
 from fabricmap.engines.kubernetes.labels import KubernetesParams
 from fabricmap.engines.kubernetes.levels import LevelsParams
+from fabricmap.errors import BadInput
 from fabricmap.inputs.params import Need
+from fabricmap.inputs.text import Text
 
 
 class Platform(NamedTuple):
-    """The `platform` variable."""
+    """Where the functions run. Only AWS needs its account here."""
 
     cloud: str
     account: str = ""
-    manage_rbac: bool = False
 
 
 class _Cloud(NamedTuple):
@@ -61,14 +60,22 @@ _CLOUDS = {
         r"ocid1\.vaultsecret\.",
     ),
 }
-_KUBERNETES_PROVIDER = re.compile(
-    r'^\s*(mock_)?provider\s+"?kubernetes\b|"provider"\s*:.*"kubernetes"', re.M | re.S
-)
-_KUBERNETES_VARIABLES = ("KUBE_HOST", "KUBE_CONFIG_PATH", "KUBE_CONFIG_PATHS")
 
 
-def refusals(config: Config, platform: Platform) -> Iterator[str]:
-    """Each names its place in the configuration, and the remedy."""
+def check_deployable(document: str, platform: Platform) -> Config:
+    """Check a module's `config` whole, and raise BadInput at its first fault."""
+    try:
+        config = parse_config(Text("config", document))
+    except BadInput as error:
+        # The module encodes the configuration as one line, so a line's number means nothing.
+        raise BadInput(str(error).replace("config, line 1", "config")) from None
+    for refusal in _refusals(config, platform):
+        raise BadInput(f"config: {refusal}")
+    return config
+
+
+def _refusals(config: Config, platform: Platform) -> Iterator[str]:
+    """Yield each refusal, with its place in the configuration and the remedy."""
     if config.max_age < config.schedule:
         yield (
             "maxAge: it is shorter than schedule, so every target would be stale between two "
@@ -82,13 +89,6 @@ def refusals(config: Config, platform: Platform) -> Iterator[str]:
             yield f"{place}: a function {obstacle}, or leave it to a site (runOn)"
         if isinstance(entry, Target):
             yield from (f"{place}: {problem}" for problem in _other_label_keys(entry, config))
-    grants_rbac = any(need is Need.RBAC for _, each in deployed(config) for need, _ in each.needs())
-    if grants_rbac and platform.manage_rbac and not _has_kubernetes_provider():
-        yield (
-            "the functions need a role in the cluster, but Terraform has no way to reach it; add a "
-            '`provider "kubernetes"` block for that cluster, or set manage_rbac = false and apply '
-            "the rbac output yourself"
-        )
 
 
 def deployed(config: Config) -> Iterator[tuple[str, Source | Target]]:
@@ -198,21 +198,3 @@ def _other_label_keys(target: Target, config: Config) -> Iterator[str]:
                 f"it uses the label {absent[0]}, which the target {name} does not write; give both "
                 "the same fabricLabels, acceleratorLabel and acceleratorDomainSourceLabel"
             )
-
-
-def _has_kubernetes_provider() -> bool:
-    """Without one, Terraform plans the roles and then sends them to localhost.
-
-    A module cannot ask how its provider is configured, so this reads the files of the root
-    module, where Terraform runs this program, and of the modules that it calls.
-    """
-    if any(map(os.environ.get, (*_KUBERNETES_VARIABLES, "KUBERNETES_SERVICE_HOST"))):
-        return True
-    manifest = Path(os.environ.get("TF_DATA_DIR", ".terraform"), "modules/modules.json")
-    modules = json.loads(manifest.read_bytes())["Modules"] if manifest.exists() else []
-    files = list(Path().glob("*/*.t*test.hcl"))  # a test's mock counts
-    for folder in {".", *(module["Dir"] for module in modules)}:
-        for pattern in ("*.tf", "*.tf.json", "*.tofu", "*.tofu.json", "*.t*test.hcl"):
-            files += Path(folder).glob(pattern)
-    texts = (file.read_text("utf-8", "replace") for file in files if file.is_file())
-    return any(map(_KUBERNETES_PROVIDER.search, texts))
