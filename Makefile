@@ -9,7 +9,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 INSTALL := uv pip install --quiet --python $(BIN)/python \
 	--constraints requirements/hashes.txt --build-constraints requirements/hashes.txt
 
-.PHONY: demo test test-fast rigs lint bench simulate judge fuzz dist images packages reference lock
+.PHONY: demo test test-fast rigs lint bench simulate judge fuzz dist images clouds packages reference lock
 
 demo: $(VENV)/.core
 	examples/demo.sh
@@ -27,11 +27,12 @@ test-fast: $(VENV)/.dev
 rigs:
 	tests/rigs/install.sh
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.dev $(VENV)/checkov/.ready
 	ruff check .
 	ruff format --check .
 	mypy
 	lint-imports --no-cache
+	$(VENV)/checkov/bin/python -P tests/scan_terraform.py
 
 bench: $(VENV)/.dev
 	python -m tests.bench $(ARGS)
@@ -53,6 +54,9 @@ dist: $(VENV)/.dev
 images: $(VENV)/.dev
 	pytest --timeout 3600 tests/images/check_images.py $(ARGS)
 
+clouds: $(VENV)/.dev
+	pytest --timeout 3600 tests/infra/aws/check_stories.py $(ARGS)
+
 packages: $(VENV)/.dev
 	python infra/packages/build.py $(ARGS)
 
@@ -70,4 +74,10 @@ $(VENV)/.core: pyproject.toml requirements/all.txt
 
 $(VENV)/.dev: $(VENV)/.core
 	$(INSTALL) --compile-bytecode --group dev --editable '.[all]'
+	touch $@
+
+# checkov's dependencies clash with ours, so it has an environment of its own.
+$(VENV)/checkov/.ready: requirements/checkov.txt | $(VENV)/.core
+	uv venv --quiet --clear --python $(BIN)/python $(@D)
+	uv pip sync --quiet --python $(@D)/bin/python --require-hashes --only-binary :all: $<
 	touch $@
