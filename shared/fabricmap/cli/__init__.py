@@ -32,6 +32,7 @@ VERBS = {
     "show": "draw the fabric as a tree or a page",
     "check": "validate a configuration",
     "agent": "keep this Kubernetes node's own annotations current",
+    "token": "put a random API token in a Kubernetes Secret that has none",
     "kwok-nodes": "write fake Kubernetes Nodes from a model",
 }
 _EXIT_CODES = "Exit status: 0 done, 1 failed or held, 2 bad input, 3 needs attention (--check)."
