@@ -28,6 +28,7 @@ from tests.inputs.line_readers import READERS
 from tests.providers.infiniband.test_ufm_and_sharp import PORTS as UFM_PORTS
 from tests.providers.infiniband.test_ufm_and_sharp import SHARP
 from tests.providers.test_cable_plans import FORMS
+from tests.providers.test_minerva import EAST_WEST
 from tests.rigs import PROJECT
 
 GRAPH = Graph.of(Instance(f"n{n}", path=(f"s{n % 2}", "top"), domain=f"d{n % 2}") for n in range(4))
@@ -160,6 +161,7 @@ SEEDS = {
     _saved("netbox", switches="leaf|spine"): _replies("netbox"),
     _saved("nautobot", deviceRole=["gpu"], switchRoles=["leaf", "spine"]): _replies("nautobot"),
     _saved("http"): ['{"items": [{"instance_id": "n1", "network_path": ["a", "b"]}]}'],
+    _saved("minerva"): [json.dumps({"complete": True, "eastWest": {"records": EAST_WEST}})],
     _saved("firebird"): ['{"nodes": [{"nodeId": "n1", "networkPath": ["a", null, "b"]}]}'],
     _saved("slurm"): [TREE, BLOCKS, YAML, *good_files("scontrol")],
     sharp: [SHARP],
