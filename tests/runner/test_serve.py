@@ -137,7 +137,10 @@ def test_it_does_not_start_open_by_mistake(fabricmap, write, settings, cause):
 
 def test_schemathesis_finds_no_server_error(write, tmp_path):
     params = {"topologyConfigPath": f"{tmp_path}/out.json"}
-    config = write("config.yaml", one_target(write("m", model(a="n1")), "graph", params, **QUICK))
+    settings = QUICK | {"auth": "none", "http": {"host": "127.0.0.1", "port": 0}}
+    config = write(
+        "config.yaml", one_target(write("m", model(a="n1")), "graph", params, **settings)
+    )
     checks = "not_a_server_error,response_schema_conformance,content_type_conformance"
     with running_serve("-c", config) as server:
         server.result(server.generate())

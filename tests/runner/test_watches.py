@@ -82,7 +82,7 @@ def watch(kube, tmp_path):
         kube.add_node("marker", labels={"marker": "yes"})
         watched, clock = Watched(kube), itertools.count(0, 1000).__next__
         store = open_store(str(tmp_path))
-        start_watches(Dispatcher(Config.parse(config), store, watched, clock, site), stop)
+        start_watches(Dispatcher(Config.parse(config), store, clock, site, queue=watched), stop)
         watched.wait("publish marker")
         watched.sent.remove("publish marker")
         watched.first = watched.taken()

@@ -284,6 +284,8 @@ components:
         cable_faults: {type: integer}
         tainted: {type: integer, description: Nodes that still have the startup taint.}
         taint_overdue: {type: number, description: Seconds since the first of them should have been released.}
+        force: {type: string, description: A force that still waits for its publication.}
+        configured: {type: boolean, description: False if a request made the target.}
         states:
           description: Empty when the target is current. A later release may add to these.
           type: array

@@ -64,9 +64,7 @@ class Status:
     tainted: int = 0  # nodes that still have the startup taint
     taint_overdue: float = 0  # seconds since the first of those nodes should have been released
     force: str = ""  # a force that waits for its publication
-    configured: bool = (
-        False  # otherwise a request made the target, or the reader has no configuration
-    )
+    configured: bool = False  # the reader's configuration lists the target
 
     @property
     def causes(self) -> dict[str, str]:
