@@ -48,7 +48,10 @@ class Judgement:
 
     @cached_property
     def scanned(self) -> str:
-        return _digest([sorted(self.fabric.cables), self.fabric.ids])
+        # Lines sort and hash several times as fast as 100,000 tuples do.
+        lines = "\n".join(sorted(map("%s\0%s\0%s\0%s\0%d\0%s".__mod__, self.fabric.cables)))
+        cables = hashlib.sha256(lines.encode(errors="surrogatepass")).hexdigest()
+        return _digest([cables, self.fabric.ids])
 
     @cached_property
     def accepted_at(self) -> dict[str, float]:
