@@ -24,6 +24,9 @@ def refuse_network(event, args):
 def findings():
     """Map each failed check and resource to the check's name."""
     os.environ.update(CKV_SKIP_PACKAGE_UPDATE_CHECK="true", CHECKOV_PARALLELIZATION_TYPE="none")
+    # Scan each resource once, whatever its count. checkov takes `null == null` for false.
+    os.environ["CHECKOV_ENABLE_FOREACH_HANDLING"] = "false"
+    os.environ["CHECKOV_ENABLE_MODULES_FOREACH_HANDLING"] = "false"
     from checkov.common.bridgecrew.platform_integration import bc_integration
     from checkov.runner_filter import RunnerFilter
     from checkov.terraform.runner import Runner

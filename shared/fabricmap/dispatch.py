@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from fabricmap import logs
+from fabricmap.backends.clouds import CLOUD_NAMES
 from fabricmap.backends.queue import (
     LONGEST_DELAY,
     Ask,
@@ -129,7 +130,9 @@ class Dispatcher(Runtime):
         elif key == head_key(name) and self._runs_elsewhere(name):
             markers = waiting(self.store, self.clock())
             self._wake_requested_targets(marker for marker in markers if marker.source == name)
-            self._wake_followers(name, {})
+            # Any instance event in its account makes a cloud's source write its head.
+            is_in_a_cloud = self.config.sources[name].provider in CLOUD_NAMES
+            self._wake_followers(name, {}, only_news=is_in_a_cloud)
 
     def submit(self, work: Work, *, force: bool = False) -> str:
         """Accept an HTTP request, and return its key."""

@@ -62,6 +62,26 @@ def test_a_new_graph_that_failed_to_publish_stays_news(steps, output, write):
     assert "n5" in output.read_text()
 
 
+@pytest.mark.fault("E45")
+def test_a_site_that_pulls_from_a_cloud_publishes_only_news_too(stepper, write, output):
+    def event(instances):
+        listed = [{"InstanceId": id_, "NetworkNodes": ["a", "b", "c"]} for id_ in instances]
+        write("saved.json", json.dumps({"Instances": listed}))
+        cloud.dispatcher.on_instance_event()
+        cloud.advance()
+        site.now = cloud.now
+        output.unlink(missing_ok=True)
+        site.dispatcher.on_stored("v1/sources/fabric/head.json")
+        site.advance(0)
+        return output.exists()
+
+    config = one_target("", "graph", {"topologyConfigPath": str(output)})
+    config["sources"]["fabric"] = {"provider": "aws", "params": {"input": write("saved.json", "")}}
+    config["targets"]["out"]["runOn"] = "hall"
+    cloud, site = stepper(config), stepper(config, site="hall")
+    assert [event(["i-1"]), event(["i-1"]), event(["i-1", "i-2"])] == [True, False, True]
+
+
 def test_doctor_tells_of_the_last_event_and_of_one_that_never_came(stepper, write):
     def launch(count):
         listed = [{"InstanceId": f"i-{n}", "NetworkNodes": ["a", "b", "c"]} for n in range(count)]

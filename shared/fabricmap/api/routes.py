@@ -1,4 +1,7 @@
-"""Topograph's routes, and ours for status, history, cables and the operator's verbs."""
+"""Topograph's routes, and ours for status, history, cables and the operator's verbs.
+
+A report's code is imported by its route, so that a function's cold start does not pay for it.
+"""
 
 import base64
 import json
@@ -29,9 +32,6 @@ from fabricmap.operations.questions import leave_question, read_answers
 from fabricmap.providers.model import ModelParams
 from fabricmap.records.schema import FOR_EVER, Head, Question, Version
 from fabricmap.reports.archive import Archive, NotFound, parse_moment
-from fabricmap.reports.cables import cabled_sources, cables_at, describe_fault
-from fabricmap.reports.page import render_page
-from fabricmap.reports.picture import stored_picture
 from fabricmap.requests.allow import NotAllowed
 from fabricmap.requests.records import StoredRequest, request_key
 from fabricmap.requests.resolve import Work, parse_request, resolve
@@ -85,6 +85,9 @@ class Routes:
         return _json({"targets": [status.document() for status in self.dispatcher.statuses()]})
 
     def page(self) -> Response:
+        from fabricmap.reports.page import render_page
+        from fabricmap.reports.picture import stored_picture
+
         archive, name, head, version = self._graph()
         picture = stored_picture(archive, name, head, version)
         nodes = frozenset(expand(request.args.get("nodes", "")))
@@ -92,6 +95,8 @@ class Routes:
         return Response(render_page(picture), mimetype="text/html")
 
     def cables(self) -> Response:
+        from fabricmap.reports.cables import cabled_sources, cables_at, describe_fault
+
         archive, at = self._archive(), request.args.get("at")
         moment = parse_moment(at, archive.now) if at else inf
         if not (kept := cabled_sources(archive, request.args.get("source"))):

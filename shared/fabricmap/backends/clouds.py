@@ -26,6 +26,7 @@ CLOUDS = (
     Cloud("gcp", "gs", "gcs", "projects/", (".run.app", ".cloudfunctions.net"), "gke"),
     Cloud("oci", "oci", "oci", "ocid1.vaultsecret.", (".oraclecloud.com",), "oke"),
 )
+CLOUD_NAMES = frozenset(cloud.name for cloud in CLOUDS)  # each is also the name of its provider
 
 
 def aws_account_of(name: str | None) -> str | None:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from fabricmap import logs
 from fabricmap.backends.clock import timestamp
-from fabricmap.backends.clouds import CLOUDS
+from fabricmap.backends.clouds import CLOUD_NAMES
 from fabricmap.config import Target
 from fabricmap.config.model import Guard
 from fabricmap.discovery.grace import ARRIVAL_SECONDS
@@ -77,7 +77,7 @@ def _instance_events(runtime: Runtime, source: str) -> Iterator[Check]:
     in_a_cloud = [
         name
         for name in runtime.config.with_inputs([source])
-        if any(sources[name].provider == cloud.name for cloud in CLOUDS)
+        if sources[name].provider in CLOUD_NAMES
     ]
     if events is None or not in_a_cloud:
         return

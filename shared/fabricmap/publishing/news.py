@@ -32,5 +32,5 @@ def has_news(runtime: Runtime, name: str) -> bool:
         or state.recheck_until > now
         or override.revision != state.override_seen
         # The schedule has missed its turn, and the target would soon be stale.
-        or not -WORST_SKEW <= now - state.handled_until <= 2 * config.schedule
+        or not -WORST_SKEW <= now - state.handled_until <= config.max_age / 2
     )
