@@ -56,12 +56,11 @@ locals {
       ])
     }
   }
-  for_others = [for match in flatten(values(local.matches.targets)) : match if can(match.rule.also_for)]
   needs = {
     for group, holders in local.matches : group => {
       for name, matches in holders : name => {
         for kind in local.kinds : kind => sort(distinct(flatten([
-          for match in concat(matches, [for match in local.for_others : match if group == "functions" && match.rule.also_for == name]) : [
+          for match in matches : [
             for need in lookup(match.rule, kind, []) : replace(need, "$1", match.value)
           ]
         ])))

@@ -3,7 +3,7 @@
 #
 # A rule is matched against one line for each parameter, as NAME=JSON, and the lines `function=`
 # and `credentials=`. It holds if every pattern of `when` matches, and `unless` does not. `$1` is
-# what the first pattern captured. `also_for` names another function that gets the same.
+# what the first pattern captured.
 
 # Secrets, roles and clusters, wherever a parameter names one.
 - when: ['(?:^credentials=|^urlSecret=|"keySecret":)"([^"]+)"']
@@ -51,7 +51,7 @@
   oci: [inspect vnic-attachments, inspect private-ips]
 
 # Providers that read a Kubernetes cluster.
-- when: [^function=discover-(coreweave|crusoe|dra|kubernetes|lldp-k8s)$]
+- when: [^function=discover-(aws-labels|coreweave|crusoe|dra|k8s-node-labels|kubernetes|lldp-k8s)$]
   rbac: [/nodes:list]
 - when: ['^accelerator=.*"cluster":\{']
   unless: ^accelerator=.*"source":"none"
@@ -65,11 +65,11 @@
 - when: [^function=publish-(grove|k8s|kai|kueue|nfd|slinky|volcano)$]
   rbac: [/nodes:list]
 - when: [^readPods=true]
-  rbac: [/pods:list]
+  rbac: [/pods:list, resource.k8s.io/resourceclaims:list, resource.k8s.io/resourceslices:list]
 - when: ['^statusConfigMap="([^/]+)/']
   rbac: [$1:/configmaps:get, $1:/configmaps:create, $1:/configmaps:patch, $1:/configmaps:delete]
 
-# Each Kubernetes engine.
+# Each Kubernetes engine. `k8s` also reads the others' objects, to keep labels that are in use.
 - when: [^function=publish-k8s$]
   rbac: [/nodes:patch]
 - when: [^function=publish-k8s$, '^(startupTaint|quarantine)=["{t]']
@@ -78,23 +78,21 @@
   rbac: [/nodes/status:patch]
 - when: [^function=publish-grove$]
   rbac: [grove.io/clustertopologybindings:create, grove.io/clustertopologybindings:patch, grove.io/clustertopologybindings:delete]
-- when: [^function=publish-grove$]
-  also_for: publish-k8s
+- when: [^function=publish-(grove|k8s)$]
   rbac: [grove.io/clustertopologybindings:get, grove.io/podcliquesets:list]
 - when: [^function=publish-kai$]
   rbac: [kai.scheduler/topologies:create, kai.scheduler/topologies:patch, kai.scheduler/topologies:delete]
-- when: [^function=publish-kai$]
-  also_for: publish-k8s
+- when: [^function=publish-(kai|k8s)$]
   rbac: [kai.scheduler/topologies:get, scheduling.run.ai/podgroups:list, grove.io/clustertopologybindings:list]
 - when: [^function=publish-kueue$]
   rbac:
     - kueue.x-k8s.io/topologies:create
     - kueue.x-k8s.io/topologies:patch
     - kueue.x-k8s.io/topologies:delete
+    - kueue.x-k8s.io/admissionchecks:list
     - kueue.x-k8s.io/clusterqueues:list
     - kueue.x-k8s.io/localqueues:list
-- when: [^function=publish-kueue$]
-  also_for: publish-k8s
+- when: [^function=publish-(kueue|k8s)$]
   rbac: [kueue.x-k8s.io/topologies:get, kueue.x-k8s.io/resourceflavors:list]
 - when: [^function=publish-volcano$]
   rbac:
