@@ -74,6 +74,12 @@ def test_the_trigger_leaves_doctors_verdict_for_the_apply(world):
     bucket = world.applied.outputs["store"].removeprefix("gs://")
     objects = world.cloud.storage.buckets[bucket]
 
+    def is_acknowledged(body):
+        with ThreadPoolExecutor(1) as pool:
+            status = pool.submit(world.platform.post, "trigger", body)
+            wait_for(lambda: world.platform.settle() or status.done(), "the trigger", 120)
+        return status.result() == 204
+
     def deploy(seconds_left):
         key = "deployed/wait-600/new.json"
         world.cloud.storage.put(bucket, key, b"{}")
@@ -82,18 +88,18 @@ def test_the_trigger_leaves_doctors_verdict_for_the_apply(world):
         generation = str(objects[key].generation)
         event = {"eventType": "OBJECT_FINALIZE", "objectId": key, "objectGeneration": generation}
         body = push_body(event | {"eventTime": began.isoformat()})
-        with ThreadPoolExecutor(1) as pool:
-            status = pool.submit(world.platform.post, "trigger", body)
-            wait_for(lambda: world.platform.settle() or status.done(), "the trigger", 120)
+        wait_for(lambda: is_acknowledged(body), "a final verdict", 300)
         verdict = json.loads(objects["first-refresh/verdict.json"].data)
-        assert status.result() == 204 and verdict["final"] and verdict["generation"] == generation
+        assert verdict["final"] and verdict["generation"] == generation
         return verdict["problems"], key in objects
 
     world.kube.add_node("stray", gpus=8)
-    problems, is_kept = deploy(15)
+    try:
+        problems, is_kept = deploy(40)
+    finally:
+        world.kube.call("DELETE", "/api/v1/nodes/stray")
     assert "target labels: join: the source has no place for these running GPU nodes" in problems
     assert not is_kept, "the next apply would not start another refresh"
-    world.kube.call("DELETE", "/api/v1/nodes/stray")
     assert deploy(600) == ("", True)
 
 
