@@ -106,6 +106,12 @@ def test_another_port_is_tried(site, ports):
         assert unchanged(steps) == [("cut-off", "")]
 
 
+def test_with_no_past_a_first_port_on_storage_does_not_make_the_map(site, fabricmap):
+    site(9, 0, 1)
+    rendered = fabricmap("render", "--provider", "infiniband", "--engine", "slurm").out
+    assert "Nodes=n[5-6]" in rendered and "storage" not in rendered
+
+
 def test_ports_that_adapters_leaves_out_are_not_tried(site, sim):
     steps = site(0, 1, adapters="mlx5_0")
     assert steps.run().status_code == 500

@@ -90,7 +90,10 @@ def test_slurm_places_a_job_inside_one_unit(sim, start_slurm, fabricmap):
     assert fabricmap(*apply).status == 0
     again = slurm.topology_file.stat()
     assert (again.st_ino, again.st_mtime_ns) == (written.st_ino, written.st_mtime_ns)
-    assert (slurm.reconfigures(), sim.take_calls()) == (1, ["ibnetdiscover", " ".join(QUERY)] * 2)
+    assert (slurm.reconfigures(), sim.take_calls()) == (
+        1,
+        ["ibnetdiscover", "ibstat", " ".join(QUERY), "ibnetdiscover", " ".join(QUERY)],
+    )
 
 
 @pytest.mark.fault("A9", "C23")
@@ -155,7 +158,7 @@ def test_sudo_is_asked_not_to_prompt(sim, tmp_path, monkeypatch):
     write_program(tmp_path / "sudo", '[ "$1" = -n ] && shift && exec "$@" --full')
     monkeypatch.setenv("PATH", f"{tmp_path}:{sim.path}")
     assert tiers(discover(sudo=True)) == GROUPS
-    assert sim.take_calls() == ["ibnetdiscover --full"]
+    assert sim.take_calls() == ["ibnetdiscover --full", "ibstat"]
 
 
 @pytest.mark.parametrize(
@@ -202,7 +205,7 @@ def test_over_ssh_the_next_host_is_tried_and_each_fabric_is_scanned_once(
             discover(ssh=["dead1", "dead2"])
     assert tiers(graph) == [["m[1-2]", *GROUPS[0]], GROUPS[1]]
     assert found(graph) == [("unnamed", ""), ("unscanned", "dead")]
-    assert sim.take_calls() == ["ibnetdiscover", "ibstat", "ibstat", "ibnetdiscover"]
+    assert sim.take_calls() == ["ibnetdiscover", *["ibstat"] * 3, "ibnetdiscover"]
 
 
 @pytest.fixture
@@ -236,7 +239,7 @@ def test_one_agent_pod_scans_each_fabric(sim, kubelet):
     graph = discover(InfinibandKubernetesProvider, timeout="8s")
     assert tiers(graph) == [["m[1-2],m3.lab", *GROUPS[0]], GROUPS[1]]
     assert found(graph) == [("unscanned", "a,b")]
-    assert sim.take_calls() == ["ibnetdiscover", "ibstat", "ibstat", "ibnetdiscover"]
+    assert sim.take_calls() == ["ibnetdiscover", *["ibstat"] * 3, "ibnetdiscover"]
 
 
 def test_selected_nodes_get_labels_with_the_agents_cliques(kube, kubelet, fabricmap):

@@ -90,7 +90,7 @@ def test_only_growth_is_a_fault_and_an_unanswered_port_is_no_repair(sim, stepper
 
 def test_counters_can_be_turned_off(sim, stepper):
     site(stepper, counters=False)()
-    assert sim.take_calls() == ["ibnetdiscover"]
+    assert sim.take_calls() == ["ibnetdiscover", "ibstat"]
 
 
 def test_a_fabric_without_a_subnet_manager_is_still_mapped(tmp_path, monkeypatch, stepper):

@@ -39,8 +39,8 @@ class ScanParams(CountingParams):
     adapters: list[Adapter] = Field(
         [],
         max_length=64,
-        description="Scan from each of these, as `mlx5_0` or `mlx5_0:1`. By default the first "
-        "active port, or with `switchSelector` every active port.",
+        description="Scan from each of these, as `mlx5_0` or `mlx5_0:1`. By default it is the "
+        "fabric that has most of the host's active ports, or with `switchSelector` every one.",
     )
     timeout: Duration = Field(120.0, description="How long one run of `ibnetdiscover` may take.")
 

@@ -84,6 +84,8 @@ class Scan:
             host, error = next(iter(self._failures.items()))
             others = f" ({len(entries) - 1:,} more hosts failed too)" if entries[1:] else ""
             raise type(error)(f"cannot scan the fabric from {host}: {error}{others}")
+        if not (self._params.adapters or self._params.switch_selector or self._known.switches):
+            self._scan_from_most_ports(self._runs[0].entry)
         if len(entries) > 1:
             self._scan_other_fabrics(
                 [entry for entry in entries if entry.host not in self._failures]
@@ -116,6 +118,20 @@ class Scan:
                 )
             outputs += [out, *(line for line in err.splitlines() if "query failed on" in line)]
         return Text("the output of ibqueryerrors", "\n".join(outputs))
+
+    def _scan_from_most_ports(self, entry: Entry) -> None:
+        """Scan from a host's other ports too, if the first run saw less than half of them.
+
+        Its first port may lead to a storage fabric. Later discoveries go by the known switches.
+        """
+        budget = Deadline(self._deadline.remaining() / 2)
+        with suppress(FabricmapError):  # the run that succeeded still stands
+            ports = _active_ports(entry, budget)
+            if 2 * len(self._known_ports.intersection(ports.values())) < len(ports):
+                for adapter, guid in ports.items():
+                    if guid not in self._known_ports:
+                        seconds = budget.remaining(self._params.timeout)
+                        self._add(_discover(entry, adapter, seconds, self._with_cables))
 
     def _scan_other_fabrics(self, entries: Sequence[Entry]) -> None:
         """Asking for an entry's ports is quick, and spares the fabric a second scan."""
