@@ -38,3 +38,15 @@ def test_the_cap_holds_when_hundreds_of_faults_appear_at_once(tmp_path):
     assert status.over_cap == 400 - 51
     faults = site.steps.records.head("ib").faults
     assert sorted(node for fault in faults for node in fault.nodes) == sorted(faulty)
+
+
+def test_a_rail_that_returns_while_another_leaf_goes_down_is_no_longer_missing(tmp_path):
+    site = Months(tmp_path, seed=0)
+    site.weather.plant("missing-rail", "n5", site.weather.now + 450)
+    site.refresh(is_reliable=True)
+    (fault,) = site.steps.records.head("ib").faults
+    other_leaf = next(name for name in ("su1-leaf0", "su1-leaf1") if name not in fault.message)
+    site.weather.fabric.remove(other_leaf)
+    site.refresh(is_reliable=True)
+    assert [fault.kind for fault in site.steps.records.head("ib").faults] == ["switch-gone"]
+    assert site.taken == {}

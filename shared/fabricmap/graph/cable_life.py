@@ -140,10 +140,20 @@ class _Evidence:
                 before, now = self._speeds
                 link = _either_way(fault.work[0].link)
                 return link not in now or now[link] > before.get(link, 0)
+            case "missing-rail" if self._has_cables_back(fault):
+                return True  # even if another rail went with its switch in the same scan
             case "missing-rail" | "few-uplinks" | "switch-gone":
                 had, has = self._cable_counts
                 return any(has[device] > had[device] for device in _watched(fault))
         return True
+
+    def _has_cables_back(self, fault: CableFault) -> bool:
+        return bool(fault.work) and all(task.link[:3] in self._plugs for task in fault.work)
+
+    @cached_property
+    def _plugs(self) -> set[tuple[str, ...]]:
+        """Return each cable's first device, that device's port, and the device that it leads to."""
+        return {cable[:3] for cable in self._scan.fabric.cables}
 
     @cached_property
     def _devices(self) -> set[str]:
