@@ -102,12 +102,12 @@ def test_a_third_stay_lasts_until_it_is_accepted_and_history_tells_all(site, slu
     assert told.count("it has had no fault for 0s") == 2 and "an operator accepted it" in told
 
 
-def test_an_accepted_node_returns_without_the_wait(site, slurm):
+def test_accepting_the_faults_switch_returns_the_node_without_the_wait(site, slurm):
     site.params["quarantine"] = {}
     site.run("apply")
     site.slow("n7")
     site.run("apply")
-    site.run("cables", "--accept", "n7")
+    site.run("cables", "--accept", "su2-leaf3")
     site.run("apply")
     assert reserved(slurm) == ""
 

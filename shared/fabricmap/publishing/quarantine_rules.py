@@ -145,7 +145,7 @@ class _Draft:
         fault_of = {node: fault for fault in reversed(faults) for node in fault.nodes}
         for node, stay in list(self.stays.items()):
             instance, fault = instances.get(node), fault_of.get(node)
-            names = (node, *instance.names, instance.id) if instance else (node,)
+            names = (node, *stay.devices, *((*instance.names, instance.id) if instance else ()))
             if node not in listed:
                 self.give_back(node, "it is no longer one of this target's nodes")
             elif node in self._marks.foreign:
@@ -221,8 +221,13 @@ class _Draft:
                 continue
             for node in nodes:
                 times = self.taken_at[node] = [*self.taken_at.get(node, ()), self._now]
-                is_recurring = len(times) >= _STAYS_IN_A_WEEK
-                self.stays[node] = Stay(fault.kind, fault.message, self._now, 0, is_recurring)
+                self.stays[node] = Stay(
+                    fault.kind,
+                    fault.message,
+                    self._now,
+                    awaits_acceptance=len(times) >= _STAYS_IN_A_WEEK,
+                    devices=fault.devices,
+                )
         if refused := refused - self.stays.keys():
             message = (
                 f"jobs can still start on these faulty nodes: {abbreviate(refused)}. Taking them "

@@ -11,6 +11,7 @@ class Stay(NamedTuple):
         message: That fault's message at the time.
         healthy_since: The observation since which the node has had no fault, or 0 if it has one.
         awaits_acceptance: Whether the node came back so often that only `cables --accept` ends it.
+        devices: The fault's hosts and switches. Accepting one of them ends the stay.
     """
 
     kind: str
@@ -18,6 +19,7 @@ class Stay(NamedTuple):
     taken_at: float
     healthy_since: float = 0
     awaits_acceptance: bool = False
+    devices: tuple[str, ...] = ()
 
 
 class Suspicion(NamedTuple):
