@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
+from fabricmap.engines.kubernetes.startup_taint import EVENT_NAMESPACE, EVENTS
 from fabricmap.plugin import Cause, Context, Marks, Needs, Quarantine, QuarantineParams
 from fabricmap.plugin.hosts import abbreviate
 from fabricmap.plugin.kubernetes import (
@@ -25,7 +26,6 @@ from fabricmap.plugin.kubernetes import (
     LabelKey,
     NodeSelector,
     Object,
-    Resource,
     Write,
     has_labels,
     read_nodes,
@@ -35,8 +35,6 @@ log = logging.getLogger(__name__)
 
 CONDITION = "FabricFault"
 _TAINT = {"value": "fabricmap", "effect": "NoSchedule"}
-_EVENTS = Resource("", "v1", "events", "Event")
-_EVENT_NAMESPACE = "default"  # where Kubernetes keeps the Events about Nodes
 _ATTEMPTS = 5
 _LONGEST_MESSAGE = 1000
 
@@ -48,7 +46,7 @@ class TaintParams(QuarantineParams):
 
     def needs(self) -> Needs:
         yield from NODE_STATUS.needs("patch")
-        yield from _EVENTS.needs("create", namespace=_EVENT_NAMESPACE)
+        yield from EVENTS.needs("create", namespace=EVENT_NAMESPACE)
 
 
 class _Marked(NamedTuple):
@@ -174,7 +172,7 @@ def _event(node: str, uid: str, cause: Cause | None) -> Write:
         else "The quarantine has ended, and new pods can start here again"
     )
     body = {
-        "metadata": {"name": name, "namespace": _EVENT_NAMESPACE},
+        "metadata": {"name": name, "namespace": EVENT_NAMESPACE},
         "involvedObject": {"kind": "Node", "name": node, "uid": uid},
         "type": "Warning" if cause else "Normal",
         "reason": "Quarantined" if cause else "QuarantineEnded",
@@ -184,7 +182,7 @@ def _event(node: str, uid: str, cause: Cause | None) -> Write:
         "lastTimestamp": _timestamp(),
         "count": 1,
     }
-    return Write("create", _EVENTS, name, body, _EVENT_NAMESPACE)
+    return Write("create", EVENTS, name, body, EVENT_NAMESPACE)
 
 
 def _timestamp() -> str:
