@@ -49,6 +49,8 @@ class CablesProvider(CabledProvider[CablesParams]):
         return plan.wiring(has_pattern=bool(self.params.switches))
 
     def parse_cables(self, text: Text) -> Wiring:
+        if not text.content.strip():
+            raise text.fault("is empty")
         if text.content.count("\n") > MAX_CABLES:
             raise text.fault(f"has more than the limit of {MAX_CABLES:,} lines")
         plan = CablePlan(text.origin)

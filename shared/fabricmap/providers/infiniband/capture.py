@@ -19,9 +19,10 @@ from fabricmap.providers.infiniband.port_lists import Incomplete, Link, read_lin
 # with a literal, which is fast, and takes the rest of its line, so that a host's description cannot
 # pass for a record or a cable. `_RECORD` also finds each line that is no cable, comment or GUID.
 _RECORD = re.compile(
-    r'\n[ \t]*+(?![\[#\n]|[a-z]++=0x)(?:Switch[ \t]++\d++[ \t]++"(S-[0-9a-f]{16})"(.*+)'
+    r'\n[ \t]*+(?:Switch[ \t]++\d++[ \t]++"(S-[0-9a-f]{16})"(.*+)(?:\n\[.*+)*+'
     r'|(Ca|Rt)[ \t]++\d++[ \t]++"(?:R-|H-([0-9a-f]{16})".*+(\s++\[[^"\n]*+"S-)?)'
-    r"|(ibwarn:)|.)"
+    r".*+(?:\n++[a-z]++=0x.*+)*+"
+    r"|(ibwarn:)|(?![\[#]|[a-z]++=0x).)"
 )
 _CABLE_LINE = re.compile(r"\n[ \t]*+\[.*+")
 _IRRELEVANT = rf'{Lines.PROMPT}|Non-Chassis Nodes|Chassis \d++.*|Hostname: .*|\[\d++\][^"]*+"R-.*'
@@ -148,7 +149,7 @@ def _records(lines: Lines, with_cables: bool) -> Iterator[tuple[str, Listed]]:
 
 def _switch(heading: re.Match[str], end: int, with_cables: bool, others: list[int]) -> Listed:
     """Read the cables from a switch's heading to `end`, and add any that is damaged to `others`."""
-    span = heading.string, heading.end(), end
+    span = heading.string, heading.end(2), end
     description = heading[2].partition('"')[2].rpartition('"')[0]
     to_switch, to_adapter = (_TRUNK, _HOST_LINK) if with_cables else (_TO_SWITCH, _TO_ADAPTER)
     trunks, links = to_switch.findall(*span), to_adapter.findall(*span)

@@ -40,6 +40,7 @@ class _Field(NamedTuple):
 
 
 def lldp_lines(text: Text) -> Lines:
+    text = text._replace(content=text.content.replace("\xa0", " "))  # as pasted from a web page
     return Lines(text, "output of `lldpctl` or of `nv show interface lldp-detail`", Lines.PROMPT)
 
 
