@@ -1,7 +1,10 @@
 """Small inputs in shapes that invite quadratic work. Each is read, or refused with its limit."""
 
+import re
+
 import yaml
 
+from fabricmap.backends.controller.shell import SCRIPT
 from tests.bench.harness import FABRICMAP, Figure, measure, yardstick
 
 CABLES = ["--provider", "cables", "--set", "provider.switches=^sw", "--input"]
@@ -80,6 +83,11 @@ def figures(folder):
         what += ", refused" if refusal else ""
         yield Figure(f"{what}, CPU", usage.cpu / yardstick(), "yardsticks", 5)
         yield Figure(f"{what}, memory", usage.megabytes, "MB", 300)
+    search = re.search(r"^missing_includes\(\).*?^\}", SCRIPT.read_text(), re.M | re.S)[0]
+    call = f"{search}\nfolder=$1; missing_includes $1/many.conf 0"
+    usage = measure(["bash", "-c", call, "bash", folder], runs=2)
+    what = "the controller script's search of 9,000 included files, CPU"
+    yield Figure(what, usage.cpu / yardstick(), "yardsticks", 5)
     few, many = _merge(folder, 10), _merge(folder, 100)
     yield Figure("20,000 nodes from 100 sources, CPU", many.cpu / yardstick(), "yardsticks", 5)
     yield Figure("20,000 nodes from 100 sources, memory", many.megabytes, "MB", 300)
