@@ -39,6 +39,7 @@ FORMS = {
     "NDT": sheet("#StartDevice,StartPort,EndDevice,EndPort", "{0},{0} {1},{2},{3}"),
     "NDT with Fields": sheet("U,#Fields:StartDevice,StartPort,EndDevice,EndPort", ",{},{},{},{}"),
     "NetBox export": sheet("Device A,Termination A,Device B,Termination B", "{},{} (up),{},{}"),
+    "non-breaking spaces": sheet(row="{},{}\xa0(up),\xa0{},{}"),
     "NetBox import": sheet("side_a_device,side_a_name,side_b_device,side_b_name"),
     "semicolons": sheet().replace(",", ";"),
     "tabs, as UTF-16": sheet().replace(",", "\t").encode("utf-16"),
@@ -138,6 +139,14 @@ def test_a_row_that_is_no_cable_of_the_fabric_is_left_out_and_named(row, reason)
     assert sorted(cable[:4] for cable in graph.cables.cables) == ROWS
     (finding,) = graph.findings
     assert finding.message.startswith(f"saved, line 9: left out, because {reason}")
+
+
+@pytest.mark.fault("E21")
+def test_the_rows_that_a_plan_leaves_out_are_told_with_the_comparison(fabricmap, write):
+    source = ["--provider", "cables", "--set", "provider.switches=leaf|spine"]
+    plan = write("plan.csv", sheet().replace("gpu4", "TBD"))
+    result = fabricmap("cables", *source, "--input", write("built.csv", sheet()), "--plan", plan)
+    assert "plan.csv, line 5: left out" in result.err and "gpu4 is not in the plan" in result.out
 
 
 @pytest.mark.fault("E25")

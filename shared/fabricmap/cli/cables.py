@@ -191,7 +191,9 @@ def _plan(args: Namespace, archive: Archive) -> Sequence[Cable]:
         raise NotFound(f"source {name} runs elsewhere, and has stored no cables")
     source = source or Source.parse({"provider": "cables", "params": {"input": name}})
     with terminal.progress("reading the plan"):
-        return read_plan(config, name, source)
+        plan = read_plan(config, name, source)
+    terminal.tell_findings(plan.findings)
+    return plan.cables
 
 
 def _sheet(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

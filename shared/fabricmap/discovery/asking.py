@@ -13,7 +13,7 @@ from fabricmap.backends.secrets import read_secret
 from fabricmap.config import Config, Source
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding, Graph
-from fabricmap.graph.cables import Cable
+from fabricmap.graph.cables import Wiring
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.merge import Part
 from fabricmap.graph.model import nodes_named
@@ -41,8 +41,8 @@ def read_directly(
     )
 
 
-def read_plan(config: Config, name: str, source: Source) -> Sequence[Cable]:
-    """Return a source's cables as it lists them, which needs no roles."""
+def read_plan(config: Config, name: str, source: Source) -> Wiring:
+    """Return a source's cables as it lists them, which needs no roles, and what it left out."""
     from fabricmap.plugin.cables.provider import (
         CabledProvider,  # which a cloud's function never needs
     )
@@ -50,7 +50,7 @@ def read_plan(config: Config, name: str, source: Source) -> Sequence[Cable]:
     kind = source.provider_class
     if not issubclass(kind, CabledProvider):
         if fabric := read_directly(config, name, source, cables=True).cables:
-            return fabric.cables
+            return Wiring(fabric.cables)
         raise BadInput(f"source {name} cannot be a plan: provider {source.provider} has no cables")
     params, credentials = source.settings, _stored_credentials(source)
     provider = kind(params, config.context(name), credentials)
@@ -58,7 +58,8 @@ def read_plan(config: Config, name: str, source: Source) -> Sequence[Cable]:
         scope = Scope(page_size=config.page_size)
         wiring = provider.cables_in_file(params.input) if params.input else provider.scan(scope)
     names = wiring.distinct_names()
-    return [c._replace(a=names.get(c.a, c.a), b=names.get(c.b, c.b)) for c in wiring.cables]
+    cables = [c._replace(a=names.get(c.a, c.a), b=names.get(c.b, c.b)) for c in wiring.cables]
+    return Wiring(cables, findings=wiring.findings)
 
 
 def oldest_saved_scan(source: Source, now: float) -> SavedScan | None:

@@ -156,7 +156,7 @@ def _rows(text: Text, delimiter: str, strict: bool = True) -> Iterator[tuple[int
     first = 1
     try:
         for cells in reader:
-            yield first, reader.line_num, [cell.strip() for cell in cells]
+            yield first, reader.line_num, [cell.strip().replace("\xa0", " ") for cell in cells]
             first = reader.line_num + 1
     except csv.Error as error:
         raise text.fault(
