@@ -9,7 +9,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 INSTALL := uv pip install --quiet --python $(BIN)/python \
 	--constraints requirements/hashes.txt --build-constraints requirements/hashes.txt
 
-.PHONY: demo test test-fast rigs lint bench simulate judge fuzz dist images clouds packages reference lock
+.PHONY: demo test test-fast rigs lint bench simulate months judge fuzz dist images clouds packages reference lock
 
 demo: $(VENV)/.core
 	examples/demo.sh
@@ -39,6 +39,9 @@ bench: $(VENV)/.dev
 
 simulate: $(VENV)/.dev
 	python -m tests.simulation 10000
+
+months: $(VENV)/.dev
+	python -m tests.quarantine.months $(ARGS)
 
 judge: $(VENV)/.dev
 	python -m tests.judge $(ARGS)
