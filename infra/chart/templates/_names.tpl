@@ -21,7 +21,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 
 {{- define "fabricmap.labels" -}}
 {{- $own := dict "app.kubernetes.io/version" .Chart.AppVersion "app.kubernetes.io/managed-by" .Release.Service }}
-{{- merge (include "fabricmap.instanceLabels" . | fromYaml) $own .Values.commonLabels | toYaml }}
+{{- merge (include "fabricmap.instanceLabels" . | fromYaml) $own (.Values.commonLabels | default dict) | toYaml }}
 {{- end }}
 
 {{/* The labels that select pods. Takes the root and a component: runner, agent, check or test. */}}
@@ -32,7 +32,7 @@ app.kubernetes.io/component: fabricmap-{{ last . }}
 
 {{/* All labels of a pod. Takes the root, a component and further labels. */}}
 {{- define "fabricmap.templateLabels" -}}
-{{- merge (include "fabricmap.podLabels" (initial .) | fromYaml) (last .) (first .).Values.commonLabels | toYaml }}
+{{- merge (include "fabricmap.podLabels" (initial .) | fromYaml) (last .) ((first .).Values.commonLabels | default dict) | toYaml }}
 {{- end }}
 
 {{/* Takes the root and a suffix for the name. */}}

@@ -4,7 +4,7 @@ before the first install too, so it uses nothing else that the release makes. Te
 checked the configuration at a configUrl.
 */}}
 {{- $values := .Values }}
-{{- if and $values.preUpgradeCheck.enabled (not $values.configUrl) }}
+{{- if and (dig "enabled" true ($values.preUpgradeCheck | default dict)) (not $values.configUrl) }}
 {{- $env := dict }}
 {{- range $name, $value := include "fabricmap.runnerEnv" . | fromJson }}
   {{- if not (kindIs "map" $value) }}{{ $_ := set $env $name $value }}{{ end }}

@@ -1,11 +1,12 @@
 {{- /* A budget for a single replica would either protect nothing or block every drain. */}}
-{{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicaCount) 1) }}
+{{- $budget := .Values.podDisruptionBudget | default dict }}
+{{- if and (dig "enabled" true $budget) (gt (int .Values.replicaCount) 1) }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   {{- include "fabricmap.metadata" (list . "") | nindent 2 }}
 spec:
-  maxUnavailable: {{ .Values.podDisruptionBudget.maxUnavailable }}
+  maxUnavailable: {{ dig "maxUnavailable" 1 $budget }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:

@@ -195,6 +195,15 @@ def test_the_values_that_gitops_users_expect():
         assert endpoint["relabelings"] == endpoint["metricRelabelings"] == drop
 
 
+def test_values_that_an_earlier_release_lacked_may_be_absent():
+    """`helm upgrade --reuse-values` ignores the new chart's defaults."""
+    later = ("plugins", "commonLabels", "extraObjects", "topologySpreadConstraints")
+    later += ("podDisruptionBudget", "preUpgradeCheck", "prometheusRule", "grafanaDashboard")
+    values = CRUSOE | dict.fromkeys(later) | {"replicaCount": 2, "config": {"store": "s3://maps"}}
+    kinds = {item["kind"] for item in rendered(values, with_check=True)}
+    assert {"Job", "PodDisruptionBudget"} <= kinds
+
+
 def test_a_plugins_name_renders_once_it_is_listed():
     values = {"provider": {"name": "racks", "params": {"any": 1}}, "plugins": ["racks"]}
     assert '"provider": "racks"' in one(rendered(values), "ConfigMap")["data"]["config.json"]
