@@ -163,6 +163,16 @@ def test_selectors_refresh_a_source_that_reads_no_cluster(kube, watch):
     assert watched.taken() == EVENT
 
 
+@pytest.mark.parametrize("setting", [{"nodeLabels": ["rack"]}, {"nodeReadiness": True}], ids=str)
+def test_further_labels_or_readiness_can_be_watched(kube, watch, setting):
+    kube.add_node("n1", labels={"rack": "a"})
+    watched = watch(configuration(MODEL, watch=setting))
+    watched.set("n1", labels={"rack": "b", "team": "x"})
+    assert watched.taken() == (REFRESH if "nodeLabels" in setting else {})
+    watched.report("n1", ready="False")
+    assert watched.taken() == (REFRESH if "nodeReadiness" in setting else {})
+
+
 READY = {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}
 
 
