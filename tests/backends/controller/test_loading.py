@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pytest
 
@@ -55,6 +56,7 @@ def test_a_failed_reconfigure_is_told_in_slurms_words(
     slurm, moved = start_slurm("n[1-2]"), b"SwitchName=everything Nodes=n1\n"
     fails = f'[ "$1" != reconfigure ] || {{ echo "{said}" >&2; exit {status}; }}'
     in_front_of("scontrol", fails, tmp_path / "bin", monkeypatch)
+    time.sleep(1)  # Slurm gives the time of its start in whole seconds
     done = install(slurm, words(slurm, moved, wait=1), moved)
     assert done.status == 1 and said in done.stderr and "previous file is back" in done.stderr
 

@@ -5,6 +5,7 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Literal, NamedTuple
 
 from fabricmap.backends.controller import open_controller
@@ -21,6 +22,11 @@ _FILES = ("file", "adopted", "conf")
 _TRY_AGAIN = 75
 _LONGEST_WAIT = 120
 _JOB_ID = re.compile(r"[0-9]{1,10}([_+][0-9]{1,10})?")
+# The script prints these keys in this order, and leaves out those that a node lacks.
+_NODE_KEYS = "AvailableFeatures Gres NodeAddr NodeHostName State Weight InstanceId Topology"
+_NODE = re.compile(
+    r"^NodeName=(\S+)" + "".join(rf"(?: {key}=(\S*))?" for key in _NODE_KEYS.split()), re.MULTILINE
+)
 _NO_MACHINE = {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP", "FUTURE"}
 _GPU = re.compile(r"(?:^|,)(gpu(?::(?!no_consume)[^:,(]+(?=:))?)(?=[:,(]|$)")
 _OUT_OF_TOUCH = {"DOWN", "DOWN*", "NOT_RESPONDING"}
@@ -163,8 +169,7 @@ def read_report(answer: str) -> Report:
         files = {key: base64.b64decode(sections[key]) for key in _FILES if key in sections}
     except ValueError:
         raise Transient("the controller's answer was damaged") from None
-    nodes = [settings(line) for line in sections.get("nodes", "").splitlines()]
-    nodes = [keys for keys in nodes if keys.get("NodeName")]
+    nodes, node_settings = _read_nodes(sections.get("nodes", ""))
     shown = {
         key.removeprefix("topology "): text
         for key, text in sections.items()
@@ -179,13 +184,13 @@ def read_report(answer: str) -> Report:
         is_link="link" in facts,
         content=files.get("file"),
         adopted=files.get("adopted"),
-        nodes=tuple(map(_node, nodes)),
-        overridden=frozenset(keys["NodeName"] for keys in nodes if keys.get("Topology")),
+        nodes=nodes,
+        overridden=frozenset(name for name, own in node_settings.items() if own.topology),
         partitions=read_partitions(sections.get("partitions", "")),
         loaded={name: read_loaded(name, text) for name, text in shown.items()},
         slurm_conf=sections.get("slurm.conf", ""),
         settings=settings(sections.get("settings", "")),
-        node_settings={keys["NodeName"]: _node_settings(keys) for keys in nodes},
+        node_settings=node_settings,
         has_our_yaml="our-yaml" in facts,
         conf=files.get("conf"),
         missing_includes={key: facts.get(f"{key}-lacks", "") for key in _FILES},
@@ -193,37 +198,44 @@ def read_report(answer: str) -> Report:
     )
 
 
-def _node(keys: Mapping[str, str]) -> Node:
-    name = keys["NodeName"]
-    states = keys.get("State", "").rstrip("*~#%$@^!-").split("+")
-    running = _NO_MACHINE.isdisjoint(states)
-    address = keys.get("NodeAddr", "")
-    # NodeAddr is a name or an address. A powered-down node's are left from its last machine.
-    others = {keys.get("NodeHostName", ""), "" if _is_address(address) else address} - {"", name}
-    return Node(
-        name,
-        keys.get("InstanceId", "").replace("(null)", ""),
-        tuple(sorted(others)) if running else (),
-        (address,) if _is_address(address) else (),
-        running,
-        ",".join(sorted(set(_GPU.findall(keys.get("Gres", ""))))),
-        down=not _OUT_OF_TOUCH.isdisjoint(states),
-        in_maintenance="MAINTENANCE" in states,
+def _read_nodes(text: str) -> tuple[tuple[Node, ...], dict[str, NodeSettings]]:
+    """Read the script's line for each node. Nodes that are alike share the work and the memory."""
+    nodes, node_settings, kind_of = [], {}, cache(_node_kind)
+    for found in _NODE.finditer(text):
+        name, features, gres, address, host, state, weight, id_, topology = found.groups("")
+        node_settings[name], running, gpu_type, down, in_maintenance = kind_of(
+            features, gres, state, weight, topology
+        )
+        # NodeAddr is a name or an address. A powered-down node's are left from its last machine.
+        is_address = ":" in address or address.replace(".", "").isdigit()
+        others = {host, "" if is_address else address} - {"", name} if running else ()
+        nodes.append(
+            Node(
+                name,
+                id_.replace("(null)", ""),
+                tuple(sorted(others)) if others else (),
+                (address,) if is_address else (),
+                running,
+                gpu_type,
+                down=down,
+                in_maintenance=in_maintenance,
+            )
+        )
+    return tuple(nodes), node_settings
+
+
+def _node_kind(
+    features: str, gres: str, state: str, weight: str, topology: str
+) -> tuple[NodeSettings, bool, str, bool, bool]:
+    """Return a node's settings, whether it runs, its GPU type, `down` and `in_maintenance`."""
+    states = state.rstrip("*~#%$@^!-").split("+")
+    return (
+        NodeSettings("DYNAMIC_NORM" in state, features, weight, topology, state),
+        _NO_MACHINE.isdisjoint(states),
+        ",".join(sorted(set(_GPU.findall(gres)))),
+        not _OUT_OF_TOUCH.isdisjoint(states),
+        "MAINTENANCE" in states,
     )
-
-
-def _node_settings(keys: Mapping[str, str]) -> NodeSettings:
-    return NodeSettings(
-        "DYNAMIC_NORM" in keys.get("State", ""),
-        keys.get("AvailableFeatures", ""),
-        keys.get("Weight", ""),
-        keys.get("Topology", ""),
-        keys.get("State", ""),
-    )
-
-
-def _is_address(text: str) -> bool:
-    return ":" in text or text.replace(".", "").isdigit()
 
 
 def _checksum(content: bytes | None) -> str:

@@ -123,6 +123,8 @@ class ControllerState:
     @property
     def chosen_sizes(self) -> set[tuple[int, ...]]:
         """Return the block sizes of Topograph's file, or of the copy saved at adoption."""
+        if self.params and BLOCK not in self.params.plugins().values():
+            return set()
         adopted = read_file(self.file.original or "", yaml=self.yaml)
         theirs = self.written if self.owner == "topograph" else {}
         return {topology.sizes for topology in (*adopted.values(), *theirs.values())}
