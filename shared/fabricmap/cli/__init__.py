@@ -14,6 +14,7 @@ from fabricmap.errors import BadInput, FabricmapError
 __all__ = ["main"]
 
 VERBS = {
+    "init": "print a configuration for this Slurm controller, which only observes",
     "render": "discover, and print what the engine would publish",
     "plan": "show how the live scheduler differs; change nothing",
     "apply": "discover and publish once",

@@ -34,10 +34,12 @@ def say_json(value: object) -> None:
 def say_verbatim(text: str) -> None:
     """An engine's own text: byte for byte into a pipe."""
     if sys.stdout.isatty():
-        for line in text.removesuffix("\n").split("\n"):
+        for line in text.removesuffix("\n").split("\n") if text else ():
             say(line)
     else:
-        _write(text)
+        with _reporting_lost_output():  # a site's file may have bytes that are not UTF-8
+            sys.stdout.flush()
+            sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
 
 
 def save(path: str, text: str) -> None:
