@@ -147,6 +147,12 @@ def test_an_upgrade_publishes_nothing_and_its_orders_can_be_undone(release, site
     assert "Nodes=n[1-3]" in loaded
     if release == SECOND_RELEASE:
         assert "rack-east" in loaded and "Nodes=n[9-10]" in loaded
+        # The release's notes have moved to the store, which also has the file if it is deleted.
+        rolled_back = slurm.topology_file.read_text()
+        assert "#" not in rolled_back and "SwitchName=ethernet Nodes=n[9-10]\n" in rolled_back
+        slurm.topology_file.unlink()
+        site.run("apply", "--target=adopted")
+        assert slurm.topology_file.read_text() == rolled_back
     assert _leaf_of("n8", "pinned.json") == "b"
     site.run("rollback", "--release", "--target=pinned")
     assert _leaf_of("n8", "pinned.json") == "a"

@@ -23,6 +23,7 @@ from fabricmap.records.store import Corrupt
 _SECONDS = 10
 _MOST_LINES = 20
 _WIDTH = 500
+_OTHER_WRITERS = ("file-corrected", "file-recreated")  # kinds of finding, from the Slurm engines
 
 Facts = dict[str, str]  # words, by what makes a state or a fault the same one later
 Message = dict[str, Any]
@@ -38,6 +39,8 @@ def notify(runtime: Runtime, name: str) -> None:
     target = config.targets.get(name)
     if target:
         _tell_state(runtime, name, is_ours=runtime.runs_here(target))
+        if runtime.runs_here(target):
+            _tell_other_writers(runtime, name)
     for source in config.with_inputs([target.source if target else name]):
         spec = config.sources.get(source)
         if spec and not spec.inputs and runtime.monitors(spec):
@@ -64,6 +67,26 @@ def _tell_state(runtime: Runtime, name: str, *, is_ours: bool) -> None:
     # A site's own copy of the configuration may differ, so only its silence is judged here.
     if is_ours or ((seen := status()).age or 0) > (seen.max_age or 0):
         _tell(runtime, f"v1/notices/targets/{name}.json", facts, message)
+
+
+def _tell_other_writers(runtime: Runtime, name: str) -> None:
+    """Tell once of each time that fabricmap undid what somebody else had done to a file."""
+
+    def facts(told: Facts) -> Facts:
+        try:
+            state = runtime.records.state(name)
+        except Corrupt:  # the target's own notice tells that
+            return told
+        # With drift, the correction was only planned.
+        found = {f.message: f.kind for f in state.findings if f.kind in _OTHER_WRITERS}
+        return told if state.drift or found.keys() <= told.keys() else found
+
+    def message(before: Facts, after: Facts) -> Message:
+        new = [words for words in after if words not in before]
+        return _message([f"target {name}:", *new], event="file", target=name, new=new)
+
+    if not runtime.config.targets[name].observe_only and facts({}):
+        _tell(runtime, f"v1/notices/files/{name}.json", facts, message)
 
 
 def _tell_faults(runtime: Runtime, name: str) -> None:

@@ -69,3 +69,24 @@ def test_slurm_loads_each_skeleton_while_nodes_still_name_the_last_root(site, st
         for host, spec in site.specs().items():
             slurm.run("scontrol", "update", f"NodeName=w{host[1:]}", f"Topology={spec}")
         slurm.run("sbatch", "--test-only", "-w", "w[1-4]", "--wrap", "true")
+
+
+@pytest.mark.fault("E11", "E12", "E13")
+def test_an_adopted_key_is_edited_in_place_and_guarded_like_a_file(site):
+    wrong = (
+        "# from Helm\nSwitchName=a Nodes=w[1-3] LinkSpeed=9\nSwitchName=b Nodes=w4\n"
+        "SwitchName=t Switches=b,a\n"
+    )
+    right = wrong.replace("w[1-3]", "w[1-2]").replace("w4", "w[3-4]")
+    graph = graph_of("k[1-2] l1<s", "k[3-4] l2<s")
+    site.add_config_map({"topology.conf": wrong})
+    target = site.target(adopt=True)
+    for value in (wrong, None, wrong, wrong):
+        edit(site, {"topology.conf": value})
+        assert (target.publish(graph).hold, site.file()) == ("", right)
+    for value, hold in (
+        (wrong, "another tool keeps"),
+        (right.replace("b Nodes", "b Node"), "line 3"),
+    ):
+        edit(site, {"topology.conf": value})
+        assert hold in target.publish(graph).hold and site.file() == value

@@ -176,6 +176,8 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
         return Capacity(eligible, eligible.intersection(free), f"partition {name}")
 
     def diagnose(self, output: SlurmOutput, state: SlurmState) -> Iterable[Check]:
+        if problem := state.down_without_file:
+            return [Check("loaded", "fail", problem, "run `fabricmap apply`, then start slurmctld")]
         if not (self.params.path() and state.controller):
             return ()
         return diagnose(self.params, output.topologies, state.controller, self._script())

@@ -225,16 +225,29 @@ class _Mender:
         """Only nodes that both know count, so a group that has grown is still itself."""
         switches = list(self._switches.values())
         listed = {node for switch in switches for node in switch.nodes if node in self._groups}
-        sizes = Counter(group for node in listed for group in self._groups[node])
+        sizes = Counter[_Group]()
+        for groups, count in Counter(map(self._groups.__getitem__, listed)).items():
+            sizes.update(dict.fromkeys(groups, count))
         matched = {}
         for name, nodes in nodes_below(switches, self._switches).items():
-            paths = Counter(self._groups[node] for node in listed.intersection(nodes))
+            paths = Counter(map(self._groups.__getitem__, listed.intersection(nodes)))
             if group := _most_alike(paths, sizes, is_leaf=not self._switches[name].children):
                 matched[name] = group
         for group in sorted(self._above.keys() - matched.values()):
             namesake = self._switches.get(self._wish(group))
             if namesake and group.is_leaf == (not namesake.children):
                 matched.setdefault(namesake.name, group)
+        taken = set(matched.values())
+        for switch in (switch for switch in switches if switch.name not in matched):
+            # A leaf that shares exactly half of its nodes with a group still beats a new name.
+            own = [self._groups[node] for node in switch.nodes if node in self._groups]
+            if len({groups[-1] for groups in own}) > 1:
+                continue
+            for group, count in Counter(groups[0] for groups in own).items():
+                if group not in taken and 2 * count >= max(len(own), sizes[group]):
+                    matched[switch.name] = group
+                    taken.add(group)
+                    break
         return matched
 
     def _wish(self, group: _Group) -> str:

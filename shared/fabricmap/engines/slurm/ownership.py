@@ -18,7 +18,7 @@ BANNER = "# Written by fabricmap, which overwrites changes made here.\n"
 PLACEHOLDER = "# Left by `fabricmap unpublish` so that Slurm can start. Replace it freely.\n"
 SEED = "# fabricmap replaces this file."  # an operator's, with which a new cluster starts
 _TOPOGRAPH_BANNER = re.compile(r"\n#+\n#.*\n#.*plugin.*\n#+\n")
-_CONTENT = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
+_CONTENT = re.compile(r"(?:^|\r)[ \t]*[^#\s]", re.MULTILINE)
 # What `unpublish` writes below the placeholder's banner. Any other line is somebody's own.
 _NEUTRAL_LINES = re.compile(
     rf"(?:(?:(?:Switch|Block)Name={NO_TOPOLOGY}(?: Nodes=\S++)?|BlockSizes=[0-9]++"

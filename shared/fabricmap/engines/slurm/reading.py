@@ -40,6 +40,8 @@ def parse_file(text: Text, *, yaml: bool, includes: Includes | None = None) -> T
             raise text.fault("not UTF-8; save it as UTF-8", text.line_at(byte.start()))
         text = text._replace(content=_NOT_UTF8.sub("\ufffd", text.content))  # as in an old comment
     text = text._replace(content=text.content.replace("\r\n", "\n"))
+    if not yaml and "\n" not in text.content.strip() and "\r" in text.content.strip():
+        raise text.fault("its lines end with a carriage return alone, which Slurm cannot read", 1)
     found = _read_yaml(text) if yaml else [_with_notes(_read_conf(text, includes), text.content)]
     return {
         topology.name: topology
@@ -110,6 +112,8 @@ def _read_conf(text: Text, includes: Includes | None) -> Topology:
             nodes, children = names(keys.get("nodes")), names(keys.get("switches"))
         except BadInput as error:
             raise file.fault(str(error), number) from None
+        if re.search(r"\s\w+=", name or ""):
+            raise file.fault("the quotes around the name also enclose other settings", number)
         if "blocksizes" in keys:
             if not _SIZES.fullmatch(keys["blocksizes"]):
                 raise file.fault("BlockSizes takes numbers, such as 18,36", number)

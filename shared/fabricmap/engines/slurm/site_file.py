@@ -30,7 +30,7 @@ from fabricmap.engines.slurm.yaml_editing import edit_yaml
 from fabricmap.plugin import BadInput, Finding, Text, timestamp
 from fabricmap.plugin.hosts import abbreviate
 
-# The kinds of finding about what somebody else did. publishing/file_notices.py tells of them.
+# The kinds of finding about what somebody else did. publishing/notices.py tells of them.
 FILE_CORRECTED, FILE_RECREATED = "file-corrected", "file-recreated"
 _DAY = 86_400
 _MOST_CORRECTIONS = 2  # in a day; the next one is held
@@ -131,8 +131,8 @@ class SiteFile:
     def is_edited_in_place(self) -> bool:
         """Return False for a generated file that nobody has touched, which is written whole."""
         if self.owner == "fabricmap":
-            is_adopted = any(topology.adopted for topology in self.topologies.values())
-            return self.is_edited or is_adopted
+            present = self.topologies.values()
+            return self.is_edited or any(t.adopted or t.other_plugin for t in present)
         return self.owner == "other" and has_content(self.text)
 
     @property
@@ -302,8 +302,10 @@ class SiteFile:
         """Return whether it is fabricmap that put this topology in the file, or now will."""
         if name in self.memory.notes and not (self.was_changed and self.owner == "other"):
             return self.memory.notes[name].is_added
+        if name not in self.topologies:
+            return True
         is_generated = self.owner == "fabricmap" and not self.was_changed
-        return is_generated or name not in self.topologies
+        return is_generated and not self.topologies[name].other_plugin
 
     def _undone(self, wanted: Topologies, placed: Collection[str]) -> str:
         """Name what somebody else has changed, and `wanted` changes again."""

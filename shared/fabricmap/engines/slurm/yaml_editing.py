@@ -180,7 +180,10 @@ class _Document:
                 return [_Edit(self._end(key), end, f": {text}")]
             return [_Edit(start, end, text)]
         if index == 0:  # it shares its line with the dash or the brace
-            return [_Edit(self._start(key), self._start(pairs[1][0]), "")]
+            start, end = self._start(key), self._start(pairs[1][0])
+            indent = self._line_end + " " * key.start_mark.column
+            comments = _COMMENT.findall(self._text[start:end])
+            return [_Edit(start, end, "".join(comment + indent for comment in comments))]
         if mapping.flow_style:
             return [_Edit(self._end(pairs[index - 1][1]), end, "")]
         start, end = self._line_starts[key.start_mark.line], self._next_line(end)
