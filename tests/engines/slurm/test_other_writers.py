@@ -118,7 +118,7 @@ def test_an_overwrite_is_corrected_and_told_twice_and_then_held(site, tmp_path, 
             assert [notice["event"] for notice in notices] == ["file"] * count
         site.text = WRONG
         assert "another tool keeps" in site.run("apply", status=1).err
-        assert (site.text, notices[-1]["states"]) == (WRONG, ["held"])
+        assert (site.text, notices[-1]["states"]) == (WRONG, ["held", "drift"])
         site.run("apply", "--force")
     assert site.text == RIGHT
 
