@@ -4,4 +4,4 @@ Programs that extend fabricmap import from `fabricmap.plugin`.
 """
 
 __all__ = ["__version__"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"

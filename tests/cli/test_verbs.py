@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from fabricmap.cli import VERBS
+from fabricmap.cli import VERBS, build_parser
 from tests.samples import large_model, model, one_target
 
 
@@ -30,8 +30,22 @@ def cluster(fabricmap, write, tmp_path):
 
 
 @pytest.mark.parametrize("verb", VERBS)
-def test_every_verb_has_help(fabricmap, verb):
-    assert fabricmap(verb, "--help").out.startswith(f"usage: fabricmap {verb}")
+def test_every_verb_has_help_with_an_example_that_parses(fabricmap, verb):
+    assert f"\n  {verb} " in fabricmap("--help").out
+    said = fabricmap(verb, "--help").out
+    assert said.startswith(f"usage: fabricmap {verb}")
+    example = said.partition("example:\n  fabricmap ")[2].splitlines()[0].partition(">")[0]
+    assert build_parser([verb]).parse_args(example.split()).run
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("ro", "rollback"), ("plan --pa", "--patch")])
+def test_bash_completes_verbs_and_flags(fabricmap, write, typed, offered):
+    script = write("completion", fabricmap("completion", "bash").out)
+    press_tab = (
+        f"source {script}; COMP_WORDS=(fabricmap {typed}); COMP_CWORD={len(typed.split())}; "
+        "$(complete -p fabricmap | grep -o '_shtab[^ ]*'); echo ${COMPREPLY[@]}"
+    )
+    assert subprocess.check_output(["bash", "-c", press_tab], text=True).split() == [offered]
 
 
 def test_render_and_plan_leave_no_trace(cluster, write, tmp_path):

@@ -146,8 +146,8 @@ def default_of(key, schema):
 
 def verb_tables():
     parsers = build_parser(list(VERBS))._subparsers._group_actions[0].choices
-    for verb, summary in VERBS.items():
-        yield from (f"### `fabricmap {verb}`", "", f"{summary[0].upper()}{summary[1:]}.", "")
+    for verb in VERBS:
+        yield from (f"### `fabricmap {verb}`", "", parsers[verb].description, "")
         yield from ("| Argument | Meaning |", "|---|---|")
         for action in parsers[verb]._actions[1:]:
             value = "" if action.nargs == 0 else action.metavar or action.dest.upper()

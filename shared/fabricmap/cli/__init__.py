@@ -7,36 +7,19 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 from fabricmap import __version__
+from fabricmap.cli.verbs import TASKS, VERBS
 from fabricmap.errors import BadInput, FabricmapError
 
 __all__ = ["main"]
 
-VERBS = {
-    "init": "print a configuration for this Slurm controller, which only observes",
-    "render": "discover, and print what the engine would publish",
-    "plan": "show how the live scheduler differs; change nothing",
-    "apply": "discover and publish once",
-    "serve": "run the HTTP API, the schedule and the watches",
-    "status": "show whether each target is current, and why not",
-    "history": "list a source's past graphs",
-    "diff": "show what changed between two graphs",
-    "rollback": "pin targets to an earlier graph",
-    "unpublish": "remove what fabricmap published, and suspend the targets",
-    "pause": "leave the targets as they are for a while; discovery goes on",
-    "explain": "show how far apart a job's nodes are",
-    "cables": "list the cables that are slow, gone or misplaced",
-    "doctor": "check each link from the source to a placed job",
-    "fit": "find the free nodes that are closest together",
-    "report": "count how well past jobs were placed",
-    "show": "draw the fabric as a tree or a page",
-    "check": "validate a configuration",
-    "agent": "keep this Kubernetes node's own annotations current",
-    "token": "put a random API token in a Kubernetes Secret that has none",
-    "kwok-nodes": "write fake Kubernetes Nodes from a model",
-}
-_EXIT_CODES = "Exit status: 0 done, 1 failed or held, 2 bad input, 3 needs attention (--check)."
+_EXIT_CODES = """exit status:
+  0  done
+  1  failed, or a change was held back
+  2  the input or the configuration is wrong
+  3  something needs attention (from `doctor`, or with --check)"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -79,19 +62,36 @@ def _collect_seldom() -> None:
     atexit.register(gc.freeze)  # nor at the exit
 
 
-def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:
-    """Only the verbs in `loaded` get their arguments."""
+def build_parser(loaded: Sequence[str], *, lists_verbs: bool = False) -> argparse.ArgumentParser:
+    """Make the parser. Only the verbs in `loaded` get their arguments, to keep the start fast.
+
+    Our help groups the verbs itself. `lists_verbs` is for completion, which needs argparse's list.
+    """
+    listing = (
+        "\n".join([f"{task}:", *(f"  {name:<12}{verb.summary}" for name, verb in verbs.items())])
+        for task, verbs in TASKS.items()
+    )
+    about = "Discovers how a GPU cluster is wired, and publishes that map to its scheduler."
     parser = argparse.ArgumentParser(
         prog="fabricmap",
-        description="Discovers how a GPU cluster is wired, and publishes that to its scheduler.",
-        epilog=_EXIT_CODES,
+        description="\n\n".join([about, *listing]),
+        epilog=f"`fabricmap VERB --help` lists a verb's flags, with an example.\n\n{_EXIT_CODES}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", "-version", action="version", version=__version__)
-    verbs = parser.add_subparsers(title="verbs", metavar="VERB", required=True)
-    for verb, summary in VERBS.items():
-        verb_parser = verbs.add_parser(verb, help=summary, description=summary, epilog=_EXIT_CODES)
-        if verb in loaded:
-            module = import_module(f"{__name__}.{verb.replace('-', '_')}")
+    choices = parser.add_subparsers(metavar="VERB", required=True, help="one of the verbs above")
+    for name, verb in VERBS.items():
+        command = f"fabricmap {name} {verb.example}".strip()
+        listed: dict[str, Any] = {"help": verb.summary} if lists_verbs else {}
+        verb_parser = choices.add_parser(
+            name,
+            description=f"{verb.summary[0].upper()}{verb.summary[1:]}.",
+            epilog=f"example:\n  {command}\n  {verb.example_does}\n\n{_EXIT_CODES}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            **listed,
+        )
+        if name in loaded:
+            module = import_module(f"{__name__}.{name.replace('-', '_')}")
             module.add_arguments(verb_parser)
             verb_parser.set_defaults(run=module.run)
     return parser

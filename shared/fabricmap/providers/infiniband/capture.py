@@ -25,7 +25,10 @@ _RECORD = re.compile(
     r"|(ibwarn:)|(?![\[#]|[a-z]++=0x).)"
 )
 _CABLE_LINE = re.compile(r"\n[ \t]*+\[.*+")
-_IRRELEVANT = rf'{Lines.PROMPT}|Non-Chassis Nodes|Chassis \d++.*|Hostname: .*|\[\d++\][^"]*+"R-.*'
+_IRRELEVANT = (
+    rf'{Lines.PROMPT}|Non-Chassis Nodes|Chassis \d++.*|Hostname: .*|\[\d++\][^"]*+"R-.*'
+    r"|DR path .*"  # the progress that `-s` prints
+)
 _TO_SWITCH = re.compile(r'\n[^"\n]*+"(S-.{16})".*+')
 _TO_ADAPTER = re.compile(r'"H-([0-9a-f]{16})"[^("\n]*+\(([0-9a-f]{1,16})\)[^"\n]*+"(.*)"')
 # The same lines, with both ports and the rate.
