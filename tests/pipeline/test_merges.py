@@ -1,5 +1,6 @@
 """`merge`, `place` and `pause`, through the store."""
 
+import itertools
 import json
 
 import pytest
@@ -90,9 +91,9 @@ def test_what_is_seen_beats_what_is_only_remembered(config, run, write):
     config["sources"]["ib"]["grace"] = "1h"
     run("apply")
     write("ib", model(a="n[1-2]", b="n[4-6]"))
-    write("roce", model(a="e[1-2],n3"))
+    write("roce", model(x="e[1-2],n3"))
     run("apply")
-    assert place(run, "n3")["path"] == place(run, "e1")["path"]
+    assert (place(run, "n3")["source"], place(run, "n3")["path"][0]) == ("roce", "x")
 
 
 @pytest.mark.parametrize(
@@ -140,3 +141,39 @@ def test_a_pause_ends_by_itself(config, stepper, write):
     steps.advance(700)
     steps.tick()
     assert len(steps.records.publications("out")) == 2
+
+
+def test_a_place_that_is_only_remembered_for_a_listed_node_loses_too(config, run, write):
+    config["sources"]["ib"]["grace"] = "1h"
+    run("apply")
+    blank = model(a="n[1-2]", b="n[4-6]")
+    write("ib", blank | {"blocks": [*blank["blocks"], {"nodes": ["n3"]}]})
+    write("roce", model(x="e[1-2],n3"))
+    run("apply")
+    assert (place(run, "n3")["source"], place(run, "n3")["path"][0]) == ("roce", "x")
+
+
+def test_a_place_by_hand_does_not_outlive_its_entry_or_its_instance(config, stepper, write):
+    def instances():
+        steps = stepper(config)
+        steps.now += 100 * next(ticks)
+        steps.tick()
+        return steps.records.current_graph("ib", steps.records.head("ib")).by_id
+
+    ticks = itertools.count()
+    config["sources"]["ib"] |= {"grace": "1h", "place": {"n3,login1": {"path": ["mgmt"]}}}
+    assert instances()["i-n3"].path == instances()["login1"].path == ("mgmt",)
+    write("ib", model(a="n[1-2]", b="n[4-6]"))
+    config["sources"]["ib"]["place"] = {"n1": {"like": "n4"}}
+    assert instances().keys().isdisjoint({"i-n3", "login1"})
+
+
+def test_a_node_that_is_placed_by_hand_is_not_missing(config, stepper, write):
+    config["sources"]["ib"]["grace"] = "1h"
+    stepper(config).tick()
+    write("ib", model(a="n1", b="n[4-6]"))
+    config["sources"]["ib"]["place"] = {"n3": {"like": "n4"}}
+    steps = stepper(config)
+    steps.now += 100
+    steps.tick()
+    assert steps.records.head("ib").missing_since.keys() == {"i-n2"}

@@ -54,15 +54,18 @@ def test_one_message_for_each_change_however_many_workers_see_it(site, stepper, 
     assert [each["gone"] for each in news()] == [cables["new"]]
 
 
-def test_a_receiver_that_is_down_delays_nothing_and_is_told_later(site, stepper, write, caplog):
-    steps, site.status = stepper(site.config), 503
+@pytest.mark.parametrize("status", [404, 503])
+def test_a_receiver_that_refuses_delays_nothing_and_is_told_later(
+    site, stepper, write, caplog, status
+):
+    steps, site.status = stepper(site.config), status
     steps.tick()
     site.fabric.slow(site.fabric.named["n2 mlx5_1"])
     site.fabric.adapter("n9 mlx5_0", site.fabric.named["su1-leaf0"])
     write("scan", site.fabric.capture())
     steps.tick()
     assert len(steps.records.publications("out")) == 2 and not steps.dispatcher.statuses()[0].causes
-    assert "answered 503" in caplog.text and "hunter2" not in caplog.text
+    assert f"answered {status}" in caplog.text and "hunter2" not in caplog.text
     site.status = 200
     steps.tick()
     assert [each["nodes"] for each in site.told] == [["n2"]]

@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import json
 import zipfile
 
 import pytest
@@ -238,3 +239,10 @@ def test_a_workbook_that_cannot_be_read_is_refused_with_the_cause(tmp_path, writ
     }.items():
         with pytest.raises(BadInput, match=words):
             from_file(path)
+
+
+def test_a_plan_may_spell_a_device_in_another_case(fabricmap, write):
+    source = ["--provider", "cables", "--set", "provider.switches=leaf|spine"]
+    built, plan = write("built.csv", sheet()), write("plan.csv", sheet().replace("gpu", "GPU"))
+    result = fabricmap("cables", *source, "--input", built, "--plan", plan, "--json")
+    assert json.loads(result.out)["faults"] == []

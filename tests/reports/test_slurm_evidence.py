@@ -117,6 +117,12 @@ def test_the_tasks_of_an_array_are_not_one_job():
     assert len(one_job("7", Text("squeue", table.replace("_", "+"))).nodes) == 4
 
 
+def test_a_running_jobs_time_limit_is_not_its_end():
+    table = "JobID|State|Start|End|NodeList\n7|RUNNING|1700000000|1700086400|n1\n"
+    assert one_job("7", Text("squeue", table)).ended is None
+    assert one_job("7", Text("sacct", table.replace("RUNNING", "COMPLETED"))).ended == 1700086400
+
+
 JOBS = """JobID|JobName|Partition|State|Submit|Start|End|NodeList
 1|a|b|gpu|COMPLETED|1700000000|1700000060|1700003660|n[01,03]
 1.batch|batch|gpu|COMPLETED|1700000060|1700000060|1700003660|n01
