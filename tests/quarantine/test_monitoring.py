@@ -1,7 +1,6 @@
 """`/v1/metrics`, and every shipped query on a real Prometheus that scrapes `serve`."""
 
 import json
-import os
 import re
 import subprocess
 import time
@@ -23,7 +22,7 @@ CHART = {"provider": {"name": "crusoe"}, "serviceMonitor": {"enabled": True}}
 
 
 @pytest.fixture
-def troubled(kube, write, fabricmap, stepper, tmp_path):
+def troubled(kube, write, fabricmap, stepper):
     """Four days ago n2 was taken for the third time, n7 once, and there was no room for n11."""
     for name in expand(NODES):
         kube.add_node(f"{name}.example.com")
@@ -33,7 +32,6 @@ def troubled(kube, write, fabricmap, stepper, tmp_path):
 
     def refresh():
         site.config()
-        os.utime(tmp_path / "fabric.txt", (steps.now, steps.now))
         steps.tick(300)
 
     for change in (site.slow, site.repair, site.slow, site.repair, site.slow):

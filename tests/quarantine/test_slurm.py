@@ -1,6 +1,5 @@
 """The quarantine's reservation, on a real slurmctld."""
 
-import os
 import shutil
 import time
 
@@ -177,6 +176,6 @@ def test_nothing_is_taken_or_returned_while_the_source_is_stale(site, slurm, ste
     steps.now = time.time() + 3700
     steps.tick()
     assert reserved(slurm) == "n7"
-    os.utime(scan.rename(tmp_path / "fabric.txt"), (steps.now, steps.now))
+    scan.rename(tmp_path / "fabric.txt")
     steps.tick()
     assert reserved(slurm) == "n2"
