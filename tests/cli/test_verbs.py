@@ -192,7 +192,7 @@ def test_explain(cluster):
         ("spines", 1, 1),
         ("accelerator domains", 3, 1),
     ]
-    assert "leaves               2, the fewest possible" in cluster("explain", "n[1-5]").out
+    assert "leaf groups          2, the fewest possible" in cluster("explain", "n[1-5]").out
     assert cluster("explain", "n7,n10,n1,n5", "--order").out == "n1\nn5\nn10\nn7\n"
     between = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime())
     time.sleep(1)
@@ -227,7 +227,7 @@ def test_a_store_that_cannot_be_listed_is_not_taken_for_empty(fabricmap, write):
 
 def test_explain_and_show_need_no_store(fabricmap):
     assert (
-        "leaves               2, 1 would do"
+        "leaf groups          2, 1 would do"
         in fabricmap("explain", "node[4-5]", "--provider=test").out
     )
     assert fabricmap("show", "node1", "--provider=test").out.splitlines()[1:] == [

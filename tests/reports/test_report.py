@@ -44,7 +44,7 @@ def test_the_headline_says_how_many_jobs_could_not_be_judged(report):
     assert (found["judged"], found["not_judged"]) == (10, 290)
     assert said.startswith("300 jobs of two or more nodes: 10 judged, 290 could not be. ")
     headline = report(table(*[job(PACKED)] * 299, job(SPREAD)))[1].splitlines()[0]
-    assert "99% on the fewest leaves (299 of 300)" in headline and "100%" not in headline
+    assert "99% on the fewest leaf groups (299 of 300)" in headline and "100%" not in headline
     assert [share(n, 10_000) for n in (0, 1, 9_999, 10_000)] == ["0%", "<1%", "99%", "100%"]
 
 
@@ -161,7 +161,9 @@ def test_the_page_is_whole_and_keeps_names_as_text(report, browser, tmp_path, wi
     text = page.inner_text("body")
     assert page.inner_text("h1") == "Job placement on <b>atlas"
     assert "2023-11-15 00:00 UTC to 2023-12-04 01:00 UTC" in text and name in text
-    assert "Job 21: 2 nodes on 2 leaves" in page.inner_text("section:has-text('worst-placed') ol")
+    assert "Job 21: 2 nodes on 2 leaf groups" in page.inner_text(
+        "section:has-text('worst-placed') ol"
+    )
     bars = [page.locator(f".plot .{kind}").count() for kind in ("packed", "spread", "unjudged")]
     assert bars == [20, 1, 1]
     overflowing = "all => all.filter(box => box.scrollWidth > box.clientWidth).length"

@@ -34,7 +34,11 @@ provider and engine, and a test compares the two. What names another cluster nee
     {{- with .params.statusConfigMap }}
       {{ splitList "/" . | first }}||configmaps|get create patch delete
     {{- end }}
-    {{- if .params.readPods }}
+    {{- if .params.jobEvents }}
+      ||pods|{{ $read }}
+      ||events|list create patch
+    {{- end }}
+    {{- if or .params.readPods .params.jobEvents }}
       ||pods|list
       |resource.k8s.io|resourceclaims|list
       |resource.k8s.io|resourceslices|list

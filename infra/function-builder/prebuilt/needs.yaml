@@ -64,7 +64,9 @@
 # What the Kubernetes engines share.
 - when: [^function=publish-(grove|k8s|kai|kueue|nfd|slinky|volcano)$]
   rbac: [/nodes:list]
-- when: [^readPods=true]
+- when: [^jobEvents=true]
+  rbac: [/events:list, /events:create, /events:patch]
+- when: ['^(readPods|jobEvents)=true']
   rbac: [/pods:list, resource.k8s.io/resourceclaims:list, resource.k8s.io/resourceslices:list]
 - when: ['^statusConfigMap="([^/]+)/']
   rbac: [$1:/configmaps:get, $1:/configmaps:create, $1:/configmaps:patch, $1:/configmaps:delete]

@@ -52,6 +52,12 @@ def _evidence(args: Namespace, archive: Archive, workload: Workload, found: Map)
     why = subject.why_unplaced(archive, found.target) if found.target else {}
     doubts = {node: why.get(node, "the map has no place for it") for node in unplaced}
     cluster, legend = among(found.places, workload.eligible), found.graph.legend
+    published = found.publication.nodes if found.publication else places
+    kept = {
+        node: why.get(node, "the scheduler keeps a place that the source did not give")
+        for node in places
+        if node not in published
+    }
     found_spans = spans(nodes, {**cluster, **places})
     doubts |= dict(workload.overridden)
     return {
@@ -61,10 +67,11 @@ def _evidence(args: Namespace, archive: Archive, workload: Workload, found: Map)
         "nodes": nodes,
         "unplaced": unplaced,
         "unknown": doubts,
+        "placed_by_scheduler": kept,
         "spans": [span._asdict() for span in found_spans],
         "waiting_pods": workload.waiting,
         "verdicts": verdicts(
-            found_spans, found.graph.readable, is_certain=not doubts, waiting=workload.waiting
+            found_spans, found.names, is_certain=not doubts, waiting=workload.waiting
         ),
         "places": {
             node: {
@@ -147,6 +154,8 @@ def _say(evidence: dict[str, Any]) -> None:
     for why, names in _alike(evidence["unknown"]):
         label = "without a place" if set(names) <= set(evidence["unplaced"]) else "place unknown"
         say(f"  {label:<20} {abbreviate(names)}: {why}", "yellow")
+    for why, names in _alike(evidence["placed_by_scheduler"]):
+        say(f"  {'not from the source':<20} {abbreviate(names)}: {why}")
     for label, key in (("placed by source", "source"), ("placed by hand", "override")):
         for by, names in _alike({node: each[key] for node, each in evidence["places"].items()}):
             say(f"  {label:<20} {by}: {abbreviate(names)}")

@@ -32,7 +32,8 @@ def run(args: Namespace) -> int:
         terminal.say(f"{count(found['free'], 'node')} free in {found['pool']}", "bold")
         for level, unit in found["largest"].items():
             size, hosts = len(unit["nodes"]), compress(unit["nodes"])
-            terminal.say(f"  in one {level:<7} {size:>5}  {unit['name']}: {hosts}")
+            noun = level if level == "domain" else f"{level} group"
+            terminal.say(f"  in one {noun:<11} {size:>5}  {unit['name']}: {hosts}")
     else:
         _say_choice(found, args.size)
     if found["fits"] and not args.json:
@@ -59,7 +60,7 @@ def _say_choice(found: dict[str, Any], size: int) -> None:
         return
     terminal.say(compress(found["nodes"]))
     where = f"within {found['within']}" if found["within"] else "with no switch in common"
-    leaves = f"{found['leaves']:,} {'leaf' if found['leaves'] == 1 else 'leaves'}"
+    leaves = count(found["leaves"], "leaf group")
     terminal.tell(f"on {leaves} {where}; the fewest possible is {found['fewest_leaves']:,}; {free}")
     if found["unplaced"]:
         terminal.tell(f"warning: the map has no place for {abbreviate(found['unplaced'])}")

@@ -12,6 +12,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from fabricmap.graph.model import CableFault, Instance
+from fabricmap.graph.tiers import real_switches
 
 _MOST_FAULTS = 3
 
@@ -49,12 +50,14 @@ class JobMap:
         faults: Sequence[CableFault],
     ) -> "JobMap":
         """Build the map from each node's instance, by the scheduler's name for the node."""
-        leaves = {node: place.path[0] for node, place in places.items() if place.path}
+        leaves = {
+            node: real_switches(place.path)[0] for node, place in places.items() if place.path
+        }
         domains = {node: place.domain for node, place in places.items() if place.domain}
         names = nodes_by_host(places) if faults else {}
         return cls(
             [
-                Level("leaf", "leaves", leaves),
+                Level("leaf group", "leaf groups", leaves),
                 Level("accelerator domain", "accelerator domains", domains),
             ],
             pools,

@@ -13,9 +13,10 @@ from fabricmap.backends.context import Context
 from fabricmap.backends.paging import pages
 from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent, Transient, unknown
 from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph.job_line import JobMap
 from fabricmap.graph.join import Join, Node, join
 from fabricmap.graph.merge import merge
-from fabricmap.graph.model import graft
+from fabricmap.graph.model import CableFault, graft
 from fabricmap.graph.tiers import real_switches
 from fabricmap.inputs.documents import line_of, parse_json, parse_yaml
 from fabricmap.inputs.lines import Lines
@@ -71,6 +72,7 @@ __all__ = [
     "PARTLY_PLACED",
     "RELOAD",
     "BadInput",
+    "CableFault",
     "Capacity",
     "Cause",
     "Change",
@@ -86,6 +88,7 @@ __all__ = [
     "Graph",
     "Grouping",
     "Instance",
+    "JobMap",
     "Join",
     "JsonApi",
     "Lines",

@@ -15,6 +15,7 @@ from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput
 from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.join import Node
+from fabricmap.graph.model import CableFault
 from fabricmap.inputs.params import Params
 from fabricmap.plugin.quarantine import Quarantine, QuarantineParams
 
@@ -38,6 +39,11 @@ class EngineParams(Params):
     @property
     def has_waiting_nodes(self) -> bool:
         """Return whether nodes can wait for this target, so that the schedule must visit it."""
+        return False
+
+    @property
+    def tells_jobs(self) -> bool:
+        """Return whether `Engine.tell_jobs` is to be called after each publication."""
         return False
 
     @property
@@ -363,6 +369,23 @@ class Engine(ABC, Generic[P, S, O, L]):
     def quarantine(self) -> Quarantine | None:
         """Return the means to keep new jobs off nodes, or None if this engine has none."""
         return None
+
+    def locate(self, graph: Graph, output: O) -> Mapping[str, Instance] | None:
+        """Return each node's place as the scheduler has it, under the scheduler's own names.
+
+        Reports and the page show these places. Include the nodes that keep a place which the graph
+        did not give them. The default, None, stands for `output.placed` under the source's names.
+        """
+        return None
+
+    def tell_jobs(
+        self, places: Mapping[str, Instance], faults: Sequence[CableFault], *, is_stale: bool
+    ) -> None:
+        """Tell the owners of running jobs their span, in the words of `JobMap.line`.
+
+        If `params.tells_jobs` is true, this is called after each publication. Its failure is only
+        logged.
+        """
 
     def post_status(self, status: str | None) -> None:
         """Write the target's status, as JSON, where workload owners can read it. None removes it.

@@ -1,6 +1,7 @@
 """Keeps the maps that a target under `observeOnly` would have published, for the reports."""
 
 from contextlib import suppress
+from operator import attrgetter
 
 from fabricmap.records import retention
 from fabricmap.records.runtime import Runtime
@@ -9,7 +10,7 @@ from fabricmap.records.store import Corrupt
 
 
 def record_observation(runtime: Runtime, target: str, observed: Publication) -> None:
-    """Store the graph's number and the scheduler's name for each instance, if either has changed.
+    """Store the graph's number and the scheduler's names and places, if any has changed.
 
     A cloud's graph does not hold those names, so no job could be looked up in it later.
     """
@@ -17,7 +18,8 @@ def record_observation(runtime: Runtime, target: str, observed: Publication) -> 
     earlier = records.publications(target, "observed")
     with suppress(Corrupt):
         last = records.read(earlier[-1].key, Publication) if earlier else None
-        is_same = last and (last.version, last.nodes) == (observed.version, observed.nodes)
+        content = attrgetter("version", "nodes", "places")
+        is_same = last and content(last) == content(observed)
         if is_same and all(old.at < earlier[-1].at for old in records.publications(target)):
             return
     number = earlier[-1].number + 1 if earlier else 1

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from fabricmap import logs
 from fabricmap.backends.clock import Deadline
 from fabricmap.config.specs import AnyEngine, fingerprint
 from fabricmap.errors import FabricmapError, OutOfTime
-from fabricmap.graph import Graph
+from fabricmap.graph import Graph, Instance
 from fabricmap.graph.job_line import JobMap
 from fabricmap.publishing.decide import Publish, Refuse, Settings, Skip, TargetView, decide
 from fabricmap.publishing.observations import record_observation
@@ -38,7 +39,13 @@ from fabricmap.records.ownership import (
     take_over,
 )
 from fabricmap.records.runtime import Runtime
-from fabricmap.records.schema import OverrideChanges, Publication, StoredOutput, TargetState
+from fabricmap.records.schema import (
+    NodesAt,
+    OverrideChanges,
+    Publication,
+    StoredOutput,
+    TargetState,
+)
 from fabricmap.records.store import override_changes_key, target_key
 
 log = logging.getLogger(__name__)
@@ -95,6 +102,7 @@ def publish(
             state = state.model_copy(update=signature(runtime.config, settings.target))
             # It is posted under the lease, so that none is posted out of turn.
             _post_status(target, state, result)
+            _tell_jobs(target, result)
         events = list(target_events(lease.record, state, result, runtime.clock()))
         noted = {"events": kept_events(runtime, state.events, events)}
         lease.release_with(state.model_copy(update=noted | scheduler_facts(state, result)))
@@ -194,14 +202,18 @@ def _record(target: LockedTarget, result: PublishResult) -> Verified | None:
         with retention.best_effort():
             changes = OverrideChanges(revision=revision, changes=result.applied)
             runtime.records.put(override_changes_key(view.name), changes)
+    publication = _publication(target, result, assessment)
     if view.target.observe_only and isinstance(result.decision, Publish):
-        record_observation(runtime, view.name, _publication(runtime, result, assessment))
+        record_observation(runtime, view.name, publication)
     if assessment.plan.changes:
         return None
-    publication = _publication(runtime, result, assessment)
     version = publication.version
     # Content counts too: after a crash between the write and its record, nothing is applied.
     content = fingerprint(version and version.digest, publication.nodes)
+    # A record without the scheduler's places stands until something changes, so that an upgrade
+    # adds no publication.
+    if publication.places is not None and (result.applied or content != view.state.published):
+        content = fingerprint(content, publication.places)
     if not view.target.destination or (not result.applied and content == view.state.published):
         return Verified(publication, content, None)
     # After the state was deleted, numbering goes on from the publications that are left.
@@ -211,8 +223,11 @@ def _record(target: LockedTarget, result: PublishResult) -> Verified | None:
     return Verified(publication, content, number)
 
 
-def _publication(runtime: Runtime, result: PublishResult, assessment: Assessment) -> Publication:
-    view, pin = result.view, result.view.override.pin
+def _publication(
+    target: LockedTarget, result: PublishResult, assessment: Assessment
+) -> Publication:
+    runtime, view, pin = target.runtime, result.view, result.view.override.pin
+    places = target.engine.locate(result.graph, assessment.output) if result.graph else None
     version = result.decision.version if isinstance(result.decision, Publish) else None
     is_latest = version == view.head.current
     return Publication(
@@ -224,7 +239,15 @@ def _publication(runtime: Runtime, result: PublishResult, assessment: Assessment
         destination=destination_of(runtime.config, view.target),
         changes=len(result.applied),
         nodes={node: instance.id for node, instance in assessment.output.placed.items()},
+        places=None if places is None else _by_place(places),
     )
+
+
+def _by_place(places: Mapping[str, Instance]) -> list[NodesAt]:
+    nodes_at = defaultdict(list)
+    for node, place in places.items():
+        nodes_at[place.path, place.domain].append(node)
+    return [NodesAt(*place, sorted(nodes)) for place, nodes in sorted(nodes_at.items())]
 
 
 def _attend_to_waiting_nodes(target: LockedTarget, result: PublishResult) -> PublishResult:
@@ -274,6 +297,20 @@ def _blocker(result: PublishResult) -> str:
     return f"the target is held: {assessment.hold}" if assessment.plan.changes else ""
 
 
+def _tell_jobs(target: LockedTarget, result: PublishResult) -> None:
+    view, graph, assessment = target.view, result.graph, result.assessment
+    if not (graph and assessment and view.target.settings.tells_jobs) or view.target.observe_only:
+        return
+    places = target.engine.locate(graph, assessment.output) or assessment.output.placed
+    is_stale = target.runtime.clock() > view.head.observed_at + target.runtime.config.max_age
+    try:
+        target.engine.tell_jobs(places, graph.faults, is_stale=is_stale)
+    except Busy:
+        raise
+    except Exception as caught:
+        log.warning("the jobs of %s were not told their span: %s", view.name, logs.expected(caught))
+
+
 def _post_status(target: LockedTarget, state: TargetState, result: PublishResult) -> None:
     view, spec = target.view, target.view.target
     if spec.destination and not (spec.observe_only or view.override.suspended):
@@ -281,7 +318,8 @@ def _post_status(target: LockedTarget, state: TargetState, result: PublishResult
         document, graph = status.brief(), result.graph
         output = result.assessment.output if result.assessment else None
         if graph and output and output.pools is not None:
-            job_map = JobMap.of(output.placed, output.pools, graph.faults)
+            places = target.engine.locate(graph, output) or output.placed
+            job_map = JobMap.of(places, output.pools, graph.faults)
             valid_until = view.head.observed_at + target.runtime.config.max_age
             document["job_map"] = list(job_map.rows(valid_until))
         try:

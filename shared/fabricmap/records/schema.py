@@ -297,6 +297,14 @@ class RequestedTarget(Record):
     earlier: list["RequestedTarget"] = Field(default_factory=list)
 
 
+class NodesAt(NamedTuple):
+    """The nodes that share one place in a scheduler, under the scheduler's names."""
+
+    path: tuple[str, ...]
+    domain: str
+    nodes: list[str]
+
+
 class Publication(Record):
     at: float
     source: str
@@ -306,6 +314,7 @@ class Publication(Record):
     destination: str = ""
     changes: int
     nodes: dict[str, str]  # node -> instance id
+    places: list[NodesAt] | None = None  # None: the graph's own places and names apply
 
 
 class StoredGraph(Record):

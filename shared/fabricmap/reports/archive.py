@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -13,7 +13,7 @@ from fabricmap.backends.clock import timestamp
 from fabricmap.config import Config, Target
 from fabricmap.errors import BadInput, unknown
 from fabricmap.graph import Graph, Instance
-from fabricmap.graph.join import join
+from fabricmap.graph.join import Node, join
 from fabricmap.graph.tiers import real_switches
 from fabricmap.inputs.durations import parse_duration
 from fabricmap.publishing.status import Status, status_of, target_names
@@ -57,6 +57,16 @@ class Map:
         for node, instance in self.places.items():
             if (path := real_switches(instance.path)) is not instance.path:
                 self.places[node] = instance._replace(path=path)
+
+    @property
+    def has_own_names(self) -> bool:
+        """Return whether the places are the scheduler's own, under its own names."""
+        return self.publication is not None and self.publication.places is not None
+
+    @property
+    def names(self) -> Mapping[str, str]:
+        """Return what to call each switch in `places` that has a better name than its id."""
+        return {} if self.has_own_names else self.graph.readable
 
     @property
     def holds_for_the_past(self) -> bool:
@@ -171,6 +181,16 @@ class Archive:
         graph = self.records.graph_or_equal(publication.source, publication.version)
         known = graph.by_id
         places = {node: known[id_] for node, id_ in publication.nodes.items() if id_ in known}
+        located = publication.places or ()
+        if by_hand := [Node(node) for at in located for node in at.nodes if node not in places]:
+            taken, matched = set(publication.nodes.values()), join(graph, by_hand).matched
+            for name in (node.name for node in by_hand):
+                is_listed = name in matched and matched[name].id not in taken
+                places[name] = matched[name] if is_listed else Instance(name)
+        for path, domain, nodes in located:
+            for node in nodes:
+                if (places[node].path, places[node].domain) != (path, domain):
+                    places[node] = places[node]._replace(path=path, domain=domain)
         return Map(graph, places, target, publication, moment)
 
     def kept_maps(self, target: str) -> list[KeptMap]:
@@ -200,7 +220,7 @@ class Archive:
             nodes = {node: instance.id for node, instance in join(graph, None).matched.items()}
             # The first record knows best what the scheduler calls each instance.
             first = next((later.record for later in self.kept_maps(target) if later.record), None)
-            if named := first and self.readable(first):
+            if named := self.readable(first) if first else None:
                 taken = set(named.nodes.values())
                 nodes = {node: id_ for node, id_ in nodes.items() if id_ not in taken} | named.nodes
             publication = Publication(
@@ -210,6 +230,7 @@ class Archive:
                 observed_at=kept.at,
                 changes=0,
                 nodes=nodes,
+                places=named.places if named and named.version == kept.version else None,
             )
         return replace(self.map_of(target, publication, moment), is_published=kept.is_published)
 

@@ -33,7 +33,7 @@ def fit(
     healthy = capacity.free - faulty
     usable = healthy if len(healthy) >= (size or 1) else capacity.free
     free = {node: eligible.get(node, Instance(node)) for node in sorted(usable, key=natural_key)}
-    units, names = _units(free), found.graph.readable
+    units, names = _units(free), found.names
     largest = {}
     for level, word in enumerate(_LEVELS):
         if best := max((u for u in units if u.level == level), key=_size, default=None):

@@ -12,6 +12,8 @@ from fabricmap.graph.hostlist import natural_key
 Places = Mapping[str, Instance]  # by node name
 _MOST_UNITS = 6
 _TIER_NAMES = ("leaves", "spines")
+# A unit of the tree can stand for several real switches, such as the rails of one rack.
+_IN_WORDS = {"leaves": "leaf groups", "spines": "spine groups"}
 
 
 class Span(NamedTuple):
@@ -76,7 +78,8 @@ def verdicts(
             verdict, is_tight = "so far, while other pods wait for a node", False
         elif not is_certain:
             verdict, is_tight = "but some nodes' places are unknown", False
-        lines.append((span.level, f"{span.spanned}, {verdict}: {listed}", is_tight))
+        level = _IN_WORDS.get(span.level, span.level.replace("switches", "groups"))
+        lines.append((level, f"{span.spanned}, {verdict}: {listed}", is_tight))
     return lines
 
 

@@ -8,7 +8,7 @@ from fabricmap.reports.placement import Document
 
 _MOST_NAMES = 10
 _LEVELS = (
-    ("leaves", "on_fewest_leaves", "on_known_leaves"),
+    ("leaf groups", "on_fewest_leaves", "on_known_leaves"),
     ("accelerator domains", "on_fewest_domains", "in_domains"),
 )
 _NO_CAUSE = (
@@ -83,7 +83,7 @@ def _figures(first_column: str, groups: list[tuple[str, Document]]) -> list[tupl
             first_column: name or "(none)",
             "jobs": f"{group['jobs']:,}",
             "judged": f"{group['judged']:,}",
-            "fewest leaves": share(group["on_fewest_leaves"], group["on_known_leaves"]),
+            "fewest leaf groups": share(group["on_fewest_leaves"], group["on_known_leaves"]),
             "fewest domains": share(group["on_fewest_domains"], group["in_domains"]),
             "node-hours": hours(group["node_hours"]),
             "spread node-hours": hours(group["wide_node_hours"] if group["judged"] else None),
@@ -118,7 +118,7 @@ def _comparisons(report: Document) -> Table:
 def how_spread(job: Document) -> str:
     """Say at which levels one of the worst jobs was wider than it had to be."""
     levels = (
-        ("leaves", job["leaves"], job["fewest_leaves"]),
+        ("leaf groups", job["leaves"], job["fewest_leaves"]),
         ("accelerator domains", job["domains"], job["fewest_domains"]),
     )
     return ", and on ".join(

@@ -32,11 +32,11 @@ def prolog(status, nodelist, partition="all"):
 
 def test_the_line_in_words():
     assert SMALL.line(["n1", "n2"], "all") == (
-        "fabricmap: this job has 2 nodes on 2 leaves (1 would do); "
+        "fabricmap: this job has 2 nodes on 2 leaf groups (1 would do); "
         "1 fault under it: slow-link on n1"
     )
-    assert SMALL.line(["n2", "n3"], "all").endswith("2 nodes on 1 leaf (the fewest possible)")
-    assert SMALL.line(["n0", "n2"], "unknown").endswith("2 nodes on 2 leaves")
+    assert SMALL.line(["n2", "n3"], "all").endswith("2 nodes on 1 leaf group (the fewest possible)")
+    assert SMALL.line(["n0", "n2"], "unknown").endswith("2 nodes on 2 leaf groups")
     assert SMALL.line(["n0", "new"], "all").endswith("(no place is known for 1 of the nodes)")
     assert SMALL.line(["n0"], "all") == ""
 
@@ -93,7 +93,9 @@ def test_real_jobs_are_told_once_and_never_fail(start_slurmd, fabricmap, write, 
 
     assert srun("n[1-2]") == "", "there is no status file yet"
     assert fabricmap("apply", "-c", write("config.yaml", config)).status == 0
-    assert srun("n[1-2]") == "fabricmap: this job has 2 nodes on 1 leaf (the fewest possible)\n"
+    assert (
+        srun("n[1-2]") == "fabricmap: this job has 2 nodes on 1 leaf group (the fewest possible)\n"
+    )
     assert srun("n[1-2]", "--export=ALL,FABRICMAP_QUIET=1") == ""
 
     output = tmp_path / "job.out"
@@ -101,7 +103,7 @@ def test_real_jobs_are_told_once_and_never_fail(start_slurmd, fabricmap, write, 
     slurm.run("sbatch", "-w", "n[2-3]", "-o", output, "--wrap", script)
     wait_for(lambda: output.exists() and "finished" in output.read_text(), "the job to finish")
     assert output.read_text().splitlines() == [
-        "fabricmap: this job has 2 nodes on 2 leaves (1 would do); "
+        "fabricmap: this job has 2 nodes on 2 leaf groups (1 would do); "
         "1 fault under it: slow-link on n3",
         "finished",
     ]

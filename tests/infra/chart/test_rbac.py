@@ -70,6 +70,7 @@ CASES = [
     provider("merge", config={"sources": {"other": {"provider": "crusoe"}}}),
     provider("lldp-k8s", {"accelerator": SMI}),
     engine("k8s", {"startupTaint": {"key": "example.com/unplaced"}, "readPods": True}),
+    engine("k8s", {"jobEvents": True}),
     engine("k8s", {"quarantine": {}}),
     *(engine(name) for name in registry.installed("engine")),
     *(

@@ -13,6 +13,7 @@ from fabricmap.engines.kubernetes.dependents import (
     find_dependents,
     needs_to_find_dependents,
 )
+from fabricmap.engines.kubernetes.job_events import needs_to_tell_jobs, tell_jobs
 from fabricmap.engines.kubernetes.label_keys import (
     DOMAIN_KEY,
     DOMAIN_LEVEL,
@@ -35,6 +36,7 @@ from fabricmap.engines.kubernetes.startup_taint import (
     write_releasing,
 )
 from fabricmap.plugin import (
+    CableFault,
     Change,
     Check,
     EngineParams,
@@ -51,6 +53,7 @@ from fabricmap.plugin.kubernetes import (
     DOMAINS,
     HOSTNAME_LABEL,
     NODES,
+    PODS,
     SWITCHES,
     ClusterNode,
     ClusterWatch,
@@ -65,6 +68,7 @@ from fabricmap.plugin.kubernetes import (
     WritingEngine,
     change_of,
     describe_place,
+    gpu_pod_view,
     has_labels,
     merge_patch,
     place,
@@ -100,6 +104,11 @@ class KubernetesParams(LabelParams):
     quarantine: TaintParams | None = Field(
         None, description="Keep new pods off faulty nodes, with a NoSchedule taint."
     )
+    job_events: bool = Field(
+        False,
+        description="Tell each GPU job its span and the faults under it, in an Event on its pods' "
+        "owner, and tell a waiting gang what is free. This lists and watches every pod.",
+    )
     keep_labels: list[LabelKey] = Field(
         default_factory=list,
         description="Old topology label keys, from Topograph or an earlier configuration, that "
@@ -133,6 +142,10 @@ class KubernetesParams(LabelParams):
     @property
     def has_waiting_nodes(self) -> bool:
         return self.startup_taint is not None
+
+    @property
+    def tells_jobs(self) -> bool:
+        return self.job_events
 
     def shares_destination(self, other: EngineParams) -> bool:
         """Whether other selectors overlap depends on the nodes, so that shows only later."""
@@ -169,6 +182,8 @@ class KubernetesParams(LabelParams):
         if self.startup_taint:
             view = partial(taint_view, key=self.startup_taint.key)
             yield ClusterWatch(self.cluster, view)  # also outside `nodeSelector`
+        if self.job_events:
+            yield ClusterWatch(self.cluster, gpu_pod_view, resource=PODS)
 
     @property
     def written(self) -> dict[str, str]:
@@ -185,6 +200,8 @@ class KubernetesParams(LabelParams):
         yield from super().needs()
         yield from NODES.needs("patch")
         yield from needs_to_find_dependents()
+        if self.job_events:
+            yield from needs_to_tell_jobs()
         if self.startup_taint:
             yield from EVENTS.needs("create", namespace=EVENT_NAMESPACE)
 
@@ -321,6 +338,23 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         lines = (f"\n  {json.dumps(name)}: {json.dumps(pairs)}" for name, pairs in labels.items())
         text = f"{{{','.join(lines)}\n}}\n"
         return LabelOutput(text=text, placed=placed, unplaced=unplaced, labels=labels)
+
+    def locate(self, graph: Graph, output: LabelOutput) -> Mapping[str, Instance]:
+        """Name switches and domains by their label values, which is how a pod asks for them."""
+        places, tier_keys = dict(output.placed), self.params.tier_keys
+        for name, labels in output.labels.items():
+            instance = places.get(name) or Instance(name)
+            path = tuple(labels[key] for key in tier_keys if key in labels)
+            domain = labels.get(self.params.domain_key, instance.domain)
+            if path or domain:
+                places[name] = instance._replace(path=path, domain=domain)
+        return places
+
+    def tell_jobs(
+        self, places: Mapping[str, Instance], faults: Sequence[CableFault], *, is_stale: bool
+    ) -> None:
+        selector = selector_text(self.params.node_selector)
+        tell_jobs(self.cluster, selector, places, faults, is_stale=is_stale)
 
     def diagnose(self, output: LabelOutput, state: LabelState) -> Iterator[Check]:
         yield from super().diagnose(output, state)

@@ -8,7 +8,8 @@ from fabricmap.engines.slinky.planning import not_loaded, plan_publication, plan
 from fabricmap.engines.slinky.rendering import SlinkyOutput, render
 from fabricmap.engines.slinky.state import SlinkyState, observe
 from fabricmap.engines.slinky.workers import read_hosts, read_workers
-from fabricmap.plugin import BadInput, Capacity, Check, Graph, Workload
+from fabricmap.engines.slurm.places import places_in_slurm
+from fabricmap.plugin import BadInput, Capacity, Check, Graph, Instance, Workload
 from fabricmap.plugin.kubernetes import WritePlan, WritingEngine
 
 
@@ -23,6 +24,9 @@ class SlinkyEngine(WritingEngine[SlinkyParams, SlinkyState, SlinkyOutput]):
 
     def render(self, graph: Graph, state: SlinkyState) -> SlinkyOutput:
         return render(graph, self.params, state)
+
+    def locate(self, graph: Graph, output: SlinkyOutput) -> Mapping[str, Instance]:
+        return places_in_slurm(graph, output.placed, output.topologies, self.params)
 
     def plan(self, output: SlinkyOutput, state: SlinkyState) -> WritePlan:
         return plan_publication(self.params, output, state)

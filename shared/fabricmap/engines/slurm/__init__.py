@@ -12,6 +12,7 @@ from fabricmap.engines.slurm.layout import Layout, Site
 from fabricmap.engines.slurm.memory import Memory
 from fabricmap.engines.slurm.node_topology import keep_named_units
 from fabricmap.engines.slurm.params import SlurmParams
+from fabricmap.engines.slurm.places import places_in_slurm
 from fabricmap.engines.slurm.planning import (
     SlurmPlan,
     check_publication,
@@ -33,6 +34,7 @@ from fabricmap.plugin import (
     Check,
     Engine,
     Graph,
+    Instance,
     Output,
     Permanent,
     State,
@@ -109,6 +111,9 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
             topologies=now.file.with_others(topologies, self.params) if now else topologies,
             pools=now.members if now and self.params.status_file else None,
         )
+
+    def locate(self, graph: Graph, output: SlurmOutput) -> Mapping[str, Instance]:
+        return places_in_slurm(graph, output.placed, output.topologies, self.params)
 
     def plan(self, output: SlurmOutput, state: SlurmState) -> SlurmPlan:
         path, wanted, now = self.params.path(), output.topologies, state.controller

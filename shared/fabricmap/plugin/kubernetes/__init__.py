@@ -66,6 +66,7 @@ from fabricmap.plugin.kubernetes.nodes import (
     place,
     read_nodes,
 )
+from fabricmap.plugin.kubernetes.workloads import Pods, gpu_pod_view
 
 __all__ = [
     "CONFIG_MAPS",
@@ -96,6 +97,7 @@ __all__ = [
     "ObjectName",
     "PlaceParams",
     "PodSelector",
+    "Pods",
     "Resource",
     "Watches",
     "Watching",
@@ -107,6 +109,7 @@ __all__ = [
     "connect",
     "describe_place",
     "fnv1a",
+    "gpu_pod_view",
     "has_labels",
     "inherit_cluster",
     "is_label_value",

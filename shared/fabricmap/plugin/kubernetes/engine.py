@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import Field, field_validator
 
 from fabricmap.backends.kubernetes import connect
-from fabricmap.backends.kubernetes.api import CONFIG_MAPS, PODS, Cluster, Object, Write
+from fabricmap.backends.kubernetes.api import CONFIG_MAPS, Cluster, Object, Write
 from fabricmap.backends.kubernetes.nodes import labels_of
 from fabricmap.backends.kubernetes.params import (
     ClusterParams,
@@ -32,7 +32,6 @@ from fabricmap.plugin.engine import (
     S,
     Workload,
 )
-from fabricmap.plugin.kubernetes.devices import CLAIMS, SLICES
 from fabricmap.plugin.kubernetes.workloads import Pods
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
@@ -72,8 +71,7 @@ class ClusterEngineParams(EngineParams, Watching):
     def needs(self) -> Needs:
         yield from super().needs()
         if self.read_pods:
-            for resource in (PODS, CLAIMS, SLICES):
-                yield from resource.needs("list")
+            yield from Pods.needs()
         if self.status_config_map:
             namespace = self.status_config_map.partition("/")[0]
             yield from CONFIG_MAPS.needs("get", "create", "patch", "delete", namespace=namespace)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache
+from typing import NamedTuple
 
 from fabricmap.backends.kubernetes.api import NODES, PODS, Cluster, Object
 from fabricmap.backends.kubernetes.nodes import (
@@ -16,8 +17,9 @@ from fabricmap.backends.kubernetes.nodes import (
 )
 from fabricmap.backends.kubernetes.params import has_labels, is_namespace, selector_text
 from fabricmap.errors import BadInput
+from fabricmap.inputs.params import Needs
 from fabricmap.plugin.engine import Capacity, Workload
-from fabricmap.plugin.kubernetes.devices import DraDevices
+from fabricmap.plugin.kubernetes.devices import CLAIMS, SLICES, DraDevices
 
 # These labels and annotations name a job whose pods have several owners.
 _GANG_KEYS = (
@@ -29,6 +31,23 @@ _GANG_KEYS = (
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
+class Gang(NamedTuple):
+    """The unfinished pods of one GPU job.
+
+    Attributes:
+        owners: A reference to each object that owns some of the pods, or else to the first pod.
+        waiting: How many of the pods have no node yet.
+        pool: The pods' node selector.
+        eligible: The target's nodes that match that selector.
+    """
+
+    owners: Sequence[Object]
+    nodes: frozenset[str]
+    waiting: int
+    pool: str
+    eligible: frozenset[str]
+
+
 class Pods:
     """Reads the pods of one cluster. `node_selector` is the target's, in the API's syntax."""
 
@@ -37,6 +56,37 @@ class Pods:
         self._devices = DraDevices(cluster)
         self._eligible = cache(self._nodes_with)
         self._node_labels = cache(self._read_node_labels)
+
+    @staticmethod
+    def needs() -> Needs:
+        """Yield the RBAC rules for reading every pod, and the devices that pods claim."""
+        for resource in (PODS, CLAIMS, SLICES):
+            yield from resource.needs("list")
+
+    def gangs(self) -> list[Gang]:
+        """Return the GPU jobs that run or wait now. A DaemonSet is no job."""
+        members = defaultdict(list)
+        for pod in (pod for page in self._cluster.pages(PODS, fields=_UNFINISHED) for pod in page):
+            metadata, spec, owner = pod["metadata"], pod["spec"], _owner_of(pod)
+            is_agent = owner.get("kind") in ("DaemonSet", "Node")
+            if self._uses_gpus(pod) and not (is_agent or metadata.get("deletionTimestamp")):
+                subject = owner or {"apiVersion": "v1", "kind": "Pod", **metadata}
+                reference = {key: subject[key] for key in ("apiVersion", "kind", "name", "uid")}
+                reference["namespace"] = metadata["namespace"]
+                wanted = tuple(sorted((spec.get("nodeSelector") or {}).items()))
+                key = metadata["namespace"], _gang_of(pod) or metadata["uid"]
+                members[key].append((reference, spec.get("nodeName"), wanted))
+        gangs = []
+        for pods in members.values():
+            references, nodes, selectors = zip(*pods, strict=True)
+            owners = {owner["uid"]: owner for owner in references if owner["kind"] != "Pod"}
+            # Pods of several roles may use whatever all of their selectors agree on.
+            wanted = tuple(sorted(set(selectors[0]).intersection(*selectors)))
+            bound = frozenset(filter(None, nodes))
+            pool, eligible = selector_text(dict(wanted)), self._eligible(wanted)
+            subjects = list(owners.values()) or references[:1]
+            gangs.append(Gang(subjects, bound, nodes.count(None), pool, eligible))
+        return gangs
 
     def find(self, query: str) -> Workload:
         """Return the pods that match `[NAMESPACE:]SELECTOR` as one workload."""
@@ -53,10 +103,7 @@ class Pods:
         """
         owned = defaultdict(list)
         for pod in self._matching(query, required=False):
-            metadata = pod["metadata"]
-            owner: Object = next(iter(metadata.get("ownerReferences") or ()), {})
-            keys = {**labels_of(pod), **annotations_of(pod)}
-            gang = next(filter(None, map(keys.get, _GANG_KEYS)), owner.get("name"))
+            metadata, owner, gang = pod["metadata"], _owner_of(pod), _gang_of(pod)
             is_service = owner.get("kind") in ("DaemonSet", "Node", "ReplicaSet")
             if gang and (not is_service or self._uses_gpus(pod)):
                 owned[f"{metadata['namespace']}/{gang}"].append(_slim(pod))
@@ -135,6 +182,23 @@ class Pods:
     def _read_node_labels(self) -> dict[str, Mapping[str, str]]:
         pages = self._cluster.pages(NODES, selector=self._node_selector)
         return {node["metadata"]["name"]: labels_of(node) for page in pages for node in page}
+
+
+def gpu_pod_view(pod: Object) -> str | None:
+    """Return the node of an unfinished pod that may use GPUs, "" while it waits, or else None."""
+    is_finished = (pod.get("status") or {}).get("phase") in ("Succeeded", "Failed")
+    if is_finished or not (_requests_gpus(pod) or pod["spec"].get("resourceClaims")):
+        return None
+    return str(pod["spec"].get("nodeName") or "")
+
+
+def _owner_of(pod: Object) -> Object:
+    return next(iter(pod["metadata"].get("ownerReferences") or ()), {})
+
+
+def _gang_of(pod: Object) -> str | None:
+    keys = {**labels_of(pod), **annotations_of(pod)}
+    return next(filter(None, map(keys.get, _GANG_KEYS)), _owner_of(pod).get("name"))
 
 
 def _is_bound(pod: Object) -> bool:

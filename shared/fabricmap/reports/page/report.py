@@ -55,7 +55,7 @@ def _sections(report: Document) -> Iterator[str]:
     for table in words.tables(report):
         yield _section(table.heading, table.explanation, _table(table.rows))
     if report["worst"]:
-        explanation = "Ranked by their node-hours, times the leaves and domains they did not need."
+        explanation = "Ranked by node-hours, times the leaf groups and domains they did not need."
         jobs = "".join(map(_worst_job, report["worst"]))
         yield _section("The worst-placed jobs", explanation, f"<ol>{jobs}</ol>")
 
