@@ -1,6 +1,8 @@
 """In headless Chromium."""
 
 import json
+import os
+import time
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -67,7 +69,7 @@ def test_tiers_domains_changes_findings_and_a_selection(show, fabricmap, write, 
     assert (names(".found"), names(".marked")) == (["n4"], ["n1", "n2"])
     assert "b < spine" in page.inner_text("#details")
     assert page.inner_text("#changes button") in fabricmap("diff", "-c", path).out
-    assert "2 leaves · 2 tiers" in page.inner_text("#caption")
+    assert "2 leaf groups · 2 tiers" in page.inner_text("#caption")
     page.click("#findings button")
     assert page.inner_text("#details h2") == "n8"
 
@@ -79,7 +81,7 @@ def test_search_among_10000_nodes(show, write):
     assert "nvl-555" in page.inner_text("#details")
     assert 0 < page.locator("main .found").bounding_box()["y"] < page.viewport_size["height"]
     page.fill("#search", "t1-1")
-    assert page.inner_text("#found") == "1 switch found"
+    assert page.inner_text("#found") == "1 group found"
 
 
 def test_names_stay_text(show, write):
@@ -141,8 +143,10 @@ def test_search_takes_host_lists_switch_names_and_guids(page, fabric):
     for query, said, chosen in [
         ("n7", "1 node found", ["n7"]),
         ("n[1-3],n[12-13]", "4 nodes found; not known: n13", []),
-        ("SU2-leaf3", "1 switch found", ["su2"]),
-        (f"{guid:#x}", "1 switch found", ["su2"]),
+        ("SU2-leaf3", "1 switch found", ["su2-leaf3"]),
+        (f"{guid:#x}", "1 switch found", ["su2-leaf3"]),
+        ("su2", "1 group found", ["su2"]),
+        ("mlx5_3", "3 switches found", []),
         ("nobody", "not known: nobody", []),
     ]:
         page.fill("#search", query)
@@ -201,20 +205,136 @@ def test_by_keyboard_on_a_phone_and_in_both_colour_schemes(page):
         assert page.evaluate(CONTRAST) >= 4.5
 
 
+@pytest.mark.fault("E61")
+@pytest.mark.fault("E62")
 def test_a_served_page_keeps_itself_current(browser, fabric, stepper):
     steps, page = stepper(fabric.config), browser.new_page()
+    steps.now = time.time()
     steps.tick()
     page.clock.install()
     with serving(steps.client.application) as url:
         page.goto(f"{url}/v1/page")
+        assert page.inner_text("#states .good") == "out: current"
+        page.click("main summary[title=su2]")
         page.click("main .node[title=n4]")
         fabric.change()
         steps.tick()
         page.clock.run_for(15_000)
         expect(page.locator("#details")).to_contain_text("su3")
         assert page.inner_text("#details h2") == "n4" and "1xSDR" in page.inner_text("#faults")
+        assert page.get_attribute("main :focus", "title") == "n4"
+        assert page.get_attribute("details:not([open]) > summary", "title") == "su2"
     wait_for(
         lambda: page.clock.run_for(15_000) or "has not answered" in page.inner_text("#states"),
         "the page to miss its server",
     )
+    assert page.locator("#states .good").count() == 0
+    assert "(it was current)" in page.inner_text("#states")
     page.close()
+
+
+@pytest.mark.fault("E61")
+def test_a_saved_page_goes_out_of_date_by_the_clock(show, fabric, fabricmap, write):
+    config = write("config.yaml", fabric.config)
+    fabricmap("apply", "-c", config)
+    page = show("-c", config)
+    assert page.inner_text("#states .good") == "out: current"
+    page.clock.set_fixed_time(time.time() + 86_400)
+    page.evaluate("showStates()")
+    assert page.locator("#states .good").count() == 0
+    assert page.inner_text("#states .bad") == "out: out of date (it was current)"
+
+
+@pytest.mark.fault("E61")
+def test_a_refused_token_is_not_called_a_dead_server(browser, fabric, stepper):
+    steps, page = stepper(fabric.config), browser.new_page()
+    steps.tick()
+    apps = [steps.client.application, stepper(fabric.config, token="t" * 32).client.application]
+    page.clock.install()
+    with serving(lambda *request: apps[0](*request)) as url:
+        page.goto(f"{url}/v1/page")
+        del apps[0]
+        page.clock.run_for(15_000)
+        expect(page.locator("#states")).to_contain_text("(HTTP 401)", timeout=30_000)
+    assert "has not answered" not in page.inner_text("#states")
+    page.close()
+
+
+@pytest.mark.fault("E61")
+def test_after_a_rollback_the_served_page_judges_nodes_as_explain_does(browser, fabric, stepper):
+    steps = stepper(fabric.config | {"allow": {"overrides": True}})
+    steps.tick()
+    fabric.change()
+    steps.tick()
+    with serving(steps.client.application) as url:
+        page = browser.new_page()
+        page.goto(f"{url}/v1/page?nodes=n[3-4]")
+        assert page.locator("#job dd").first.inner_text().startswith("2, 1 would do")
+        assert steps.client.post("/v1/overrides", json={"verb": "rollback"}).status_code == 202
+        steps.tick()
+        page.reload()
+        assert page.locator("#job dd").first.inner_text() == "1, the fewest possible: su1 (2)"
+    page.close()
+
+
+@pytest.fixture
+def troubled(kube, show, fabric, fabricmap, write, stepper):
+    """A cluster with a node in quarantine, one that is not cabled, and an unnamed adapter."""
+    for name in (*(f"n{number}" for number in range(1, 13)), "stranger"):
+        kube.add_node(name, gpus=8)
+    params = {"quarantine": {"kinds": ["slow-link"]}}
+    fabric.config["targets"] = {"cluster": {"source": "ib", "engine": "k8s", "params": params}}
+    config = write("config.yaml", fabric.config)
+    fabric.slow(fabric.named["n11 mlx5_3"])
+    fabric.adapter("localhost mlx5_0", fabric.named["su3-leaf2"])
+    steps, scan = stepper(fabric.config), write("scan", fabric.capture())
+    for seconds_ago in (330, 30):  # A fault takes a node only once a later scan confirms it.
+        steps.now = time.time() - seconds_ago
+        os.utime(scan, (steps.now, steps.now))
+        steps.tick()
+    page = show("-c", config)
+    (page.status,) = json.loads(fabricmap("status", "--json", "-c", config).out)["targets"]
+    return page
+
+
+IS_SEEN = """(element) => {
+  const { left, top, width, height } = element.getBoundingClientRect();
+  const onTop = document.elementFromPoint(left + Math.min(width / 2, 9), top + height / 2);
+  return element.contains(onTop);
+}"""
+
+
+@pytest.mark.fault("E61")
+@pytest.mark.fault("E62")
+def test_all_that_status_knows_is_listed_and_leads_to_something_in_view(troubled):
+    page, status = troubled, troubled.status
+    assert status["quarantined"]["n11"] in page.inner_text("#quarantined")
+    assert status["unplaced"]["stranger"] in page.inner_text("#unplaced")
+    assert status["findings"] and all(f in page.inner_text("#findings") for f in status["findings"])
+    assert page.locator("main .quarantined").all_inner_texts() == ["n11"]
+    assert page.locator("main .unplaced").all_inner_texts() == ["stranger"]
+    assert "12 leaf switches in 3 leaf groups · 14 switches in all" in page.inner_text("#caption")
+    page.click("#findings button:has-text('names no host')")
+    assert page.inner_text("#details h2") == "su3-leaf2"
+    assert "su3-leaf2/" in page.inner_text("#details") and "mlx5_2" in page.inner_text("#details")
+
+    for width in (1280, 390):
+        page.set_viewport_size({"width": width, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        for button in page.locator("aside button").all():
+            before = button.evaluate("button => button.offsetTop")
+            button.press("Enter")
+            assert button.evaluate("button => button.offsetTop") == before, "the list stays put"
+            led_to = page.locator("main .chosen, main .node.found, main .found > summary").all()
+            assert any(thing.evaluate(IS_SEEN) for thing in led_to), button.inner_text()
+            assert page.locator("#details .note").first.evaluate(IS_SEEN)
+            assert page.locator(":focus").evaluate(IS_SEEN)
+    page.keyboard.press("Escape")
+    assert button.evaluate("button => button === document.activeElement")
+    page.click("main .node[title=n1]")
+    for _ in range(9):
+        page.keyboard.press("Tab")
+        assert page.locator(":focus").evaluate(IS_SEEN), "the details never cover the focus"
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        assert page.evaluate(CONTRAST) >= 4.5

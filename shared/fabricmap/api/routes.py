@@ -86,11 +86,11 @@ class Routes:
 
     def page(self) -> Response:
         from fabricmap.reports.page import render_page
-        from fabricmap.reports.picture import stored_picture
+        from fabricmap.reports.scheduler_view import served_picture
 
-        archive, name, head, version = self._graph()
-        picture = stored_picture(archive, name, head, version)
         nodes = frozenset(expand(request.args.get("nodes", "")))
+        source, target, at = map(request.args.get, ("source", "target", "at"))
+        picture = served_picture(self._archive(), source, target, at, has_nodes=bool(nodes))
         picture = replace(picture, highlighted=nodes, is_live="at" not in request.args)
         return Response(render_page(picture), mimetype="text/html")
 

@@ -9,8 +9,10 @@ from fabricmap.cli import options, stored, subject, terminal
 from fabricmap.errors import BadInput
 from fabricmap.graph import codec
 from fabricmap.limits import MAX_TIERS
+from fabricmap.reports.archive import Map
 from fabricmap.reports.page import render_page
 from fabricmap.reports.picture import Picture, stored_picture, tree_lines
+from fabricmap.reports.scheduler_view import as_scheduled, naming_map, picture_of_map
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,13 +35,14 @@ def run(args: Namespace) -> int:
         )
     if args.html == "-" and args.json:
         raise BadInput("--json and --html cannot both write to standard output; give --html FILE")
-    picture = _picture(args)
+    of_source, found = _picture(args)
+    picture = as_scheduled(of_source, found)
     if args.html == "-":
         terminal.say_verbatim(render_page(picture))
     elif args.html:
         terminal.save(args.html, render_page(picture))
     if args.json:
-        terminal.say_json(codec.encode(picture.graph))
+        terminal.say_json(codec.encode(of_source.graph))
     elif not args.html:
         observed = f", observed {timestamp(picture.observed_at)}" if picture.observed_at else ""
         terminal.say(f"{picture.title}: {picture.caption}{observed}", "dim")
@@ -49,23 +52,25 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _picture(args: Namespace) -> Picture:
+def _picture(args: Namespace) -> tuple[Picture, Map | None]:
+    """Return the picture of the source's graph, and the map whose names it is to be drawn with."""
     subject.refuse_stray_flags(args)
     archive = stored.archive_of(args)
     if not (args.provider or args.target or args.nodes or args.job or args.pods):
         source, head = archive.source(args.source)
-        return stored_picture(archive, source, head, archive.version(head, args.at))
+        picture = stored_picture(archive, source, head, archive.version(head, args.at))
+        return picture, naming_map(archive, source)
     workload, found = subject.find(args, archive)
-    if found.publication and found.publication.version:
-        source, version = found.publication.source, found.publication.version
-        picture = stored_picture(archive, source, archive.records.head(source), version)
+    if found.publication:
+        picture = picture_of_map(archive, found)
     else:
         graph, cables = found.graph, found.graph.cables
         caption, fabrics = f"graph {codec.digest(graph)[:12]}", [cables] if cables else []
         picture = Picture(args.provider, graph, caption, fabrics=fabrics.copy)
-    names = {**picture.node_names, **{each.id: node for node, each in found.places.items()}}
-    selected, eligible = frozenset(workload.nodes), workload.eligible
-    doubts = frozenset(node for node, _ in workload.overridden)
     return replace(
-        picture, node_names=names, highlighted=selected, eligible=eligible, doubtful=doubts
-    )
+        picture,
+        highlighted=frozenset(workload.nodes),
+        eligible=workload.eligible,
+        doubtful=frozenset(node for node, _ in workload.overridden),
+        waiting=workload.waiting,
+    ), found

@@ -1,14 +1,18 @@
 """A graph as nested switches with their nodes, for the page and as lines for a terminal."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
+from math import inf
 
-from fabricmap.graph import Graph, Instance
+from fabricmap.graph import Finding, Graph, Instance
 from fabricmap.graph.cables import CableMap
 from fabricmap.graph.diff import Difference, diff
 from fabricmap.graph.hostlist import abbreviate, natural_key
+from fabricmap.graph.model import CableFault
 from fabricmap.publishing.status import Status, target_names
 from fabricmap.records.schema import Head, StoredCables, Version
 from fabricmap.records.store import Corrupt
@@ -36,18 +40,26 @@ class Picture:
     highlighted: frozenset[str] = frozenset()  # node names
     eligible: frozenset[str] | None = None  # those that their job could have used
     doubtful: frozenset[str] = frozenset()  # those that the scheduler has elsewhere
+    waiting: int = 0  # the job's pods that have no node yet
+    kept: frozenset[str] = frozenset()  # nodes whose place is the scheduler's alone
+    drawn_as: Mapping[str, str] = field(default_factory=dict)  # for a source's switch id or name
+    made_at: float = field(default_factory=time.time)
     observed_at: float | None = None
     failure: str = ""  # of the source
     is_live: bool = False  # the page asks its server for news
     # These are read only for the page.
     statuses: Callable[[], Sequence[Status]] = tuple
     fabrics: Callable[[], Sequence[CableMap]] = tuple
+    accepted: Callable[[], Sequence[CableFault]] = tuple
+    findings_of: Callable[[str], Sequence[Finding]] = lambda _: ()  # by target
 
     def name(self, instance: Instance) -> str:
         return self.node_names.get(instance.id) or self.graph.node_name(instance)
 
     def placed_by(self, instance: Instance) -> str:
-        """Where that is not simply the source."""
+        """Say where a node's place comes from, unless that is simply the source."""
+        if self.name(instance) in self.kept:
+            return "placed by the scheduler, not by the source"
         legend = self.graph.legend
         if override := legend.overrides.get(instance.id):
             return f"placed by hand: {override}"
@@ -88,10 +100,21 @@ def stored_picture(archive: Archive, source: str, head: Head, version: Version) 
         feeds = archive.config.with_inputs
         return archive.statuses(n for n in targets if source in feeds([archive.source_of(n)]))
 
-    def records() -> Iterator[StoredCables]:
+    def findings_of(target: str) -> list[Finding]:
+        try:
+            state = archive.records.state(target)
+        except Corrupt:  # The target's status tells of that.
+            return []
+        quarantine = state.quarantine.findings if state.quarantine else ()
+        return [*head.findings, *state.findings, *quarantine]
+
+    @cache
+    def records() -> list[StoredCables]:
+        found = []
         for name, versions in cabled_sources(archive, source).items():
             with suppress(Corrupt, NotFound):
-                yield cables_at(archive, name, versions, observed)
+                found.append(cables_at(archive, name, versions, inf if latest else observed))
+        return found
 
     return Picture(
         title=source,
@@ -105,7 +128,10 @@ def stored_picture(archive: Archive, source: str, head: Head, version: Version) 
         observed_at=observed,
         failure=head.failure.message if head.failure else "",
         statuses=statuses,
-        fabrics=lambda: [each.fabric for each in records()],
+        fabrics=lambda: [record.fabric for record in records()],
+        accepted=lambda: [fault for record in records() for fault in record.accepted],
+        findings_of=findings_of,
+        made_at=archive.now,
     )
 
 

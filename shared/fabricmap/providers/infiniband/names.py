@@ -11,6 +11,7 @@ from fabricmap.plugin.cables import (
     Cabling,
     Switch,
     Wiring,
+    end,
     parse_rate,
     switch_name,
     usual_spellings,
@@ -97,6 +98,7 @@ def _named(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding], se
     host_in = _HostNames()
     for id_, listed in capture.items():
         hosts = []
+        name = switch_name(names.get(int(id_[2:], 16), listed.description))
         columns = zip(listed.adapters, listed.ports, listed.descriptions, strict=True)
         for adapter, port, description in columns:
             mapped = names and (names.get(port) or names.get(int(adapter, 16)))
@@ -109,9 +111,10 @@ def _named(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding], se
             else:
                 left_out.add(port)
                 if _IN_SWITCH not in description:
-                    unnamed[" ".join((mapped or description).split())].append(port)
-        name = names.get(int(id_[2:], 16), listed.description)
-        cabling[id_] = Switch(switch_name(name), hosts, listed.peers)
+                    socket = listed.sockets[listed.ports.index(port)][0] if listed.sockets else ""
+                    where = end(name if name and " " not in name else id_, socket)
+                    unnamed[" ".join((mapped or description).split())].append((port, where))
+        cabling[id_] = Switch(name, hosts, listed.peers)
     if usual := usual_spellings({host for switch in cabling.values() for host in switch.hosts}):
         for switch in cabling.values():
             switch.hosts = [usual.get(host, host) for host in switch.hosts]
@@ -136,8 +139,9 @@ class _HostNames(dict[str, str]):
         return self[word]
 
 
-def _unnamed_finding(description: str, ports: list[int]) -> Finding:
-    guids = ", ".join(f"{port:#018x}" for port in sorted(ports)[:8])
+def _unnamed_finding(description: str, ports: list[tuple[int, str]]) -> Finding:
+    """Name each adapter's GUID, and the switch and port that it is cabled to."""
+    guids = ", ".join(f"{port:#018x} on {where}" for port, where in sorted(ports)[:8])
     more = f" and {len(ports) - 8:,} more" if len(ports) > 8 else ""
     return Finding(
         "unnamed",

@@ -3,7 +3,16 @@
 const POLL_SECONDS = 15;
 const RELOAD_SECONDS = 300;
 const MOST_SEARCHED = 100000;
+const UNLIMITED_AGE_SECONDS = 900; // for a target that has no maxAge
 const ALARMING = ["stale", "held", "failing", "unused", "incomplete"];
+const LISTS = {
+  faults: "Cable faults",
+  quarantined: "In quarantine",
+  unplaced: "Without a place",
+  findings: "Findings",
+  accepted: "Accepted faults",
+  changes: "Changes",
+};
 
 const byId = (id) => document.getElementById(id);
 const dataOf = (page) => JSON.parse(page.getElementById("data").textContent);
@@ -11,9 +20,15 @@ const count = (number, noun, plural = `${noun}s`) =>
   `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
 
 let data = dataOf(document);
-let nodes, boxes, index; // by name; by switch id; and all that a lower-case word finds
-let chosen = null; // a node's name
-let lostServerAt = null;
+// A thing is a node, a real switch, a group of switches (drawn as a box) or a line of the header.
+let things; // by key, such as "node gpu1"
+let index; // the things that each lower-case word finds
+let chosen = null; // a key
+let pointed = []; // keys
+let serverProblem = null; // { since, status } while the server gives no news
+
+const nodeNamed = (name) => things.get(`node ${name}`);
+const elementWith = (key) => document.querySelector(`[data-key="${CSS.escape(key)}"]`);
 
 function add(parent, tag, text = "", className = "") {
   const element = parent.appendChild(document.createElement(tag));
@@ -39,20 +54,42 @@ function when(milliseconds) {
 
 // The top of the page
 
+/** Returns a target's states in words, and their tone. Unless the server vouches, the clock decides. */
+function verdictOn(target) {
+  const words = target.states.map((state) => (state === "pinned" ? `pinned to graph ${target.pinned}` : state));
+  const isAlarming = target.states.some((state) => ALARMING.includes(state));
+  const said = words.join(", ") || "current";
+  const confirmedAt = target.max_age && !words.length ? Date.parse(target.observed_at) : data.madeAt * 1000;
+  const isOld = Date.now() - confirmedAt > (target.max_age ?? UNLIMITED_AGE_SECONDS) * 1000;
+  if (isOld && (serverProblem || !data.isLive)) return [`out of date (it was ${said})`, "bad"];
+  if (serverProblem) return [`not known (it was ${said})`, isAlarming ? "bad" : "warn"];
+  return [said, isAlarming ? "bad" : words.length ? "warn" : "good"];
+}
+
+function describeServerProblem({ since, status }) {
+  if (!status) return `The server has not answered since ${when(since)}.`;
+  const remedy = status === 401 ? "Reload the page, and give the current token as the password." : "Its log tells why.";
+  return `The server has refused this page's requests (HTTP ${status}) since ${when(since)}. ${remedy}`;
+}
+
 function showStates() {
   const panel = byId("states");
   panel.replaceChildren();
-  if (lostServerAt) add(panel, "p", `The server has not answered since ${when(lostServerAt)}.`, "bad");
-  if (data.observedAt) add(panel, "p", `This map was observed ${when(data.observedAt * 1000)}.`);
+  if (serverProblem) add(panel, "p", describeServerProblem(serverProblem), "bad");
+  const observed = data.observedAt ? `This map was observed ${when(data.observedAt * 1000)}.` : "";
+  const saved = data.isLive ? "" : `This page was made ${when(data.madeAt * 1000)}, and is not updated.`;
+  add(panel, "p", `${observed} ${saved}`.trim());
   if (data.failure) add(panel, "p", `Discovery fails: ${data.failure}`, "bad");
   for (const target of data.targets) {
-    const words = target.states.map((each) => (each === "pinned" ? `pinned to graph ${target.pinned}` : each));
-    const tone = target.states.some((each) => ALARMING.includes(each)) ? "bad" : words.length ? "warn" : "good";
-    const line = add(panel, "p");
-    add(line, "strong", `${target.target}: ${words.join(", ") || "current"}`, tone);
+    const [words, tone] = verdictOn(target);
+    const [line, key] = [add(panel, "p"), `target ${target.target}`];
+    add(line, "strong", `${target.target}: ${words}`, tone);
     const age = target.observed_at && `has graph ${target.seq}, confirmed ${when(Date.parse(target.observed_at))}`;
-    const causes = Object.values(target.causes).filter((cause) => cause !== data.failure);
-    add(line, "span", ["", age, ...causes].filter((each, at) => each || !at).join(" · "));
+    const remarks = [age, ...target.remarks].filter((remark) => remark && remark !== data.failure);
+    add(line, "span", remarks.map((remark) => ` · ${remark}`).join(""));
+    line.classList.toggle("found", pointed.includes(key));
+    const facts = [["engine", target.engine], ["source", target.source], ["state", words]];
+    things.set(key, { kind: "target", key, name: target.target, element: line, facts });
   }
 }
 
@@ -94,101 +131,170 @@ function guidIn(word) {
   return digits ? `guid ${digits.toLowerCase().replace(/^0+/, "")}` : "";
 }
 
+function register(kind, id, element, rest) {
+  const thing = { kind, key: `${kind} ${id}`, element, ...rest };
+  things.set(thing.key, thing);
+  (element.querySelector("summary") ?? element).dataset.key = thing.key;
+  return thing;
+}
+
+/** Adds a node or a switch. Tab stops at the first of a row, and the arrow keys reach the others. */
+function addChip(row, label, name, className) {
+  const tabIndex = row.childElementCount ? -1 : 0;
+  return Object.assign(add(row, "span", label, className), { title: name, role: "button", ariaLabel: name, tabIndex });
+}
+
 function drawFabric() {
   const total = data.roots.reduce((sum, root) => sum + root.size, 0);
-  const dense = total > 400;
+  const dense = total + data.absent.length > 400;
   const namesIn = (notes) => new Set(notes.flatMap(([, names]) => names));
-  const [flagged, changed] = [namesIn([...data.findings, ...data.faults]), namesIn(data.changes)];
-  const marked = new Set(data.selected);
-  const colours = new Map();
-  let [leaves, tiers] = [0, 0];
-  [nodes, boxes, index] = [new Map(), new Map(), new Map()];
+  const marks = Object.entries({
+    flagged: namesIn([...data.findings, ...data.faults]),
+    quarantined: namesIn(data.quarantined),
+    unplaced: namesIn(data.unplaced),
+    changed: namesIn(data.changes),
+    marked: new Set(data.selected),
+  });
+  const faultySwitches = new Set(data.faults.flatMap(([, , switches]) => switches));
+  const switchesIn = new Map(data.switches.map(([, , group]) => [group, []]));
+  for (const row of data.switches) switchesIn.get(row[2]).push(row);
+  const [cables, colours] = [new Map(data.cables), new Map()];
+  let [leafGroups, tiers] = [0, 0];
+  [things, index] = [new Map(), new Map()];
 
   function drawNodes(parent, branch, box, path) {
     const grid = add(parent, "div", "", "nodes");
     const labels = dense ? [] : distinguish(branch.nodes.map(([name]) => name), 16);
-    const columns = Math.ceil(Math.sqrt(branch.nodes.length * (dense ? 2 : 0.5)));
+    const columns = Math.ceil(Math.sqrt(branch.nodes.length * (dense || box.hasSwitches ? 2 : 0.5)));
     const widest = Math.max(0, ...labels.map((label) => label.length));
-    grid.style.setProperty("--width", `${dense ? 11 * Math.min(columns, 60) : Math.min(columns, 6) * (7.3 * widest + 20)}px`);
+    grid.style.setProperty("--width", `${dense ? 11 * Math.min(columns, 60) : Math.min(columns, 6) * (7.3 * widest + 22)}px`);
     branch.nodes.forEach(([name, id, domain, subdomain, placedBy], at) => {
-      const element = add(grid, "span", labels[at] ?? "", "node");
-      Object.assign(element, { title: name, role: "button", ariaLabel: name, tabIndex: at ? -1 : 0 });
+      const element = addChip(grid, labels[at] ?? "", name, "node");
       // Steps of the golden angle keep neighbouring domains apart.
       if (domain && !colours.has(domain)) colours.set(domain, `hsl(${(colours.size * 137.5 + 205) % 360} 62% 74%)`);
       if (domain) element.style.setProperty("--colour", colours.get(domain));
-      for (const [mark, names] of Object.entries({ flagged, changed, marked })) element.classList.toggle(mark, names.has(name));
-      const node = { element, name, id, domain, subdomain, placedBy, path, box };
-      nodes.set(name, node);
+      for (const [mark, names] of marks) element.classList.toggle(mark, names.has(name));
+      const facts = [["instance", id], ["below", path.join(" < ")], ["domain", domain], ["sub-domain", subdomain], ["origin", placedBy]];
+      const node = register("node", name, element, { name, domain, path, box, facts, cables: cables.get(name) });
       for (const word of [name, id, domain, subdomain]) remember(word, node);
     });
   }
 
+  function drawSwitches(parent, rows, path) {
+    const row = add(parent, "div", "", "switches");
+    for (const [name, id, , tier, rail, cableCount] of rows) {
+      const element = addChip(row, dense ? "" : [name, rail].filter(Boolean).join(" · "), name, "node switch");
+      element.classList.toggle("flagged", faultySwitches.has(name));
+      const role = ["leaf switch", "spine switch"][tier] ?? (tier < 0 ? "switch that places no node" : `switch of tier ${tier}`);
+      const facts = [["is a", role], ["id", id !== name && id], ["group", path.join(" < ")], ["rail", rail], ["cables", `${cableCount}`]];
+      const thing = register("switch", name, element, { name, facts });
+      for (const word of [name, id]) rememberSwitch(word, thing);
+      remember(rail, thing);
+    }
+  }
+
   function draw(parent, branches, above) {
-    const labels = distinguish(branches.map((each) => each.name), dense ? 12 : 28);
+    const labels = distinguish(branches.map((branch) => branch.name), dense ? 12 : 28);
     branches.forEach((branch, at) => {
       const path = branch.id ? [branch.name, ...above] : [];
       const element = add(parent, "details", "", branch.branches.length ? "" : "leaf");
       const summary = add(element, "summary", labels[at]);
       [element.open, summary.title] = [true, branch.name];
-      add(summary, "small", branch.size.toLocaleString("en"));
-      const box = { element, name: branch.name, id: branch.id, size: branch.size, path };
-      boxes.set(branch.id, box);
-      for (const word of [branch.name, branch.id]) rememberSwitch(word, box);
+      const switches = branch.switches ?? (branch.id && switchesIn.get(branch.id)) ?? [];
+      const sizes = [branch.size && count(branch.size, "node"), switches.length && `group of ${count(switches.length, "switch", "switches")}`];
+      add(summary, "small", sizes.filter(Boolean).join(", "));
+      const facts = [["id", branch.id !== branch.name && branch.id], ["has", summary.lastChild.textContent], ["below", above.join(" < ")]];
+      const box = register("group", branch.id || `: ${branch.name}`, element, { name: branch.name, facts, hasSwitches: switches.length });
+      if (branch.id) for (const word of [branch.name, branch.id]) rememberSwitch(word, box);
+      if (switches.length) drawSwitches(element, switches, path);
       const inside = add(element, "div", "", "inside");
       if (branch.nodes.length) drawNodes(inside, branch, box, path);
-      leaves += Boolean(branch.id && branch.nodes.length);
+      leafGroups += Boolean(branch.id && branch.nodes.length);
       tiers = Math.max(tiers, path.length);
       draw(inside, branch.branches, path);
     });
   }
 
+  const aside = [
+    { name: "not on the map", size: data.absent.length, nodes: data.absent.map((name) => [name]), branches: [] },
+    { name: "other switches", size: 0, nodes: [], branches: [], switches: switchesIn.get("") },
+  ].filter((branch) => branch.size || branch.switches);
   byId("fabric").replaceChildren();
   byId("fabric").classList.toggle("dense", dense);
-  draw(byId("fabric"), data.roots, []);
-  for (const [word, group] of data.switches) if (group && boxes.has(group)) rememberSwitch(word, boxes.get(group));
+  draw(byId("fabric"), [...data.roots, ...aside], []);
+  for (const [word, group] of data.aliases) {
+    const isTaken = index.has(word.toLowerCase()) || index.has(guidIn(word));
+    if (things.has(`group ${group}`) && !isTaken) rememberSwitch(word, things.get(`group ${group}`));
+  }
   document.title = `${data.title} · fabricmap`;
   byId("title").textContent = data.title;
-  const domains = colours.size ? count(colours.size, "accelerator domain") : "";
-  const parts = [count(total, "node"), count(leaves, "leaf", "leaves"), count(tiers, "tier"), domains, data.caption];
+  const leafSwitches = data.switches.filter(([, , , tier]) => tier === 0).length;
+  const parts = [
+    count(total, "node"),
+    (leafSwitches ? `${count(leafSwitches, "leaf switch", "leaf switches")} in ` : "") + count(leafGroups, "leaf group"),
+    data.switches.length && `${count(data.switches.length, "switch", "switches")} in all`,
+    count(tiers, "tier"),
+    colours.size && count(colours.size, "accelerator domain"),
+    data.caption,
+  ];
   byId("caption").textContent = parts.filter(Boolean).join(" · ");
 }
 
 // Choosing and finding
 
-function choose(thing) {
+const isNarrow = () => getComputedStyle(byId("details")).position === "fixed";
+
+/** Shows a thing's details, or else a note's text. `origin` is the key of the button that led here. */
+function choose(thing, { note, origin } = {}) {
   const panel = byId("details");
-  nodes.get(chosen)?.element.classList.remove("chosen");
-  chosen = thing?.box ? thing.name : null;
+  things.get(chosen)?.element.classList.remove("chosen");
+  chosen = thing?.key ?? null;
   panel.replaceChildren();
-  if (!thing) return add(panel, "p", "Choose a node to see its place.", "hint");
-  add(panel, "h2", thing.name);
-  if (!thing.box) return addFacts(panel, [["id", thing.id], ["nodes", `${thing.size}`], ["below", thing.path.slice(1).join(" < ")]]);
+  panel.scrollTop = 0;
+  if (!thing && !note) return add(panel, "p", "Choose a node or a switch to see its place.", "hint");
+  const button = add(panel, "button", origin ? "Back" : "Close");
+  button.dataset.key = "leave details";
+  button.addEventListener("click", () => {
+    const next = elementWith(origin ?? thing?.key ?? "");
+    choose(null);
+    next?.focus();
+  });
+  if (thing) add(panel, "h2", thing.name);
+  const isAbout = ([, names, switches]) => ({ node: names, switch: switches })[thing?.kind]?.includes(thing.name);
+  const notes = Object.keys(LISTS).flatMap((list) => data[list].filter(isAbout).map(([text]) => text));
+  for (const text of new Set(note ? [note, ...notes] : notes)) add(panel, "p", text, "note");
+  if (!thing) return;
   thing.element.classList.add("chosen");
-  const { id, path, domain, subdomain, placedBy } = thing;
-  addFacts(panel, [["instance", id], ["switches", path.join(" < ")], ["domain", domain], ["sub-domain", subdomain], ["origin", placedBy]]);
-  for (const [text, names] of [...data.faults, ...data.findings, ...data.changes]) {
-    if (names.includes(chosen)) add(panel, "p", text, "note");
-  }
+  addFacts(panel, [...thing.facts, ...(thing.cables ?? [])]);
 }
 
-/** Outlines nodes and switches. The job's own marks stay. */
-function point(things, unknown = [], { scroll = true } = {}) {
-  for (const element of byId("fabric").querySelectorAll(".found")) element.classList.remove("found");
-  for (const { element } of things) element.classList.add("found");
-  const found = things.filter((each) => each.box).length;
-  byId("fabric").classList.toggle("marking", Boolean(found || data.selected.length));
-  const counts = [found && count(found, "node"), things.length - found && count(things.length - found, "switch", "switches")];
+/** Outlines things. The job's own marks stay. */
+function outline(found) {
+  for (const element of document.querySelectorAll("main .found, header .found")) element.classList.remove("found");
+  for (const { element } of found) element.classList.add("found");
+  pointed = found.map(({ key }) => key);
+  byId("fabric").classList.toggle("marking", found.some(({ kind }) => kind === "node") || data.selected.length > 0);
+}
+
+/** Outlines things, counts them, and brings the first into view. */
+function point(found, { unknown = [], note, origin } = {}) {
+  outline(found);
+  const ofKind = (wanted) => found.filter(({ kind }) => kind === wanted);
+  const kinds = [["node"], ["switch", "switches"], ["group"]].filter(([kind]) => ofKind(kind).length);
+  const counts = kinds.map(([kind, plural]) => count(ofKind(kind).length, kind, plural)).join(" and ");
   const lacking = unknown.slice(0, 10).join(", ") + (unknown.length > 10 ? ` and ${unknown.length - 10} more` : "");
-  const said = [things.length && `${counts.filter(Boolean).join(" and ")} found`, lacking && `not known: ${lacking}`];
-  byId("found").textContent = said.filter(Boolean).join("; ");
-  if (!scroll) return;
-  choose(things.length === 1 ? things[0] : null);
-  if (things.length) reveal(things[0].element);
+  byId("found").textContent = [counts && `${counts} found`, lacking && `not known: ${lacking}`].filter(Boolean).join("; ");
+  const foremost = ofKind("node").length ? ofKind("node") : found;
+  choose(foremost.length === 1 ? foremost[0] : null, { note, origin });
+  if (!found.length) return;
+  reveal(foremost[0].element);
+  // On a phone the list scrolls out of view, so the focus must not stay in it.
+  if (origin && isNarrow()) (elementWith(foremost[0].key) ?? elementWith("leave details")).focus({ preventScroll: true });
 }
 
 function reveal(element) {
   for (let box = element.closest("details"); box; box = box.parentElement.closest("details")) box.open = true;
-  element.scrollIntoView({ block: element.matches("details") ? "nearest" : "center" });
+  (element.querySelector(":scope > summary") ?? element).scrollIntoView({ block: element.closest("main") ? "center" : "nearest" });
 }
 
 /** Slurm's host lists. A term that is still being typed, or is too long, stays as it is. */
@@ -208,19 +314,20 @@ function expand(query) {
   });
 }
 
-function search(options) {
+const thingsCalled = (word) => [...(index.get(word.toLowerCase()) ?? index.get(guidIn(word)) ?? [])];
+
+function search() {
   const query = byId("search").value.trim();
   const terms = index.has(query.toLowerCase()) ? [query] : expand(query);
-  const [things, unknown] = [new Set(), []];
+  const [all, unknown] = [new Set(), []];
   for (const term of terms) {
-    const word = term.toLowerCase();
-    let found = [...(index.get(word) ?? index.get(guidIn(word)) ?? [])];
+    let found = thingsCalled(term);
     // Only a single word that names nothing is taken for a part of names.
-    if (!found.length && terms.length === 1) found = [...index].flatMap(([key, each]) => (key.includes(word) ? [...each] : []));
-    for (const thing of found) things.add(thing);
+    if (!found.length && terms.length === 1) found = [...index].flatMap(([word, named]) => (word.includes(term.toLowerCase()) ? [...named] : []));
+    for (const thing of found) all.add(thing);
     if (!found.length) unknown.push(term);
   }
-  point([...things], unknown, options);
+  point([...all], { unknown });
 }
 
 // The side
@@ -230,46 +337,56 @@ function showJob() {
   panel.replaceChildren();
   if (!data.selected.length) return;
   add(panel, "h2", `The job: ${count(data.selected.length, "node")}`);
-  const own = data.selected.map((name) => nodes.get(name)).filter((node) => node?.path.length);
-  const nowhere = data.selected.filter((name) => !(nodes.get(name)?.path.length || nodes.get(name)?.domain));
+  const own = data.selected.map(nodeNamed).filter((node) => node?.path.length);
+  const nowhere = data.selected.filter((name) => !(nodeNamed(name)?.path.length || nodeNamed(name)?.domain));
   const levels = data.verdicts.map(([level, words, isTight]) => [level, words, isTight ? "good" : "warn"]);
   addFacts(panel, [...levels, ["without a place", nowhere.join(", "), "warn"]]);
-  const leaves = [...new Set(own.map((node) => node.box))];
-  if (!leaves.length) return;
+  const groups = [...new Set(own.map((node) => node.box))];
+  if (!groups.length) return;
   let at = -1;
-  const button = add(panel, "button", `Go through its ${count(leaves.length, "leaf", "leaves")}`);
+  const button = add(panel, "button", `Go through its ${count(groups.length, "leaf group")}`);
+  button.dataset.key = "job";
   button.addEventListener("click", () => {
-    at = (at + 1) % leaves.length;
-    point([leaves[at]]);
-    const size = count(own.filter((node) => node.box === leaves[at]).length, "node");
-    button.textContent = `Leaf ${at + 1} of ${leaves.length}: ${leaves[at].name} has ${size}. Next`;
+    at = (at + 1) % groups.length;
+    const size = count(own.filter((node) => node.box === groups[at]).length, "node");
+    point([groups[at]], { note: `Leaf group ${at + 1} of ${groups.length} has ${size} of the job.`, origin: "job" });
   });
 }
 
-function listNotes(id, heading) {
-  const panel = byId(id);
+/** Returns a note's nodes and switches, or else those that its text names, its target, or the whole map. */
+function subjectsOf([text, names, switches, target]) {
+  const listed = [...names.map(nodeNamed), ...switches.map((id) => things.get(`switch ${id}`) ?? things.get(`group ${id}`))];
+  const named = text.split(/[\s,:;/()]+/).flatMap(thingsCalled).filter(({ kind }) => kind !== "node");
+  const roots = data.roots.map((root) => things.get(`group ${root.id || `: ${root.name}`}`));
+  const choices = [listed, named, [things.get(`target ${target}`)], roots].map((found) => [...new Set(found.filter(Boolean))]);
+  return choices.find((found) => found.length) ?? [];
+}
+
+function listNotes(list, heading) {
+  const panel = byId(list);
   panel.replaceChildren();
-  if (data[id].length) add(panel, "h2", `${heading} (${data[id].length.toLocaleString("en")})`);
-  for (const [text, names, switches] of data[id]) {
-    let things = [...names.map((name) => nodes.get(name)), ...switches.map((each) => boxes.get(each))].filter(Boolean);
-    // With no node on the map, it leads to the switches that it names.
-    const named = (word) => [...(index.get(word.toLowerCase()) ?? index.get(guidIn(word)) ?? [])];
-    if (!things.length) things = [...new Set(text.split(/[\s,:;/()]+/).flatMap(named))].filter((each) => !each.box);
-    if (things.length) add(panel, "button", text).addEventListener("click", () => point(things));
-    else add(panel, "p", text, "note");
+  if (data[list].length) add(panel, "h2", `${heading} (${data[list].length.toLocaleString("en")})`);
+  for (const note of data[list]) {
+    const button = add(panel, "button", note[0]);
+    button.dataset.key = `${list} ${note[0]}`;
+    button.addEventListener("click", () => point(subjectsOf(note), { note: note[0], origin: button.dataset.key }));
   }
 }
 
+/** Draws everything, and keeps what the reader has closed, chosen, found, focused and scrolled to. */
 function drawAll() {
-  const wasChosen = chosen;
+  const closed = [...document.querySelectorAll("details:not([open]) > summary")].map((summary) => summary.dataset.key);
+  const focused = document.activeElement?.dataset.key;
+  const panes = [document.documentElement, byId("fabric"), byId("lists")].map((pane) => [pane, pane.scrollTop]);
   drawFabric();
   showStates();
   showJob();
-  listNotes("faults", "Cable faults");
-  listNotes("findings", "Findings");
-  listNotes("changes", "Changes");
-  search({ scroll: false });
-  choose(nodes.get(wasChosen));
+  for (const [list, heading] of Object.entries(LISTS)) listNotes(list, heading);
+  outline(pointed.map((key) => things.get(key)).filter(Boolean));
+  choose(things.get(chosen));
+  for (const key of closed) things.get(key)?.element.removeAttribute("open");
+  if (focused) elementWith(focused)?.focus({ preventScroll: true });
+  for (const [pane, top] of panes) pane.scrollTop = top;
 }
 
 // Keeping current
@@ -278,27 +395,27 @@ let [lastNews, loadedAt] = [null, Date.now()];
 
 async function fetched(url) {
   const answer = await fetch(url, { cache: "no-store", signal: AbortSignal.timeout(60000) });
-  if (!answer.ok) throw new Error(answer.statusText);
+  if (!answer.ok) throw Object.assign(new Error(answer.statusText), { status: answer.status });
   return answer;
 }
 
-/** The status is small, and tells when the whole page is worth asking for again. */
+/** Asks for the status, which is small, and for the whole page only when that has changed. */
 async function poll() {
   try {
     const here = `${location.origin}${location.pathname}`;
     const { targets } = await (await fetched(new URL("status", here))).json();
-    const news = JSON.stringify(targets.map((each) => ({ ...each, age: 0 })));
+    const news = JSON.stringify(targets.map((target) => ({ ...target, age: 0 })));
     if (news !== lastNews || Date.now() - loadedAt > RELOAD_SECONDS * 1000) {
       const text = await (await fetched(here + location.search)).text();
-      const drawn = () => JSON.stringify({ ...data, targets: 0, observedAt: 0, failure: 0 });
+      const drawn = () => JSON.stringify({ ...data, targets: 0, madeAt: 0, observedAt: 0, failure: 0 });
       const before = drawn();
       data = dataOf(new DOMParser().parseFromString(text, "text/html"));
       [lastNews, loadedAt] = [news, Date.now()];
       if (drawn() !== before) drawAll();
     }
-    lostServerAt = null;
-  } catch {
-    lostServerAt ??= Date.now();
+    serverProblem = null;
+  } catch (error) {
+    serverProblem = { since: serverProblem?.since ?? Date.now(), status: error.status };
   }
 }
 
@@ -309,14 +426,16 @@ async function tick() {
 }
 
 drawAll();
-const first = data.selected.map((name) => nodes.get(name)).find(Boolean);
-if (first) reveal(first.element);
+const first = data.selected.map(nodeNamed).find(Boolean);
+if (first && !isNarrow()) reveal(first.element);
 if (data.selected.length === 1) choose(first);
 setTimeout(tick, POLL_SECONDS * 1000);
 
-byId("search").addEventListener("input", () => search());
+byId("search").addEventListener("input", search);
 byId("fabric").addEventListener("click", ({ target }) => {
-  if (target.matches(".node")) choose(nodes.get(target.title));
+  if (!target.matches(".node")) return;
+  choose(things.get(target.dataset.key));
+  target.scrollIntoView({ block: "nearest" });
 });
 byId("fabric").addEventListener("keydown", (event) => {
   const { target, key } = event;
@@ -326,5 +445,10 @@ byId("fabric").addEventListener("keydown", (event) => {
   if (!next) return;
   event.preventDefault();
   next.focus();
-  choose(nodes.get(next.title));
+  next.click();
+});
+document.addEventListener("keydown", ({ key }) => key === "Escape" && elementWith("leave details")?.click());
+// The browser does not scroll to a focus that is on the screen, even if the details cover it.
+document.addEventListener("focusin", ({ target }) => {
+  if (isNarrow() && target.matches(":focus-visible") && !target.closest("#details")) target.scrollIntoView({ block: "nearest" });
 });
