@@ -227,7 +227,8 @@ def _publication(
     target: LockedTarget, result: PublishResult, assessment: Assessment
 ) -> Publication:
     runtime, view, pin = target.runtime, result.view, result.view.override.pin
-    places = target.engine.locate(result.graph, assessment.output) if result.graph else None
+    graph = result.graph if view.target.destination else None  # Nothing else is stored.
+    places = target.engine.locate(graph, assessment.output) if graph else None
     version = result.decision.version if isinstance(result.decision, Publish) else None
     is_latest = version == view.head.current
     return Publication(

@@ -187,7 +187,7 @@ function drawFabric() {
       element.classList.toggle("flagged", faultySwitches.has(name));
       const role = ["leaf switch", "spine switch"][tier] ?? (tier < 0 ? "switch that places no node" : `switch of tier ${tier}`);
       const facts = [["is a", role], ["id", id !== name && id], ["group", path.join(" < ")], ["rail", rail], ["cables", `${cableCount}`]];
-      const thing = register("switch", name, element, { name, facts });
+      const thing = register("switch", name, element, { name, rail, facts });
       for (const word of [name, id]) rememberSwitch(word, thing);
       remember(rail, thing);
     }
@@ -277,16 +277,16 @@ function outline(found) {
 }
 
 /** Outlines things, counts them, and brings the first into view. */
-function point(found, { unknown = [], note, origin } = {}) {
+function point(found, { unknown = [], note, origin, scroll = true } = {}) {
   outline(found);
   const ofKind = (wanted) => found.filter(({ kind }) => kind === wanted);
   const kinds = [["node"], ["switch", "switches"], ["group"]].filter(([kind]) => ofKind(kind).length);
   const counts = kinds.map(([kind, plural]) => count(ofKind(kind).length, kind, plural)).join(" and ");
   const lacking = unknown.slice(0, 10).join(", ") + (unknown.length > 10 ? ` and ${unknown.length - 10} more` : "");
   byId("found").textContent = [counts && `${counts} found`, lacking && `not known: ${lacking}`].filter(Boolean).join("; ");
-  const foremost = ofKind("node").length ? ofKind("node") : found;
+  const foremost = [ofKind("node"), ofKind("switch")].find((some) => some.length) ?? found;
   choose(foremost.length === 1 ? foremost[0] : null, { note, origin });
-  if (!found.length) return;
+  if (!found.length || !scroll) return;
   reveal(foremost[0].element);
   // On a phone the list scrolls out of view, so the focus must not stay in it.
   if (origin && isNarrow()) (elementWith(foremost[0].key) ?? elementWith("leave details")).focus({ preventScroll: true });
@@ -316,7 +316,7 @@ function expand(query) {
 
 const thingsCalled = (word) => [...(index.get(word.toLowerCase()) ?? index.get(guidIn(word)) ?? [])];
 
-function search() {
+function search(options) {
   const query = byId("search").value.trim();
   const terms = index.has(query.toLowerCase()) ? [query] : expand(query);
   const [all, unknown] = [new Set(), []];
@@ -327,7 +327,7 @@ function search() {
     for (const thing of found) all.add(thing);
     if (!found.length) unknown.push(term);
   }
-  point([...all], { unknown });
+  point([...all], { unknown, ...options });
 }
 
 // The side
@@ -356,7 +356,7 @@ function showJob() {
 /** Returns a note's nodes and switches, or else those that its text names, its target, or the whole map. */
 function subjectsOf([text, names, switches, target]) {
   const listed = [...names.map(nodeNamed), ...switches.map((id) => things.get(`switch ${id}`) ?? things.get(`group ${id}`))];
-  const named = text.split(/[\s,:;/()]+/).flatMap(thingsCalled).filter(({ kind }) => kind !== "node");
+  const named = text.split(/[\s,:;/()]+/).flatMap((word) => thingsCalled(word).filter(({ kind, rail }) => kind !== "node" && rail !== word));
   const roots = data.roots.map((root) => things.get(`group ${root.id || `: ${root.name}`}`));
   const choices = [listed, named, [things.get(`target ${target}`)], roots].map((found) => [...new Set(found.filter(Boolean))]);
   return choices.find((found) => found.length) ?? [];
@@ -431,7 +431,9 @@ if (first && !isNarrow()) reveal(first.element);
 if (data.selected.length === 1) choose(first);
 setTimeout(tick, POLL_SECONDS * 1000);
 
-byId("search").addEventListener("input", search);
+// On a phone the search field would scroll away under the typing, so only Enter goes to what it found.
+byId("search").addEventListener("input", () => search({ scroll: !isNarrow() }));
+byId("search").addEventListener("keydown", ({ key }) => key === "Enter" && search({ origin: "search" }));
 byId("fabric").addEventListener("click", ({ target }) => {
   if (!target.matches(".node")) return;
   choose(things.get(target.dataset.key));
