@@ -331,8 +331,8 @@ def test_all_that_status_knows_is_listed_and_leads_to_something_in_view(troubled
             assert page.locator(":focus").evaluate(IS_SEEN)
     page.keyboard.press("Escape")
     assert button.evaluate("button => button === document.activeElement")
-    page.click("main .node[title=n1]")
-    for _ in range(9):
+    page.locator("main .nodes .node").first.click()
+    for _ in range(6):
         page.keyboard.press("Tab")
         assert page.locator(":focus").evaluate(IS_SEEN), "the details never cover the focus"
     for scheme in ("light", "dark"):

@@ -62,7 +62,9 @@ def create_app(
             return None
         refusal = plain("send the API token as `Authorization: Bearer TOKEN`\n", 401)
         refusal.headers.add("WWW-Authenticate", "Bearer")
-        refusal.headers.add("WWW-Authenticate", 'Basic realm="fabricmap"')
+        # A login dialog would keep the page's own poll waiting, as if the server were dead.
+        if "X-Requested-With" not in request.headers:
+            refusal.headers.add("WWW-Authenticate", 'Basic realm="fabricmap"')
         return refusal
 
     @app.after_request

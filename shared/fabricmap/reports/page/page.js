@@ -394,7 +394,8 @@ function drawAll() {
 let [lastNews, loadedAt] = [null, Date.now()];
 
 async function fetched(url) {
-  const answer = await fetch(url, { cache: "no-store", signal: AbortSignal.timeout(60000) });
+  const headers = { "X-Requested-With": "fetch" }; // so that a refusal opens no login dialog
+  const answer = await fetch(url, { cache: "no-store", headers, signal: AbortSignal.timeout(60000) });
   if (!answer.ok) throw Object.assign(new Error(answer.statusText), { status: answer.status });
   return answer;
 }
