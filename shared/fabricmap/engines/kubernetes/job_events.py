@@ -37,7 +37,7 @@ def tell_jobs(
         for page in (cluster.pages(EVENTS, fields=f"source={_COMPONENT}") if gangs else ())
         for event in page
     }
-    writes = []
+    writes: list[Write] = []
     for gang in gangs:
         if not gang.waiting:
             line = job_map.line(gang.nodes, gang.pool, is_stale=is_stale)

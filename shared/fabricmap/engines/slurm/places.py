@@ -69,7 +69,7 @@ def _block_names(topology: Topology, unit_of: Mapping[str, str]) -> dict[str, st
     for name, own in units.items():
         for unit in own:
             blocks_of[unit].append(name)
-    names = {}
+    names: dict[str, str] = {}
     for block in blocks:
         alike = {name for unit in units[block.name] for name in blocks_of[unit]}
         names |= dict.fromkeys(block.nodes, compress(alike) if len(alike) > 1 else block.name)
