@@ -9,7 +9,7 @@ from fabricmap.graph.model import CableFault, Task
 
 COUNTER_KINDS = ("errors", "flapping")
 _HOUR = 3600
-_FLAPS = 3  # within an hour
+_FLAPS = 3  # A link that goes down this many times within an hour is flapping.
 _ACTIONS = {
     "errors": "clean and reseat both ends; if the errors go on, replace the cable",
     "flapping": "reseat both ends; if the link still goes down, replace the cable",
@@ -41,7 +41,7 @@ class Tally(NamedTuple):
     growth: Sequence[Growth] = ()
 
     def with_new_cables(self, cables: Iterable[Cable]) -> "Tally":
-        """Forget the counts of new or retrained cables, whose next reading is a baseline."""
+        """Forget the counts of new or retrained cables, so that counting starts afresh."""
         ends = {end for cable in cables for end in (cable.link, turned(cable.link))}
         return self._replace(baseline=self.baseline._replace(unread={*self.baseline.unread, *ends}))
 
@@ -127,7 +127,7 @@ def _at_both_ends(downs: Mapping[Link, int], reading: Reading) -> dict[Link, int
 
 
 def _alone(downs: Mapping[Link, int], fabric: CableMap) -> dict[Link, int]:
-    """Leave out the losses of a host or a switch that lost most of its links: it was restarted."""
+    """Leave out the link losses of a device that lost most of its links, as in a restart."""
     assert fabric.counters is not None
     links = Counter(device for link in fabric.counters.ports.counts for device in link[::2])
     lost = Counter(device for link, count in downs.items() if count for device in link[::2])
@@ -137,7 +137,7 @@ def _alone(downs: Mapping[Link, int], fabric: CableMap) -> dict[Link, int]:
 
 def _faults(tally: Tally, fabric: CableMap, reading: Reading) -> Iterator[CableFault]:
     errors: dict[Link, float] = defaultdict(float)
-    downs: dict[Link, float] = defaultdict(float)  # by end, since both ends count each loss
+    downs: dict[Link, float] = defaultdict(float)  # kept per end, because both ends count each loss
     for growth in tally.growth:
         share = growth.share_of_last_hour(tally.at)
         errors[fabric.lower_end_first(growth.link)] += share * growth.errors

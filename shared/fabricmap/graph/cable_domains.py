@@ -63,7 +63,10 @@ def _lost_since(
 def _beside_small_domains(
     graph: Graph, small: Mapping[str, list[Instance]], usual: int
 ) -> Iterator[tuple[str, str]]:
-    """Without a past, blame the like-named hosts on a small domain's leaves that have no domain."""
+    """Yield the hosts that have probably left a small domain, which needs no earlier scan.
+
+    They have no domain, share a leaf with the domain's members, and are named like them.
+    """
     if not small:
         return
     pattern = name_patterns(graph.by_id)

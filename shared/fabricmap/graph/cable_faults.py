@@ -1,6 +1,7 @@
-"""Judges each cable against its peers and its own past. In doubt it says nothing.
+"""Finds faults by comparing each cable with its peers and with earlier scans.
 
-A host's peers are the hosts that are named like it: `gpu012` is not compared with `storage3`.
+A host's peers are the hosts that are named like it: `gpu012` is not compared with `storage3`. A
+doubtful case is not reported.
 """
 
 from collections import Counter, defaultdict
@@ -30,7 +31,8 @@ KINDS = (
     *("switch-gone", "slow-link", "missing-rail", "wrong-rail", "miscabled", "few-uplinks"),
     *("errors", "flapping", "left-domain", "small-domain", *PLAN_KINDS),
 )
-_AFFECTS = 0.25  # of a switch's uplinks; real fabrics always lack a few
+# Losing this share of a switch's uplinks affects its hosts. Real fabrics always lack a few.
+_AFFECTS = 0.25
 _rate = itemgetter(4, 5)
 
 T = TypeVar("T")
@@ -40,7 +42,7 @@ K = TypeVar("K", bound=Hashable)
 def find_faults(
     fabric: CableMap, graph: Graph, memory: Memory | None = None, previous: Graph | None = None
 ) -> list[CableFault]:
-    """Return the faults that one scan shows, given the cables and the graph of its past."""
+    """Return the faults that one scan shows, given the remembered cables and the previous graph."""
     judge = _Judge(fabric, memory or Memory())
     return in_order(
         [
@@ -116,7 +118,7 @@ class _Judge:
             if layers[switch].tier >= 0:
                 links[layers[switch].group].update(map(itemgetter(0), cables))
         self.home = elect(links)
-        # The hosts of one kind in one group.
+        # A team is the hosts of one group whose names follow one pattern.
         self.teams = _grouped(self.home, lambda host: (self.home[host], self.kind[host]))
         self.strays, side_links = self._leaving_the_group()
         self.rails = self.of_host | {
@@ -125,7 +127,10 @@ class _Judge:
         }
 
     def _leaving_the_group(self) -> tuple[dict[str, list[Cable]], set[Cable]]:
-        """Stray cables by host, and those that lead to a management or storage network."""
+        """Sort the cables that leave their host's group into mistakes and intended links.
+
+        Return the stray cables by host, and the links to a management or storage network.
+        """
         leaving = [
             cable
             for switch, cables in self.on_switch.items()
@@ -146,7 +151,7 @@ class _Judge:
 
     @cached_property
     def lost(self) -> dict[str, list[Cable]]:
-        """By host or lower switch: the cables that it had, if it is still there."""
+        """Return the lost cables of each host or lower switch that is still on the fabric."""
         present = (
             e.cable for e in self.gone if e.cable.a in self.of_host or e.cable.a in self.layers
         )
@@ -184,7 +189,7 @@ class _Judge:
             ):
                 if switch not in self.layers:
                     had[switch].append(remembered)
-        # A host that has left the other switches too is off.
+        # A host that has also vanished from switches that still exist is powered off.
         off = {e.cable.a for e in self.gone if e.cable.b in self.layers} - self.of_host.keys()
         for switch, cables in had.items():
             if hosts := {lost.cable.a for lost in cables if lost.is_hosts} - off:
@@ -212,7 +217,7 @@ class _Judge:
             )
 
     def short_groups(self) -> Iterator[CableFault]:
-        """Find the groups whose hosts all lack rails that like hosts of other groups have."""
+        """Find the groups whose hosts all lack rails that similar hosts in other groups have."""
         adapters = {
             team: usual_value(frozenset(map(itemgetter(1), self.rails[host])) for host in hosts)
             for team, hosts in self.teams.items()
@@ -234,7 +239,7 @@ class _Judge:
     def _rails_without_a_leaf(
         self, group: str, hosts: list[str], own: Collection[str], whole: frozenset[str]
     ) -> Iterator[CableFault]:
-        """With no past, a dead leaf shows as a group whose hosts all lack the same rail."""
+        """Report a dead leaf that no scan has seen: all hosts of its group lack the same rail."""
         anywhere = {cable.a_port for host in hosts for cable in self.of_host[host]}
         if lacking := whole - anywhere:
             names = ", ".join(sorted(lacking, key=natural_key))
@@ -262,7 +267,7 @@ class _Judge:
         for host in hosts:
             adapters = {cable.a_port for cable in self.of_host[host]}
             is_heard = self.fabric.heard_from is None or host in self.fabric.heard_from
-            # A host that lacks even more than its own group does has been named already.
+            # A host that lacks even more rails than its group is reported by `missing_rails`.
             if is_heard and own <= adapters and not self._lost_alone(host) and whole - adapters:
                 lacking = sorted(whole - adapters, key=natural_key)
                 message = (
@@ -350,7 +355,7 @@ class _Judge:
                         f"{host} has {len(self.of_host[host])} of {whole} rails; it had {cables}"
                     )
                     links = [cable.link for cable in lost]
-                # One that lacks most is of another sort, such as a service host with one port.
+                # A host that lacks most rails is another model, such as a one-port service host.
                 elif count < usual <= 2 * count and (heard is None or host in heard):
                     links = self._lacking(host, hosts)
                     message = f"{host} has {count} of the {usual} rails of its peers{_lacks(links)}"
@@ -385,7 +390,8 @@ class _Judge:
             leaf_of = {adapter: leaf for leaf, adapter in usual.items()}
             for host, cables in _grouped(links, itemgetter(0)).items():
                 wrong = [c for c in cables if usual.get(c.b, c.a_port) != c.a_port]
-                # A host with an adapter that its peers lack numbers them in another way.
+                # Skip a host with an adapter name that its peers lack: it numbers its adapters
+                # differently.
                 known = all(
                     2 * uses[c.b, c.a_port] > len(hosts) or c.a_port in leaf_of for c in cables
                 )
@@ -457,7 +463,7 @@ class _Judge:
             for switch, layer in self.layers.items()
             if layer.tier >= 0 and (heard is None or switch in heard)
         }
-        # Across groups, only switches that serve as many of the same are alike.
+        # Across groups, compare only switches with one role and about as many downlinks.
         served = Counter(cable[2] for cables in self.uplinks.values() for cable in cables)
         served.update({switch: len(cables) for switch, cables in self.on_switch.items()})
 
@@ -499,7 +505,7 @@ def _lacks(links: Iterable[Link]) -> str:
 
 
 class _Peers:
-    """Compares a link with the first of some groupings in which it has enough company."""
+    """Compares a link's rate with its peers', using the first grouping that has enough links."""
 
     def __init__(self, links: Sequence[Cable], keys: Sequence[Callable[[Cable], Hashable]]) -> None:
         known = [cable for cable in links if cable.gigabits]
@@ -516,14 +522,22 @@ class _Peers:
         ]
 
     def faster(self, cable: Cable) -> str:
-        """Several links at one lower rate are older cards, and a pair at half width is a split."""
+        """Describe the peers' rate if it is higher than this cable's, or else return "".
+
+        Two cases are no fault: several links at the same lower rate, which are older cards, and two
+        neighbouring ports at half width, which are a split port.
+        """
         rates, usual = self._company(cable)
         if not usual or rates[_rate(cable)] >= QUORUM or self._is_split(cable, usual):
             return ""
         return f"its peers at {usual.rate}" if usual.gigabits > cable.gigabits else ""
 
     def far_faster(self, cable: Cable) -> str:
-        """No sort of host is built for one lane, or for under a quarter of its neighbours' rate."""
+        """Describe the peers' rate if it is far higher than this cable's, or else return "".
+
+        No host is built for one lane, or for under a quarter of its neighbours' rate, so such a
+        link is a fault even between different models.
+        """
         rates, usual = self._company(cable)
         if usual is None and cable.width == 1:
             wider = Counter({rate: count for rate, count in rates.items() if rate[0] > 1})

@@ -74,7 +74,8 @@ def follow_faults(ledger: Ledger, scan: Scan) -> Ledger:
     if just_accepted := [fault for fault in ledger.faults if is_accepted(fault, scan.accepted_at)]:
         memory, with_past = memory.without(just_accepted), found
         found = find(memory)
-        # Without its past, an accepted loss may show under another name, against its peers.
+        # Once its cables are forgotten, an accepted loss may be found again as another fault, by
+        # comparison with its peers. That fault counts as accepted too.
         known |= {key: fault for key, fault in found.items() if key not in with_past}
         known |= {fault.key: fault for fault in just_accepted if fault.kind not in COUNTER_KINDS}
 
@@ -123,7 +124,8 @@ class _Evidence:
         if not fault.devices or fault.is_lost_switch:
             return "repaired"  # an earlier release's fault, or a switch whose cables were moved
         if self.is_unseen(fault):
-            # A device of which no cable is missed was renamed, or is out of the source's scope.
+            # If no cable of the absent device is remembered as lost, the device was renamed or is
+            # now outside the source's scope.
             return "retired" if self._gone.devices.isdisjoint(_watched(fault)) else None
         return "repaired" if self._is_healthy(fault) else None
 
@@ -181,7 +183,7 @@ class _Evidence:
 
 
 def _either_way(link: Link) -> Link:
-    """Spell a link alike from both ends, since tiers may differ from scan to scan."""
+    """Return the same tuple from either end of a link, since tiers may differ between scans."""
     return min(link, turned(link))
 
 

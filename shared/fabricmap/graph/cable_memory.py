@@ -1,4 +1,4 @@
-"""What a fabric had before: cables that are gone, and the speeds of those that are slower now."""
+"""Remembers the cables that a fabric has lost, and the earlier speeds of slowed cables."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -13,12 +13,15 @@ from fabricmap.graph.model import CableFault
 class Earlier(NamedTuple):
     cable: Cable  # as it was
     until: float
-    is_hosts: bool  # its first end is a host
+    is_hosts: bool  # whether the cable's first end is a host
 
 
 @dataclass(frozen=True)
 class Memory:
-    """A cable is remembered until it is back or replaced, or its fault is retired or accepted."""
+    """The lost cables, and the slowed cables at their earlier speed.
+
+    A cable is remembered until it is back or replaced, or its fault is retired or accepted.
+    """
 
     gone: Sequence[Earlier] = ()
     faster: Sequence[Earlier] = ()
@@ -66,7 +69,7 @@ def remember(before: CableMap, memory: Memory, today: CableMap, now: float) -> M
     if not earlier:
         return Memory()
     gone = _not_replaced([*memory.gone, *changed], before, memory, today)
-    # A slow cable that is down for a while is compared with its best when it comes back.
+    # Keep the best speed of a slow cable while it is down, to compare with when it comes back.
     last_seen = {remembered.cable.link: remembered.cable for remembered in gone}
     devices = {remembered.cable.a for remembered in earlier}
     last_seen |= {cable.link: cable for cable in today.cables if cable.a in devices}
@@ -79,7 +82,10 @@ def remember(before: CableMap, memory: Memory, today: CableMap, now: float) -> M
 
 
 def not_among(cables: Sequence[Cable], others: Sequence[Cable]) -> list[Cable]:
-    """Return the cables that `others` lacks. Equal cables, which have no ports, count singly."""
+    """Return the cables that `others` lacks.
+
+    Cables without ports can be equal to each other, so each copy is counted.
+    """
     distinct = set(cables)
     if len(distinct) == len(cables):
         return sorted(distinct.difference(others))
@@ -89,7 +95,11 @@ def not_among(cables: Sequence[Cable], others: Sequence[Cable]) -> list[Cable]:
 def _not_replaced(
     gone: list[Earlier], before: CableMap, memory: Memory, today: CableMap
 ) -> list[Earlier]:
-    """A cable is not missed once its port is in use again, or its device has as many as ever."""
+    """Return the lost cables that nothing has replaced.
+
+    A cable counts as replaced once one of its ports is in use again, or its first device has as
+    many cables as before.
+    """
     devices = {device for remembered in gone for device in remembered.cable.link[::2]}
     near = [cable for cable in today.cables if cable.a in devices or cable.b in devices]
     in_use = {port for cable in near for port in (cable[:2], cable[2:4])}

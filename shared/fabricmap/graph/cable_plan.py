@@ -1,4 +1,7 @@
-"""Compares cables with a plan: by pairs of devices, and by ports whose spellings are certain."""
+"""Compares the cables that were found with a cabling plan.
+
+Cables are matched by their two devices, and by their ports where the names are comparable.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -53,7 +56,10 @@ class _Comparison:
         self.plan = [self._turned(c) for c in planned if fabric.could_see(c.a, c.b)]
 
     def _turned(self, cable: Cable) -> Cable:
-        """In the order of the fabric's own. A device that was not found comes first, as a host."""
+        """Order a planned cable's ends as the fabric does, with the host or lower switch first.
+
+        A device that was not found is taken for a host, so it comes before any switch.
+        """
 
         def rank(device: str) -> tuple[int, str]:
             layer = self.fabric.switches.get(device)
@@ -68,7 +74,8 @@ class _Comparison:
         for certain in (True, False):
             planned, found, _ = self._pair(planned, found, (0, 2), (0, 2), certain)
         moved: list[tuple[Cable, Cable]] = []
-        # Each device's own port first: swapped rails are two moves, not a change of adapter.
+        # Match by the device's own port first, so that two swapped rails are reported as two moved
+        # cables and not as a change of adapter.
         for devices, ports, certain in (
             ((0,), (0,), True),
             ((0, 2), (), False),
@@ -93,9 +100,12 @@ class _Comparison:
         ports: tuple[int, ...],
         certain: bool,
     ) -> tuple[list[Cable], list[Cable], list[tuple[Cable, Cable]]]:
-        """Pair cables by these ends' devices and those ends' ports.
+        """Pair planned and found cables that agree in the given devices and ports.
 
-        Return the planned cables and the found ones that are left, and then the pairs.
+        `devices` and `ports` select a cable's ends: 0 is the first and 2 the second. If `certain`,
+        the ports must be equal; otherwise they must only not contradict each other.
+
+        Return the unpaired planned cables, the unpaired found cables, and the pairs.
         """
 
         def key_and_ports(cable: Cable) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -114,7 +124,10 @@ class _Comparison:
         return unpaired, [c for index, c in enumerate(found) if index not in waiting.taken], pairs
 
     def _port(self, cable: Cable, side: int) -> str:
-        """Empty where it cannot be compared: a plan's port 3 of a host is no adapter's name."""
+        """Return a port's name in a comparable form, or "" if it has none.
+
+        For example, a plan's port 3 of a host cannot be compared with an adapter's name.
+        """
         device, port = (cable.a, cable.a_port) if side == 0 else (cable.b, cable.b_port)
         port = _plain(port)
         if device in self.caged and (cage := _CAGE.fullmatch(port)):
@@ -145,7 +158,10 @@ class _Comparison:
     def _one_sided(
         self, kind: str, cables: list[Cable], known: Collection[str], verb: str, problem: str
     ) -> Iterator[CableFault]:
-        """A device that the other side lacks, such as a host that is off, is one fault."""
+        """Report the cables that are only in the plan, or only in the fabric.
+
+        All cables of a wholly absent device, such as a host that is off, make one fault.
+        """
         absent = Counter(d for cable in cables for d in (cable.a, cable.b) if d not in known)
         of_device = defaultdict(list)
         for cable in cables:
@@ -195,7 +211,7 @@ class _Unpaired:
             indexes.reverse()
 
     def take(self, key: tuple[str, ...], ports: tuple[str, ...]) -> int | None:
-        """Remove the first such cable, and return its position among those given."""
+        """Remove the first cable that fits the key and the ports, and return its index."""
         for styles in self._styles.get(key, ()) if ports else [()]:
             chosen = (
                 p if _style(p) == style else "" for p, style in zip(ports, styles, strict=True)
@@ -213,7 +229,7 @@ class _Unpaired:
 
 
 class _Spellings(dict[str, str]):
-    """A plan's name for a device, as the fabric spells it: case and domain may differ."""
+    """Maps a plan's name for a device to the fabric's, which may differ in case and domain."""
 
     def __init__(self, devices: Collection[str]) -> None:
         super().__init__({device: device for device in devices})
@@ -233,6 +249,9 @@ def _plain(port: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _style(port: str) -> Style:
-    """`mlx5_0`, `HCA-1` and `ibp24s0` cannot be derived from each other."""
+    """Return a port's naming style, since only names of one style can be compared.
+
+    `mlx5_0`, `HCA-1` and `ibp24s0` may all be one port, and cannot be derived from each other.
+    """
     letters = _STYLE.match(port)
     return (letters[0], port.count("/")) if letters and port else None

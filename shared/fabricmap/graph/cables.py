@@ -1,4 +1,4 @@
-"""Cables: as a provider reads them, and as they are kept and judged."""
+"""The data types for cables: `Wiring` as a provider reads them, `CableMap` as they are stored."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,7 +16,7 @@ _LANES |= {"EDR": 25, "HDR": 50, "NDR": 100, "XDR": 200}
 _SPEED = re.compile(r"(?:(\d{1,2})X-?\s*)?([SDQFEHNX]DR(?:10)?|\d{1,4}(?:\.\d{1,5})?(?=\s*G))")
 _NUMBERS = re.compile(r"[0-9]+")
 
-QUORUM = 3  # among fewer peers, nothing is unusual
+QUORUM = 3  # the fewest peers from which a usual value can be told
 K = TypeVar("K", bound=Hashable)
 Link = tuple[str, str, str, str]  # a device and its port, then the far device and its port
 
@@ -153,7 +153,7 @@ class Wiring:
     cables: Sequence[Cable]
     switches: Collection[str] = ()
     hosts: Collection[str] = ()
-    names: Mapping[str, str] = field(default_factory=dict)  # of switches that go by an id
+    names: Mapping[str, str] = field(default_factory=dict)  # the name of each switch, by its id
     findings: Sequence[Finding] = ()
     # The devices that reported their own cables, or None if all did. A cable between two other
     # devices may exist even though it is not listed.
@@ -179,7 +179,10 @@ class Wiring:
 
 
 def distinct(cables: Iterable[Cable]) -> Iterator[Cable]:
-    """A cable that both of its ends report counts once. Each one without ports counts."""
+    """Yield each cable once, even if both of its ends report it.
+
+    Cables without ports cannot be told from parallel ones, so all of them are kept.
+    """
     seen: set[tuple[str, ...]] = set()
     for cable in cables:
         a, a_port, b, b_port = cable[:4]
@@ -199,14 +202,17 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True)
 class CableMap:
-    """Each cable once, with its host or lower switch first. A switch goes by its name if it can."""
+    """A fabric's cables, each listed once with its host or lower switch first.
+
+    A switch is identified by its name if that is unique, and otherwise by its id.
+    """
 
     cables: Sequence[Cable]
     switches: Mapping[str, Layer]
-    parents: Mapping[str, str] = field(default_factory=dict)  # of the groups
+    parents: Mapping[str, str] = field(default_factory=dict)  # the parent of each group
     heard_from: Collection[str] | None = None
     left_out: Collection[str] = ()  # switches that `switchSelector` does not select
-    ids: Mapping[str, str] = field(default_factory=dict)  # of the switches that go by a name
+    ids: Mapping[str, str] = field(default_factory=dict)  # the id of each named switch
     counters: Reading | None = None
     adapter_names: Mapping[str, str] = field(default_factory=dict)
 
@@ -241,7 +247,7 @@ class CableMap:
         return f"{end(*link[:2], is_host=link[0] not in self.switches)} - {end(*link[2:])}"
 
     def could_see(self, a: str, b: str) -> bool:
-        """Whether a cable between the two would be listed."""
+        """Return whether the scan would have listed a cable between the two devices."""
         if a in self.left_out or b in self.left_out:
             return False
         return self.heard_from is None or a in self.heard_from or b in self.heard_from
@@ -254,7 +260,7 @@ class CableMap:
         parents: Mapping[str, str],
         with_hosts: Collection[str],
     ) -> "CableMap":
-        """Of the switches in `layers`, and of the hosts on those `with_hosts`."""
+        """Build the map of the switches in `layers`, and of the hosts on those in `with_hosts`."""
         names = wiring.distinct_names()
         name = {id_: names.get(id_, id_) for id_ in layers}
         order = sorted(layers, key=lambda id_: (layers[id_].tier, name[id_]))
@@ -299,7 +305,7 @@ def _selected(
 
 
 def usual_value(values: Iterable[K], quorum: int = QUORUM) -> K | None:
-    """Return the value that more than half of them have, if there are enough to tell."""
+    """Return the value that occurs in more than half of at least `quorum` values, or None."""
     counts = Counter(values)
     if counts.total() < quorum:
         return None
@@ -313,9 +319,9 @@ def short_name(host: str) -> str:
 
 
 def name_patterns(hosts: Collection[str]) -> dict[str, str]:
-    """Return each host's name without its numbers, which tells its peers.
+    """Return each host's name with its numbers masked. Hosts with equal patterns are peers.
 
-    Where the names follow no pattern, all hosts are peers, and have the empty one.
+    If most names follow no pattern, all hosts get the empty pattern, and so are peers.
     """
     stems = {host: _NUMBERS.sub("#", short_name(host)) for host in hosts}
     loners = sum(count == 1 for count in Counter(stems.values()).values())
@@ -323,5 +329,5 @@ def name_patterns(hosts: Collection[str]) -> dict[str, str]:
 
 
 def end(device: str, port: str, *, is_host: bool = False) -> str:
-    """`gpu007 mlx5_3`, or `su01-leaf3/7`."""
+    """Describe one end of a cable: `gpu007 mlx5_3` for a host, or `su01-leaf3/7` for a switch."""
     return f"{device}{' ' if is_host else '/'}{port}" if port else device

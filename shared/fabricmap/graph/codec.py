@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from fabricmap.graph.model import Finding, Graph, Instance, Legend
 
-_LINE = 2000  # instances
+_LINE = 2000  # how many instances are serialized in one line
 
 
 def canonical_json(value: object) -> bytes:
@@ -17,7 +17,7 @@ def canonical_json(value: object) -> bytes:
 
 
 def _encode_instance(instance: Instance) -> dict[str, Any]:
-    """With its keys in sorted order, and none that is empty."""
+    """Return an instance's fields for JSON, in sorted order and without the empty ones."""
     id_, region, path, domain, subdomain, names, addresses, labels = instance
     fields: dict[str, Any] = {}
     if addresses:
@@ -45,7 +45,10 @@ def _about(graph: Graph) -> dict[str, Any]:
 
 
 def _notes(graph: Graph) -> dict[str, Any]:
-    """They stay outside the digest, so that a host which fails to answer once is no new graph."""
+    """Return the findings and the legend, which are stored but left out of the digest.
+
+    Otherwise a host that fails to answer once would make a new version of the graph.
+    """
     findings, legend = (
         [finding._asdict() for finding in graph.findings],
         encode_legend(graph.legend),
@@ -54,7 +57,7 @@ def _notes(graph: Graph) -> dict[str, Any]:
 
 
 def _wiring_lines(graph: Graph) -> Iterator[bytes]:
-    """Canonical JSON in parts, so that a large graph is never in memory as dictionaries."""
+    """Yield canonical JSON in parts, so that a large graph is never in memory as dictionaries."""
     yield b'{"id_pattern":%s,"instances":[' % canonical_json(graph.id_pattern)
     for first in range(0, len(graph.instances), _LINE):
         fields = list(map(_encode_instance, graph.instances[first : first + _LINE]))
@@ -76,7 +79,7 @@ def digest(graph: Graph) -> str:
 
 class Serialized(NamedTuple):
     digest: str
-    lines: list[bytes]  # together, the JSON of `encode`
+    lines: list[bytes]  # joined, these are the JSON of what `encode` returns
 
 
 def serialize(graph: Graph) -> Serialized:
@@ -85,7 +88,7 @@ def serialize(graph: Graph) -> Serialized:
 
 
 def has_digest(lines: Sequence[bytes], expected: str) -> bool:
-    """Whether these are the lines of `serialize` for a graph with that digest."""
+    """Return whether lines from `serialize` hold a graph with the expected digest."""
     return len(lines) > 2 and _digest_of(lines[:-1]) == expected
 
 
@@ -110,7 +113,7 @@ def encode_legend(legend: Legend) -> dict[str, Any]:
 
 
 def decode_legend(document: dict[str, Any]) -> Legend:
-    """A later release may tell more."""
+    """Decode a legend, ignoring any field that a later release has added."""
     return Legend(**{name: document[name] for name in document.keys() & vars(Legend()).keys()})
 
 

@@ -8,7 +8,7 @@ from fabricmap.graph.model import Graph, Instance
 
 
 def describe_place(switches: list[str], domain: str | None, subdomain: str | None) -> str:
-    """`leaf1 < spine1, domain nvl1`"""
+    """Describe a place in words, such as `leaf1 < spine1, domain nvl1`."""
     parts = (
         " < ".join(switches),
         domain and f"domain {domain}",
@@ -18,7 +18,7 @@ def describe_place(switches: list[str], domain: str | None, subdomain: str | Non
 
 
 def differing_parts(before: str, after: str) -> tuple[str, str]:
-    """Two places in words, without the upper switches and the domains that they share."""
+    """Shorten two described places by dropping the upper switches and domains that they share."""
     old, new = before.split(", "), after.split(", ")
     if not (before and after) or before == after:
         return before, after
@@ -45,10 +45,12 @@ def place_of(instance: Instance, switch_names: Mapping[str, str]) -> str:
 
 
 def diff(before: Graph, after: Graph, node_names: Mapping[str, str]) -> list[Difference]:
-    """`node_names` gives, by instance id, what a scheduler called those that it had.
+    """List the nodes that were added, removed, moved or replaced between two graphs.
 
-    A newcomer with the name of an instance that has gone, or gone missing, replaces it. When
-    that one's grace period ends, the node has not changed again.
+    `node_names` gives the scheduler's name for each instance id that it knew.
+
+    A new instance replaces an earlier one of the same name, even one that is still in its grace
+    period. The end of that grace period is then not reported as a second change.
     """
 
     def name(graph: Graph, instance: Instance) -> str:
@@ -89,14 +91,14 @@ class Line(NamedTuple):
 def describe_differences(
     differences: Iterable[Difference], switch_names: Mapping[str, str]
 ) -> list[Line]:
-    """In words, with nodes that changed alike on one line."""
+    """Describe the differences in words, with one line for all nodes that changed alike."""
     alike: dict[tuple[str, str], list[str]] = {}
     for kind, node, before, after in differences:
         old, new = (
             place_of(instance, switch_names) if instance else "" for instance in (before, after)
         )
         if before and after and old == new and before.path != after.path:
-            old, new = place_of(before, {}), place_of(after, {})  # other switches of one name
+            old, new = place_of(before, {}), place_of(after, {})  # same names, so show the ids
         old, new = differing_parts(old, new)
         if before and after:
             words = f"moved from {old} to {new}" if old != new else f"stayed at {new}"

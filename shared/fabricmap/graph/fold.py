@@ -15,7 +15,7 @@ Member = TypeVar("Member", bound=Hashable)
 
 
 def connected(neighbours: Mapping[str, Iterable[str]]) -> dict[str, str]:
-    """Each vertex, and the smallest one that it is connected to."""
+    """Map each vertex to the smallest vertex of its connected component."""
     first_of: dict[str, str] = {}
     for first in sorted(neighbours):
         reached = {first} if first not in first_of else set()
@@ -29,8 +29,12 @@ def connected(neighbours: Mapping[str, Iterable[str]]) -> dict[str, str]:
 def group_alike(
     below: Mapping[str, Iterable[Member]], size_of: Callable[[Collection[Member]], int] = len
 ) -> dict[str, str]:
-    """Groups those that share more than half of what is below each, under the smallest id."""
-    first_with: dict[frozenset[Member], str] = {}  # a unit's rails have equal sets: compare once
+    """Group the switches that share more than half of the members below each of them.
+
+    Return each switch's group, which is named by the smallest id in it.
+    """
+    # Leaves of one unit have the same hosts, so each distinct set is compared only once.
+    first_with: dict[frozenset[Member], str] = {}
     twin_of = {
         switch: first_with.setdefault(frozenset(below[switch]), switch) for switch in sorted(below)
     }
@@ -42,7 +46,10 @@ def group_alike(
             above[member].append(first)
 
     def candidates(first: str) -> set[str]:
-        """A match has a member in either half, so one that is everywhere need not be followed."""
+        """Return the switches that could share more than half of this switch's members.
+
+        Such a switch has a member in any half of them, so only the rarest half is searched.
+        """
         found, rest = set(), weights[first]
         for member in sorted(members_of[first], key=lambda candidate: len(above[candidate])):
             if 2 * rest <= weights[first]:
@@ -64,9 +71,10 @@ def group_alike(
 
 
 def elect(links: Mapping[str, Counter[str]], last_resorts: Collection[str] = ()) -> dict[str, str]:
-    """Each member's group: where most of its links lead, and on a tie the smaller one.
+    """Assign each member to the group that most of its links lead to.
 
-    `links` counts each group's links by member.
+    `links` counts each group's links by member. On a tie the smaller group wins. A group in
+    `last_resorts` wins only if the member has no other.
     """
     best: dict[str, tuple[bool, int, int, str]] = {}
     for group, members in links.items():
@@ -85,7 +93,10 @@ _LEAST_OWN_UPLINKS = 0.8  # the share of a tier's uplinks that must lead to thei
 
 @dataclass
 class Switch:
-    """Each list has one entry for each cable. A cable between switches is listed at both."""
+    """A switch and its neighbours, with one list entry for each cable.
+
+    A cable between two switches is listed at both.
+    """
 
     name: str
     hosts: list[str] = field(default_factory=list)
@@ -102,9 +113,10 @@ def fold(
     named: bool = False,
     wiring: Wiring | None = None,
 ) -> Graph:
-    """A group has the smallest id among its switches and, if `named`, that switch's name.
+    """Fold the switches into a tree of groups, and return each host with its path in that tree.
 
-    With `wiring`, the graph keeps those of its cables that are in `cabling`.
+    A group takes the smallest id among its switches and, if `named`, that switch's name. If
+    `wiring` is given, the graph also keeps those of its cables that are in `cabling`.
     """
     tree = _Tree(cabling)
     subnet_of = connected({id_: switch.peers for id_, switch in cabling.items()})
@@ -125,12 +137,12 @@ def fold(
 
 
 def _fabrics(cabling: Cabling, subnet_of: Mapping[str, str]) -> Iterable[dict[str, list[str]]]:
-    """For each fabric, its switches that have hosts, with only the hosts that belong to it."""
+    """Split the hosts among the separate fabrics, and return each fabric's hosts by switch."""
     hosts_on = {id_: switch.hosts for id_, switch in cabling.items() if switch.hosts}
     ports = _count(hosts_on, subnet_of)
     if len(ports) < 2:
         return [hosts_on] if hosts_on else []
-    # Rails that are subnets of their own reach the same hosts, with as many ports each.
+    # Subnets are rails of one fabric if they reach the same hosts, with as many ports each.
     rails = group_alike({subnet: hosts.items() for subnet, hosts in ports.items()})
     fabric_of = {id_: rails[subnet_of[id_]] for id_ in hosts_on}
     home = elect(_count(hosts_on, fabric_of))
@@ -142,7 +154,7 @@ def _fabrics(cabling: Cabling, subnet_of: Mapping[str, str]) -> Iterable[dict[st
 
 
 def _count(below: Mapping[str, list[str]], group_of: Mapping[str, str]) -> dict[str, Counter[str]]:
-    """The cables from each group to each member below it."""
+    """Count the cables from each group to each member below it."""
     links: dict[str, Counter[str]] = defaultdict(Counter)
     for id_, members in below.items():
         links[group_of[id_]].update(members)
@@ -150,7 +162,10 @@ def _count(below: Mapping[str, list[str]], group_of: Mapping[str, str]) -> dict[
 
 
 def _is_striped(links: Mapping[str, Counter[str]], parent_of: Mapping[str, str]) -> bool:
-    """Uplinks that are spread over a director's line cards make groups that mean nothing."""
+    """Return whether a tier's uplinks are spread over many groups, and not mainly to one parent.
+
+    A director's line cards are cabled like that, and grouping them would mean nothing.
+    """
     own = sum(links[group][child] for child, group in parent_of.items() if group in links)
     return own < _LEAST_OWN_UPLINKS * sum(children.total() for children in links.values())
 
@@ -164,7 +179,7 @@ class _Tree:
         self._sizes = Counter[str]()  # hosts below each group
         self._made: dict[str, str] = {}  # names of the leaves and roots that are no switch
         self._placed: set[str] = set()  # switches that have a tier
-        self._group_of: dict[str, str] = {}  # of those switches
+        self._group_of: dict[str, str] = {}  # the group of each switch that has a tier
         self._tier_of: dict[str, int] = {}
 
     def path(self, leaf: str) -> Iterator[str]:
@@ -206,14 +221,14 @@ class _Tree:
             self._tier_of.update(dict.fromkeys(tier, height))
             self._group_of.update(tier)
             groups.update(tier.values())
-            if len(set(tier.values())) < 2:  # what lies beyond a single top is empty leaves
+            if len(set(tier.values())) < 2:  # above a single top there are only empty leaves
                 break
         tops = sorted(groups - self._parents.keys())
         if len(tops) > 1:
             self._parents.update(dict.fromkeys(tops, self._make(tops[0], _OWN_ROOT)))
 
     def _add_leaves(self, hosts_on: Mapping[str, list[str]]) -> dict[str, str]:
-        """Places the hosts. Returns the group of each leaf."""
+        """Assign each host to a group of leaves, and return the group of each leaf."""
         leaves = self._find_leaves(hosts_on)
         self._placed.update(leaves)
         below = {
@@ -238,14 +253,18 @@ class _Tree:
             neighbours = set(self._cabling[id_].peers)
             known = neighbours & leaves
             mostly_leaves = len(known) >= 2 and 2 * len(known) > len(neighbours)
-            # A spine of three tiers has as many cores as leaves, but few hosts beside theirs.
+            # A spine in a three-tier fabric has as many core neighbours as leaves, so it is
+            # recognised by having far fewer hosts than those leaves.
             outweighed = sum(sizes[leaf] > 2 * sizes[id_] for leaf in known) >= 2
             if not mostly_leaves and not outweighed:
                 leaves.add(id_)
         return leaves
 
     def _add_tier(self, lower: Mapping[str, str]) -> dict[str, str]:
-        """Gives a tier's groups their parents. Takes and returns the group of each switch."""
+        """Find the next tier above `lower`, and give each group of `lower` its parent there.
+
+        Both `lower` and the result map the switches of one tier to their groups.
+        """
         below = defaultdict(list)
         for id_, group in lower.items():
             for peer in self._peers(id_):
@@ -275,7 +294,9 @@ class _Tree:
         return upper
 
     def _adopt_chained(self, tier: Mapping[str, str], parent_of: dict[str, str]) -> None:
-        """A group with no uplink shares the parent of the one that it is chained to."""
+        """Give a group that has no uplink the parent of the neighbouring group that it is cabled
+        to.
+        """
         beside = defaultdict(list)
         for id_, group in tier.items():
             if group not in parent_of:

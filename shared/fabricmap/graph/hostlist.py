@@ -11,15 +11,19 @@ _DIGITS = "0123456789"
 _LONGEST_NUMBER = 18  # Slurm silently clamps numbers that overflow 64 bits
 _LONGEST_RANGE = 65_536  # Slurm refuses more in one range
 _TERM = re.compile(r"(?:[^\s,\[\]]++|\[[^\[\]]*+\])++|([\[\]])")
-_HEX_ID = re.compile(r"(?:^|[^0-9A-Za-z]|0x)[0-9A-Fa-f]{12,}$")  # a range would hide it from grep
+# A name that ends in a hexadecimal id is written whole, so that grep can find it.
+_HEX_ID = re.compile(r"(?:^|[^0-9A-Za-z]|0x)[0-9A-Fa-f]{12,}$")
 _BRACKETS = re.compile(r"\[([^\]]*)\]")
 _RANGE = re.compile(rf"\s*([0-9]{{1,{_LONGEST_NUMBER}}})(?:-([0-9]{{1,{_LONGEST_NUMBER}}}))?\s*")
 
-_Ranges = list[tuple[range, int]]  # each with its width
+_Ranges = list[tuple[range, int]]  # each range with its zero-padded width
 
 
 def expand(hostlist: str, limit: int = MAX_NODES) -> list[str]:
-    """`r[1-2]n[08-09],login` to its names. Refuses more than `limit` before making them."""
+    """Expand a host list such as `r[1-2]n[08-09],login` to its names.
+
+    A list of more than `limit` names is refused before they are made.
+    """
     names: list[str] = []
     for _, texts, brackets in _parse(hostlist, limit):
         stems = texts[:1]
@@ -31,12 +35,12 @@ def expand(hostlist: str, limit: int = MAX_NODES) -> list[str]:
 
 
 def count_hosts(hostlist: str) -> int:
-    """How many names `expand` would make, with its refusals, and without making them."""
+    """Count the names in a host list without making them. Raise the same errors as `expand`."""
     return sum(size for size, _, _ in _parse(hostlist, MAX_NODES))
 
 
 def _parse(hostlist: str, room: int) -> Iterator[tuple[int, list[str], list[_Ranges]]]:
-    """Each term's number of names, its texts, and the brackets between them."""
+    """Yield each term's number of names, its literal texts, and the ranges between those texts."""
     for found in _TERM.finditer(hostlist):
         if found[1]:
             raise BadInput(f"host list {hostlist[:80]!r} has an unmatched {found[1]!r}")
@@ -62,20 +66,23 @@ def _parse_range(item: str, term: str) -> tuple[range, int]:
 
 
 def compress(names: Iterable[str]) -> str:
-    """The list that Slurm expands to exactly these names, whatever their order."""
+    """Return a host list that Slurm expands to exactly these names, whatever their order."""
     ordered = sorted(set(names))
     return _one_run(ordered) or ",".join(_terms(ordered))
 
 
 def abbreviate(names: Iterable[str], most: int = 400) -> str:
-    """A host list for a message, cut short at about `most` characters."""
+    """Return a host list for a message, cut short at about `most` characters."""
     distinct = set(names)
     text = compress(distinct)
     return text if len(text) <= most else f"{text[:most]}... ({len(distinct):,} in all)"
 
 
 def _one_run(ordered: list[str]) -> str:
-    """The usual rack, `n[01-18]`, without looking at each name's parts. Otherwise empty."""
+    """Compress names that form one range, such as `n[01-18]`, or else return "".
+
+    This is a fast path for the usual rack, which avoids splitting every name.
+    """
     if not 1 < len(ordered) <= _LONGEST_RANGE or len(set(map(len, ordered))) > 1:
         return ""
     if _HEX_ID.search(ordered[0]):
@@ -84,7 +91,7 @@ def _one_run(ordered: list[str]) -> str:
     first, last = ordered[0][len(prefix) :], ordered[-1][len(prefix) :]
     if not (0 < len(first) <= _LONGEST_NUMBER and ordered[-1].startswith(prefix)):
         return ""
-    # Whatever sorts between two names with this prefix has it too.
+    # The first and the last name have the prefix, so all names that sort between them do too.
     tails = "".join([name[len(prefix) :] for name in ordered])
     if tails.strip(_DIGITS) or int(last) - int(first) + 1 != len(ordered):
         return ""
@@ -123,6 +130,6 @@ def _runs(tails: list[str]) -> Iterator[str]:
 
 
 def natural_key(name: str) -> list[str | tuple[int, str]]:
-    """Sorts `n2` before `n10`."""
+    """Return a sort key that puts `n2` before `n10`."""
     parts = re.split("([0-9]+)", name)
     return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else p for i, p in enumerate(parts)]

@@ -1,7 +1,8 @@
-"""Words the one line that tells a job's owner its span, and the faults under it.
+"""Writes the line that tells a job's owner how many leaves and domains the job spans.
 
-The TaskProlog `fabricmap-task-prolog` prints the same line from `JobMap.rows`, on compute nodes
-that have no Python. A test holds the two to the same words, so change them together.
+The line also names the faults on the job's nodes. The TaskProlog `fabricmap-task-prolog` prints the
+same line from `JobMap.rows`, on compute nodes that have no Python. A test checks that the two
+agree, so change them together.
 """
 
 from bisect import bisect_left

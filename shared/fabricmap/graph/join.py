@@ -60,7 +60,7 @@ def join(graph: Graph, nodes: Sequence[Node] | None) -> Join:
     result = Join()
     waiting, gone = _match_by_id(graph, nodes, result)
     waiting = _match_by_name(graph, waiting, graph.instances, result)
-    if gone and graph.legend.sources:  # another of the merged sources may know them by name
+    if gone and graph.legend.sources:  # Another merged source may list these nodes by name.
         others = [
             instance
             for instance in graph.instances
@@ -73,7 +73,7 @@ def join(graph: Graph, nodes: Sequence[Node] | None) -> Join:
 
 
 def unplaced_findings(reasons: Mapping[str, str]) -> list[Finding]:
-    """One finding for each reason why nodes have no place."""
+    """Return one finding for each reason why nodes have no place."""
     nodes_of = defaultdict(list)
     for node, reason in reasons.items():
         nodes_of[reason].append(node)
@@ -106,7 +106,11 @@ def _stand_alone(graph: Graph) -> Join:
 def _match_by_id(
     graph: Graph, nodes: Sequence[Node], result: Join
 ) -> tuple[list[Node], list[Node]]:
-    """Returns those to try by name, and those whose id the source's cloud does not list."""
+    """Add the nodes whose instance id is in the graph to `result`.
+
+    Return the nodes to try by name, and the nodes whose id is of the source's cloud but is not
+    listed there.
+    """
     requested = {name: id_ for id_, name in (graph.requested or {}).items()}
     requested |= {id_: id_ for id_ in graph.legend.overrides}  # `place` may use a node's name
     waiting, gone = [], []
@@ -124,7 +128,8 @@ def _match_by_id(
 def _match_by_name(
     graph: Graph, waiting: list[Node], instances: Sequence[Instance], result: Join
 ) -> list[Node]:
-    # Instances in their grace period come last, so that a replacement wins its name.
+    # Instances in their grace period are tried last, so that a replacement with the same name gets
+    # the node.
     for missing in (False, True):
         for index in (_exact_names, _loose_names, _addresses):
             if waiting:
@@ -176,7 +181,10 @@ def _exact_names(instances: list[Instance]) -> Lookup:
 
 
 def _loose_names(instances: list[Instance]) -> Lookup:
-    """Ignores case and one side's domain: two different full names never match."""
+    """Return a lookup by name that ignores case, and a domain that only one side has.
+
+    Names in two different domains never match.
+    """
     lowered = [(name.lower().rstrip("."), id_) for name, id_ in _names(instances)]
     whole = _index(lowered)
     short = _index((name.partition(".")[0], id_) for name, id_ in lowered)

@@ -1,4 +1,7 @@
-"""Several sources' graphs as one. The first that gives a node a path, or a domain, wins."""
+"""Merges several sources' graphs into one.
+
+A node takes its path from the first source that gives it one, and likewise its domain.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -16,8 +19,9 @@ class Part(NamedTuple):
     remembered: Collection[str] = ()  # instances that owe their place to the grace period
 
 
-Machine = dict[int, Instance]  # as each part lists it, by the part's position
-Units = Callable[[Instance], tuple[str, ...]]  # its switches or its domain, closest first
+Machine = dict[int, Instance]  # one machine's instance in each part, by the part's position
+# Returns an instance's switches, closest first, or its domain.
+Units = Callable[[Instance], tuple[str, ...]]
 
 
 def merge(parts: Sequence[Part]) -> Graph:
@@ -88,7 +92,8 @@ def _machines(parts: Sequence[Part]) -> list[Machine]:
                 known.add(position, instance, instance.id)
             else:
                 waiting.append(instance)
-        for in_grace in (False, True):  # A replacement wins its name.
+        # Instances in their grace period are matched last, so that a replacement gets the name.
+        for in_grace in (False, True):
             turn = [instance for instance in waiting if (instance.id in graph.missing) == in_grace]
             nodes = [
                 Node(instance.id, "", (graph.node_name(instance), *instance.names))
@@ -103,7 +108,7 @@ def _machines(parts: Sequence[Part]) -> list[Machine]:
 
 
 class _KnownMachines:
-    """The machines found so far, indexed so that a part is compared only with its namesakes."""
+    """The machines found so far, indexed by short name so that matching needs few comparisons."""
 
     def __init__(self, parts: Sequence[Part]) -> None:
         self.machines: list[Machine] = []
@@ -146,7 +151,10 @@ class _KnownMachines:
 
 
 def _identity(parts: Sequence[Part], machine: Machine) -> Instance:
-    """Without a place. A cloud's id is preferred, since schedulers know it."""
+    """Return a machine's id, names, addresses and labels as an instance that has no place yet.
+
+    A cloud's instance id is preferred to other ids, because schedulers know it.
+    """
     first = min(machine, key=lambda position: (not parts[position].graph.id_pattern, position))
     own, listed = machine[first], machine.values()
     names = [
@@ -170,7 +178,11 @@ def _is_missing(parts: Sequence[Part], machine: Machine) -> bool:
 
 
 def _winner(parts: Sequence[Part], machine: Machine, units: Units) -> int | None:
-    """What a source sees now beats what an earlier one only remembers."""
+    """Return the position of the part that gives a machine its path or its domain.
+
+    The first part wins, but one that sees the machine now beats one that only keeps it for the
+    grace period.
+    """
     return min(
         (position for position, instance in machine.items() if units(instance)),
         key=lambda position: (machine[position].id in parts[position].remembered, position),
@@ -181,10 +193,11 @@ def _winner(parts: Sequence[Part], machine: Machine, units: Units) -> int | None
 def _distinct_ids(
     parts: Sequence[Part], machines: Sequence[Machine], units: Units
 ) -> list[dict[str, str]]:
-    """For each part, its switches' or domains' ids in the whole.
+    """Map each part's switch or domain ids to ids that are unique in the merged graph.
 
-    An id that an earlier part has is the same thing if it has the same parent, and either both
-    parts ask one cloud or both list some machine below it. Otherwise it gets the source's name.
+    An id that an earlier part also has means the same switch or domain if it has the same parent,
+    and either both parts ask the same cloud or both list the same machine below it. Otherwise the
+    id is prefixed with the source's name.
     """
     parents: dict[str, str | None] = {}
     clouds: dict[str, str] = {}
@@ -223,7 +236,7 @@ def _distinct_ids(
 def _disagreements(
     parts: Sequence[Part], machines: Sequence[Machine], units: Units, what: str
 ) -> Iterator[Finding]:
-    """Report where sources differ on who shares a leaf or a domain. Names do not count."""
+    """Report where sources disagree on which nodes share a leaf or a domain, whatever its name."""
     rivals: dict[tuple[int, int], dict[tuple[str, str], list[str]]]
     rivals = defaultdict(lambda: defaultdict(list))  # by both parts, then by the unit in each
     for machine in machines:

@@ -1,4 +1,4 @@
-"""Legal, distinct and stable names for ids that Kubernetes cannot carry as they are."""
+"""Makes legal, distinct and stable Kubernetes names from ids that it would refuse."""
 
 import re
 from functools import lru_cache
@@ -23,7 +23,7 @@ def is_object_name(text: str) -> bool:
 
 
 def fnv1a(text: str) -> int:
-    """The 64-bit FNV-1a hash, which is what Topograph shortens values with."""
+    """Return the 64-bit FNV-1a hash, which Topograph also uses to shorten label values."""
     state = 0xCBF29CE484222325
     for byte in text.encode(errors="surrogatepass"):
         state = (state ^ byte) * 0x100000001B3 & 0xFFFFFFFFFFFFFFFF
@@ -32,7 +32,10 @@ def fnv1a(text: str) -> int:
 
 @lru_cache(maxsize=4096)
 def label_value(id_: str) -> str:
-    """The id itself where a label can hold it. The result depends on no other id."""
+    """Return the id if it is a legal label value, and otherwise a legal value with its hash.
+
+    The result depends on no other id, so it stays the same as the cluster changes.
+    """
     if is_label_value(id_):
         return id_
     readable = re.sub(r"[^A-Za-z0-9_.-]+", "-", id_)[:46].strip("_.-")

@@ -1,4 +1,4 @@
-"""Places that an operator gives by hand, over whatever the source says."""
+"""Applies a source's `place` entries, with which an operator overrides where nodes are."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -21,7 +21,10 @@ class HandPlace(NamedTuple):
 
 
 def with_hand_places(graph: Graph, places: Iterable[HandPlace]) -> Graph:
-    """`like` may name a node that an earlier entry has placed."""
+    """Return the graph with the `place` entries applied in order.
+
+    An entry's `like` may therefore name a node that an earlier entry has placed.
+    """
     places = list(places)
     names = sorted({name for place in places for name in (*place.nodes, place.like) if name})
     found = join(graph, [Node(name, name) for name in names]).matched
@@ -32,7 +35,10 @@ def with_hand_places(graph: Graph, places: Iterable[HandPlace]) -> Graph:
         path = graft(tuple(dict.fromkeys(ids.get(name, name) for name in place.path)), parents)
         model = found.get(place.like) if place.like else Instance("", "", path, place.domain)
         if not (model and (model.path or model.domain)):
-            problem = f"`place` puts these like {place.like}, for which the source has no place"
+            problem = (
+                f"`place` is ignored for these nodes, because they are to be like {place.like}, "
+                "for which the source has no place"
+            )
             findings.append(Finding.about("bad-override", problem, place.nodes))
             continue
         caught_up = []
@@ -47,7 +53,10 @@ def with_hand_places(graph: Graph, places: Iterable[HandPlace]) -> Graph:
                 found[name] = instances[own.id] = placed
                 overrides[own.id] = place.describe()
         if caught_up:
-            problem = "the source now agrees with `place` on these, so their entry can go"
+            problem = (
+                "the source now gives these nodes the same place as `place` does, so "
+                "their entry can go"
+            )
             findings.append(Finding.about("needless-override", problem, caught_up))
     return replace(
         graph,
@@ -59,7 +68,10 @@ def with_hand_places(graph: Graph, places: Iterable[HandPlace]) -> Graph:
 
 
 def without_hand_places(graph: Graph) -> Graph:
-    """So that a place whose entry has gone does not live on in the grace period."""
+    """Remove the instances that `place` entries placed.
+
+    Otherwise the grace period would keep such a place after its entry has been deleted.
+    """
     if not graph.legend.overrides:
         return graph
     instances = tuple(

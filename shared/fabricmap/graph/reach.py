@@ -1,4 +1,4 @@
-"""How much of a known fabric a scan has reached."""
+"""Measures how much of a known fabric a scan has reached, to detect partial scans."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping

@@ -4,14 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-_PLAIN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/-]{0,252}")  # a factory's description has spaces
+# Excludes a switch's factory description, which has spaces.
+_PLAIN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/-]{0,252}")
 _SEPARATOR = re.compile(r"[_.:/-]+")
 _NUMBER_AND_SIDE = re.compile(r"[0-9]+[A-Za-z]?$")
-_MOST = 0.75  # so that one replaced switch among eight, not yet renamed, changes nothing
+# More than this share of a group's names must have a word, so that one replaced switch among eight,
+# not yet renamed, changes nothing.
+_MOST = 0.75
 
 
 def group_names(switches: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """From the names of each group's switches. A group with no name of its own is left out."""
+    """Derive a name for each group from the names of its switches.
+
+    A group for which no unique name is found is left out.
+    """
     candidates = {group: _candidate_names(names) for group, names in switches.items()}
     claims = Counter(candidate for names in candidates.values() for candidate in names)
     return {
@@ -22,7 +28,11 @@ def group_names(switches: Mapping[str, Sequence[str]]) -> dict[str, str]:
 
 
 def _candidate_names(names: Sequence[str]) -> list[str]:
-    """The words that they share; then with the stems of the others: `su02`, `su02-leaf`."""
+    """Return possible names for a group of switches, best first.
+
+    The first has only the words that they share (`su02`). The second adds the stems of their
+    numbered words (`su02-leaf`).
+    """
     plain = [_without_domain(name) for name in names if _PLAIN.fullmatch(name)]
     if len(plain) < 2:
         return plain if len(names) == 1 else []
@@ -40,7 +50,7 @@ def _without_domain(name: str) -> str:
 
 
 def _usual_length(names: list[str]) -> list[str]:
-    """Those with as many words as most have, or none if they differ too much."""
+    """Return the names that have the usual number of words, or none if no number is usual."""
     lengths = [str(len(_SEPARATOR.split(name))) for name in names]
     usual = _shared(lengths)
     return [name for name, length in zip(names, lengths, strict=True) if length == usual]

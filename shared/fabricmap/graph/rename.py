@@ -8,7 +8,7 @@ from fabricmap.graph.model import Graph
 
 
 def keep_switch_ids(graph: Graph, previous: Graph) -> Graph:
-    """A group takes the id and name of the previous one with which it shares most hosts."""
+    """Give each group the id and name of the previous group with which it shares most hosts."""
     kept = _matches(graph, previous)
     names = {
         old: previous.switch_names[old] for old in kept.values() & previous.switch_names.keys()
@@ -19,7 +19,8 @@ def keep_switch_ids(graph: Graph, previous: Graph) -> Graph:
     ids = dict(kept)
     for switch in sorted(graph.parents.keys() - kept.keys()):
         ids[switch] = switch
-        if switch in reserved:  # the switch has moved, and its old group goes on under its id
+        # The switch has moved to another group, and its old group keeps the id.
+        if switch in reserved:
             ids[switch] = next(free for n in count(2) if (free := f"{switch}-{n}") not in taken)
             taken.add(ids[switch])
         name = graph.switch_names.get(switch)
@@ -33,7 +34,10 @@ def keep_switch_ids(graph: Graph, previous: Graph) -> Graph:
 
 
 def _readable_names(graph: Graph, previous: Graph, ids: dict[str, str]) -> dict[str, str]:
-    """`su02` does not become `su02-leaf1` because its other switches are off."""
+    """Return the groups' readable names, keeping a previous name that the new one only extends.
+
+    Otherwise `su02` would become `su02-leaf1` while its other switches are off.
+    """
     names = {ids[switch]: name for switch, name in graph.legend.names.items() if switch in ids}
     taken = set(names.values())
     for switch, old in previous.legend.names.items():
@@ -43,7 +47,10 @@ def _readable_names(graph: Graph, previous: Graph, ids: dict[str, str]) -> dict[
 
 
 def _matches(graph: Graph, previous: Graph) -> dict[str, str]:
-    """Only hosts of both graphs count, so a group that grows or loses hosts is still itself."""
+    """Map each group to the previous group of its tier with which it shares most hosts.
+
+    Only hosts that are in both graphs count, so a group that gains or loses hosts still matches.
+    """
     moves = Counter(
         (instance.path, before.path)
         for instance in graph.instances

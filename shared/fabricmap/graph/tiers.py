@@ -9,12 +9,12 @@ Path = tuple[str, ...]
 
 
 def trim_top(graph: Graph, tiers: int) -> Graph:
-    """Drops the switches that are among the top `tiers`, but never a node's own leaf."""
+    """Drop the top `tiers` switches from every path, but never a node's own leaf."""
     return _with_paths(graph, lambda path: path[:-tiers] or path[:1])
 
 
 def pad_bottom(graph: Graph, depth: int) -> Graph:
-    """Puts units below the leaf of each shorter path, so that a switch has one tier."""
+    """Pad each path to `depth` with made-up units below its leaf, so that tiers line up."""
     names = dict(graph.switch_names)
 
     def unit(leaf: str, tier: int) -> str:
