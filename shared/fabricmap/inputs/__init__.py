@@ -1,1 +1,1 @@
-"""Reading what people hand us: text, YAML and JSON, and parameters checked by pydantic."""
+"""Reads users' input: text, YAML and JSON, and parameters that pydantic checks."""

@@ -1,4 +1,4 @@
-"""YAML and JSON as plain values, within the limits, with faults placed by line."""
+"""Parses YAML and JSON into plain values, within size limits. Errors name their line."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _FRACTION = re.compile(r"-?[0-9]{1,18}\.[0-9]+")
 _JSON_START = re.compile(r"^[ \t]*(\{|\[\s*[\[\]{\"])", re.MULTILINE)
 _SURROGATE_PAIR = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _ONLY_JSON = re.compile(_SURROGATE_PAIR.pattern + r"|[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
-_MOST_DIRECTIVES = 100  # the parser compares each %TAG with every other
+_MOST_DIRECTIVES = 100  # limited, because the parser compares each %TAG with every other
 _NESTING = {
     yaml.MappingStartEvent: 1,
     yaml.SequenceStartEvent: 1,
@@ -34,7 +34,7 @@ _SLIPS = {
 
 
 def parse_json(text: Text) -> Any:
-    """A tool's saved output. A prompt or title above the JSON is ignored."""
+    """Parse a tool's saved JSON output, ignoring a prompt or a title above it."""
     start = _JSON_START.search(text.content)
     if not start:
         raise text.fault("holds no JSON" if text.content.strip() else "is empty")
@@ -50,17 +50,18 @@ def parse_json(text: Text) -> Any:
 
 
 def parse_yaml(text: Text, *, as_typed: bool = False, aliases: bool = True) -> Any:
-    """YAML, or JSON as its subset; None when empty. Keys are always text.
+    """Parse YAML or JSON, and return None if it is empty. Keys are always strings.
 
-    With `as_typed`, every scalar but null stays the text that was typed (`010`, `no`). Without
-    `aliases`, an alias is a fault, as it is to some programs whose files we read.
+    With `as_typed`, every scalar but null stays the text that was typed (`010`, `no`). If `aliases`
+    is false, an alias is an error, as it is to some programs whose files fabricmap reads.
     """
     if text.content.count("%TAG") > _MOST_DIRECTIVES:
         raise text.fault(f"holds more than {_MOST_DIRECTIVES} %TAG directives")
     try:
         try:
             return _Builder(text, as_typed, aliases).document()
-        except yaml.YAMLError:  # only now, since outside double quotes an escape is plain text
+        # Respell only after a failure, because outside double quotes an escape is plain text.
+        except yaml.YAMLError:
             if (respelt := _json_as_yaml(text.content)) == text.content:
                 raise
         return _Builder(Text(text.origin, respelt), as_typed, aliases).document()
@@ -73,14 +74,20 @@ def parse_yaml(text: Text, *, as_typed: bool = False, aliases: bool = True) -> A
 
 
 def _slip(text: Text, line: int) -> str:
-    """What the parser's own words leave out. It often stops a line after the cause."""
+    """Return a hint about a common typing mistake near a parse error, or "".
+
+    The line before is searched too, because the parser often stops one line after the cause.
+    """
     nearby = "\n".join(text.content.split("\n", line)[max(0, line - 2) : line])
     found = (cause for sign, cause in _SLIPS.items() if re.search(sign, nearby, re.MULTILINE))
     return next(found, "")
 
 
 def line_of(text: Text, place: Sequence[str | int]) -> int | None:
-    """The line of a value in a document that `parse_yaml` took, or of its nearest ancestor."""
+    """Return the line of the value at `place`, or of its nearest ancestor if it is absent.
+
+    `text` must be a document that `parse_yaml` has accepted.
+    """
     events, line = _events(_json_as_yaml(text.content)), None
     try:
         value = next((event for event in events if isinstance(event, yaml.NodeEvent)), None)
@@ -94,7 +101,10 @@ def line_of(text: Text, place: Sequence[str | int]) -> int | None:
 
 
 def _child(events: Iterator[Any], parent: Any, step: str | int) -> tuple[Any, Any] | None:
-    """The first events of its key and its value. Events are not kept: nodes take 150 times more."""
+    """Advance to the child `step` of `parent`, and return the first events of its key and value.
+
+    This streams events, because a tree of YAML nodes takes 150 times more memory.
+    """
     is_mapping = type(parent) is yaml.MappingStartEvent
     if not is_mapping and type(parent) is not yaml.SequenceStartEvent:
         return None
@@ -115,7 +125,7 @@ def _events(content: str) -> Iterator[Any]:
 
 
 def _json_as_yaml(content: str) -> str:
-    """Respells the characters that JSON writes in a way that the YAML parser refuses."""
+    """Respell the characters that JSON allows in a form that the YAML parser refuses."""
 
     def respell(found: re.Match[str]) -> str:
         if found[0] == "\\\\":

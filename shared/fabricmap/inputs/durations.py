@@ -7,7 +7,10 @@ _PART = re.compile(r"([0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(ns|us|µs|ms|
 
 
 def parse_duration(text: str) -> float:
-    """Seconds. Raises ValueError, which pydantic and argparse both place."""
+    """Return a duration in seconds.
+
+    Raise ValueError if it is not valid, so that pydantic or argparse names the field or option.
+    """
     compact = text.replace(" ", "").lower()
     if compact != "0" and (not compact or _PART.sub("", compact)):
         raise ValueError(f"{text[:40]!r} is no duration; write it as 15s, 1m30s or 2h")
@@ -15,7 +18,7 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """The two largest units, for people: `2d3h`, `1m30s`."""
+    """Format a duration for people, in its two largest units: `2d3h`, `1m30s`."""
     rest = max(0, round(seconds))
     parts: list[str] = []
     for unit in "dhms":

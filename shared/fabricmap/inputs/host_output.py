@@ -9,7 +9,8 @@ from fabricmap.inputs.lines import Lines
 from fabricmap.inputs.text import Text
 from fabricmap.limits import MAX_INPUT_BYTES
 
-# The rules of a banner have 15 or 16 dashes. Longer ones, such as lldpctl's, are a host's output.
+# A banner is a host list between two lines of 15 or 16 dashes. Longer lines of dashes, such as
+# lldpctl's, are part of a host's output.
 _BANNER = re.compile(
     r"^[ \t]*+-{10,40}+ *+\n[ \t]*+([\w.,\[\]-]++)(?: \(\d++\))? *+\n[ \t]*+-{10,40}+ *+$",
     re.MULTILINE,
@@ -36,7 +37,10 @@ def lines_by_host(lines: Lines) -> dict[str, HostLines]:
             raise lines.text.fault(str(error), number) from None
         room -= len(hosts) * (100 + sum(len(line) + 1 for _, line in output))
         if hosts[1:] and room < 0:
-            raise lines.text.fault(f"unfolds to over the limit of {MAX_INPUT_BYTES // 2**20} MB")
+            raise lines.text.fault(
+                "with the output repeated for each host, it is over the limit of "
+                f"{MAX_INPUT_BYTES // 2**20} MB"
+            )
         for host in hosts:
             if host in outputs:
                 outputs[host].extend(output)
@@ -75,7 +79,7 @@ def _after_labels(lines: Lines) -> Iterable[tuple[str, int, HostLines]]:
 
 
 def _under_banners(lines: Lines) -> Iterable[tuple[str, int, HostLines]]:
-    """Group the lines below each banner of `clush -b` or dshbak, which is hosts between rules."""
+    """Group the lines below each banner of `clush -b` or dshbak, which names their hosts."""
     content = lines.text.content
     sections: dict[int, tuple[str, int, HostLines]] = {}
     number, counted = 1, 0

@@ -10,8 +10,8 @@ from fabricmap.inputs.text import Text, printable
 
 UNREAD = "unread"  # the kind of finding which names the lines that a reader left out
 
-_MOST_RANGES = 20  # named in one message
-_MOST_REASONS = 20  # each of which has a message
+_MOST_RANGES = 20  # the most ranges of lines that one message names
+_MOST_REASONS = 20  # the most reasons that get a message of their own
 
 
 class Lines:

@@ -1,4 +1,4 @@
-"""The base of every validated document, and what its values need from the world."""
+"""The base class of validated parameters, and the files, hosts and rights that they need."""
 
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
@@ -93,7 +93,10 @@ Part = TypeVar("Part", bound="Params")
 
 
 class Params(BaseModel):
-    """Frozen and strict, with camelCase keys. A null is the same as a key left out."""
+    """The base of all parameter models, which are frozen, strict and have camelCase keys.
+
+    A null value is the same as a key that is left out.
+    """
 
     model_config = ConfigDict(
         alias_generator=to_camel,

@@ -1,4 +1,4 @@
-"""Users' regular expressions, in RE2, whose time is linear."""
+"""Compiles users' regular expressions with RE2, which always matches in linear time."""
 
 from typing import Any
 

@@ -33,7 +33,7 @@ class Text(NamedTuple):
 
 
 def printable(text: str) -> str:
-    """Spells out control characters, so that a name cannot drive a terminal or start a line."""
+    """Escape control characters, so that a name cannot control a terminal or start a new line."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -56,7 +56,7 @@ def read_text(path: str, limit: int = MAX_INPUT_BYTES) -> Text:
 
 
 def _decode(origin: str, stream: BinaryIO, limit: int) -> Text:
-    """In chunks, so that a large capture is never in memory twice."""
+    """Decode a stream as UTF-8 or UTF-16, in chunks so that a large file is not in memory twice."""
     first = stream.read(_CHUNK)
     if first.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise BadInput(
