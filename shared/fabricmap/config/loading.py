@@ -1,4 +1,4 @@
-"""Reads a configuration, and checks what lies across its parts."""
+"""Loads a configuration, and checks that its sources and targets are consistent."""
 
 import logging
 from collections.abc import Iterator
@@ -17,14 +17,15 @@ log = logging.getLogger(__name__)
 
 
 def load_config(location: str) -> Config:
-    """A file, or `STORE/config/NAME.json` as Terraform uploads it."""
+    """Load the configuration from a file, or from Terraform's `STORE/config/NAME.json`."""
     if "://" not in location:
         return parse_config(read_text(location, MAX_REQUEST_BYTES))
     store_url, _, name = location.rpartition("/config/")
     stored = open_store(store_url).get(f"config/{name}") if store_url else None
     if stored is None:
         raise BadInput(f"{location}: no such configuration; expected STORE/config/NAME.json")
-    # Checked when it was uploaded; a function loads only the provider or engine that it runs.
+    # Skip the checks of `parse_config`. They ran at upload, and a function can load only the
+    # provider or engine that it runs.
     text = decode_text(location, stored.data)
     return Config.parse(parse_yaml(text), text=text).model_copy(update={"store": store_url})
 
@@ -104,7 +105,10 @@ def _clashes(config: Config, target: Target, writers: dict[str, Target]) -> Iter
 
 
 def _check_defaults(config: Config, text: Text) -> None:
-    """Where no default parameters are given, requests bring the required ones."""
+    """Check the default provider and engine, and their default parameters if any are given.
+
+    Without default parameters, each request must supply the required ones.
+    """
     for kind, spec in (("provider", config.default_source()), ("engine", config.default_target())):
         if spec is None:
             continue

@@ -1,4 +1,4 @@
-"""The configuration file. Topograph's own loads as it is."""
+"""The model of the configuration file. A Topograph configuration loads unchanged."""
 
 import os
 from collections.abc import Iterable
@@ -103,7 +103,7 @@ class Allow(Params):
 
 
 class Guard(Params):
-    """Removals are held when they are above both bounds."""
+    """A change is held when more nodes would lose their place than both of these bounds allow."""
 
     share: float = Field(0.2, ge=0, le=1, description="Share of the scheduler's running nodes.")
     nodes: int = Field(2, ge=0, description="Number of nodes.")
@@ -118,7 +118,9 @@ class Retention(Params):
         1000, ge=2, description="The most graphs kept for a source, and publications for a target."
     )
     megabytes: int | None = Field(
-        None, ge=1, description="About how much room all of that may take. By default any."
+        None,
+        ge=1,
+        description="The approximate limit on the size of that history. The default is no limit.",
     )
     requests: Duration = Field(7 * 86400, description="How long a request's result stays.")
 
@@ -131,7 +133,8 @@ class Notify(Params):
     )
     url_secret: Annotated[str | None, Need.SECRET] = Field(
         None,
-        description="Or a file or secret that holds it, since a webhook's URL is its password.",
+        description="Instead of `url`: a file or secret that holds the URL, since a "
+        "webhook's URL is its password.",
     )
     format: Literal["fields", "text"] = Field(
         "fields",
@@ -152,7 +155,9 @@ class Config(Params):
         description="Where graphs and records are kept: `s3://`, `gs://`, `oci://` or a folder. "
         "The default is `~/.local/state/fabricmap`.",
     )
-    sources: dict[Name, Source] = Field({}, description="What events and the schedule discover.")
+    sources: dict[Name, Source] = Field(
+        {}, description="The sources of topology, by name. Events and the schedule refresh them."
+    )
     targets: dict[Name, Target] = Field({}, description="Where each source is published.")
     schedule: Duration = Field(300, description="Time between refreshes when nothing happens.")
     stated_max_age: Duration | None = Field(
@@ -166,7 +171,10 @@ class Config(Params):
     )
     deadline: Duration = Field(240, description="The longest that one step may take.")
     watch: Watch = Field(default_factory=Watch, description="What `serve` watches, or `false`.")
-    guard: Guard = Field(default_factory=Guard, description="When removals are held.")
+    guard: Guard = Field(
+        default_factory=Guard,
+        description="When a change is held because too many nodes would lose their place.",
+    )
     retention: Retention = Field(default_factory=Retention, description="What the store keeps.")
     allow: Allow = Field(default_factory=Allow, description="What HTTP requests may name.")
     notify: Notify | None = Field(None, description="Tell a webhook of each change of state.")
@@ -193,7 +201,7 @@ class Config(Params):
         None, description="File or secret that holds the default provider's `creds` as YAML."
     )
     env: dict[str, str | int | None] = Field(
-        {}, description="Environment variables to set. `PATH` is added to the present one."
+        {}, description="Environment variables to set. A `PATH` is appended to the existing one."
     )
     node_metadata: NodeMetadata = Field(
         default_factory=NodeMetadata, description="Where Kubernetes nodes name their instance."
@@ -248,7 +256,7 @@ class Config(Params):
         return target.engine_class(target.settings, context)
 
     def with_inputs(self, names: Iterable[str]) -> list[str]:
-        """These sources and all that they merge, each after its own inputs."""
+        """Return these sources and all that they merge, with each source after its own inputs."""
         ordered: dict[str, None] = {}
 
         def visit(name: str) -> None:
@@ -274,7 +282,7 @@ class Config(Params):
         return Target.parse(fields) if self.engine else None
 
     def functions(self) -> dict[tuple[str, str], set[tuple[Need, str]]]:
-        """The functions that a cloud deploys, by step and provider or engine, with their needs."""
+        """Return the needs of each cloud function to deploy, by step and provider or engine."""
         needs: dict[tuple[str, str], set[tuple[Need, str]]] = {}
         for source in (*self.sources.values(), self.default_source()):
             if source and runs_at(source, None):

@@ -1,4 +1,4 @@
-"""The names of sources and targets that the configuration does not list."""
+"""Names the sources and targets that HTTP requests create."""
 
 import re
 
@@ -12,19 +12,22 @@ REQUEST_SOURCE = "request-"
 
 
 def target_name(target: Target) -> str:
-    """By destination, so that the last request for one wins."""
+    """Name a request's target after its destination, so that the last request for it wins."""
     if target.destination:
         return f"{target.engine}-{fingerprint(target.destination)[:12]}"
     return TEXT_TARGET + fingerprint(target.source, target.identity)
 
 
 def is_requested_name(name: str) -> bool:
-    """Whether `target_name` has made it."""
+    """Return whether a name has the form that `target_name` gives to a target that writes."""
     return bool(re.fullmatch(".+-[0-9a-f]{12}", name))
 
 
 def source_name(source: Source, inline: Params | None = None) -> str:
-    """By what is asked and who asks: a key id or a user name, never a secret."""
+    """Name a request's source after what it asks for and whose credentials it uses.
+
+    Of inline credentials, only a key id or a user name goes into the name, and never a secret.
+    """
     who = inline and {name: str(v) for name, v in inline if not isinstance(v, SecretStr)}
     suffix = "" if inline is None else "-inline"
     return f"{REQUEST_SOURCE}{fingerprint(source.identity, source.run_on, who)[:20]}{suffix}"

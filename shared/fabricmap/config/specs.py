@@ -38,13 +38,19 @@ class RegionNodes(Params):
 
 
 class PlaceEntry(Params):
-    """Where some nodes are, whatever the source says."""
+    """The place of some nodes, which overrides what the source reports."""
 
-    like: Word | None = Field(None, description="A node whose switches and domain they share.")
-    path: list[Word] = Field(
-        [], max_length=MAX_TIERS, description="Or their switches, leaf first: known or new ones."
+    like: Word | None = Field(
+        None, description="A node whose switches and domain these nodes share."
     )
-    domain: Word | None = Field(None, description="Or, or also, their accelerator domain.")
+    path: list[Word] = Field(
+        [],
+        max_length=MAX_TIERS,
+        description="Instead of `like`: their switches, leaf first, which may be known or new.",
+    )
+    domain: Word | None = Field(
+        None, description="Instead of `like`: their accelerator domain, with or without `path`."
+    )
     reason: str = Field("", max_length=500, description="Shown by `explain` and `show`.")
 
     @model_validator(mode="after")
@@ -75,12 +81,14 @@ class Source(Params):
     )
 
     place: dict[HostList, PlaceEntry] = Field(
-        {}, description="Places by hand, by host list, for nodes that the source gets wrong."
+        {},
+        description="Overrides the place of nodes that the source gets wrong. Each key is a "
+        "host list.",
     )
 
     @property
     def inputs(self) -> list[str]:
-        """The sources that it merges. Known without the provider, which a function may lack."""
+        """Return the sources that this one merges, without its provider, which may be absent."""
         return list(self.params.get("sources") or ()) if self.provider == MERGE else []
 
     @property
@@ -109,7 +117,7 @@ class Source(Params):
 
     @cached_property
     def identity(self) -> str:
-        """Equal for sources that ask the same, however they are spelt."""
+        """Return a hash that is equal for sources that ask for the same, however they are spelt."""
         return fingerprint(self.provider, _normal(self.settings), self.node_map)
 
     @property
@@ -155,7 +163,10 @@ class Target(Params):
 
     @property
     def assignment(self) -> str:
-        """Changes with what is published, or where. Unlike `destination`, equal on any machine."""
+        """Return a hash that changes with what is published, or where.
+
+        Unlike `destination`, it is the same on every machine.
+        """
         return fingerprint(self.source, self.identity, self.run_on)
 
     @cached_property
@@ -164,7 +175,7 @@ class Target(Params):
 
     @property
     def destination(self) -> str | None:
-        """Each site has its own "this machine" and "this cluster"."""
+        """Name what the target writes, with its site, since "localhost" differs between sites."""
         return self._at_site(self.settings.destination())
 
     @property
@@ -172,7 +183,7 @@ class Target(Params):
         return self._at_site(self.settings.rival_destination())
 
     def clashes_with(self, other: "Target") -> bool:
-        """Whether the two would overwrite each other."""
+        """Return whether the two targets would overwrite each other's output."""
         if not self.destination or self.destination != other.destination:
             return False
         return not self.settings.shares_destination(other.settings)
@@ -192,7 +203,7 @@ def runs_at(spec: Source | Target, site: str | None) -> bool:
 def check_part(
     kind: registry.Kind, name: str, params: object, place: Place, text: Text | None
 ) -> None:
-    """Validates a provider's or engine's name and parameters, which stand below `place`."""
+    """Validate a provider's or engine's name and parameters, which are at `place` in `text`."""
     try:
         part = registry.load(kind, name)
     except BadInput as error:
