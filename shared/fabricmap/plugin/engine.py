@@ -138,7 +138,7 @@ class Change(NamedTuple):
 # The kind of change that reloads the scheduler. It comes first in a plan when everything has
 # been written already, and only the reload remains.
 RELOAD = "controller"
-# These kinds of change only carry out the others, as a file does for the nodes that it lists.
+# Changes of these kinds only deliver other changes, as a file does for the nodes that it lists.
 CARRIERS = ("file", "key", RELOAD, "HyperNode")
 # The kind of finding for nodes whose place comes only from an adopted file.
 HAND_PLACED = "hand-placed"
@@ -396,21 +396,21 @@ class Engine(ABC, Generic[P, S, O, L]):
 
     def find_workload(self, query: str) -> Workload:
         """Find the nodes of a job, given its id, or of pods, given `[NAMESPACE:]SELECTOR`."""
-        raise BadInput("this engine knows no jobs or pods")
+        raise BadInput("this engine cannot look up jobs or pods")
 
     def list_workloads(self, since: float, pool: str) -> Iterable[Workload]:
         """List the workloads that ran after `since`.
 
         If `pool` is not empty, it limits them to one partition or pod selector.
         """
-        raise BadInput("this engine knows no jobs or pods")
+        raise BadInput("this engine cannot look up jobs or pods")
 
     def read_capacity(self, pool: str) -> Capacity:
         """Read which nodes of a partition or label selector are free.
 
         An empty `pool` stands for the nodes that jobs use by default.
         """
-        raise BadInput("this engine knows no free nodes")
+        raise BadInput("this engine cannot tell which nodes are free")
 
     def diagnose(self, output: O, state: S) -> Iterable[Check]:
         """Check that the scheduler has loaded the topology and acts on it, changing nothing."""

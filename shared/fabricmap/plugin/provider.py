@@ -21,7 +21,7 @@ from fabricmap.plugin.accelerator.params import AcceleratorParams
 
 class ProviderParams(Params):
     input: Annotated[str | None, Need.READ] = Field(
-        None, description="Read this saved output of the vendor's tool, and ask nobody."
+        None, description="Read this saved output of the vendor's tool, and contact no live system."
     )
     trim_tiers: int = Field(
         0, ge=0, le=MAX_TIERS, description="Drop this many top tiers; a node keeps its leaf."
@@ -39,8 +39,9 @@ class ProviderParams(Params):
     )
     ignore_values: list[str] = Field(
         [],
-        description="Your own placeholders: values that name no switch or domain where a cloud or "
-        "a node label gives them. `null`, `none`, `n/a`, `unknown` and `no-imds-data` never do.",
+        description="Further placeholders to ignore where a cloud or a node label gives "
+        "them as a switch or a domain. `null`, `none`, `n/a`, `unknown` and "
+        "`no-imds-data` are always ignored.",
     )
 
     @property

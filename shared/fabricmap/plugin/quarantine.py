@@ -34,7 +34,9 @@ def _check_cap(value: object) -> int | str:
 class QuarantineParams(Params):
     """Which faults take a node out of service, how many nodes may be out, and for how long."""
 
-    kinds: list[str] = Field(_DEFAULT_KINDS, description="The kinds of fault that take a node.")
+    kinds: list[str] = Field(
+        _DEFAULT_KINDS, description="The kinds of fault that put a node in quarantine."
+    )
     at_most: Annotated[int | str, PlainValidator(_check_cap, json_schema_input_type=int | str)] = (
         Field(
             "5%",

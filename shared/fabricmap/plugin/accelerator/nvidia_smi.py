@@ -23,7 +23,8 @@ _CLUSTER = re.compile(rf"cluster ?uuid *+: *+({_UUID}|{_ABSENT})")
 _CLIQUE = re.compile(rf"clique ?id *+: *+([0-9]{{1,10}}|{_ABSENT})")
 _GPU = re.compile(r"gpu [0-9a-f]{4,8}:[0-9a-f:.]++")
 _TITLE = re.compile(r"\s++[A-Z][\w ./()-]*+|=++NVSMI LOG=++|fabric\.\w++, fabric\.\w++", re.I)
-# Nearly all of a report's lines are these, which are dropped before they are grouped by host.
+# Nearly all lines of a `-q` report are other facts. They are dropped before lines are grouped by
+# host.
 _OTHER_FACT = r"(?:\S++\s++)??(?!Cl(?:ique ?Id|uster ?UUID))\w[\w ./()-]*+(?<= ):(?: .*)?"
 
 
@@ -51,7 +52,7 @@ def saved_rows(text: Text) -> tuple[dict[str, str], list[Finding]]:
     lines = Lines(text, _EXPECTED, f"{Lines.PROMPT}|{_OTHER_FACT}")
     found = {host: _rows(lines, output) for host, output in lines_by_host(lines).items()}
     if any(_UUID_START.search(line.lower()) for _, line in lines):
-        lines.refuse_unread()  # A host's clique is on one of them.
+        lines.refuse_unread()  # An unread line holds a cluster UUID, so a clique would be lost.
     if not any(found.values()):
         command = " ".join(QUERY)
         raise text.fault(f"holds no line of `HOST: UUID, CLIQUE`; save `pdsh -w HOSTS {command}`")

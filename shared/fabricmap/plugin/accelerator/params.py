@@ -36,7 +36,7 @@ class NvidiaSmi(Params):
 
 
 class AcceleratorParams(SweepParams, Watching):
-    """An empty section means `source: none`."""
+    """A second source of accelerator domains. An empty section means `source: none`."""
 
     source: Literal["nvidia-smi", "kubernetes-label", "none"] = Field(
         description="Where the domains come from."

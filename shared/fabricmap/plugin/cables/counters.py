@@ -27,7 +27,7 @@ class CounterParams(Params):
     """Where the links' error counters come from, and how many errors make a fault."""
 
     input: Annotated[str | None, Need.READ] = Field(
-        None, description="Read the counters from this saved output, and ask nobody for them."
+        None, description="Read the counters from this saved output, and not from the fabric."
     )
     errors_per_hour: int = Field(
         120, ge=0, description="A link with more errors than this within an hour has a fault."
@@ -78,7 +78,10 @@ def with_counters(
 
 
 def _read_saved(path: str, parse: Callable[[Text], Counted]) -> Counted:
-    """Stamp the reading, so that a file which nobody saves again does not pass for a quiet link."""
+    """Read counters from a file, and stamp the reading with the file's time and checksum.
+
+    Without the stamp, a file that is never saved again would look like links without errors.
+    """
     text, file = read_text(path), Path(path).expanduser()
     saved_at = time.time() if path == "-" else file.stat().st_mtime
     stamp = f"{saved_at} {zlib.crc32(text.content.encode(errors='replace'))}"

@@ -31,7 +31,7 @@ Pattern = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_c
 
 
 class SwitchSelector(Params):
-    """RE2 patterns, searched anywhere in a switch's name."""
+    """Selects switches by RE2 patterns, which may match anywhere in a switch's name."""
 
     include: list[Pattern] = Field(
         [], max_length=100, description="Hosts count only on switches that match one of these."

@@ -62,7 +62,10 @@ class DraDevices:
         }
 
     def _listed(self, resource: Resource) -> Iterator[Object]:
-        """List a kind, if the cluster has it. Without the permission, every pod's claim counts."""
+        """List the objects of a kind, or none if the cluster lacks the kind or forbids listing it.
+
+        If claims cannot be listed, every pod that has a claim is assumed to hold a GPU.
+        """
         versions = (resource._replace(version=version) for version in _VERSIONS)
         if served := next(filter(self._cluster.serves, versions), None):
             with suppress(Forbidden):

@@ -52,8 +52,9 @@ class ClusterEngineParams(EngineParams, Watching):
 
     read_pods: bool = Field(
         False,
-        description="Have the chart or the module grant listing every pod and DRA claim, which "
-        "`explain --pods`, `fit` and `report` need with `--remote`.",
+        description="Make the chart or the Terraform module grant the right to list all "
+        "pods and DRA claims. `explain --pods`, `fit` and `report` need it with "
+        "`--remote`.",
     )
 
     @field_validator("status_config_map")

@@ -24,8 +24,9 @@ Labels = Mapping[str, str]
 class PlaceParams(ClusterEngineParams):
     accelerator_domain_source_label: LabelKey | None = Field(
         None,
-        description="A label that something else keeps, such as `nvidia.com/gpu.clique`. Where a "
-        "node has it, it replaces the source's accelerator domain and sub-domain.",
+        description="A node label that another tool writes, such as "
+        "`nvidia.com/gpu.clique`. Where a node has it, it replaces the source's "
+        "accelerator domain and sub-domain.",
     )
 
     def own_domain(self, labels: Labels) -> str:
@@ -47,7 +48,10 @@ class PlaceParams(ClusterEngineParams):
 
 
 NO_TOPOLOGY = "the source knows no switch or accelerator domain for its instance"
-NO_SUCH_NODE = "the request names it, but no such node is selected"
+NO_SUCH_NODE = (
+    "the request names it, but the cluster has no such node that matches this "
+    "target's `nodeSelector`"
+)
 
 
 class ClusterNode(NamedTuple):

@@ -19,8 +19,11 @@ from fabricmap.plugin.provider import P, Provider, Scope
 
 Path = tuple[str, ...]
 
-_INFERRED = "the source leaves out a tier, so it is taken from other nodes on the same switch, for"
-_ALONE = "the source leaves out a tier, so a unit of their own stands in for it, for"
+_INFERRED = (
+    "the source leaves out a switch tier for these nodes, so it is copied from "
+    "other nodes on the same switch"
+)
+_ALONE = "the source leaves out a switch tier for these nodes, so a made-up switch stands in for it"
 _ROOTLESS = "the source leaves out the top tier, so these nodes are in a tree of their own"
 
 
