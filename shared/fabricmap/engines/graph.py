@@ -48,11 +48,11 @@ class GraphState(State):
 
     @cached_property
     def written(self) -> Mapping[str, Mapping[str, Any]]:
-        """The file's records of instances that have a path, by id."""
+        """Return the file's records of the instances that have a path, by id."""
         try:
             records = json.loads(self.content or b"")["instances"]
             return {record["id"]: record for record in records if record["network_layers"]}
-        except (ValueError, LookupError, TypeError):  # not ours, or damaged
+        except (ValueError, LookupError, TypeError):  # not fabricmap's file, or damaged
             return {}
 
 
@@ -91,7 +91,8 @@ class GraphEngine(Engine[GraphParams, GraphState, GraphOutput, GraphPlan]):
         held = {listed[name].id for name in state.held}
         records: Iterable[Mapping[str, Any]]
         records = (state.written[e.id] if e.id in held else _describe(e) for e in instances)
-        if graph.is_partial and graph.requested is None:  # the others may be on later pages
+        # Keep the instances that a partial listing lacks, since they may be on later pages.
+        if graph.is_partial and graph.requested is None:
             unlisted = (instance for id_, instance in state.written.items() if id_ not in chosen)
             records = sorted([*records, *unlisted], key=lambda record: str(record["id"]))
         return GraphOutput(
@@ -109,7 +110,8 @@ class GraphEngine(Engine[GraphParams, GraphState, GraphOutput, GraphPlan]):
         if content == state.content:
             return GraphPlan()
         foreign = self._path.is_symlink() or not (state.content or _START).startswith(_START)
-        # A group for each instance: only a lost path is held, since no scheduler reads this file.
+        # Give each instance a group of its own, so that the guard holds only lost paths. Merged
+        # groups do no harm, because no scheduler reads this file.
         grouping = Grouping(
             {
                 name: name
@@ -122,7 +124,10 @@ class GraphEngine(Engine[GraphParams, GraphState, GraphOutput, GraphPlan]):
             groupings={"": grouping},
             changes=(Change("change" if state.content else "add", "file", str(self._path)),),
             content=content,
-            hold=f"{self._path} is a link or holds something else; move it away" if foreign else "",
+            hold=f"{self._path} is a link or holds something else, so fabricmap does not "
+            "overwrite it; move it away"
+            if foreign
+            else "",
         )
 
     def withdraw(self, state: GraphState) -> GraphPlan:
@@ -157,7 +162,7 @@ def _describe(instance: Instance) -> dict[str, object]:
 
 
 def _text(records: Iterator[Mapping[str, Any]]) -> str:
-    """A few thousand at a time, so that they are never all in memory as dictionaries."""
+    """Serialize the records in batches, so that they are never all in memory as dictionaries."""
     parts = iter(lambda: list(islice(records, 2000)), [])
     texts = (json.dumps(part, separators=(",", ":"), check_circular=False) for part in parts)
     return f'{{"instances":[{",".join(text[1:-1] for text in texts)}]}}'

@@ -18,7 +18,7 @@ _KINDS: dict[type[LevelsEngine[Any]], type[LevelsParams]] = {
 
 
 class Dependents(NamedTuple):
-    """What speaks against removing some label keys.
+    """The scheduler objects that depend on some label keys, and so prevent their removal.
 
     Attributes:
         keys: The keys that were asked about.
@@ -31,7 +31,7 @@ class Dependents(NamedTuple):
     refusal: str = ""
 
     def keys_to_keep(self, *, forced: bool) -> set[str]:
-        """Return the keys that must stay. A force removes only those that could not be checked."""
+        """Return the keys that must stay. `--force` frees only keys that could not be checked."""
         if self.refusal and not forced:
             return set(self.keys)
         return {key for keys in self.objects.values() for key in keys}

@@ -33,7 +33,7 @@ class GroveParams(LevelsParams):
     resource = BINDINGS
     referrers = (Referrer(POD_CLIQUE_SETS, "topologyName"),)
 
-    # Grove makes a KAI Topology of the same name, which must not meet the `kai` engine's.
+    # Grove creates a KAI Topology of this name, so it must differ from the `kai` engine's default.
     name: ObjectName = Field("fabricmap-grove", description="Name of the ClusterTopologyBinding.")
     scheduler_topology_bindings: list[SchedulerBinding] = Field(
         default_factory=list,
@@ -57,7 +57,7 @@ class GroveEngine(LevelsEngine[GroveParams]):
     key_field = "key"
 
     def spec(self, keys: list[str], current: Object | None) -> Object:
-        levels = super().spec(keys, current)["levels"]  # workloads know the names in use
+        levels = super().spec(keys, current)["levels"]  # keeps the domain names that workloads use
         taken = {level.get("domain") for level in levels}
         for level in levels:
             if "domain" not in level:
@@ -82,7 +82,8 @@ class GroveEngine(LevelsEngine[GroveParams]):
             return _TIER_DOMAINS[tier] if tier < len(_TIER_DOMAINS) else f"tier-{tier}"
         if key in (self.params.domain_key, self.params.accelerator_domain_source_label):
             return "nvlink"
-        # Another's label, from `levels`: `topology.kubernetes.io/zone` is the domain `zone`.
+        # Name any other label in `levels` after its last part: `topology.kubernetes.io/zone`
+        # becomes the domain `zone`.
         words = re.sub(r"[^a-z0-9]+", "-", key.rpartition("/")[2].lower())
         own = words.lstrip("-0123456789")[:60] or "level"
         return {HOSTNAME_LABEL: "host", SUBDOMAIN_KEY: "nvlink-sub"}.get(key, own)

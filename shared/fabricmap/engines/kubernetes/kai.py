@@ -24,7 +24,10 @@ class KaiEngine(LevelsEngine[KaiParams]):
         return "KAI cannot change a Topology's levels"
 
     def check(self, keys: list[str], labels: Mapping[str, Labels]) -> Iterator[Finding]:
-        """KAI names a unit by its path joined with dots, so `a.b`, `c` meets `a`, `b.c`."""
+        """Report separate groups that KAI would take for one.
+
+        KAI names a group by joining its path with dots, so `a.b`, `c` collides with `a`, `b.c`.
+        """
         for depth in range(2, len(keys) + 1):
             paths: dict[str, dict[tuple[str, ...], list[str]]] = defaultdict(dict)
             for node, pairs in labels.items():

@@ -140,7 +140,8 @@ class KueueEngine(LevelsEngine[KueueParams]):
         try:
             super().apply(plan)
         except Permanent as error:
-            # Only the CRD's own rule tells which releases of v1beta2 allow the change.
+            # Only some Kueue releases that serve v1beta2 allow the change, and only the CRD's
+            # refusal tells which.
             if "immutable" not in str(error):
                 raise
             raise Permanent(

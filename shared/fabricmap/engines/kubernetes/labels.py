@@ -77,7 +77,8 @@ from fabricmap.plugin.kubernetes import (
     values_of,
 )
 
-# Topograph's keys before v1.0. Other programs use the same prefix, so it is not ours as a whole.
+# The prefix of Topograph's keys before v1.0. Other programs use it too, so fabricmap owns only the
+# keys listed below.
 _OLD = "network.topology.nvidia.com/"
 _OLD_TIERS = ("leaf", "block", "spine", "core", "datacenter", *(f"tier-{n}" for n in range(32)))
 _TOPOGRAPH_ROLES = {
@@ -148,7 +149,12 @@ class KubernetesParams(LabelParams):
         return self.job_events
 
     def shares_destination(self, other: EngineParams) -> bool:
-        """Whether other selectors overlap depends on the nodes, so that shows only later."""
+        """Return whether two `k8s` targets can share a cluster: neither selector includes the
+        other.
+
+        Whether they still select a node in common depends on the nodes, and is checked when
+        publishing.
+        """
 
         def includes(wide: "KubernetesParams", narrow: "KubernetesParams") -> bool:
             return all(
@@ -187,7 +193,7 @@ class KubernetesParams(LabelParams):
 
     @property
     def written(self) -> dict[str, str]:
-        """Each key that is written now, and its role."""
+        """Return each label key that these parameters write, with its role."""
         accelerator = {self.domain_key: "domain", SUBDOMAIN_KEY: "sub-domain"}
         fault = {self.fault_label: "fault"} if self.fault_label else {}
         levels = dict.fromkeys(LEVEL_KEYS if self.level_labels else (), "level")
@@ -208,13 +214,17 @@ class KubernetesParams(LabelParams):
 
 @dataclass(frozen=True, kw_only=True)
 class LabelState(NodeState):
-    roles: Mapping[str, str] = field(default_factory=dict)  # of every key that is ours
-    kept: Mapping[str, str] = field(default_factory=dict)  # ours again once `keepLabels` lets go
-    deselected: Mapping[str, ClusterNode] = field(default_factory=dict)  # that we once labelled
-    dependents: Dependents = field(default_factory=Dependents)  # of the keys that would be removed
+    # The role of every key that fabricmap owns.
+    roles: Mapping[str, str] = field(default_factory=dict)
+    # Owned keys that are in `keepLabels`, which fabricmap manages again once they leave that list.
+    kept: Mapping[str, str] = field(default_factory=dict)
+    # Nodes that this target once labelled, and no longer selects.
+    deselected: Mapping[str, ClusterNode] = field(default_factory=dict)
+    # The objects that use the keys which would be removed.
+    dependents: Dependents = field(default_factory=Dependents)
     contested: Mapping[str, str] = field(
         default_factory=dict
-    )  # node -> a target that selects it too
+    )  # node -> another target that also selects it
     # The nodes with the startup taint that this target releases, whether it selects them or not.
     waiting: Mapping[str, Tainted] = field(default_factory=dict)
 
@@ -224,15 +234,19 @@ class LabelState(NodeState):
 
 @dataclass(frozen=True, kw_only=True)
 class LabelOutput(Output):
-    labels: Mapping[str, Labels]  # by node; one that is absent should have none of ours
+    # By node; a node that is absent should have no label of fabricmap's.
+    labels: Mapping[str, Labels]
 
 
 class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput]):
-    """`owned` is `{"keys": {KEY: ROLE}, "nodes": [NAME] | "all"}`."""
+    """Publishes each node's place as labels.
+
+    What it owns is recorded as `{"keys": {KEY: ROLE}, "nodes": [NAME] | "all"}`.
+    """
 
     Params = KubernetesParams
     State = LabelState
-    _last_seen: LabelState | None = None  # spares `find_waiting_nodes` a second listing
+    _last_seen: LabelState | None = None  # saves `find_waiting_nodes` a second listing
 
     def observe(self, owned: Mapping[str, Any]) -> LabelState:
         params, peers = self.params, self.context.peers
@@ -245,7 +259,7 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         known = _TOPOGRAPH_ROLES | owned.get("keys", {}) | params.written
         roles = {key: role for key, role in known.items() if key not in theirs}
         wanted = {*roles, *theirs}.__contains__
-        # The taint alone makes a node wait, so with a taint the selector cannot narrow the list.
+        # A node with the startup taint waits even if it is not selected, so list all nodes then.
         selector = "" if params.startup_taint else selector_text(params.node_selector)
         listed = read_nodes(self.cluster, self.context, selector, wanted, self._taint_of)
         selected = {
@@ -300,7 +314,7 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         )
 
     def _without_peers_labels(self, node: ClusterNode) -> ClusterNode:
-        """A node that has passed to another target has that one's labels."""
+        """Hide the labels that another target writes, if that target now selects the node."""
         for peer in self.context.peers.values():
             if has_labels(node.labels, peer.node_selector):
                 theirs = _TOPOGRAPH_ROLES | peer.written
@@ -364,7 +378,7 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         yield Check.unknown("policy", "labels steer only the workloads that ask for them", remedy)
 
     def _faults(self, graph: Graph, placed: Mapping[str, Instance]) -> dict[str, str]:
-        """The kind of each node's gravest fault."""
+        """Return the kind of each node's most serious fault, for `faultLabel`."""
         faults = reversed(graph.faults) if self.params.fault_label else ()
         kinds = {host: fault.kind for fault in faults for host in fault.nodes}
         return {
@@ -499,7 +513,7 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         return replace(plan, hold=hold)
 
     def _retired(self, labels: Labels, roles: Mapping[str, str]) -> set[str]:
-        """Our keys on a node that today's parameters would not write, wherever the node is."""
+        """Return the owned keys on a node that the current parameters write for no place at all."""
         params = self.params
         accelerator = () if params.own_domain(labels) else (params.domain_key, SUBDOMAIN_KEY)
         levels = LEVEL_KEYS if params.level_labels else ()
@@ -509,7 +523,7 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
 
     def _groupings(self, output: LabelOutput, state: LabelState) -> dict[str, Grouping]:
         def closest(labels: Labels, role: str) -> str:
-            """Under today's key, or else under a former one."""
+            """Return a node's leaf or domain from the current label key, or else a former one."""
             key = self.params.tier_keys[0] if role == "switch" else self.params.domain_key
             former = (labels[label] for label in sorted(labels) if state.roles.get(label) == role)
             return labels.get(key) or next(former, "")

@@ -1,4 +1,7 @@
-"""Chooses the labels that can serve as levels: on every node, and each inside the one before."""
+"""Chooses the labels that can be a topology's levels.
+
+A level must be on every node, and each of its groups must lie inside one group of the level above.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -20,7 +23,10 @@ class Choice(NamedTuple):
 def choose_levels(
     labels: Mapping[str, Labels], params: LabelParams, omit: Collection[str], in_use: Sequence[str]
 ) -> Choice:
-    """`labels` are those of each placed node. `in_use` decides between equally good orders."""
+    """Choose the levels, widest first, from the labels of each placed node.
+
+    If the levels `in_use` are the same keys in another valid order, that order is kept.
+    """
     chooser = _Chooser(labels, omit)
     keys = [key for key in reversed(params.tier_keys) if chooser.is_complete(key)]
     candidates = filter(None, (params.accelerator_domain_source_label, params.domain_key))
@@ -42,7 +48,7 @@ def choose_levels(
 def check_nesting(
     labels: Mapping[str, Labels], params: LabelParams, keys: Sequence[str]
 ) -> Iterator[Finding]:
-    """For levels that the operator chose. Every node in `labels` has all of them."""
+    """Report where the operator's own levels do not nest. Every node must have all of `keys`."""
     chooser = _Chooser(labels, ())
     domains = (params.accelerator_domain_source_label, params.domain_key)
     chooser.domain = next((key for key in keys if key in domains), params.domain_key)
@@ -71,7 +77,7 @@ class _Chooser:
         return not lacking
 
     def split(self, outer: str, inner: str) -> list[str]:
-        """The nodes of every `inner` unit that lies in more than one `outer` unit."""
+        """Return the nodes of every `inner` group that lies in more than one `outer` group."""
         outers = defaultdict(set)
         for pairs in self._labels.values():
             outers[self._unit(pairs, inner)].add(self._unit(pairs, outer))
@@ -79,7 +85,11 @@ class _Chooser:
         return [node for node, pairs in self._labels.items() if self._unit(pairs, inner) in torn]
 
     def with_domain(self, tiers: list[str]) -> list[str]:
-        """A tier that cuts across domains gives way: a job gains most from staying in one."""
+        """Insert the accelerator domain among the tiers, at the level where it nests.
+
+        A tier that cuts across domains is left out, because a job gains most from staying in one
+        domain.
+        """
         above, below = [], []
         for tier in tiers:
             if not (torn := self.split(tier, self.domain)):

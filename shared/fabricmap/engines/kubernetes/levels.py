@@ -1,4 +1,7 @@
-"""The base of Kueue, KAI and Grove: one object that lists node labels, kept while it is used."""
+"""The base of the Kueue, KAI and Grove engines.
+
+Each writes one object that lists node labels as levels, and never deletes it while it is in use.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -57,7 +60,7 @@ class Referrer(NamedTuple):
 
 
 class LevelsParams(LabelParams):
-    """The label keys must be those of the `k8s` target that labels the nodes."""
+    """The parameters of a topology object. Its label keys must match the `k8s` target's."""
 
     resource: ClassVar[Resource]
     referrers: ClassVar[Sequence[Referrer]]
@@ -113,7 +116,7 @@ class LevelsParams(LabelParams):
 
     @model_validator(mode="after")
     def _no_key_is_mistyped(self) -> Self:
-        """Refuse a key that resembles one of fabricmap's, since any other label may be a level."""
+        """Refuse a key that looks like a typo of fabricmap's. Any other label may be a level."""
         known = {*_KNOWN_KEYS, *self.topology_keys}
         for key in (*(self.levels or ()), *self.omit_levels):
             if key in known or key == self.accelerator_domain_source_label:
@@ -125,17 +128,17 @@ class LevelsParams(LabelParams):
 
     @property
     def topology_keys(self) -> set[str]:
-        """The labels that a `k8s` target with these parameters writes."""
+        """Return the label keys that a `k8s` target with these parameters writes."""
         return {*self.tier_keys, self.domain_key, SUBDOMAIN_KEY, *LEVEL_KEYS}
 
     @property
     def candidate_keys(self) -> list[str]:
-        """Every label that may be a level."""
+        """Return every label key that may be a level."""
         named = (self.accelerator_domain_source_label, *(self.levels or ()), HOSTNAME_LABEL)
         return sorted(self.topology_keys.union(filter(None, named)))
 
     def watched_labels(self) -> list[str]:
-        return self.candidate_keys  # it waits for the labels of a `k8s` target
+        return self.candidate_keys  # this target waits for a `k8s` target's labels
 
     def destination(self) -> str:
         return f"{self.resource.full_name} {self.name} of cluster {self.cluster.identity}"
@@ -156,20 +159,21 @@ class LevelsParams(LabelParams):
 @dataclass(frozen=True, kw_only=True)
 class LevelsState(NodeState):
     resource: Resource | None = None  # at the version that the cluster serves
-    objects: Mapping[str, Object] = field(default_factory=dict)  # by today's and earlier names
-    users: Mapping[str, list[str]] = field(default_factory=dict)  # of each of those
+    # The topology objects, under the current name and earlier ones.
+    objects: Mapping[str, Object] = field(default_factory=dict)
+    users: Mapping[str, list[str]] = field(default_factory=dict)  # the users of each object
 
 
 @dataclass(frozen=True, kw_only=True)
 class LevelsOutput(Output):
-    manifest: Object | None  # None: no level is known
-    labels: Mapping[str, Labels]  # of each placed node, once a `k8s` target has labelled it
+    manifest: Object | None  # None if no level is known
+    labels: Mapping[str, Labels]  # the labels that each placed node has once a `k8s` target has run
 
 
 def find_users(
     cluster: Cluster, referrers: Sequence[Referrer], served: Resource
 ) -> dict[str, list[str]]:
-    """For each topology's name, the objects that name it."""
+    """Return the objects that use each topology, by the topology's name."""
     users = defaultdict(list)
     for resource, key in referrers:
         if resource.group == served.group:
@@ -188,7 +192,10 @@ def some_of(users: Sequence[str]) -> str:
 
 
 def plan_removal(resource: Resource, state: LevelsState, keep: str = "") -> WritePlan:
-    """Its `hold` names the objects that must stay."""
+    """Plan the deletion of fabricmap's objects other than `keep`.
+
+    An object that is in use stays, and the plan's `hold` names it.
+    """
     names, writes, changes, in_use = [], [], [], []
     for name, item in sorted(state.objects.items()):
         if name == keep or not is_ours(item) or item["metadata"].get("deletionTimestamp"):
@@ -232,23 +239,24 @@ NEW_NAME = (
 
 
 class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
-    """`owned` is `{"names": [NAME]}`."""
+    """Publishes one topology object. What it owns is recorded as `{"names": [NAME]}`."""
 
     State = LevelsState
     older_versions: ClassVar[Sequence[str]] = ()
     key_field: ClassVar[str] = "nodeLabel"
 
     def spec(self, keys: list[str], current: Object | None) -> Object:
-        """The fields that are ours; any other stays as it is."""
-        known = {level[self.key_field]: level for level in _levels(current)}  # with any alias
+        """Return the fields of the spec that fabricmap manages. Other fields are left alone."""
+        # Reuse the existing entries, which keeps any alias that they have.
+        known = {level[self.key_field]: level for level in _levels(current)}
         return {"levels": [known.get(key, {self.key_field: key}) for key in keys]}
 
     def why_frozen(self, state: LevelsState) -> str:
-        """Why the present object's levels must stay, if they must."""
+        """Return why the existing object's levels cannot be changed, or "" if they can."""
         return ""
 
     def check(self, keys: list[str], labels: Mapping[str, Labels]) -> Iterator[Finding]:
-        """What this scheduler would misread."""
+        """Report any labels that this scheduler would misread."""
         yield from ()
 
     @classmethod
@@ -373,7 +381,8 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         params = self.params
         in_use = self.keys_of(state.objects.get(params.name))
         above_host = [key for key in in_use if key != HOSTNAME_LABEL]
-        # Jobs name the leaf and the domain, so a node that lacks one is left out, not the level.
+        # Jobs ask for the leaf and domain levels by name. So once those are in use they stay, and a
+        # node that lacks one is left out.
         staying = [key for key in above_host if key in self._keys_that_jobs_need]
         inside = _having_all(staying, labels) or labels
         keys, findings = choose_levels(inside, params, params.omit_levels, above_host)
@@ -387,7 +396,7 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
                     "worked out from all of the source's instances"
                 )
                 findings.append(Finding("level", note))
-        # A cluster that has scaled to nothing says nothing about its levels.
+        # Keep the levels in use if nodes are held, or if the cluster has scaled to zero nodes.
         return in_use if state.held or not labels else keys and [*keys, HOSTNAME_LABEL], findings
 
     @cached_property
@@ -397,7 +406,7 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         return {key for key in keys if key and key not in params.omit_levels}
 
     def _why_empty(self, output: LevelsOutput) -> str:
-        """As when a key in `levels` is mistyped."""
+        """Explain why no node has all of `levels`, as when a key is mistyped, or else return ""."""
         levels, labels = self.params.levels, output.labels
         if not levels or not labels or _having_all(levels, labels):
             return ""
@@ -410,10 +419,11 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         )
 
     def _labels(self, name: str, instance: Instance, state: LevelsState) -> Labels:
-        """What the node has once it is labelled."""
+        """Return the labels that a node will have once a `k8s` target has labelled it."""
         present = state.labels(name)
         source = self.params.accelerator_domain_source_label
-        if source and state.nodes is None:  # with no node to ask, the graph stands in
+        # Without a cluster to read, take the label's value from the graph.
+        if source and state.nodes is None:
             present = {source: label_value(instance.domain), **dict(instance.labels)}
         labels = self.params.labels_for(instance, present)
         if self.params.levels:
@@ -451,7 +461,7 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
                 )
             if before != after and (why := self.why_frozen(state)):
                 return f"{what} needs the levels {' > '.join(after)}, but {why}; {NEW_NAME}"
-        elif self.params.levels:  # a new object takes no node out of an old one
+        elif self.params.levels:  # a new object cannot take a node out of an old one
             return ""
         for key in after:
             if key not in (*before, HOSTNAME_LABEL):
@@ -466,8 +476,8 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
         return ""
 
     def _losing(self, before: list[str], after: list[str], state: LevelsState) -> frozenset[str]:
-        """Jobs could no longer ask for these nodes' leaf or domain."""
-        if self.params.levels:  # the operator chose them
+        """Return the running nodes whose leaf or domain would no longer be a level."""
+        if self.params.levels:  # the operator chose the levels
             return frozenset()
         dropped = self._keys_that_jobs_need.intersection(before).difference(after)
         running = filter(state.is_running, state.selected)
@@ -483,7 +493,7 @@ def _having_all(keys: Sequence[str], labels: Mapping[str, Labels]) -> dict[str, 
 
 
 def _excluded(keys: list[str], state: LevelsState) -> Iterator[Finding]:
-    """The scheduler passes over a node that lacks any level, and says nothing."""
+    """Report the running nodes that lack a level, since the scheduler ignores them silently."""
     left = set(filter(state.is_running, state.selected))
     for key in keys:
         if lacking := {name for name in left if key not in state.labels(name)}:

@@ -41,7 +41,8 @@ from fabricmap.plugin.kubernetes import (
 FEATURES = Resource("nfd.k8s-sigs.io", "v1alpha1", "nodefeatures", "NodeFeature")
 GROUPS = Resource("nfd.k8s-sigs.io", "v1alpha1", "nodefeaturegroups", "NodeFeatureGroup")
 
-# Topograph's marks, so that its objects are ours and its users' selectors keep working.
+# These are Topograph's labels, so that fabricmap takes over its objects and its users' selectors
+# keep working.
 MARKS = {MANAGED_BY: "topograph", "topograph.run/engine": "nfd"}
 _NODE_LABEL = "nfd.node.kubernetes.io/node-name"
 _TYPE_LABEL = "topograph.run/group-type"
@@ -120,18 +121,21 @@ _LONG_NAME = "NFD cannot refer to a node whose name is over 63 characters"
 class NfdParams(PlaceParams):
     namespace: Namespace | None = Field(
         None,
-        description="Where nfd-master runs. By default `NFD_NAMESPACE`, which it may not "
-        "contradict, else `node-feature-discovery`.",
+        description="The namespace in which nfd-master runs. If `NFD_NAMESPACE` is set, "
+        "that is the default and the only value allowed. Otherwise the default "
+        "is `node-feature-discovery`.",
         validate_default=True,
     )
-    cleanup: bool = Field(True, description="Delete our objects once they describe nothing.")
+    cleanup: bool = Field(
+        True, description="Delete fabricmap's objects once their node, switch or domain is gone."
+    )
 
     @field_validator("namespace")
     @classmethod
     def _agrees_with_environment(cls, namespace: str | None) -> str | None:
         fixed = os.environ.get("NFD_NAMESPACE", "").strip()
         if fixed and not is_namespace(fixed):
-            raise ValueError("NFD_NAMESPACE holds no legal namespace")
+            raise ValueError("NFD_NAMESPACE is not a valid namespace name")
         if fixed and namespace not in (None, fixed):
             raise ValueError(f"NFD_NAMESPACE allows only {fixed}")
         return namespace
@@ -152,7 +156,8 @@ class NfdParams(PlaceParams):
 
 @dataclass(frozen=True, kw_only=True)
 class NfdState(NodeState):
-    objects: Mapping[Key, list[Object]] = field(default_factory=dict)  # ours; twins come last
+    # The objects that fabricmap owns. Any after the first for a key are duplicates.
+    objects: Mapping[Key, list[Object]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,7 +166,11 @@ class NfdOutput(Output):
 
 
 class NfdEngine(WritingEngine[NfdParams, NfdState, NfdOutput]):
-    """Objects are told apart by what they describe, so those taken over keep their names."""
+    """Publishes NFD objects.
+
+    An object is identified by what it describes and not by its name, so one that is taken over from
+    Topograph keeps its name.
+    """
 
     Params = NfdParams
     State = NfdState
@@ -171,7 +180,7 @@ class NfdEngine(WritingEngine[NfdParams, NfdState, NfdOutput]):
         for resource in (FEATURES, GROUPS):
             pages = self.cluster.pages(resource, self.params.home, selector=selector_text(MARKS))
             for item in (item for page in pages for item in page):
-                item.pop("status", None)  # a group's lists every member
+                item.pop("status", None)  # a group's status lists every member
                 if not item["metadata"].get("deletionTimestamp"):
                     objects.setdefault(key_of(resource, item), []).append(item)
         source = self.params.accelerator_domain_source_label
@@ -184,7 +193,9 @@ class NfdEngine(WritingEngine[NfdParams, NfdState, NfdOutput]):
         placed, unplaced = place(graph, state)
         for name in [name for name in placed if not is_label_value(name)]:
             del placed[name]
-            unplaced[name] = _LONG_NAME if len(name) > 63 else "its name is no Kubernetes name"
+            unplaced[name] = (
+                _LONG_NAME if len(name) > 63 else "its name is not a valid Kubernetes name"
+            )
         elements = {
             name: self._elements(instance, state.labels(name)) for name, instance in placed.items()
         }
@@ -193,7 +204,8 @@ class NfdEngine(WritingEngine[NfdParams, NfdState, NfdOutput]):
                 not_requested = name not in placed and name not in unplaced
                 if not_requested or name in state.held:
                     elements[name] = elements_of(current[0])
-                elements.setdefault(name, {})  # emptied, as Topograph leaves such a node
+                # Like Topograph, keep an empty NodeFeature for a node that has no place.
+                elements.setdefault(name, {})
         objects: dict[Key, Object] = {}
         label_keys: dict[tuple[str, str], str] = {}
         for name, pairs in sorted(elements.items()):

@@ -71,7 +71,7 @@ class _Marked(NamedTuple):
 
 
 class TaintQuarantine(Quarantine):
-    """`params` is None once the target has no `quarantine`, and then marks are only removed."""
+    """A quarantine by taints. If `params` is None, it only removes its earlier marks."""
 
     def __init__(
         self, cluster: Cluster, context: Context, selector: NodeSelector, params: TaintParams | None
@@ -135,7 +135,10 @@ class TaintQuarantine(Quarantine):
         return self._cluster.write_all(self._taint_patches(tainted))
 
     def _taint_patches(self, tainted: Collection[str]) -> Sequence[Write]:
-        """Return patches that name the version they read, since each replaces all taints."""
+        """Return the patches that set the taints.
+
+        A patch replaces the whole list, so it names the resourceVersion that was read.
+        """
         writes = []
         for name, entry in self._nodes.items():
             marked: _Marked = entry.extra

@@ -22,10 +22,11 @@ from fabricmap.plugin.kubernetes import (
 )
 
 EVENTS = Resource("", "v1", "events", "Event")
-EVENT_NAMESPACE = "default"  # where Kubernetes keeps those about Nodes
+EVENT_NAMESPACE = "default"  # where Kubernetes keeps the Events about Nodes
 KARPENTER_POOL = "karpenter.sh/nodepool"
 _TYPE_LABEL = "node.kubernetes.io/instance-type"
-# Of the instance types of AWS, Google and Oracle, only these have a topology.
+# The first pattern matches the instance types of AWS, Google and Oracle. The second matches those
+# of them that have a topology.
 _CLOUD_TYPE = re.compile(
     r"(ml\.)?[a-z]+\d[a-z0-9-]*\.(\d*xlarge|large|medium|small|micro|nano|metal)|[a-z]\d[a-z]?-[a-z]+-|[BV]M\."
 )
@@ -40,24 +41,30 @@ class StartupTaint(Params):
 
 
 class Tainted(NamedTuple):
-    """A node that has the taint."""
+    """A node that has the startup taint."""
 
     uid: str
     version: str
     other_taints: list[Object]
     created: float
-    is_registered: bool  # until then Karpenter would put the taint back
+    is_registered: bool  # until the node is registered, Karpenter would put the taint back
     instance_type: str
 
     def release(self, name: str, labels: Object | None = None) -> Write:
-        """A patch replaces the whole list of taints, so it names the version that it has read."""
+        """Return the patch that removes the startup taint, and also sets `labels`.
+
+        It replaces the whole list of taints, so it names the resourceVersion that was read.
+        """
         metadata = {"labels": labels or {}, "resourceVersion": self.version}
         body = {"metadata": metadata, "spec": {"taints": self.other_taints or None}}
         return Write("patch", NODES, name, body, uid=self.uid)
 
     @property
     def may_have_topology(self) -> bool:
-        """An unknown type may: a new node does not show its GPUs yet."""
+        """Return False only for a cloud instance type that is known to have no topology.
+
+        Any other node may have one, because a new node does not show its GPUs yet.
+        """
         kind = self.instance_type
         return bool(_WITH_TOPOLOGY.match(kind) or not _CLOUD_TYPE.match(kind))
 
@@ -90,7 +97,7 @@ _ATTEMPTS = 5
 
 
 def write_releasing(cluster: Cluster, key: str, writes: Sequence[Write]) -> None:
-    """Patch nodes, and repeat a release that lost a race, as a starting kubelet writes often."""
+    """Patch nodes, and retry a taint's removal after a conflict with the starting kubelet."""
     for _ in range(_ATTEMPTS - 1):
         with suppress(Conflict):
             return cluster.write_all(writes)
@@ -107,7 +114,10 @@ def write_releasing(cluster: Cluster, key: str, writes: Sequence[Write]) -> None
 
 
 def tell_why(cluster: Cluster, nodes: Mapping[str, Tainted], reasons: Mapping[str, str]) -> None:
-    """One Event for each node: its name is the node's own, so a second one is refused."""
+    """Create an Event on each node that says why it was released without labels.
+
+    The Event's name is derived from the node, so that a second one is refused.
+    """
     stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     writes = []
     for name, reason in reasons.items():

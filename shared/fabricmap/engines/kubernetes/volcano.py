@@ -53,7 +53,8 @@ from fabricmap.plugin.kubernetes import (
 HYPERNODES = Resource("topology.volcano.sh", "v1alpha1", "hypernodes", "HyperNode")
 _PREFIX_LABEL = "app.kubernetes.io/instance"
 _ID_ANNOTATION = "fabricmap/id"
-_DOMAIN_TIER, _LEAF_TIER = 1, 2  # also where there is no domain, so that a job's number holds
+# Leaves are tier 2 even without domains, so that a tier number in a job always means the same.
+_DOMAIN_TIER, _LEAF_TIER = 1, 2
 _PLUGIN = "network-topology-aware"
 
 Member = tuple[str, str]  # `Node` or `HyperNode`, and a name
@@ -63,7 +64,8 @@ class VolcanoParams(PlaceParams):
     name_prefix: str = Field(
         "fabricmap",
         pattern=r"^[a-z0-9]([a-z0-9-]{0,14}[a-z0-9])?$",
-        description="Starts each HyperNode's name. Two targets on one cluster need different ones.",
+        description="The prefix of each HyperNode's name. Two targets on one cluster need "
+        "different ones.",
     )
     scheduler_namespace: Namespace = Field(
         "volcano-system", description="Where `doctor` looks for the scheduler's ConfigMap."
@@ -80,11 +82,11 @@ class VolcanoParams(PlaceParams):
 class Unit(NamedTuple):
     """One HyperNode."""
 
-    id: str  # of its domain or switch
+    id: str  # the id of its domain or switch
     tier: int
     members: frozenset[Member]
     uid: str = ""
-    is_as_written: bool = True  # nobody has edited what `tier` and `members` do not tell
+    is_as_written: bool = True  # false if somebody has edited its tierName or selectors
 
     @property
     def tier_name(self) -> str:
@@ -100,8 +102,9 @@ class Unit(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class VolcanoState(NodeState):
-    units: Mapping[str, Unit] = field(default_factory=dict)  # ours, by name
-    taken: Mapping[str, str] = field(default_factory=dict)  # node -> another's HyperNode
+    units: Mapping[str, Unit] = field(default_factory=dict)  # this target's HyperNodes, by name
+    # Node -> a foreign HyperNode that holds it.
+    taken: Mapping[str, str] = field(default_factory=dict)
     has_tier_names: bool = True
 
 
@@ -199,7 +202,10 @@ class VolcanoEngine(WritingEngine[VolcanoParams, VolcanoState, VolcanoOutput]):
                 yield Check("policy", "fail", f"Volcano's plugin {_PLUGIN} is off", remedy)
 
     def _units(self, places: Mapping[str, Instance], lowest: Mapping[str, int]) -> dict[str, Unit]:
-        """A domain that spans leaves hangs below the first switch that all its nodes share."""
+        """Build the HyperNodes for these places, and return them by name.
+
+        A domain that spans several leaves goes below the lowest switch that all its nodes share.
+        """
         members: dict[tuple[str, str], set[Member]] = defaultdict(set)
         tiers, paths_of = dict(lowest), defaultdict(set)
         for path in {instance.path for instance in places.values()}:
@@ -230,7 +236,7 @@ class VolcanoEngine(WritingEngine[VolcanoParams, VolcanoState, VolcanoOutput]):
         }
 
     def _name(self, kind: str, id_: str) -> str:
-        """At most 63 characters, which Volcano's webhook asks of a member."""
+        """Name a HyperNode in at most 63 characters, which Volcano's webhook requires."""
         readable = re.sub(r"[^a-z0-9]+", "-", id_.lower())[-22:].strip("-")
         parts = self.params.name_prefix, kind, readable, f"{fnv1a(id_):016x}"
         return "-".join(filter(None, parts))
@@ -270,7 +276,10 @@ class VolcanoEngine(WritingEngine[VolcanoParams, VolcanoState, VolcanoOutput]):
         )
 
     def _stages(self, present: Mapping[str, Unit], wanted: Mapping[str, Unit]) -> list[list[Write]]:
-        """Detaches from the top, then attaches from the bottom: a second parent stops Volcano."""
+        """Order the writes so that no member ever has two parents, which would stop Volcano.
+
+        Members are first detached from the top down, and then attached from the bottom up.
+        """
         attached = {member for unit in present.values() for member in unit.members}
         left: dict[str, Unit] = {}
         detach, attach = defaultdict(list), defaultdict(list)
@@ -336,7 +345,7 @@ def _unit(item: Object, has_tier_names: bool) -> Unit:
 
 
 def _chains(units: Mapping[str, Unit]) -> dict[str, list[Unit]]:
-    """Each node's HyperNodes, closest first."""
+    """Return the HyperNodes above each node, closest first."""
     holder = {member: name for name, unit in units.items() for member in unit.members}
     chains = {}
     for (kind, node), name in holder.items():
@@ -361,7 +370,7 @@ def _node_selectors(item: Object) -> list[Object]:
 def _matching(selector: Object, nodes: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
     if exact := selector.get("exactMatch"):
         yield exact.get("name", "")
-    with suppress(ValueError):  # Volcano's webhook refuses such a one
+    with suppress(ValueError):  # Volcano's webhook refuses invalid selectors anyway
         if regex := selector.get("regexMatch"):
             yield from filter(compile_pattern(regex.get("pattern", "")).search, nodes)
         if labels := selector.get("labelMatch"):
