@@ -7,7 +7,7 @@ from fabricmap.errors import Permanent
 
 
 def load_adapter(module: str, extra: str) -> Any:
-    """`module` imports its SDK at the top; a missing one is named with its remedy."""
+    """Import an adapter's module. If its SDK is missing, name the extra to install."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:

@@ -49,14 +49,14 @@ _NOT_REACHED = (
     exceptions.IncompleteReadError,
 )
 _NOT_AUTHORIZED = re.compile(r"not authorized to perform:? ([\w:-]+)")
-# What refuses a call although the caller's own policy allows it.
+# Matches the causes of a denial that granting the action to the caller would not mend.
 _OTHER_CAUSE = re.compile(r"\bKMS\b|explicit deny|because no (?!identity-based)", re.IGNORECASE)
 _creating = threading.Lock()  # clients are safe across threads; their session is not
 
 
 @cache
 def session() -> Any:
-    """One for the process, which then finds credentials and reads each service's model once."""
+    """Return the process's one session, so that credentials and service models are loaded once."""
     return boto3.Session()
 
 
@@ -70,7 +70,10 @@ def client(
     keys: Keys | None = None,
     **settings: Any,
 ) -> Any:
-    """Without a deadline, a call to a service that hangs ends within about a minute."""
+    """Create a client for an AWS service, whose calls keep to the deadline.
+
+    Without a deadline, a call to a service that hangs ends within about a minute.
+    """
     config = Config(
         connect_timeout=5,
         read_timeout=read_timeout,
@@ -92,7 +95,7 @@ def client(
 def assume_role(
     role: str, region: str | None, deadline: Deadline | None = None, keys: Keys | None = None
 ) -> Keys:
-    """The role's keys, for `client`. They last an hour."""
+    """Assume a role, and return its keys for `client`. They last an hour."""
     denied = "denied; allow the caller in the role's trust policy, and grant it sts:AssumeRole"
     sts = client("sts", region, deadline=deadline, keys=keys)
     with calling("sts:AssumeRole", role, AccessDenied=denied):
@@ -113,9 +116,10 @@ def region_of(arn: str) -> str | None:
 
 @contextmanager
 def calling(action: str, subject: str = "", **advice: str) -> Iterator[None]:
-    """Translate the SDK's errors. `action` is the IAM action; `advice` is by error code.
+    """Translate the SDK's errors into fabricmap's.
 
-    AWS's own message may echo a session token or a signed URL, so only a denial's is quoted.
+    `action` is the IAM action, and `advice` gives the words to use for an error code. AWS's own
+    message may echo a session token or a signed URL, so it is quoted only for a denial.
     """
     what = f"{action} on {subject}" if subject else action
     try:

@@ -1,4 +1,4 @@
-"""Time: a clock that a simulation can own, deadlines, and a limit for calls that have none."""
+"""A clock that a simulation can replace, deadlines, and a timeout for calls that have none."""
 
 import threading
 import time
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def within(seconds: float, work: Callable[[], T]) -> T:
-    """Raises TimeoutError, and leaves the work to end by itself."""
+    """Run `work` in a thread, and raise TimeoutError if it is late. The thread is not stopped."""
     outcome: Future[T] = Future()
 
     def run() -> None:
@@ -44,35 +44,46 @@ def repeating(seconds: float, action: Callable[[], None]) -> Iterator[None]:
 
 
 Clock = Callable[[], float]
-WORST_SKEW = 60  # seconds; a stored time further ahead came from a wrong clock, and proves nothing
+# A stored time more than this many seconds ahead came from a wrong clock, and is not trusted.
+WORST_SKEW = 60
 
 
 class Deadline:
-    """When a step must stop. Its lease lasts longer, so a late step writes nothing."""
+    """The time by which a step must stop.
+
+    The step's lease lasts longer, so a step that keeps to its deadline never writes without the
+    lease.
+    """
 
     def __init__(self, seconds: float, clock: Clock = time.time) -> None:
         self._clock = clock
         self._end = self._last_end = clock() + seconds
         self.check_lease: Callable[[], None] = lambda: None  # raises once the lease is lost
-        self.has_progress = False  # the scheduler has acknowledged a write
+        self.has_progress = False  # whether the scheduler has acknowledged a write
 
     def now(self) -> float:
         """Return the time by the step's clock, in Unix seconds."""
         return self._clock()
 
     def remaining(self, most: float = float("inf")) -> float:
-        """Seconds left, up to `most`: the timeout for the next call. Raises when none are."""
+        """Return the seconds left, at most `most`, as the timeout for the next call.
+
+        Raise OutOfTime if the deadline has passed.
+        """
         left = self._end - self._clock()
         if left <= 0:
             raise OutOfTime("the step ran past its deadline")
         return min(left, most)
 
     def allows(self, seconds: float) -> bool:
-        """Whether any time would be left after a pause this long."""
+        """Return whether any time would be left after a pause of this many seconds."""
         return self._clock() + seconds < self._end
 
     def allow(self, seconds: float) -> None:
-        """Leaves at least this much, out of the margin by which the lease lasts longer."""
+        """Extend the deadline so that `seconds` are left, but by no more than that in all.
+
+        The extra time comes out of the margin by which the lease outlasts the deadline.
+        """
         self._end = max(self._end, min(self._clock(), self._last_end) + seconds)
 
     def before_write(self) -> None:
@@ -81,7 +92,7 @@ class Deadline:
         self.check_lease()
 
     def after_write(self) -> None:
-        """Note that a write was acknowledged, so that a step that runs out of time goes on."""
+        """Record an acknowledged write, so that a step that runs out of time is continued."""
         self.has_progress = True
 
 

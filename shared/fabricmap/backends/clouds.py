@@ -9,15 +9,15 @@ from fabricmap.backends.adapters import load_adapter
 
 
 class Cloud(NamedTuple):
-    name: str  # also of its extra, and of its modules in `secrets` and `remote`
+    name: str  # also names its extra, and its modules in `secrets` and `remote`
     store_scheme: str
     store_module: str
-    secret_prefix: str  # of a reference to its secret store
-    api_domains: tuple[str, ...]  # where the API function's URL is
+    secret_prefix: str  # how a reference to its secret store begins
+    api_domains: tuple[str, ...]  # the domains that the API function's URL can have
     kubernetes: str  # its key in `cluster`, and its module in `kubernetes`
 
     def load(self, module: str) -> Any:
-        """One of this cloud's adapters, such as `store.s3`."""
+        """Import one of this cloud's adapters, such as `store.s3`."""
         return load_adapter(f"{__package__}.{module}", self.name)
 
 
@@ -30,13 +30,13 @@ CLOUD_NAMES = frozenset(cloud.name for cloud in CLOUDS)  # each is also the name
 
 
 def aws_account_of(name: str | None) -> str | None:
-    """None for a name that is no ARN."""
+    """Return the account id in an ARN, or None if the name is not an ARN."""
     arn = re.match(r"arn:[^:]+:[^:]+:[^:]*:([0-9]{12}):", name or "")
     return arn[1] if arn else None
 
 
 def _check_role(arn: str) -> str:
-    # No wildcard, since a module grants the role by this text.
+    # Wildcards are refused, because the Terraform module copies this text into a policy.
     if not re.fullmatch(r"arn:aws[a-z-]*:iam::[0-9]{12}:role/[A-Za-z0-9_+=,.@/-]{1,576}", arn):
         raise ValueError("should be a role's ARN, such as arn:aws:iam::123456789012:role/NAME")
     return arn

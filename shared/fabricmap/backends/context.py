@@ -1,4 +1,4 @@
-"""What the pipeline lends to a provider or an engine for one step."""
+"""The deadline and the settings that a provider or an engine is given for one step."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -16,6 +16,6 @@ class Context:
     name: str = ""  # of the source or target
     # The parameters of the other targets that share a target's destination, by their names.
     peers: Mapping[str, Any] = field(default_factory=dict)
-    keeps_cables: bool = False  # otherwise a cabled provider may save itself reading the ports
+    keeps_cables: bool = False  # if false, a cabled provider need not read the ports
     # Reads the `Wiring.adapter_names` that a source's earlier discoveries gave.
     known_adapters: Callable[[], Mapping[str, str]] = dict

@@ -20,7 +20,7 @@ from fabricmap.errors import FabricmapError, OutOfTime, Permanent, Transient
 
 T = TypeVar("T")
 
-# GKE knows a caller by its address only if the token has the second scope.
+# GKE identifies a caller by its email address only if the token has the second scope.
 _SCOPES = (
     "https://www.googleapis.com/auth/cloud-platform",
     "https://www.googleapis.com/auth/userinfo.email",
@@ -29,13 +29,13 @@ _PAUSES = doubling(0.5, 5)
 _CALL_SECONDS = 30
 _TRANSIENT_STATUSES = frozenset((408, 429, 500, 502, 503, 504))
 _RATE_LIMITS = ("rateLimitExceeded", "userRateLimitExceeded")  # Compute Engine sends them as 403
-# What refuses a call although the caller has the permission.
+# Matches the causes of a denial that granting the permission to the caller would not mend.
 _OTHER_CAUSE = re.compile(r"\bKMS\b|organization's policy|constraints/|deny policy|is disabled")
 _NETWORK_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError, TransportError)
 
 
 def default_credentials() -> tuple[Any, str | None]:
-    """Application Default Credentials, and their project if they have one."""
+    """Return the Application Default Credentials, and their project if they have one."""
     try:
         credentials, project = google.auth.default(scopes=_SCOPES)
     except GoogleAuthError as error:
@@ -47,7 +47,10 @@ def default_credentials() -> tuple[Any, str | None]:
 
 
 def endpoint_override(service: str) -> str | None:
-    """The origin that gcloud's own variable gives a service, as for Private Service Connect."""
+    """Return the endpoint that gcloud's variable sets for a service, or None.
+
+    Sites set it for Private Service Connect, for example.
+    """
     url = urlsplit(os.environ.get(f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{service.upper()}", ""))
     return f"{url.scheme}://{url.netloc}" if url.netloc else None
 
@@ -55,7 +58,7 @@ def endpoint_override(service: str) -> str | None:
 def call(
     what: str, permission: str, attempt: Callable[[float], T], deadline: Deadline | None = None
 ) -> T:
-    """Runs `attempt(timeout)`, again after a passing failure, for as long as `deadline` allows."""
+    """Run `attempt(timeout)`, and retry transient failures for as long as `deadline` allows."""
     limit = deadline or Deadline(_CALL_SECONDS)
 
     def translated() -> T:
@@ -73,14 +76,14 @@ def call(
 
 
 class RestApi:
-    """A service of which one JSON call is needed, which is not worth importing its SDK for."""
+    """A client for a Google service from which too little is needed to import its SDK."""
 
     def __init__(self, service: str, credentials: Any, host: str = "") -> None:
         self._origin = endpoint_override(service) or f"https://{host or service}.googleapis.com"
         self._session = AuthorizedSession(credentials)
 
     def call(self, what: str, permission: str, path: str, body: object = None) -> Any:
-        """A GET, or with `body` a POST."""
+        """Send a GET, or a POST if `body` is given, and return the answer's JSON."""
 
         def attempt(timeout: float) -> Any:
             method = "GET" if body is None else "POST"

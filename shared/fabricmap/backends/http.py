@@ -47,7 +47,7 @@ class Form(dict[str, str]):
 
 
 class HttpClient:
-    """Connections to the host of `url`, through the environment's proxy unless `direct`."""
+    """A client for the host of `url`, which uses the environment's proxy unless `direct`."""
 
     def __init__(
         self,
@@ -70,7 +70,10 @@ class HttpClient:
         body: bytes | None,
         seconds: float,
     ) -> Answer:
-        """The whole answer, whatever its status, or else TryAgain. `what` starts each error."""
+        """Send one request and return the whole answer, whatever its status.
+
+        Raise TryAgain if no whole answer arrives. Each error's message starts with `what`.
+        """
         headers = {"Accept-Encoding": "gzip", "User-Agent": f"fabricmap/{__version__}", **headers}
         for name, value in headers.items():
             if not (value.isascii() and value.isprintable()):
@@ -108,19 +111,20 @@ class HttpClient:
                 return Answer(response.status, response.headers, bytes(data))
 
         try:
-            # A socket's timeout covers one read: not a slow resolver, nor headers that drip.
+            # A socket's timeout covers only one read, so it limits neither a slow resolver nor
+            # headers that arrive byte by byte.
             return within(seconds, send_verified)
         except (HTTPError, OSError) as error:
             raise TryAgain(f"{what}: {_cause(what, error, seconds)}") from None
 
 
 class JsonApi:
-    """One API at one address. `name` starts each error: "the NetQ API".
+    """A client for one JSON API, whose errors start with `name`, such as "the NetQ API".
 
-    `headers` go with every call, and may be changed after a sign-in. Every call may be
-    repeated, so it must be a read or a sign-in. No error quotes an answer's body, in which
-    a server may echo a credential. `direct` passes by the environment's proxy, through which a
-    metadata service would describe the wrong machine.
+    `headers` go with every call, and may be changed after a sign-in. Any call may be retried, so it
+    must be a read or a sign-in. No error quotes an answer's body, in which a server may echo a
+    credential. `direct` bypasses the environment's proxy, through which a metadata service would
+    describe the wrong machine.
     """
 
     def __init__(
@@ -154,7 +158,7 @@ class JsonApi:
     def call(
         self, method: str, path: str, *, query: Mapping[str, Any] | None = None, body: Any = None
     ) -> Any:
-        """The answer's JSON; None for 204. A query's None values are left out."""
+        """Return the answer's JSON, or None for a 204. Query values that are None are omitted."""
         what = f"{self.name}, {method} {path}".rstrip()
         answer = self._fetch(what, method, path, query, body)
         if answer.status == 204:
@@ -166,7 +170,7 @@ class JsonApi:
             raise Transient(f"{what}: the answer is {cause}") from None
 
     def text(self, path: str) -> str:
-        """A bare value, as metadata services give them."""
+        """Fetch a value as plain text, which is how metadata services answer."""
         answer = self._fetch(f"{self.name}, GET {path}".rstrip(), "GET", path, None, None)
         return answer.data.decode(errors="replace")
 
@@ -272,7 +276,7 @@ def _verification_error(error: Exception) -> ssl.SSLCertVerificationError | None
 
 
 def _cause(what: str, error: Exception, seconds: float) -> str:
-    """Words for a failure that is worth another try."""
+    """Describe a failure that is worth retrying. Raise Permanent for an untrusted certificate."""
     if reason := _verification_error(error):
         raise Permanent(
             f"{what}: its TLS certificate is not trusted ({reason.verify_message}); "

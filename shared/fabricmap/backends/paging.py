@@ -1,4 +1,4 @@
-"""Follows an API's page tokens to an end."""
+"""Follows an API's page tokens to the last page."""
 
 from collections.abc import Callable, Iterator
 from typing import TypeVar
@@ -10,7 +10,11 @@ T = TypeVar("T")
 
 
 def pages(name: str, fetch: Callable[[str], tuple[T, str]]) -> Iterator[T]:
-    """Calls `fetch(token)`, first with "", for a page and the next token, until there is none."""
+    """Yield every page of a list.
+
+    `fetch(token)` returns a page and the next token. The first token is "", and an empty next token
+    ends the list.
+    """
     token, seen = "", set[str]()
     while True:
         page, token = fetch(token)

@@ -18,7 +18,7 @@ LONGEST_PAUSE = 30
 
 
 class TryAgain(Transient):
-    """An attempt failed in a way that may pass. `after` is the pause that the server asks for."""
+    """A failure that is worth retrying. `after` is the pause that the server asks for."""
 
     def __init__(self, message: str, after: float | None = None, throttled: bool = False) -> None:
         super().__init__(message)
@@ -33,10 +33,10 @@ def retrying(
     *,
     throttled_pauses: Iterable[float] | None = None,
 ) -> T:
-    """Repeats an attempt that raises TryAgain, once after each of `pauses`.
+    """Run `attempt`, and retry it after each of `pauses` while it raises TryAgain.
 
-    Then raises Transient, or OutOfTime as soon as a pause would outlast the deadline.
-    With `throttled_pauses`, throttled attempts use those up instead.
+    Raise Transient when the pauses run out, or OutOfTime as soon as a pause would outlast the
+    deadline. If `throttled_pauses` is given, throttled attempts use those pauses instead.
     """
     left = iter(pauses)
     left_if_throttled = left if throttled_pauses is None else iter(throttled_pauses)
@@ -57,7 +57,7 @@ def retrying(
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that an answer's Retry-After asks for, if it has one that can be read."""
+    """Return the seconds in an answer's Retry-After header, or None if it has no valid one."""
     try:
         return Retry().parse_retry_after(headers.get("Retry-After", ""))
     except (InvalidHeader, ValueError, OverflowError):

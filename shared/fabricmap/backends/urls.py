@@ -7,7 +7,10 @@ from pydantic import AfterValidator
 
 
 def check_url(url: str) -> str:
-    """Raises ValueError, for pydantic to place. No message quotes a URL: it may hold a secret."""
+    """Return a valid URL, or raise ValueError so that pydantic names the field.
+
+    No message quotes the URL, because it may hold a secret.
+    """
     url = url.strip()
     try:
         parts = urllib3.util.parse_url(url)
@@ -21,7 +24,7 @@ def check_url(url: str) -> str:
 
 
 Url = Annotated[str, AfterValidator(check_url)]
-"""A parameter's type. Mark the field too: `Annotated[Url | None, Need.HOST]`."""
+"""A URL parameter. Also mark its field, as in `Annotated[Url | None, Need.HOST]`."""
 
 
 def _encrypted(url: str) -> str:

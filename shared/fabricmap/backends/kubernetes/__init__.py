@@ -1,4 +1,4 @@
-"""Signing in to a Kubernetes cluster, and calling it."""
+"""Signs in to a Kubernetes cluster, and calls its API."""
 
 from typing import TYPE_CHECKING
 
@@ -6,12 +6,12 @@ from fabricmap.backends.adapters import load_adapter
 from fabricmap.backends.kubernetes.api import Cluster
 from fabricmap.backends.kubernetes.params import ClusterParams
 
-if TYPE_CHECKING:  # the context itself imports this package
+if TYPE_CHECKING:  # avoids an import cycle
     from fabricmap.backends.context import Context
 
 
 def connect(params: ClusterParams, context: "Context") -> Cluster:
-    """Signs in. Every later call, with its retries, fits `context.deadline`."""
+    """Sign in to a cluster. Every later call, with its retries, keeps to `context.deadline`."""
     adapter = load_adapter(f"{__name__}.client", "k8s")
     cluster: Cluster = adapter.KubernetesCluster(params, context.deadline)
     return cluster

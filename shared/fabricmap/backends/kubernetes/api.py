@@ -9,8 +9,8 @@ from fabricmap.inputs.params import Need, Needs
 
 class Access(NamedTuple):
     server: str
-    ca_pem: str | None  # None: the certificate is publicly trusted
-    token: Callable[[], str]  # called every second, so it caches and renews by itself
+    ca_pem: str | None  # None if the certificate is publicly trusted
+    token: Callable[[], str]  # called every second, so it must cache and renew the token itself
 
 
 Object = dict[str, Any]
@@ -28,7 +28,7 @@ class Resource(NamedTuple):
 
     @property
     def full_name(self) -> str:
-        """As kubectl and a CRD spell it."""
+        """Return the resource's name as kubectl and a CRD spell it."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
     def manifest(self, metadata: Object, spec: Object) -> Object:
@@ -40,7 +40,7 @@ class Resource(NamedTuple):
         }
 
     def needs(self, *verbs: str, namespace: str = "") -> Needs:
-        """The RBAC rules for these verbs; across the cluster unless a namespace is given."""
+        """Yield the RBAC rules for these verbs, cluster-wide unless a namespace is given."""
         scope = f"{namespace}:" if namespace else ""
         for verb in verbs:
             yield Need.RBAC, f"{scope}{self.group}/{self.plural}:{verb}"
@@ -62,12 +62,13 @@ class Listing(list[Object]):
 
 
 class Write(NamedTuple):
-    """A patch is a JSON merge patch, in which null removes a key.
+    """One write to a cluster.
 
-    One of NODE_STATUS is a strategic merge patch, so that the conditions of others stay.
+    A patch is a JSON merge patch, in which null removes a key. A patch of NODE_STATUS is a
+    strategic merge patch, so that other programs' conditions stay.
 
-    A patch or delete passes over an object that is gone, and with a `uid`, over another that has
-    taken its name. Creating a name that is taken raises Conflict.
+    A patch or a delete does nothing if the object is gone, or if `uid` is given and another object
+    has taken the name. Creating an object whose name is taken raises Conflict.
     """
 
     verb: Literal["create", "patch", "delete"]
@@ -106,34 +107,35 @@ class WatchBroken(Transient):
 
 
 class Cluster(Protocol):
-    """Safe to share between threads. An empty namespace means all, or a cluster-scoped kind.
+    """A connection to a cluster, which threads may share.
 
-    A missing permission, CRD or namespace is Permanent, and is named. Each write first calls
+    An empty namespace means all namespaces, or a cluster-scoped kind. A missing permission, CRD or
+    namespace raises a Permanent error that names it. Each write first calls
     `deadline.before_write()`.
     """
 
     def pages(
         self, resource: Resource, namespace: str = "", *, selector: str = "", fields: str = ""
     ) -> Iterator[Listing]:
-        """One consistent list, a page at a time, for callers that keep little of each object.
+        """Yield one consistent list page by page, so that callers need not keep whole objects.
 
-        `selector` is by labels, and `fields` such as `spec.nodeName=n1`.
+        `selector` is a label selector, and `fields` a field selector such as `spec.nodeName=n1`.
         """
 
     def list(self, resource: Resource, namespace: str = "", *, selector: str = "") -> Listing:
-        """All the pages."""
+        """Return all pages of a list as one."""
 
     def get(self, resource: Resource, name: str, namespace: str = "") -> Object | None:
-        """None if there is no such object."""
+        """Return an object, or None if it does not exist."""
 
     def serves(self, resource: Resource) -> bool:
         """Return whether the cluster has this kind at this version. Asking needs no permission."""
 
     def allows(self, rule: str) -> bool:
-        """Whether we have a right, given in the form of `Need.RBAC`."""
+        """Return whether the cluster grants a rule, given in the form of `Need.RBAC`."""
 
     def write_all(self, *stages: Sequence[Write]) -> None:
-        """The writes of a stage run concurrently, and the stages in order.
+        """Run the stages in order, and the writes within a stage concurrently.
 
         Writes of several kinds get a dry run first, so that a missing permission writes nothing.
         A write that the server rejects, as a webhook may, does not stop the rest of its stage.
@@ -148,7 +150,7 @@ class Cluster(Protocol):
         selector: str = "",
         seconds: float = 300,
     ) -> Iterator[Event]:
-        """Events after resourceVersion `since`. Ends after `seconds`, or raises WatchBroken."""
+        """Yield the events after resourceVersion `since` for `seconds`, or raise WatchBroken."""
 
     def exec(
         self,
@@ -159,4 +161,4 @@ class Cluster(Protocol):
         container: str = "",
         seconds: float = 60,
     ) -> PodOutput:
-        """Runs a program, with no shell. Transient if the pod is gone or does not answer."""
+        """Run a program in a pod, with no shell. Raise Transient if the pod is gone or silent."""

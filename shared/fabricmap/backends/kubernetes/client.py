@@ -1,4 +1,4 @@
-"""`Cluster` on the `kubernetes` client."""
+"""Implements `Cluster` with the `kubernetes` client."""
 
 import json
 import math
@@ -33,7 +33,7 @@ PAGE_SIZE = 500
 _REVIEWS = Resource(
     "authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview"
 )
-# For answers that nobody reads: a whole Node is costly to send back.
+# Asks for metadata only, in answers that nobody reads: a whole Node is costly to send back.
 _LITTLE = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 
@@ -155,16 +155,17 @@ class KubernetesCluster:
         return answer
 
     def _rehearse(self, writes: Sequence[Write]) -> None:
-        """Raises what the first write of each kind would raise, and changes nothing."""
+        """Dry-run the first write of each kind, so that a refusal comes before any change."""
         for write in {_kind(write): write for write in reversed(writes)}.values():
             try:
                 self._write(write, dry_run=True)
-            except Conflict:  # allowed, and an earlier stage may yet clear the way
+            except Conflict:  # the write is permitted, and an earlier stage may remove the conflict
                 continue
 
     def _write(self, write: Write, dry_run: bool = False) -> None:
         body = write.body or {}
-        if write.verb == "delete":  # with a body, the server takes the options from there alone
+        # If a delete has a body, the server ignores the options in the query.
+        if write.verb == "delete":
             body = {"preconditions": {"uid": write.uid or None}, "dryRun": ["All"] * dry_run}
         elif write.uid:
             body = body | {"metadata": body.get("metadata", {}) | {"uid": write.uid}}

@@ -15,7 +15,7 @@ _ASSUME_SECONDS = 1800
 
 
 def sign_in(name: str, role: str | None = None) -> Access:
-    """`name` is a cluster's name in the default region, or its ARN."""
+    """Sign in to an EKS cluster, given by its ARN or by its name in the default region."""
     region = region_of(name) if name.startswith("arn:") else None
     short_name = name.rpartition("/")[2]
 

@@ -17,7 +17,11 @@ _NAME = re.compile(r"projects/[a-z0-9][a-z0-9.:-]*/locations/[a-z0-9-]+/clusters
 
 
 def sign_in(name: str) -> Access:
-    """By the DNS endpoint where it is open, since that needs no route into the cluster's VPC."""
+    """Sign in to a GKE cluster.
+
+    Its DNS endpoint is preferred where it is open, because that needs no route into the cluster's
+    VPC.
+    """
     if not _NAME.fullmatch(name):
         raise BadInput(f"gke: {name[:200]!r} should be projects/P/locations/L/clusters/C")
     credentials, _ = default_credentials()
@@ -42,9 +46,10 @@ def sign_in(name: str) -> Access:
 
 
 def _private_address(name: str, cluster: dict[str, Any]) -> str | None:
-    """For a function in a VPC, unless only the public address can work.
+    """Return the cluster's private address, or None if the public one should be used.
 
-    Its calls to a public address bypass the VPC, so authorizing its subnetwork does not admit them.
+    A function in a VPC uses the private address, unless only the public one can work. Its calls to
+    a public address bypass the VPC, so authorizing its subnetwork does not admit them.
     """
     region, _, network = os.environ.get("FABRICMAP_GCP_VPC", "").partition("/")
     if not network:

@@ -29,7 +29,7 @@ _INSTANCE_TYPE = re.compile(
 
 
 def gpu_type_of(item: Object) -> str:
-    """Its instance type, or on bare metal its GPUs' model; empty for a node without GPUs."""
+    """Return a GPU node's instance type, or else its GPU model. Return "" without GPUs."""
     labels, status = item["metadata"].get("labels") or {}, item.get("status") or {}
     taints = (item.get("spec") or {}).get("taints") or ()
     instance_type: str = next(filter(None, map(labels.get, _TYPE_LABELS)), "")
@@ -72,7 +72,7 @@ def annotations_of(item: Object) -> Mapping[str, str]:
 
 
 def node_of(item: Object, metadata: NodeMetadata) -> Node:
-    """The node as the join needs it. `metadata` is `context.node_metadata`."""
+    """Convert a Node object to what the join needs. `metadata` is `context.node_metadata`."""
     name, spec, annotations = item["metadata"]["name"], item.get("spec") or {}, annotations_of(item)
     provider_id = spec.get("providerID") or ""
     instance_id = (
@@ -109,12 +109,12 @@ def region_of(item: Object, metadata: NodeMetadata) -> str:
 
 
 def is_ready(item: Object) -> bool:
-    """Whether a node, or a pod, has the condition Ready."""
+    """Return whether a node or a pod has the condition Ready."""
     return _readiness(item) == "True"
 
 
 def is_leaving(item: Object) -> bool:
-    """Whether an object has been deleted, and only waits for its finalizers or its grace period."""
+    """Return whether an object is deleted, and only waits for finalizers or a grace period."""
     return bool(item["metadata"].get("deletionTimestamp"))
 
 

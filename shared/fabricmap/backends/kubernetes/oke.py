@@ -17,7 +17,7 @@ from fabricmap.backends.oci.identity import default_identity
 from fabricmap.backends.oci.service import Service
 from fabricmap.errors import BadInput, unknown
 
-# A token holds the signer's own, which the SDK renews only in its last minute.
+# A cluster token embeds the signer's own token, which the SDK renews only in its last minute.
 TOKEN_SECONDS = 45
 _ENDPOINTS = {"public": "PUBLIC_ENDPOINT", "private": "PRIVATE_ENDPOINT"}
 
@@ -38,7 +38,7 @@ def sign_in(name: str, clock: Clock = time.monotonic) -> Access:
     ).data
     cluster = yaml.safe_load(kubeconfig)["clusters"][0]["cluster"]
     authority = b64decode(cluster["certificate-authority-data"]).decode()
-    # Never fetched, and spelt like this in every realm.
+    # This URL is only signed and never fetched. It is the same in every realm.
     url = f"https://containerengine.{engine.region}.oraclecloud.com/cluster_request/{name}"
     return Access(cluster["server"], authority, _Token(identity.signer, url, clock))
 
@@ -58,7 +58,8 @@ class _Token:
         return self._token
 
     def _mint(self) -> str:
-        if hasattr(self._signer, "get_security_token"):  # else it renews only after a 401
+        # Renew the signer's token now, since it otherwise renews only after a 401.
+        if hasattr(self._signer, "get_security_token"):
             self._signer.get_security_token()
         signed = self._signer(Request("GET", self._url).prepare()).headers
         query = urlencode({"authorization": signed["authorization"], "date": signed["date"]})

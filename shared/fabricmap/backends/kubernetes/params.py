@@ -44,7 +44,7 @@ WantedLabels = Mapping[str, str | list[str]]  # a list means any of its values
 
 
 def selector_text(wanted: WantedLabels | None) -> str:
-    """A `nodeSelector` as the API takes it."""
+    """Return a `nodeSelector` in the API's label selector syntax."""
     return ",".join(
         f"{key}={given}" if isinstance(given, str) else f"{key} in ({','.join(given)})"
         for key, given in sorted((wanted or {}).items())
@@ -99,7 +99,10 @@ class PodSelector(Params):
 
 
 class ClusterParams(Params):
-    """By default `KUBECONFIG`, else the cluster that fabricmap runs in, else `~/.kube/config`."""
+    """The cluster to use.
+
+    The default is `KUBECONFIG`, then the cluster that fabricmap runs in, and then `~/.kube/config`.
+    """
 
     eks: Annotated[str | None, Need.CLUSTER] = Field(None, description="EKS cluster name or ARN.")
     role_arn: Annotated[RoleArn | None, Need.ROLE] = Field(
@@ -124,7 +127,7 @@ class ClusterParams(Params):
 
     @property
     def identity(self) -> str:
-        if self.eks and self.role_arn:  # which role signs in makes it no other cluster
+        if self.eks and self.role_arn:  # the role identifies only the cluster's account
             account = aws_account_of(self.role_arn)
             return self.eks if aws_account_of(self.eks) else f"{account}:{self.eks}"
         return ":".join(self.model_dump(exclude_none=True).values()) or "default"
@@ -143,8 +146,12 @@ class ClusterParams(Params):
 
 
 class MetadataSource(Params):
-    type: Literal["label", "annotation"] = Field(description="What holds it on each node.")
-    key: LabelKey = Field(description="Its key. No other place is then looked at.")
+    type: Literal["label", "annotation"] = Field(
+        description="Whether a label or an annotation of each node holds the value."
+    )
+    key: LabelKey = Field(
+        description="The key of that label or annotation. The usual places are then ignored."
+    )
 
 
 class NodeMetadata(Params):

@@ -78,7 +78,7 @@ def _completed(what: str, report: bytes, out: str, err: str) -> PodOutput:
     for cause in (status.get("details") or {}).get("causes") or ():
         if cause.get("reason") == "ExitCode":
             return PodOutput(int(cause["message"]), out, err)
-    return PodOutput(127, out, err + status.get("message", ""))  # it could not be started
+    return PodOutput(127, out, err + status.get("message", ""))  # the program could not be started
 
 
 def _proxy(settings: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Words for what an API server refuses."""
+"""Turns an API server's refusals into errors that name their cause."""
 
 import json
 import re
@@ -13,7 +13,7 @@ class Gone(Transient):
 
 
 class Rejected(Permanent):
-    """This one object was refused; the next may pass."""
+    """The server refused this one object, and may accept others."""
 
 
 class Call(NamedTuple):
@@ -29,7 +29,7 @@ class Call(NamedTuple):
 
 
 class Remedies(NamedTuple):
-    """How a managed cluster's messages end."""
+    """Advice for a managed cluster, which is appended to the messages of these errors."""
 
     denied: str = ""
     unreachable: str = ""
@@ -67,7 +67,7 @@ def refusal(call: Call, code: int, body: bytes, denied: str = "") -> FabricmapEr
 
 
 def _status(body: bytes) -> Object:
-    """A proxy in between may answer with anything."""
+    """Parse a Status object, or return {} for anything else, such as a proxy's error page."""
     try:
         status = json.loads(body)
     except ValueError:

@@ -23,7 +23,7 @@ from fabricmap.inputs.text import read_text
 T = TypeVar("T")
 
 _SIGN_IN_SECONDS = 180
-# Asked for each call, the client's check of its token is a third of the call's CPU time.
+# How long a token is reused. Checking it for every call would take a third of the call's CPU time.
 _REUSE_SECONDS = 1
 
 
@@ -43,7 +43,7 @@ class Bearer:
         self._value, self._asked_at = "", -math.inf
 
     def header(self) -> str:
-        """Empty for a user who has no token."""
+        """Return the Authorization header, or "" for a user who has no token."""
         with self._lock:
             if time.monotonic() - self._asked_at >= _REUSE_SECONDS:
                 self._value = signing_in(self._deadline, self._ask)
@@ -100,7 +100,10 @@ def _existing(listed: str) -> list[str]:
 
 
 def _use_kubeconfig(settings: Any, paths: list[str], context: str | None) -> None:
-    """Merges the files as kubectl does. The client's own reader quotes tokens in its errors."""
+    """Load kubeconfig files, merging them as kubectl does.
+
+    The client's own reader is not used, because it quotes tokens in its errors.
+    """
     origin = ", ".join(paths)
     entries: dict[str, dict[str, Any]] = {section: {} for section in _SECTIONS}
     try:

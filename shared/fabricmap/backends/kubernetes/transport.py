@@ -45,7 +45,7 @@ class Throttle:
         self._lock = threading.Lock()
 
     def delay(self) -> float:
-        """Takes a turn, and says how many seconds away it is."""
+        """Reserve a turn, and return how many seconds to wait for it."""
         if not self._rate:
             return 0
         with self._lock:
@@ -79,7 +79,8 @@ class Transport:
         self._deadline = deadline
         try:
             self._pool = RESTClientObject(settings).pool_manager
-        except (HTTPError, ImportError, ValueError):  # their text may quote a password
+        # These errors may quote a password, so their text is dropped.
+        except (HTTPError, ImportError, ValueError):
             raise BadInput(
                 "the cluster's proxy-url, or HTTPS_PROXY, is not a usable proxy URL"
             ) from None
@@ -112,7 +113,7 @@ class Transport:
         seconds: float = _CALL_SECONDS,
         accept: str = "application/json",
     ) -> BaseHTTPResponse:
-        """A successful answer. That of a watch is still unread."""
+        """Send a call with retries, and return the successful answer. A watch's body is unread."""
 
         def attempt() -> BaseHTTPResponse:
             self._throttle.wait(self._deadline)
@@ -131,7 +132,7 @@ class Transport:
             if answer.status != 429 and answer.status < 500:
                 raise fault
             asked = retry_after(answer.headers)
-            # Spread out, or all our connections would come back at the same moment.
+            # Add jitter, or all connections would retry at the same moment.
             after = asked and asked * random.uniform(1, 1.25)
             raise TryAgain(str(fault), after, throttled=answer.status == 429)
 

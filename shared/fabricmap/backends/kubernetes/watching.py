@@ -11,30 +11,35 @@ from fabricmap.inputs.params import Params
 
 @dataclass(frozen=True)
 class ClusterWatch:
-    """When an object's `view` changes, a source is discovered again or a target published again."""
+    """Objects to watch.
+
+    When an object's `view` changes, the source is discovered again or the target is published
+    again.
+    """
 
     cluster: ClusterParams
-    view: Callable[[Object], Hashable]  # what matters of an object; None if it does not count
-    labels: WantedLabels = field(default_factory=dict)  # that an object must have
+    # Returns the part of an object that matters, or None to ignore the object.
+    view: Callable[[Object], Hashable]
+    labels: WantedLabels = field(default_factory=dict)  # the labels that an object must have
     resource: Resource = NODES
     namespace: str = ""
-    selector: str = ""  # for the server, where `labels` cannot say it
-    rediscover: bool = False  # for a target: the change may be news to its source too
+    selector: str = ""  # a server-side selector, for what `labels` cannot express
+    rediscover: bool = False  # for a target: also discover its source again
 
 
 Watches = Iterator[ClusterWatch]
 
 
 class Watching(Params):
-    """A further base for the parameters of a provider or engine, or for a section of them."""
+    """A mixin for parameters, or a section of them, that depend on objects in a cluster."""
 
     def watches(self, metadata: NodeMetadata) -> Watches:
-        """Its own. Those of nested sections are found without it."""
+        """Yield this model's own watches. Those of nested sections are collected separately."""
         yield from ()
 
 
 def machine_view(node: Object, metadata: NodeMetadata) -> Hashable:
-    """All that the join reads of a Node."""
+    """Return all that the join reads of a Node, so that a watch ignores other changes."""
     return node_of(node, metadata), region_of(node, metadata)
 
 

@@ -10,8 +10,8 @@ _OCID = re.compile(r"ocid1\.([a-z0-9]+)\.[a-z0-9]+\.([a-z0-9-]*)\.[a-z0-9.]{1,20
 
 
 def region_of(ocid: str, kind: str) -> str:
-    """The region that an OCID names, which is empty for some kinds."""
+    """Return the region in an OCID of the given kind. Some kinds have an empty region."""
     match = _OCID.fullmatch(ocid)
     if not match or match[1] != kind:
-        raise BadInput(f"{ocid[:120]!r} is no OCID of the form ocid1.{kind}.REALM.REGION.ID")
+        raise BadInput(f"{ocid[:120]!r} is not an OCID of the form ocid1.{kind}.REALM.REGION.ID")
     return match[2]

@@ -24,11 +24,13 @@ class Answer(Params):
     status: int = Field(description="HTTP status.")
     body: str = Field(description="The text, or this part of it.")
     next: int | None = Field(None, description="Where the next part starts, if there is one.")
-    digest: str | None = Field(None, description="Of the whole text, if it comes in parts.")
+    digest: str | None = Field(
+        None, description="The digest of the whole text, if it comes in parts."
+    )
 
 
-MAX_BODY_BYTES = 6_000_000  # of a request, and of an answer
-SYNC_SECONDS = 330.0  # the longest synchronous run, and a cold start
+MAX_BODY_BYTES = 6_000_000  # the limit for a request, and for an answer
+SYNC_SECONDS = 330.0  # the longest synchronous run, plus a cold start
 _URL = re.compile(r"(https?://[^/?#]+)(?:/\d{8})?/functions/(ocid1\.[\w.-]+)(?:/actions/invoke)?/?")
 
 
@@ -46,11 +48,11 @@ class Function:
         )
 
     def run(self, body: bytes, *, retry: bool = False) -> bytes:
-        """Waits for its answer. A function that crashed or timed out is a Transient failure."""
+        """Invoke the function and wait for its answer. A crash or a timeout raises Transient."""
         return self._invoke(body, "sync", retry)
 
     def start(self, body: bytes) -> None:
-        """Returns once it has begun. OCI does not run it again if it fails."""
+        """Start the function without waiting for it. OCI does not run it again if it fails."""
         self._invoke(body, "detached", True)
 
     def _invoke(self, body: bytes, mode: str, retry: bool) -> bytes:

@@ -1,4 +1,7 @@
-"""Who signs the calls. The SDK has no chain of credentials, so this follows the OCI CLI."""
+"""Finds the identity that signs OCI calls.
+
+The SDK has no chain of credentials, so this follows the rules of the OCI CLI.
+"""
 
 import configparser
 import os
@@ -17,11 +20,15 @@ class Identity(NamedTuple):
     signer: Any
     tenancy: str
     region: str
-    config: dict[str, Any]  # a client checks this beside an API key's signer
+    config: dict[str, Any]  # the SDK's clients validate this when the signer is an API key
 
 
 def api_key(config: dict[str, Any], origin: str) -> Identity:
-    """`config` has the keys of a profile in ~/.oci/config, or `key_content` for `key_file`."""
+    """Return the identity of an API key.
+
+    `config` has the keys of a profile in ~/.oci/config, and may have `key_content` in place of
+    `key_file`.
+    """
     try:
         oci.config.validate_config(config)
         signer = oci.signer.Signer.from_config({"key_file": None} | config)
@@ -38,7 +45,11 @@ def api_key(config: dict[str, Any], origin: str) -> Identity:
 
 
 def default_identity() -> Identity:
-    """OCI_CLI_AUTH decides; else a function's principal, a config file, or the instance's."""
+    """Return the identity that OCI_CLI_AUTH selects.
+
+    Without that variable, use a function's or pod's principal, then a config file, and then the
+    instance's principal.
+    """
     method = os.environ.get("OCI_CLI_AUTH") or _usual_method()
     if method not in (*_FROM_FILE, *_PRINCIPALS):
         raise BadInput(unknown("OCI_CLI_AUTH", method, [*_FROM_FILE, *_PRINCIPALS]))
@@ -56,7 +67,7 @@ def default_identity() -> Identity:
 
 @lru_cache(maxsize=1)
 def _kept(method: str, _settings: frozenset[tuple[str, str]]) -> Identity:
-    """A principal's signer is slow to make, and renews itself."""
+    """Return a principal's identity, cached since its signer is slow to make and renews itself."""
     return _PRINCIPALS[method]()
 
 

@@ -1,4 +1,4 @@
-"""One client of the SDK, with retries that fit the time and errors in our own three kinds."""
+"""Wraps an OCI SDK client, with retries that keep to a time limit and fabricmap's errors."""
 
 import os
 import re
@@ -19,16 +19,16 @@ _CONFLICTS = ["IncorrectState", "LockConflict", "ConcurrentObjectUpdate"]
 
 
 def canonical_region(region: str) -> str:
-    """`iad` and `US-ASHBURN-1` are `us-ashburn-1`."""
+    """Return a region's full name: `iad` and `US-ASHBURN-1` both give `us-ashburn-1`."""
     if not re.fullmatch(REGION_PATTERN, region):
         raise BadInput(f"{region[:100]!r} is not an OCI region; give one such as us-ashburn-1")
     return str(oci.regions.REGIONS_SHORT_NAMES.get(region.lower(), region.lower()))
 
 
 class Service:
-    """Answers are plain JSON values: the SDK's models cost far more time than the calls.
+    """An OCI client that returns plain JSON, since the SDK's models are slower than the calls.
 
-    `seconds` tells how long the next call may take, with its retries.
+    `seconds` returns how long the next call may take, with its retries.
     """
 
     def __init__(
@@ -48,16 +48,21 @@ class Service:
             signer=identity.signer,
             service_endpoint=endpoint or override or None,
             skip_deserialization=True,
-            # It is shared by the process, and would fail one step for another's faults.
+            # The default breaker is shared by the process, so one step's failures would fail
+            # another.
             circuit_breaker_strategy=oci.circuit_breaker.NoCircuitBreakerStrategy(),
         )
 
     def call(
         self, operation: str, *args: Any, policy: str, retry: bool = True, **options: Any
     ) -> Any:
-        """The SDK's response, with a streamed body read. `policy` is what allows the call."""
+        """Call an operation, and return the SDK's response with any streamed body read.
+
+        `policy` is the policy that allows the call, for the message about a denial.
+        """
         seconds = self._seconds()
-        # The last try starts by half the time, after a pause of a sixth, and takes a third.
+        # Fit the retries into the time: the last starts within half of it, plus a pause of at most
+        # a sixth, and takes at most a third.
         attempt = seconds / 3 if retry else seconds
         self._client.base_client.timeout = (min(attempt, 10), attempt)
         strategy = _retries(seconds / 2, seconds / 6) if retry else oci.retry.NoneRetryStrategy()
@@ -90,7 +95,7 @@ def _translated(what: str, policy: str) -> Iterator[None]:
         if status == 401:
             remedy = "check the credentials, this machine's clock, and the region's subscription"
         elif status in (403, 404) and "kms" not in f"{code} {error.message}".lower():
-            # OCI hides what the caller may not see.
+            # OCI answers "not found" for what the caller may not see.
             remedy = f"either it does not exist, or no policy allows the caller to {policy}"
         else:
             remedy = str(error.message)[:300]

@@ -12,10 +12,11 @@ from fabricmap.errors import BadInput
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$"
 LONGEST_DELAY = 900
-NOTIFY = "notify"  # stands in place of an engine, so that a slow webhook has a function of its own
+# Used in place of an engine's name, so that a slow webhook has a function of its own.
+NOTIFY = "notify"
 
 Time = Annotated[float, Field(allow_inf_nan=False)]
-# Counts the function calls that have fed each other, since Lambda stops a chain of 16.
+# Counts the function calls in a chain of messages, because Lambda stops a chain of 16.
 Hops = Annotated[int, Field(ge=0)]
 
 
@@ -44,7 +45,8 @@ class Discover(_Message):
     due: Time = 0
     hops: Hops = 0
     routine: bool = False  # the schedule sent it, and no request was waiting
-    # A cloud's event sent it. That may be about anybody's instance, so targets need only news.
+    # Set if a cloud's event sent the message. The event may be about an unrelated instance, so
+    # targets are published only if the source has changed.
     only_news: bool = False
 
     @property

@@ -17,9 +17,11 @@ class Route(NamedTuple):
 
 
 class CloudTasks:
-    """`routes` is keyed by `STEP-KIND`. Tasks call their function as the account `invoker`.
+    """A queue on Cloud Tasks, whose tasks call their function as the account `invoker`.
 
-    Tasks have no names: a name stays taken long after its task ran, and a repeat costs one read.
+    `routes` is keyed by function name, such as `discover-gcp`. Tasks are not named to remove
+    duplicates, because a name stays taken long after its task ran, and a duplicate costs only one
+    read.
     """
 
     def __init__(self, routes: Mapping[str, Route], invoker: str) -> None:

@@ -1,4 +1,4 @@
-"""A queue in this process. What it loses in a crash, the store's markers and the schedule redo."""
+"""An in-process queue. After a crash, the store's markers and the schedule redo lost work."""
 
 import threading
 import time
@@ -9,7 +9,10 @@ from fabricmap.backends.queue import Message, Recheck
 
 
 class MemoryQueue:
-    """Equal messages that wait are one, and no two for one source or target are out at once."""
+    """A queue that merges equal waiting messages.
+
+    It hands out only one message at a time for each step of a source or target.
+    """
 
     def __init__(self) -> None:
         self._ready_at: dict[Message, float] = {}
@@ -30,7 +33,10 @@ class MemoryQueue:
 
     @contextmanager
     def receive(self) -> Iterator[Message | None]:
-        """Waits for a message; None once the queue is closed."""
+        """Wait for a message and hold it while the block runs.
+
+        Give None once the queue is closed.
+        """
         message = self._take()
         try:
             yield message
@@ -55,5 +61,9 @@ class MemoryQueue:
 
 
 def _subject(message: Message) -> tuple[str, str]:
-    """Return what a message works on. A notice or a question holds up no publication."""
+    """Return the key under which messages run one at a time.
+
+    A `Recheck` counts as a `Publish`. Other steps have their own keys, so they delay no
+    publication.
+    """
     return "publish" if isinstance(message, Recheck) else message.step, message.name

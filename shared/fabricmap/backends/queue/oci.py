@@ -20,7 +20,8 @@ from fabricmap.backends.store import Store
 from fabricmap.errors import FabricmapError, Permanent
 from fabricmap.inputs.params import Params
 
-# In the bucket, because each function's environment names the waiter: Terraform allows no cycle.
+# The workers' URLs are listed in the bucket. Each worker's environment names the waiter, so naming
+# the workers in the waiter's would be a cycle, which Terraform refuses.
 DIRECTORY = "config/functions.json"
 MAX_DELAY = 900
 RETRY_SECONDS = 900  # outlasts two leases
@@ -39,15 +40,21 @@ class Delivery(Params):
     slot: str | None = Field(
         None,
         pattern=r"^[A-Za-z0-9_-]{1,63}/[0-9.]{1,32}$",
-        description="Equal in interchangeable ones.",
+        description="Deliveries with the same slot are interchangeable, so only one is made.",
     )
 
 
 class Receipt(Params):
     """A worker's answer."""
 
-    retry_after: float | None = Field(None, ge=0, description="Seconds; absent when it is done.")
-    is_redone: bool | None = Field(None, description="The next tick does this work again.")
+    retry_after: float | None = Field(
+        None,
+        ge=0,
+        description="Seconds to wait before a retry. It is absent when the work is done.",
+    )
+    is_redone: bool | None = Field(
+        None, description="Whether the next scheduled refresh does this work again."
+    )
 
 
 class WaiterQueue:
@@ -66,7 +73,7 @@ class WaiterQueue:
 
 
 def _slot(message: Message) -> str | None:
-    """Name the slot of a message that any equal one can stand in for."""
+    """Return a key that interchangeable messages share, or None if this one must be delivered."""
     if isinstance(message, Discover) and message.due and not message.routine:
         return f"{message.name}/{message.due:.3f}{'.1' if message.only_news else ''}"
     # This suffix tells a target from a source of the same name.
@@ -87,15 +94,18 @@ class Waiter:
         self._sleep = sleep
 
     def serve(self, delivery: Delivery) -> None:
-        """Takes WAITER_SECONDS at most. Raises Permanent when it gives up."""
+        """Wait until a delivery is due, and make it, within WAITER_SECONDS.
+
+        Raise Permanent if the retries run out.
+        """
         if self._wait(delivery):
             self._deliver(delivery)
 
     def _wait(self, delivery: Delivery) -> bool:
-        """False if another waiter sleeps for the same slot.
+        """Sleep until the delivery is due. Return False if another waiter has claimed its slot.
 
-        A claim ends before its delivery begins, so whoever finds one is sure of a later run.
-        A store that fails costs only a repeated delivery.
+        A claim is deleted before its delivery begins, so a waiter that finds one knows that the
+        delivery is still to come. If the store fails, the only cost is a repeated delivery.
         """
         due = min(delivery.not_before, self._clock() + MAX_DELAY)
         claim = f"queue/{delivery.slot}" if delivery.slot and due > self._clock() else None
@@ -122,7 +132,8 @@ class Waiter:
         while True:
             try:
                 receipt, cause = self._call(delivery), "it asked to be called again"
-            except FabricmapError as error:  # a denial too: a new policy takes a while to apply
+            # Retry a denial too, because a new policy takes a while to apply.
+            except FabricmapError as error:
                 receipt, cause = Receipt(retryAfter=FAILURE_PAUSE), str(error)
                 log.warning("calling %s failed: %s", delivery.function, cause)
             if (pause := receipt.retry_after) is None:
@@ -142,4 +153,6 @@ class Waiter:
             worker = Function(urls[delivery.function], self._identity)
             return Receipt.model_validate_json(worker.run(delivery.body.encode()))
         except ValidationError:
-            raise Permanent(f"{DIRECTORY}, or the function's answer, is not ours") from None
+            raise Permanent(
+                f"{DIRECTORY}, or the function's answer, is not in fabricmap's format"
+            ) from None

@@ -10,7 +10,7 @@ from fabricmap.errors import Permanent
 
 class SqsQueue:
     def __init__(self, urls: Mapping[str, str]) -> None:
-        """`urls` is by function: `discover-aws`, `publish-k8s`."""
+        """Take each queue's URL by its function's name, such as `discover-aws` or `publish-k8s`."""
         self._urls = urls
         self._sqs = client("sqs")
 
@@ -21,7 +21,7 @@ class SqsQueue:
             self._sqs.send_message(QueueUrl=url, MessageBody=message.encode(), DelaySeconds=seconds)
 
     def bring_back(self, message: Message, receipt: str, delay: float) -> None:
-        """Makes a received message visible after `delay`, not after the queue's long timeout."""
+        """Make a received message visible again after `delay`, not the queue's long timeout."""
         url = self._url_for(message)
         with calling("sqs:ChangeMessageVisibility", url):
             self._sqs.change_message_visibility(

@@ -26,7 +26,10 @@ def send(url: str, method: str, path: str, query: dict[str, str], body: bytes) -
 def invoke(
     arn: str, method: str, path: str, query: dict[str, str], body: bytes
 ) -> tuple[int, bytes]:
-    """Send the function the event that its URL would, for an install that has no URL."""
+    """Invoke the API function directly, for an install that has no URL.
+
+    The event is the one that a function URL would send.
+    """
     if not re.fullmatch(_FUNCTION_ARN, arn):
         raise BadInput(
             f"--remote {arn[:200]}: should be arn:aws:lambda:REGION:ACCOUNT:function:NAME"
@@ -56,7 +59,7 @@ def invoke(
         reply = json.loads(text)
         if reply["statusCode"] != 303:
             return reply["statusCode"], reply["body"].encode()
-        location = reply["headers"]["location"]  # of a long answer, in the bucket
+        location = reply["headers"]["location"]  # a long answer is in the bucket
     except (ValueError, LookupError, TypeError, AttributeError):
         raise Permanent(f"{arn} is not fabricmap's API; use the module's output `url`") from None
     bucket = HttpClient(location, ca_file=_SigV4Signer.ca_file)
@@ -66,7 +69,7 @@ def invoke(
 
 class _SigV4Signer(Signer):
     ca_file = get_cert_path(True)
-    redirects = (303,)  # to a long answer, in the bucket
+    redirects = (303,)  # a long answer redirects to the bucket
 
     def headers(self, method: str, url: str, body: bytes) -> dict[str, str]:
         host, request = urlsplit(url).netloc, AWSRequest(method, url, data=body)

@@ -1,4 +1,4 @@
-"""One request to a deployed API. Platforms differ only in their `Signer`."""
+"""Sends one request to a deployed API. Platforms differ only in their `Signer`."""
 
 import os
 from abc import ABC, abstractmethod
@@ -15,19 +15,19 @@ _READ_PAUSES = (0, 0.5)  # only a GET is repeated: a POST may have been carried 
 
 class Signer(ABC):
     ca_file: str | None = None  # by default the system's authorities are trusted
-    direct = False  # whether to pass by the environment's proxy
+    direct = False  # whether to bypass the environment's proxy
     redirects: tuple[int, ...] = ()  # the statuses that are followed
 
     @abstractmethod
     def headers(self, method: str, url: str, body: bytes) -> dict[str, str]: ...
 
     def denial(self, answer: Answer) -> str | None:
-        """The remedy, if the platform turned the caller away before the API saw the request."""
+        """Return advice if the platform refused the caller before the API saw the request."""
         return None
 
 
 class TokenSigner(Signer):
-    """For `fabricmap serve`."""
+    """Signs requests to `fabricmap serve` with the bearer token in FABRICMAP_TOKEN."""
 
     direct = True
     redirects = (301, 302, 303, 307, 308)
@@ -41,11 +41,12 @@ def send_signed(
     signer: Signer, url: str, method: str, path: str, query: dict[str, str], body: bytes
 ) -> tuple[int, bytes]:
     what, home = f"no answer from {url}", urlsplit(url)[:2]
-    encoded = urlencode(query, quote_via=quote)  # a signature knows no `+` for a space
+    encoded = urlencode(query, quote_via=quote)  # a signature needs %20 for a space, not `+`
     address = url.rstrip("/") + path + f"?{encoded}" * bool(query)
 
     def attempt() -> Answer:
-        # A signature goes to no other host. A long answer's URL in the bucket is signed already.
+        # Sign only requests to the API's own host. A long answer's URL in the bucket is signed
+        # already.
         headers = signer.headers(method, address, body) if urlsplit(address)[:2] == home else {}
         client = HttpClient(address, ca_file=signer.ca_file, direct=signer.direct)
         return client.exchange(what, method, address, headers, body or None, SECONDS)

@@ -62,7 +62,7 @@ def _id_token(audience: str) -> str:
 
 
 def _from_iam(credentials: Any, audience: str) -> str:
-    """Federated and impersonated credentials hold only an access token."""
+    """Get an ID token from IAM, for federated or impersonated credentials, which have none."""
     account = credentials.service_account_email
     if not account:
         raise Permanent("federated credentials get an ID token only through a service account")

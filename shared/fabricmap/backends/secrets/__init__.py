@@ -6,12 +6,16 @@ from fabricmap.inputs.text import Text, decode_text, read_text
 
 
 def platform_of(reference: str) -> str | None:
-    """Which cloud keeps the secret; None for a file."""
+    """Return the cloud that keeps a secret, or None if the reference is a file."""
     return next((cloud.name for cloud in CLOUDS if reference.startswith(cloud.secret_prefix)), None)
 
 
 def read_secret(reference: str) -> Text:
-    """A Secrets Manager ARN, a Secret Manager name, a Vault secret's OCID, or a file."""
+    """Read a secret from a file, or from a cloud's secret store.
+
+    The reference is a path, an AWS Secrets Manager ARN, a Google Secret Manager name, or an OCI
+    Vault secret's OCID.
+    """
     cloud = platform_of(reference)
     if cloud is None:
         return read_text(reference, limit=2**20)

@@ -16,7 +16,7 @@ _REFERENCE = re.compile(
 
 
 def fetch(reference: str) -> bytes:
-    """A global or regional secret: the version that is named, or else the latest."""
+    """Fetch a global or regional secret, at the version that is named or else the latest."""
     named = _REFERENCE.fullmatch(reference)
     if not named:
         raise BadInput(

@@ -1,4 +1,4 @@
-"""Runs one program, here or over ssh. Arguments stay arguments."""
+"""Runs one program, locally or over ssh. No shell ever interprets its arguments."""
 
 from fabricmap.backends.adapters import load_adapter
 from fabricmap.backends.shell.params import Ssh, SshLogin

@@ -1,4 +1,4 @@
-"""Programs on another host, with no `ssh` program and a key that touches no disk."""
+"""Runs programs over ssh with Paramiko, which needs no `ssh` program and no key on disk."""
 
 import io
 import logging
@@ -24,7 +24,7 @@ _CONNECT_SECONDS = 15
 _KEY_SECONDS = 60
 _key_lock = threading.Lock()
 
-# Its thread logs a traceback for each failure that it also raises.
+# Silence Paramiko's thread, which logs a traceback for each failure that it also raises.
 logging.getLogger("paramiko").setLevel(logging.CRITICAL)
 
 
@@ -98,9 +98,13 @@ class ParamikoSsh:
 
 @lru_cache(maxsize=8)
 def _read_key(reference: str, period: float) -> paramiko.PKey:
-    """Read once a period: a sweep signs in to thousands of hosts, and keys get rotated."""
+    """Read a private key from a secret, and cache it for one `period`.
+
+    A sweep signs in to thousands of hosts, so the key is cached, but not for ever, because keys are
+    rotated.
+    """
     secret = read_secret(reference)
-    # Paramiko tells a key's type only from a file on disk.
+    # Try each type, because Paramiko detects a key's type only from a file on disk.
     for kind in (paramiko.Ed25519Key, paramiko.ECDSAKey, paramiko.RSAKey):
         with suppress(paramiko.SSHException, ValueError, IndexError):
             return kind.from_private_key(io.StringIO(secret.content.strip() + "\n"))

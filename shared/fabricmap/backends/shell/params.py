@@ -10,7 +10,10 @@ HOST_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.:-]{0,254}$"
 
 
 class SshLogin(Params):
-    """Without `keySecret`, the `ssh` program is used, with the user's own configuration."""
+    """An ssh login.
+
+    Without `keySecret`, the `ssh` program and the user's ssh configuration are used.
+    """
 
     user: str | None = Field(
         None, pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$", description="Login name."
@@ -32,7 +35,7 @@ class SshLogin(Params):
         if self.key_secret and not (self.user and (self.host_key or self.known_hosts_file)):
             raise ValueError("keySecret needs user, and hostKey or knownHostsFile")
         if self.host_key and not self.key_secret:
-            raise ValueError("hostKey goes with keySecret; else use knownHostsFile")
+            raise ValueError("hostKey is used only with keySecret; otherwise use knownHostsFile")
         return self
 
     def at(self, host: str) -> "Ssh":

@@ -1,4 +1,4 @@
-"""Programs on this machine, and on another host by the `ssh` program."""
+"""Runs programs on this machine, or on another host with the `ssh` program."""
 
 import os
 import shlex
@@ -20,7 +20,10 @@ class Completed(NamedTuple):
 
 class Shell(Protocol):
     def run(self, argv: Sequence[str], *, stdin: bytes = b"", timeout: float) -> Completed:
-        """Returns whatever the program's status. Raises Transient if it is not reached in time."""
+        """Run a program and return its result, whatever its exit status.
+
+        Raise Transient if the host is not reached, or the program does not finish, in time.
+        """
 
 
 class LocalShell:

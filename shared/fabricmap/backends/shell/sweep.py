@@ -1,4 +1,4 @@
-"""One command on many hosts, bounded in time and concurrency."""
+"""Runs one command on many hosts, with limits on time and concurrency."""
 
 import math
 import os
@@ -49,7 +49,10 @@ class Answers(NamedTuple):
 
 
 def hosts_to_ask(hosts: str | None, requested: Collection[str], deadline: Deadline) -> set[str]:
-    """A host list, or else Slurm's nodes. A request narrows them, and cannot name others."""
+    """Return the hosts of a host list, or else Slurm's nodes.
+
+    A request can narrow them, but cannot add others.
+    """
     known = set(expand(hosts) if hosts else _slurm_nodes(deadline))
     return known.intersection(requested) if requested else known
 
@@ -74,9 +77,10 @@ def sweep(
     *,
     accept: Container[int] = (0,),
 ) -> Answers:
-    """A host fails when it is not reached in time, or exits with a status outside `accept`.
+    """Run a command on every host, and return the outputs and the failures.
 
-    Raises only when every host fails.
+    A host fails if it does not answer in time, or exits with a status outside `accept`. An error is
+    raised only if every host fails.
     """
     budget = Deadline(deadline.remaining() * _SHARE_OF_DEADLINE)
 
@@ -110,7 +114,7 @@ def _run(host: str, argv: Sequence[str], login: SshLogin | None, timeout: float)
         raise BadInput(f"{host[:80]!r} is no host name")
     if login is not None:
         return open_shell(login.at(host)).run(argv, timeout=timeout)
-    # One pdsh for each host, because only then does it tell that host's exit status.
+    # Run one pdsh for each host, because only then does pdsh report that host's exit status.
     seconds = math.ceil(timeout)
     options = ["-R", os.environ.get("PDSH_RCMD_TYPE", "ssh"), "-NS", "-u", str(seconds)]
     command = shlex.join(argv).replace("%", "%%")
@@ -118,6 +122,7 @@ def _run(host: str, argv: Sequence[str], login: SshLogin | None, timeout: float)
         done = open_shell(None).run(["pdsh", *options, "-w", host, command], timeout=seconds + 5)
     except Permanent as error:
         raise Permanent(f"{error}; install it, or set `ssh: {{}}` to use ssh") from error
-    if f"{host.partition('.')[0]}: command timeout" in done.stderr:  # its status is 0 even so
+    # Pdsh exits with 0 even after a timeout.
+    if f"{host.partition('.')[0]}: command timeout" in done.stderr:
         raise Transient(f"{argv[0]} did not finish in {seconds} s")
     return done

@@ -13,29 +13,29 @@ class Stored(NamedTuple):
 
 
 class Store(Protocol):
-    """Keys are relative, with `/` between parts. Failures are Transient or Permanent."""
+    """An object store. Keys are relative paths, and failures raise Transient or Permanent."""
 
     def get(self, key: str) -> Stored | None: ...
 
     def list(self, prefix: str) -> list[str]:
-        """Every key below `prefix`, which ends in `/`, sorted."""
+        """Return every key below `prefix`, sorted. The prefix must end in `/`."""
 
     def folders(self, prefix: str) -> Sequence[str]:
-        """The names between `prefix` and the next `/`, sorted. Its cost is not the keys' number."""
+        """Return the sorted names between `prefix` and the next `/`, without listing every key."""
 
     def delete(self, key: str) -> None:
-        """Succeeds if the key is absent."""
+        """Delete a key. It is no error if the key is absent."""
 
     def create(self, key: str, data: bytes) -> str | None:
-        """The new version, or None if the key exists."""
+        """Create a key and return its version, or return None if the key exists."""
 
     def replace(self, key: str, data: bytes, version: str) -> str | None:
-        """The new version, or None if the key is absent or at another version."""
+        """Replace a key and return its new version, or None if it is absent or not at `version`."""
 
 
 @runtime_checkable
 class KnowsProcesses(Protocol):
-    """A store that sees its users die, so that a restart need not wait for their leases."""
+    """A store that can tell when a process has died, so that its leases can be taken at once."""
 
     def this_process(self) -> str: ...
 
@@ -44,14 +44,17 @@ class KnowsProcesses(Protocol):
 
 @runtime_checkable
 class CanFill(Protocol):
-    """A store on a disk, where nothing can be written, not even a lease, until something goes."""
+    """A store on a disk that can fill up, after which not even a lease can be written."""
 
     def when_full(self, make_room: Callable[[], None]) -> None:
-        """A write that finds no space calls `make_room`, which only deletes, and tries again."""
+        """Have a write that finds no space call `make_room`, which may only delete, and retry."""
 
 
 def open_store(url: str) -> Store:
-    """`s3://BUCKET/PREFIX`, `gs://BUCKET/PREFIX`, `oci://BUCKET@NAMESPACE/PREFIX`, or a folder."""
+    """Open the store at a URL or in a folder.
+
+    A URL is `s3://BUCKET/PREFIX`, `gs://BUCKET/PREFIX` or `oci://BUCKET@NAMESPACE/PREFIX`.
+    """
     scheme, is_url, rest = url.partition("://")
     if not is_url or scheme == "file":
         from fabricmap.backends.store.folder import FolderStore

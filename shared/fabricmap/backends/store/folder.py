@@ -19,11 +19,14 @@ _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class _Full(Transient):
-    """Space often comes back by itself, so the step is tried again."""
+    """The disk is full. Space often comes back by itself, so the step is tried again."""
 
 
 class FolderStore:
-    """Writers take one lock, which the kernel frees when they die; readers need none."""
+    """A store of files.
+
+    Writers share one lock, which the kernel frees if its holder dies. Readers need no lock.
+    """
 
     def __init__(self, folder: str | Path) -> None:
         self._root = Path(folder).expanduser().absolute()
@@ -72,7 +75,7 @@ class FolderStore:
         return self._with_room(write)
 
     def this_process(self) -> str:
-        """Names a file that stays locked for as long as this object lives."""
+        """Return this process's id, which names a file that stays locked while this store lives."""
 
         def register() -> None:
             if not self._process:
@@ -105,7 +108,7 @@ class FolderStore:
     def _with_room(self, write: Callable[[], T]) -> T:
         with suppress(_Full), self._locked():
             return write()
-        self._make_room()  # outside the lock, which deleting takes
+        self._make_room()  # outside the lock, because deleting takes it too
         with self._locked():
             return write()
 
@@ -119,7 +122,7 @@ class FolderStore:
                 os.fsync(stream.fileno())
             draft.replace(path)
         finally:
-            draft.unlink(missing_ok=True)  # half a draft would keep the last free blocks
+            draft.unlink(missing_ok=True)  # a partial draft would use up the last free blocks
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)

@@ -113,7 +113,8 @@ class GcsStore:
 def open_bucket(bucket: str, prefix: str) -> GcsStore:
     if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{1,220}[a-z0-9]", bucket):
         raise BadInput(f"{bucket[:100]!r} is not the name of a bucket; write gs://BUCKET/PREFIX")
-    # Else the SDK reads the bucket's metadata for its traces, which no role here allows.
+    # Otherwise the SDK reads the bucket's metadata for its traces, which fabricmap's roles do not
+    # allow.
     os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
     client = storage.Client(
         project=None,

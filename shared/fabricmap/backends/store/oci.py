@@ -66,7 +66,11 @@ class ObjectStore:
         return page, page.get("nextStartWith") or ""
 
     def _on_object(self, operation: str, verb: str, key: str, *args: Any, **options: Any) -> Any:
-        """None if the object is absent or a precondition failed. A denial is BucketNotFound."""
+        """Call an operation on an object.
+
+        Return None if it is absent or a precondition fails. A denial is not mistaken for an absent
+        object, because OCI reports it as BucketNotFound.
+        """
         name = self._prefix + key
         try:
             return self._call(operation, verb, name, name, *args, **options)

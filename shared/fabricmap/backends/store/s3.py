@@ -64,7 +64,7 @@ class S3Store:
         return self._write(key, data, IfMatch=version)
 
     def signed_url(self, verb: Literal["get", "put"], key: str, seconds: float) -> str:
-        """Lets its holder do that one thing, for that long, with our permissions."""
+        """Return a URL with which anybody can get or put this one key, for this many seconds."""
         with calling(f"s3:{verb.title()}Object", self._url(key)):
             url: str = self._signer.generate_presigned_url(
                 f"{verb}_object", self._place(key), ExpiresIn=math.ceil(seconds)
@@ -73,7 +73,10 @@ class S3Store:
 
     @cached_property
     def _signer(self) -> Any:
-        """Signs for BUCKET.s3.REGION.amazonaws.com, the one host that the SSM document uses."""
+        """Return a client that signs for BUCKET.s3.REGION.amazonaws.com.
+
+        That is the only host that the SSM document uses.
+        """
         style = {"addressing_style": "virtual", "us_east_1_regional_endpoint": "regional"}
         return client("s3", signature_version="s3v4", s3=style)
 
@@ -85,11 +88,11 @@ class S3Store:
         return version
 
     def _prove_conditions(self, key: str, data: bytes) -> None:
-        """Raise unless a server of unknown make refuses a second create and a stale replace.
+        """Raise unless a server other than AWS refuses a second create and a stale replace.
 
-        It repeats the write just made, so it needs no other permission and changes nothing.
+        The check repeats the write just made, so it needs no other permission and changes nothing.
         """
-        # The first create may succeed rightly, if another process has just deleted the key.
+        # Try twice: the first create rightly succeeds if another process has just deleted the key.
         if all(self._put(key, data, IfNoneMatch="*") for _ in range(2)):
             ignored = "If-None-Match, and creates an object that exists"
         elif self._put(key, data, IfMatch=_STALE_VERSION):
