@@ -1,1 +1,1 @@
-"""Sources of topology: one module or package each. None knows an engine."""
+"""The sources of topology, one module or package each. No provider depends on an engine."""

@@ -190,7 +190,7 @@ class LambdaProvider(ListingProvider[LambdaParams]):
         api.headers["Authorization"] = f"Bearer {key.get_secret_value()}"
 
     def _mint_key(self) -> SecretStr:
-        """Trades the pod's service account token, which the kubelet keeps fresh, for a key."""
+        """Exchange the pod's service account token, which the kubelet renews, for an API key."""
         identity = os.environ.get("LAMBDA_IDENTITY_LRN") or os.environ.get("LAMBDA_ROLE_LRN")
         if not identity:
             raise BadInput(

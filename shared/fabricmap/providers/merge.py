@@ -1,4 +1,4 @@
-"""Several of the configuration's sources as one."""
+"""The `merge` provider, which combines several of the configuration's sources into one."""
 
 from typing import Self
 
@@ -11,7 +11,8 @@ class MergeParams(ProviderParams):
     sources: list[str] = Field(
         min_length=1,
         max_length=100,
-        description="Other sources. The first that gives a node a path, or a domain, wins.",
+        description="The sources to merge. A node takes its path from the first that gives "
+        "it one, and likewise its domain.",
     )
 
     @model_validator(mode="after")

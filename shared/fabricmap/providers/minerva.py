@@ -28,7 +28,7 @@ from fabricmap.plugin.http import HttpsUrl, JsonApi
 from fabricmap.plugin.listings import Fault, Name, Record, Secret
 
 _EXPORT = "/v2/export-topology"
-_MOST_DEVICES = 500  # on one page
+_MOST_DEVICES = 500  # the most devices on one page
 _SWITCH_TIERS = {"leaf": 0, "spine": 1, "super_spine": 2}
 _NO_ROLE = ("", "unknown")
 
@@ -111,7 +111,8 @@ class MinervaProvider(CabledProvider[MinervaParams]):
         try:
             links = self._export("east-west", scope, deadline)
         except (Permanent, Transient) as error:
-            if required == "east-west" or scope.known.switches:  # the stored tree must stay
+            # Fail if the tree is required or already known, so that the stored tree is kept.
+            if required == "east-west" or scope.known.switches:
                 raise
             failures.append(error)
         try:
@@ -125,7 +126,10 @@ class MinervaProvider(CabledProvider[MinervaParams]):
         requested = set(scope.node_names.values())
         graph = self._graph(links, racks, requested, lambda why: Permanent(f"Minerva: {why}"))
         if failures:
-            message = f"one of Minerva's two layers cannot be read, so hosts lack it: {failures[0]}"
+            message = (
+                "one of Minerva's two layers cannot be read, so it gives the hosts no "
+                f"switches or no NVLink domains: {failures[0]}"
+            )
             unanswered = Finding("unanswered", message, tuple(graph.by_id))
             graph = replace(graph, findings=(*graph.findings, unanswered))
         return graph
@@ -217,7 +221,10 @@ def _wiring(entries: Sequence[_Entry], requested: Collection[str]) -> Wiring:
             peers[far].add(near)
 
     def is_host(name: str) -> bool:
-        """Minerva may name a host only as the end of a leaf's link, without a role."""
+        """Tell whether a device is a host.
+
+        Minerva may name a host only as the end of a leaf's link, without a role.
+        """
         if roles.get(name, "") not in _NO_ROLE:
             return roles[name] == "server"
         if requested:

@@ -180,7 +180,8 @@ class NscaleProvider(ListingProvider[NscaleParams]):
     def _placements(self, radar: JsonApi, region: str, size: int) -> Iterator[list[Instance]]:
         radar.headers.update({"X-Organization": self.credentials.org, "X-Region": region})
         offset, seen = 0, set[frozenset[str]]()
-        while True:  # to an empty page: a short one may only be the server's own cap
+        # Read until an empty page, since a short one may only show the server's own limit.
+        while True:
             answer = radar.get(self.params.topology_path, {"limit": size, "offset": offset})
             page = list(_Placements.answered(radar.name, answer).instances(region))
             ids = frozenset(instance.id for instance in page)

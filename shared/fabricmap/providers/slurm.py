@@ -48,8 +48,8 @@ _SHOWN = re.compile(
     r'(?P<settings>(?:\s++\w++=[^\s"]*+)*+)'
 )
 _OPEN_QUOTE = re.compile(r'^[^#"\n]*+(?:"[^"\n]*+"[^#"\n]*+)*+"', re.MULTILINE)
-_MOST_READS = 10  # of one included file
-_MOST_COMPARED = 10_000_000  # names visited to choose among parallel spines
+_MOST_READS = 10  # the most times that one file may be included
+_MOST_COMPARED = 10_000_000  # the most names to visit when choosing among parallel spines
 
 
 class SlurmSourceParams(ProviderParams):
@@ -60,7 +60,8 @@ class SlurmSourceParams(ProviderParams):
     )
     controller: ControllerParams = Field(
         default_factory=ControllerParams,
-        description="Without `input`: whose loaded topology to read; by default this machine's.",
+        description="Without `input`: the controller whose loaded topology is read. The "
+        "default is this machine's.",
     )
     topology_config_path: Annotated[str, Need.READ] = Field(
         "/etc/slurm/topology.conf",
@@ -79,7 +80,7 @@ class SlurmSourceParams(ProviderParams):
 
 
 class SlurmProvider(Provider[SlurmSourceParams]):
-    """Switches become paths, and blocks become accelerator domains."""
+    """Reads a Slurm topology. Switches become paths, and blocks become accelerator domains."""
 
     Params = SlurmSourceParams
     input_is_kept = True
@@ -122,7 +123,10 @@ class SlurmProvider(Provider[SlurmSourceParams]):
             else:
                 paths = {node: above[names[0]] for node, names in units.items()} | paths
             if twice := [node for node, names in units.items() if names[1:]]:
-                problem = "listed in more than one place, and kept in the first"
+                problem = (
+                    "these nodes are listed under more than one switch or block, and are "
+                    "kept in the first"
+                )
                 findings.append(Finding.about("two-places", problem, twice))
         if not (paths or domains):
             raise fault("its topology gives no node a switch or a block")
@@ -184,7 +188,10 @@ def _paths(topology: Topology, fault: Fault) -> dict[str, tuple[str, ...]]:
 
 
 def _parents(topology: Topology, fault: Fault) -> dict[str, str]:
-    """Give a switch with several parents, such as parallel spines, the one with most nodes."""
+    """Return each switch's parent.
+
+    Among several, such as parallel spines, the one with most nodes is chosen.
+    """
     uppers = [
         switch for switch in topology.switches if switch.children and switch.name not in _FILLERS
     ]

@@ -16,7 +16,9 @@ Region = Annotated[str, StringConstraints(pattern=f"^{REGION.pattern}$")]
 
 class AwsParams(ProviderParams):
     regions: list[Region] = Field(
-        [], description="Where to look; by default the SDK's own region. A request's `nodes` win."
+        [],
+        description="The regions to list; by default the SDK's region. Regions in a "
+        "request's `nodes` take precedence.",
     )
     tags: dict[str, Annotated[str | list[str], one_or_more(str)]] = Field(
         {},
@@ -40,7 +42,7 @@ class AwsParams(ProviderParams):
 
 
 class AwsCredentials(Credentials):
-    """Without them, the SDK's usual chain applies: a role, a profile, the environment."""
+    """AWS keys. Without them, the SDK looks for a role, a profile or environment variables."""
 
     access_key_id: str = Field(pattern=r"^\w+$", description="Access key id.")
     secret_access_key: SecretStr = Field(description="Its secret.")
@@ -55,7 +57,10 @@ class AwsCredentials(Credentials):
 
 
 class AwsProvider(ListingProvider[AwsParams]):
-    """Tiers are `NetworkNodes` reversed; the domain is an UltraServer's `CapacityBlockId`."""
+    """Reads EC2's topology.
+
+    A path is `NetworkNodes` reversed, and a domain is an UltraServer's `CapacityBlockId`.
+    """
 
     Params = AwsParams
     Credentials = AwsCredentials

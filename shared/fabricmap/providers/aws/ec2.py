@@ -1,4 +1,4 @@
-"""Lists running instances, and reads their topology meanwhile."""
+"""Lists running EC2 instances, and reads their topology at the same time."""
 
 import re
 import time
@@ -18,7 +18,7 @@ from fabricmap.providers.aws.trimming import trim_listing
 _PAGE = 100
 _PAGE_BY_IDS = 20  # the default, since MaxResults may not be sent with ids
 _ATTEMPTS = 6
-_SLOW_SECONDS = 1.05  # between calls for topology, once EC2 has throttled one
+_SLOW_SECONDS = 1.05  # the pause between topology calls, once EC2 has throttled one
 
 Filters = Mapping[str, Sequence[str]]
 
@@ -44,14 +44,18 @@ def list_instances(
     listed: list[tuple[Instance, Record]] = []
     with ThreadPoolExecutor(4) as pool:
         for found in pool.map(read_region, wanted):
-            # A request may name the SDK's own region too. That is no repeat of EC2's.
+            # The SDK's default region may also be listed under its name. Drop those duplicates, so
+            # that they are not reported as EC2's.
             known = {instance.id for instance, _ in listed}
             listed += [pair for pair in found if pair[0].id not in known]
     return listed
 
 
 def _requested(scope: Scope, defaults: list[str]) -> dict[str, list[str] | None]:
-    """Region -> ids. None stands for all, where a request knows its nodes by name."""
+    """Return the instance ids that a request names, by region.
+
+    None means all of a region's instances, for a request that gives names in place of ids.
+    """
     ids_of: dict[str, list[str]] = {}
     for region, nodes in scope.nodes.items():
         if region and not REGION.fullmatch(region):
@@ -65,7 +69,7 @@ def _requested(scope: Scope, defaults: list[str]) -> dict[str, list[str] | None]
 
 
 class _Region:
-    """Calls EC2 there. Each of the two actions has one call under way at a time."""
+    """Calls EC2 in one region. Each of the two actions has one call under way at a time."""
 
     def __init__(self, caller: Caller, name: str | None) -> None:
         keys, role, deadline = caller
@@ -99,7 +103,10 @@ class _Region:
         return pages(what, fetch)
 
     def _keep_pace(self, **_: Any) -> None:
-        """The SDK's random pauses waste time, and it stops retrying when most calls need it."""
+        """Space out the topology calls once EC2 has throttled one.
+
+        The SDK's own random pauses waste time, and it stops retrying when most calls are throttled.
+        """
         time.sleep(max(0, self._last_sent + self._gap - time.monotonic()))
         self._last_sent = time.monotonic()
 
@@ -111,7 +118,7 @@ class _Region:
 def _describe(
     region: _Region, filters: Filters, ids: list[str] | None, page_size: int
 ) -> Iterator[Record]:
-    # As a filter, unlike in InstanceIds, an id that EC2 has forgotten fails no call.
+    # Pass the ids as a filter. In InstanceIds, one id that EC2 has forgotten would fail the call.
     scopes: list[Filters] = [{}] if ids is None else [{"instance-id": b} for b in _batches(ids)]
     for scope in scopes:
         chosen = {"instance-state-name": ["running"], **filters, **scope}
@@ -160,7 +167,7 @@ def _identify(described: Record, region: str) -> Instance:
 
 
 class _Topology:
-    """Reads records in few calls, since EC2 may allow only one a second.
+    """Reads topology records in few calls, since EC2 may allow only one a second.
 
     The plain listing gives five times as many in a call as asking by id does. But it covers the
     whole region, and may leave out instances that an AWS service manages.
@@ -188,7 +195,11 @@ class _Topology:
             self._ask(batch, managed)
 
     def _listing_pays(self, ids: Set[str]) -> bool:
-        """Until other clusters' records have cost as many calls as the rest would by id."""
+        """Return whether listing the whole region is still cheaper than asking by id.
+
+        It stops being so once other clusters' records have cost as many calls as the rest would
+        cost by id.
+        """
         found = len(self.records.keys() & ids)
         return (len(self.records) - found) / _PAGE < (len(ids) - found) / _PAGE_BY_IDS
 

@@ -1,4 +1,4 @@
-"""From `DescribeInstanceTopology` records, live or saved, to instances."""
+"""Converts `DescribeInstanceTopology` records, live or saved, to instances."""
 
 import re
 import sys
@@ -48,7 +48,7 @@ def page_of(listed: Iterable[tuple[Instance, Record]], placeholders: Placeholder
 
 
 def read_saved(text: Text) -> tuple[list[tuple[Instance, Record]], str]:
-    """Each instance with its record, and the key that says later pages exist, if any does."""
+    """Return each saved instance with its record, and the key that shows later pages, or ""."""
     try:
         document = parse_json(text)
     except BadInput as error:

@@ -12,7 +12,10 @@ _KEPT = {"instanceId", "operator", "privateDnsName", "privateIpAddress", "ipv6Ad
 
 
 def trim_listing(response_dict: dict[str, Any], **_: Any) -> None:
-    """A handler of the SDK's `before-parse` event. It leaves bad XML for the SDK to refuse."""
+    """Trim an answer, as a handler of the SDK's `before-parse` event.
+
+    Bad XML is left as it is, for the SDK to refuse.
+    """
     with suppress(ElementTree.ParseError):
         answer = ElementTree.fromstring(response_dict["body"])
         space = answer.tag[: answer.tag.find("}") + 1]
@@ -21,7 +24,8 @@ def trim_listing(response_dict: dict[str, Any], **_: Any) -> None:
             for field in list(instance):
                 name = field.tag.removeprefix(space)
                 if name == "networkInterfaceSet":
-                    # The others come and go with pods, and no scheduler knows a node by them.
+                    # Keep only the primary interface. The others come and go with pods, and no
+                    # scheduler knows a node by them.
                     field[:] = [element for element in field if element.findtext(device) == "0"]
                 elif name not in _KEPT:
                     instance.remove(field)

@@ -11,7 +11,8 @@ from fabricmap.providers.cables.plan import CablePlan
 from fabricmap.providers.cables.sheet import read_sheet
 from fabricmap.providers.cables.topo import is_topo, read_topo
 
-# A graph's first line, or else a cable, so that a mistyped first line gets DOT's own error.
+# Matches a graph's first line or a cable, so that a file with a mistyped first line is still read
+# as DOT, and gets that parser's error.
 _LIKE_DOT = re.compile(
     r'^[ \t]*+(?:(?:strict[ \t]++)?(?:di)?graph\b[ \t]*+(?:"[^"\n]*+"|\w*+)\s*+\{'
     r'|"?[\w.-]++"?:"?[\w./-]++"?[ \t]*+--[ \t"])',

@@ -54,7 +54,7 @@ class _End(NamedTuple):
 
 
 class _Statement(NamedTuple):
-    """A device with its attributes if there is one end, and else a cable between each two ends."""
+    """A DOT statement: a device if it has one end, and otherwise a chain of cables."""
 
     line: int
     ends: list[_End]
@@ -90,7 +90,10 @@ def _parser() -> Lark:
 
 
 def read_dot(text: Text, plan: CablePlan) -> None:
-    """Read the cables of every graph. As in ptmd, domains go unless `hostnametype` is `fqdn`."""
+    """Add the cables of every graph to the plan.
+
+    As in ptmd, a name loses its domain unless `hostnametype` is `fqdn`.
+    """
     try:
         items: Any = _parser().parse(text.content)
     except (UnexpectedCharacters, UnexpectedToken) as error:
@@ -128,7 +131,7 @@ def read_dot(text: Text, plan: CablePlan) -> None:
 
 
 def _syntax_fault(text: Text, error: UnexpectedCharacters | UnexpectedToken) -> BadInput:
-    """Name the lines from the start of the unfinished statement, which may lack a `]`."""
+    """Make a syntax error that names the whole unfinished statement, which may lack a `]`."""
     if isinstance(error, UnexpectedToken) and error.token.type == "$END":
         last = text.line_at(len(text.content.rstrip()))
         return text.fault("ends before its closing `}`, so it may have been cut short", last)

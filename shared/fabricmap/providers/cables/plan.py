@@ -30,7 +30,7 @@ _NOT_IN_A_NAME = re.compile('["\x00-\x1f\ufffd]')
 
 
 class Place(NamedTuple):
-    """The line of a plan that says something."""
+    """The line of a plan on which a cable or a role is given."""
 
     lines: Lines
     number: int
@@ -42,7 +42,7 @@ class Place(NamedTuple):
         self.lines.leave_out(self.number, reason)
 
     def seen_from(self, other: "Place") -> str:
-        """Return the words for this place in a message about another."""
+        """Describe this line for a message about `other`, naming the sheet if it differs."""
         sheet = "" if self.lines is other.lines else f" of {self.lines.text.origin}"
         return f"line {self.number}{sheet}"
 

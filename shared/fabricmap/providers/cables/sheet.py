@@ -1,4 +1,4 @@
-"""Reads a sheet with a row for each cable, as CVT, UFM, NetBox or `cables --csv` heads it."""
+"""Reads a sheet with a row for each cable, as CVT, UFM, NetBox or `cables --csv` writes it."""
 
 import csv
 import io
@@ -40,7 +40,8 @@ _NOT_IN_USE = re.compile(
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # `#N/A` and `#REF!` are failed formulas.
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?-[A-Z][a-z]{2}|[A-Z][a-z]{2}-\d\d")
 _LABEL = re.compile(r" \([^()]*+\)")
-_GUARDED = re.compile(r"""(?:^|(?<=;))'(?=[\s'"]*[=+@-])""")  # keeps a formula from running
+# Matches the quote that an export puts before a cell to keep it from running as a formula.
+_GUARDED = re.compile(r"""(?:^|(?<=;))'(?=[\s'"]*[=+@-])""")
 
 
 class NoHeader(BadInput):
@@ -55,7 +56,7 @@ class _Header(NamedTuple):
 
 
 def read_sheet(text: Text, plan: CablePlan) -> None:
-    """Add each row's cables to the plan. A row that gives none is named, unless it is a title."""
+    """Add each row's cables to the plan. Report a row that gives none, unless it is a title."""
     header, lines = _find_header(text), Lines(text, "a row that names both ends of a cable")
     plan.texts.append(lines)
     for first, last, cells in _rows(text, header.delimiter):
@@ -145,7 +146,7 @@ def _ends(plan: CablePlan, row: Mapping[str, str], side: str, place: Place) -> l
 
 
 def _listed(cell: str) -> list[str]:
-    """Split a cell of NetBox's, which writes `name (label)`, and commas between several."""
+    """Split a cell into names. NetBox writes `name (label)`, with commas between several."""
     return [_GUARDED.sub("", part.strip()) for part in _LABEL.sub("", cell).split(",")]
 
 
@@ -165,7 +166,10 @@ def _rows(text: Text, delimiter: str, strict: bool = True) -> Iterator[tuple[int
 
 
 def _find_header(text: Text) -> _Header:
-    """Try each separator, leniently, since a quoted cell is an error under the wrong one."""
+    """Find the header row and its separator.
+
+    Quotes are parsed leniently here, because a quoted cell is an error under the wrong separator.
+    """
     nearest, most = 0, 1  # the line with most of the needed columns, and their number
     top = text._replace(content=text.content[:65_536])
     for delimiter in ",;\t|":

@@ -16,7 +16,7 @@ from fabricmap.plugin.cables import MAX_CABLES
 from fabricmap.providers.cables.plan import CablePlan
 from fabricmap.providers.cables.sheet import NoHeader, read_sheet
 
-_MOST_BYTES = 64 * 2**20  # unpacked, which is enough for 100,000 rows of 15 columns
+_MOST_BYTES = 64 * 2**20  # the limit when unpacked, enough for 100,000 rows of 15 columns
 _MOST_COLUMNS = 100
 _TOO_LARGE = (
     f"unpacks to over the limit of {_MOST_BYTES // 2**20} MB or {MAX_CABLES:,} rows; save its "

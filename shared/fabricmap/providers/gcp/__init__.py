@@ -49,7 +49,9 @@ class GcpParams(ProviderParams):
         description="The instances' project; by default that of the credentials.",
     )
     zones: list[Annotated[str, Field(pattern=f"^{ZONE}$")]] = Field(
-        [], description="Zones to list. Without these or `regions`: a request's, or else all."
+        [],
+        description="The zones to list. Without `zones` or `regions`, a request's zones are "
+        "listed, or else all.",
     )
     regions: list[Annotated[str, Field(pattern=f"^{REGION}$")]] = Field(
         [], description="List every zone of these regions too."
@@ -109,7 +111,10 @@ class _Record(_Part):
 
 
 def saved_records(text: Text) -> tuple[list[Any], str]:
-    """Of gcloud's `list` or `describe`, or of one API page with the key that says more exist."""
+    """Return the saved records, and the key that shows later pages, or "".
+
+    The text is the output of gcloud's `list` or `describe`, or one page of the API.
+    """
     records, more = parse_json(text), ""
     if isinstance(records, dict):
         more = "nextPageToken" if records.get("nextPageToken") else ""
@@ -143,7 +148,7 @@ def page_of(records: Iterable[Any], params: GcpParams, placeholders: Placeholder
 
 
 def last_part(path: str | None) -> str:
-    """A zone or machine type comes as a URL, a path or a bare name."""
+    """Return the name of a zone or machine type, given as a URL, a path or a bare name."""
     return (path or "").strip().rpartition("/")[2].lower()
 
 
@@ -158,7 +163,10 @@ def _checked(raw: Any, number: int) -> _Record:
 
 
 def _in_scope(record: _Record, params: GcpParams) -> bool:
-    """A status or zone that `--format=json(name,...)` left out excludes nothing."""
+    """Return whether an instance is running, and matches the zones and the labels.
+
+    A record without a status or a zone, as `--format=json(name,...)` saves it, passes that test.
+    """
     zone, labels = last_part(record.zone), record.labels or {}
     listed = zone in params.zones or zone.rpartition("-")[0] in params.regions
     return (
@@ -188,7 +196,7 @@ def _instance(record: _Record, spans_hosts: bool) -> Instance:
 
 
 class GcpProvider(ListingProvider[GcpParams]):
-    """Signs in with Application Default Credentials."""
+    """Reads Compute Engine's topology, with Application Default Credentials."""
 
     Params = GcpParams
     api = "Compute Engine"

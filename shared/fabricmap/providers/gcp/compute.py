@@ -35,7 +35,7 @@ _INSTANCE_FIELDS = (
 
 
 def list_instances(params: GcpParams, scope: Scope, deadline: Deadline) -> list[Any]:
-    """Records as gcloud prints them."""
+    """Return the instances' records, in the form that gcloud prints."""
     credentials, own_project = default_credentials()
     project = params.project_id or own_project
     if not project:
@@ -84,7 +84,11 @@ def _zones(params: GcpParams, scope: Scope, all_zones: Callable[[], list[str]]) 
 
 
 def _label_filter(params: GcpParams) -> str:
-    """Narrows the answer. The parser has the last word, as for a list or an empty value."""
+    """Return a server-side filter that makes the answer smaller.
+
+    It may let too much through, as for a list or an empty value, so `_in_scope` checks the labels
+    again.
+    """
     return " ".join(
         f"(labels.{key}:*)"
         if isinstance(value, list) or value in (ANY_VALUE, "")
@@ -101,7 +105,11 @@ def _items(
     fields: tuple[str, ...],
     deadline: Deadline,
 ) -> Iterator[Any]:
-    """Pages by hand: the SDK's pager neither retries within a deadline nor minds warnings."""
+    """Yield the items of every page of a list.
+
+    The SDK's pager is not used, because it neither retries within a deadline nor notices warnings
+    about incomplete answers.
+    """
     mask = ",".join(["nextPageToken", "warning", *(f"items.{field}" for field in fields)])
 
     def attempt(token: str, timeout: float) -> Any:

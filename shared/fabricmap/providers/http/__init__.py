@@ -59,7 +59,8 @@ class HttpProvider(ListingProvider[HttpParams]):
             at = token or first
             answer = api.get(path, query if at is None else query | {key: at})
             instances, cursor = self._read(answer, unexpected(api.name))
-            if first is None:  # Also in the mode `none`: a cursor says that nodes are missing.
+            # Follow a cursor even in the mode `none`, since it shows that nodes are missing.
+            if first is None:
                 following = cursor
             elif len(instances) < (size if paging.completion == "short" else 1):
                 following = ""
@@ -80,7 +81,7 @@ class HttpProvider(ListingProvider[HttpParams]):
         return graph
 
     def _api(self, url: str, deadline: Deadline) -> tuple[JsonApi, str]:
-        """With the path, whose last slash may matter."""
+        """Return a client for a URL's host, and its exact path, whose last slash may matter."""
         params, parts = self.params, urlsplit(url)
         root, limit = f"{parts.scheme}://{parts.netloc}", params.max_response_bytes
         return JsonApi(self.api, root, deadline, ca_file=params.ca_file, limit=limit), parts.path
@@ -135,7 +136,7 @@ class HttpProvider(ListingProvider[HttpParams]):
 
 
 def _at(document: Any, pointer: str | None) -> Any:
-    """What an RFC 6901 pointer names; None if that is absent."""
+    """Return the value at an RFC 6901 JSON Pointer, or None if it is absent."""
     if pointer is None:
         return None
     for step in pointer.split("/")[1:]:

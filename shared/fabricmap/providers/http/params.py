@@ -27,7 +27,9 @@ class OAuth2(Params):
 
 
 class Bearer(Params):
-    url: Annotated[HttpsUrl, Need.HOST] = Field(description="Takes the credentials as its body.")
+    url: Annotated[HttpsUrl, Need.HOST] = Field(
+        description="The sign-in URL, which is sent the credentials as its body."
+    )
     token_pointer: Pointer = Field(description="JSON Pointer to the token in its answer.")
     method: Literal["POST", "PUT"] = Field("POST", description="The HTTP method of that call.")
     encoding: Literal["json", "form"] = Field(
@@ -65,9 +67,13 @@ class Pagination(Params):
     initial_page: int = Field(1, ge=0, description="The first page's number.")
     initial_offset: int = Field(0, ge=0, description="The first offset.")
     completion: Literal["empty", "short"] = Field(
-        "empty", description="Whether an empty page ends the list, or already a short one."
+        "empty",
+        description="Whether the list ends at the first empty page, or at the first page "
+        "that is not full.",
     )
-    max_pages: int = Field(1000, ge=1, le=100_000, description="A longer list is an error.")
+    max_pages: int = Field(
+        1000, ge=1, le=100_000, description="The most pages to read. A longer list is an error."
+    )
 
 
 class Fields(Params):
@@ -75,19 +81,23 @@ class Fields(Params):
     network_path: Pointer | None = Field(None, description="A list of switches, leaf first.")
     accelerator_domain: Pointer | None = Field(None, description="Its accelerator domain.")
     region: Pointer | None = Field(None, description="Its region.")
-    next_cursor: Pointer | None = Field(None, description="From the answer's root: the cursor.")
+    next_cursor: Pointer | None = Field(
+        None, description="The next page's cursor. This pointer starts at the answer's root."
+    )
 
 
 class Mapping(Params):
     items_pointer: Pointer = Field("", description="JSON Pointer to the list of nodes.")
-    fields: Fields = Field(description="JSON Pointers within each of them.")
+    fields: Fields = Field(description="JSON Pointers to the fields of each node.")
 
 
 class Parsing(Params):
     type: Literal["default", "mapping"] = Field("default", description="The answer's shape.")
     items_pointer: Pointer | None = Field(None, description="JSON Pointer to the list of nodes.")
-    fields: Fields | None = Field(None, description="JSON Pointers within each of them.")
-    mapping: Mapping | None = Field(None, description="Those two may also stand here.")
+    fields: Fields | None = Field(None, description="JSON Pointers to the fields of each node.")
+    mapping: Mapping | None = Field(
+        None, description="Another place to give `itemsPointer` and `fields`."
+    )
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -116,9 +126,13 @@ class HttpParams(ProviderParams):
     pagination: Pagination = Field(default_factory=Pagination, description="How it is paged.")
     parsing: Parsing = Field(default_factory=Parsing, description="How its answer is read.")
     missing_nodes: Literal["error", "warn"] = Field(
-        "error", description="What a node is that a request names, and the API lacks."
+        "error",
+        description="Whether it is an error or a warning when the API lacks a node that a "
+        "request names.",
     )
-    timeout: Duration = Field(300, description="For all pages together, within `deadline`.")
+    timeout: Duration = Field(
+        300, description="The time limit for all pages together. `deadline` also applies."
+    )
     max_response_bytes: int = Field(
         32 * 2**20, ge=1, le=MAX_INPUT_BYTES, description="The longest answer that is read."
     )
@@ -138,7 +152,10 @@ class HttpParams(ProviderParams):
 
 
 class HttpCredentials(Credentials):
-    """`username` and `password`, `apiKey`, or `clientId` and `clientSecret`. `bearer` takes any."""
+    """The keys are `username` and `password`, `apiKey`, or `clientId` and `clientSecret`.
+
+    A `bearer` sign-in takes any keys.
+    """
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, SecretStr]
@@ -151,5 +168,5 @@ class HttpCredentials(Credentials):
         return {key: SecretStr(v) if isinstance(v, str) else v for key, v in data.items()}
 
     def values(self, *keys: str) -> dict[str, str]:
-        """Of these keys, by default of all."""
+        """Return the values of these keys, or of all keys if none is given."""
         return {key: secret.get_secret_value() for key, secret in self if key in keys or not keys}

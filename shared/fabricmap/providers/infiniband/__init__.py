@@ -44,7 +44,8 @@ from fabricmap.providers.infiniband.scan import Entry, Scan
 P = TypeVar("P", bound=ScanParams)
 ABSENCE = "it is not on the InfiniBand fabric"
 
-# Users' PATH lacks the sbin folders, and ibnetdiscover fails with the status that ssh keeps.
+# This wrapper adds the sbin folders, which a user's PATH lacks. It also turns ibnetdiscover's exit
+# status 255 into 1, because ssh uses 255 for its own failures.
 _WRAPPER = ("sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin; "$@"; exit $(($? == 255 ? 1 : $?))', "sh")
 
 
@@ -84,7 +85,7 @@ class _Infiniband(Provider[P]):
             findings = [*findings, *wiring.findings]
         else:
             (cabling, unnamed), wiring = name_cabling(capture, names), None
-        capture.clear()  # most of the memory
+        capture.clear()  # frees most of the scan's memory
         if not any(switch.hosts for switch in cabling.values()):
             cause = unnamed[0].message if unnamed else "no adapter is cabled to a switch"
             raise fault(f"no host is named on the fabric: {cause}")
@@ -135,7 +136,7 @@ class InfinibandKubernetesProvider(_Infiniband[InfinibandKubernetesParams]):
         nodes = [node_of(item, self.context.node_metadata) for page in pages for item in page]
         entries = self._agents(cluster, {node.name for node in nodes} if selector else None)
         scan = self._scan(entries, scope)
-        # An agent's own ports name the adapters of a node that does not describe them.
+        # If an adapter's description names no host, use the node whose agent reported that port.
         graph = self._fold(
             scan.capture,
             {**scan.host_of, **self._names},
@@ -152,7 +153,7 @@ class InfinibandKubernetesProvider(_Infiniband[InfinibandKubernetesParams]):
         return replace(graph, instances=instances)
 
     def _agents(self, cluster: Cluster, nodes: set[str] | None) -> list[Entry]:
-        """One running pod for each node, ready ones first."""
+        """Return one running agent pod for each node to scan from, ready pods first."""
         namespace, selector = self.params.agent_namespace, self.params.pod_selector.text
         running = sorted(
             (not is_ready(pod), pod["spec"]["nodeName"], pod["metadata"]["name"], _container(pod))

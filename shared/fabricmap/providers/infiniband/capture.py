@@ -40,19 +40,19 @@ _HOST_LINK = re.compile(
 )
 
 Row = tuple[str, str, str]  # an adapter's GUID, its port's GUID, its description
-Socket = tuple[str, str, str]  # of a row: the switch's port, the adapter's port, the rate
+Socket = tuple[str, str, str]  # for each Row: the switch's port, the adapter's port, the rate
 Trunk = tuple[str, str, str, str]  # the switch's port, its peer, the peer's port, the rate
 
 
 class Listed(NamedTuple):
-    """A switch and its cables. Those to adapters are three columns, which halves their memory."""
+    """A switch and its cables. Cables to adapters are three columns, which halves their memory."""
 
     description: str
     peers: list[str]  # `S-GUID`
     adapters: tuple[str, ...]  # GUIDs, in hex
     ports: "array[int]"  # the GUIDs of the adapters' ports
     descriptions: tuple[str, ...]
-    # Only where the cables are kept:
+    # These two are filled only if the capture is read `with_cables`.
     sockets: Sequence[Socket] = ()
     trunks: Sequence[Trunk] = ()  # each is listed at the end with the lower GUID
 
@@ -101,7 +101,7 @@ def parse_capture(text: Text, with_cables: bool = False) -> tuple[Capture, list[
 
 
 def add_switch(capture: Capture, id_: str, listed: Listed) -> None:
-    """A switch that is listed again has every cable that either listing shows, once."""
+    """Add a switch to a capture. If it is there already, merge the cables of both listings."""
     if earlier := capture.get(id_):
         peers = Counter(earlier.peers) | Counter(listed.peers)
         rows = {row[1]: row for row in chain(earlier.rows(), listed.rows())}
@@ -120,8 +120,10 @@ def _records(lines: Lines, with_cables: bool) -> Iterator[tuple[str, Listed]]:
     """Yield each switch's record. The lines of other forms, and damaged ones, stay unread."""
     text = lines.text
     content = text.content if text.content.startswith("#") else "\n" + text.content
-    recorded: dict[str, bool] = {}  # for each adapter that a switch lists
-    early: dict[str, bool] = {}  # records that came before any such switch: is one named there?
+    recorded: dict[str, bool] = {}  # whether each adapter that a switch lists has its own record
+    # Adapters whose record came before any switch listed them, and whether that record has a cable
+    # to a switch.
+    early: dict[str, bool] = {}
     others: list[int] = []  # the offset of the line end before each line that is not understood
     switch: re.Match[str] | None = None
     for record in chain(_RECORD.finditer(content), [None]):
@@ -197,7 +199,8 @@ def _switches_of(text: Text, links: Iterable[Link]) -> Iterator[tuple[str, Liste
                 peers.append(f"S-{far.guid}")
                 trunks += [(near.number, peers[-1], far.number, rate)] * (near.guid < far.guid)
             elif far.kind == "CA":
-                # These forms lack the adapter's own GUID, from which its ports' GUIDs count.
+                # These forms lack the adapter's own GUID. Derive it from the port's GUID, which is
+                # the adapter's plus the port's number.
                 adapter = f"{max(0, int(far.guid, 16) - int(far.number)):016x}"
                 rows.append((adapter, far.guid, far.description))
                 sockets.append((near.number, far.number, rate))

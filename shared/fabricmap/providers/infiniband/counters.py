@@ -11,7 +11,8 @@ from fabricmap.plugin import Finding, Lines, Text
 from fabricmap.plugin.cables import COUNTERS, Baseline, Counted, Counts, Link, Reading, Wiring, end
 from fabricmap.providers.infiniband.capture import Capture
 
-# Nearly every port counts congestion, which is no fault. No option here may clear a counter.
+# Suppress PortXmitWait: nearly every port counts congestion, which is no fault. Never add an option
+# that clears a counter.
 QUERY = ("ibqueryerrors", "--threshold-file", "/dev/null", "--suppress", "PortXmitWait")
 
 _VALUE = r" == \d{1,20}(?: \([\w. ]++\))?\]"
@@ -61,7 +62,7 @@ def parse_error_report(text: Text) -> tuple[ErrorReport, list[Finding]]:
     """Read standard output, with or without standard error, and with or without `--report-port`."""
     lines, report = Lines(text, "a line of ibqueryerrors", Lines.PROMPT), ErrorReport()
     content, number, counted_to = f"\n{text.content}\n", 0, 0
-    has_summary = False  # after the last port
+    has_summary = False  # whether a summary follows the last port
     unread = [0]
     for other in _OTHER_LINE.finditer(content):
         number += content.count("\n", counted_to, other.start(1))
@@ -104,7 +105,7 @@ def _add_port(report: ErrorReport, port: Port, counted: list[tuple[str, str, str
 
 
 def read_counters(text: Text, capture: Capture, wiring: Wiring) -> Counted:
-    """Return the counts of each cable's ends, by the scan that gave the cables."""
+    """Read `ibqueryerrors` output, and assign each port's counts to its cable in the scan."""
     report, findings = parse_error_report(text)
     silent = _devices_described(capture, set(report.unanswered))
     counts: dict[Link, Counts] = {}
@@ -144,7 +145,7 @@ class _Devices(NamedTuple):
 
 
 def _devices_described(capture: Capture, descriptions: set[str]) -> _Devices:
-    """Find the devices with these descriptions, by which alone a warning names them."""
+    """Find the devices that have these descriptions, since a warning names them in no other way."""
     found = _Devices(set(), set())
     for id_, listed in capture.items() if descriptions else ():
         adapters = zip(listed.ports, listed.descriptions, strict=True)

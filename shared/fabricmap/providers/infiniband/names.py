@@ -1,4 +1,4 @@
-"""Which host an adapter is in, and what a switch is called."""
+"""Works out each adapter's host, and each switch's name, from their descriptions."""
 
 import re
 from collections import defaultdict
@@ -21,7 +21,8 @@ from fabricmap.providers.infiniband.capture import Capture
 NameMap = Mapping[int, str]  # GUID -> description
 
 _HOST = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
-# What a host calls itself before it has its own name, and a device's name with none before it.
+# Matches a host's default name before it is given its own, and an adapter's name without a host's
+# name before it.
 _PLACEHOLDER = re.compile(r"localhost(\..*)?|ubuntu|debian|hca-\d+|mlx\d_\d+|ibp\d+s\w+", re.I)
 _VENDOR = re.compile(r"\b(Mellanox|NVIDIA|QLogic|Intel|Voltaire|ConnectX\w*|BlueField\w*)\b(?!-)")
 _IN_SWITCH = "Aggregation Node"  # SHARP's engine shows as an adapter
@@ -56,12 +57,18 @@ def parse_name_map(text: Text) -> tuple[dict[int, str], list[Finding]]:
 
 
 def name_cabling(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding]]:
-    """Adapters that name no host are left out, with a finding for each description."""
+    """Name the hosts on each switch.
+
+    Adapters whose description names no host are left out, with a finding for each such description.
+    """
     return _named(capture, names)[:2]
 
 
 def name_wiring(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding], Wiring]:
-    """The same, and each cable, from a capture that was read with them."""
+    """Do what `name_cabling` does, and also list each cable.
+
+    The capture must have been read `with_cables`.
+    """
     cabling, findings, left_out = _named(capture, names)
     cables, make = [], tuple.__new__  # twice as fast as Cable()
     for id_, listed in capture.items():
@@ -85,7 +92,10 @@ def name_wiring(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding
 
 @lru_cache(maxsize=256)
 def _adapter(words: str, port: str) -> str:
-    """`mlx5_0`, and `mlx4_0:2` for a second port. A factory's description names none."""
+    """Return an adapter's name, such as `mlx5_0`, or `mlx4_0:2` for its second port.
+
+    A factory description gives "".
+    """
     name = words.strip()
     if not name or " " in name:
         return ""
@@ -122,7 +132,10 @@ def _named(capture: Capture, names: NameMap) -> tuple[Cabling, list[Finding], se
 
 
 def host_and_adapter(description: str, port: str) -> tuple[str, str] | None:
-    """Both are empty where it names no host. None for SHARP's engine, which is no adapter."""
+    """Split a description into its host and its adapter, both "" if it names no host.
+
+    Return None for SHARP's aggregation node, which is not an adapter.
+    """
     if _IN_SWITCH in description:
         return None
     word, _, rest = description.strip().partition(" ")
@@ -131,7 +144,10 @@ def host_and_adapter(description: str, port: str) -> tuple[str, str] | None:
 
 
 class _HostNames(dict[str, str]):
-    """A description's first word, or "" if no host has it. Judged once for all its adapters."""
+    """Maps a description's first word to itself if it can be a host's name, and else to "".
+
+    Each word is checked once, for all of that host's adapters.
+    """
 
     def __missing__(self, word: str) -> str:
         named = _HOST.fullmatch(word) and not (_PLACEHOLDER.fullmatch(word) or _VENDOR.match(word))

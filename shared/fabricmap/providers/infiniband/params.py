@@ -39,8 +39,9 @@ class ScanParams(CountingParams):
     adapters: list[Adapter] = Field(
         [],
         max_length=64,
-        description="Scan from each of these, as `mlx5_0` or `mlx5_0:1`. By default it is the "
-        "fabric that has most of the host's active ports, or with `switchSelector` every one.",
+        description="The adapters to scan from, such as `mlx5_0` or `mlx5_0:1`. By default "
+        "the fabric that has most of the host's active ports is scanned, or "
+        "with `switchSelector` every fabric.",
     )
     timeout: Duration = Field(120.0, description="How long one run of `ibnetdiscover` may take.")
 
@@ -68,8 +69,8 @@ class ScanParams(CountingParams):
 class InfinibandParams(ScanParams):
     ssh: list[Ssh] = Field(
         [],
-        description="Run on these hosts in place of this one: at least one on each fabric. "
-        "A host that an earlier one has seen is skipped.",
+        description="Scan from these hosts and not from this machine. Give at least one on "
+        "each fabric. A host that an earlier scan has already seen is skipped.",
     )
     sudo: bool = Field(False, description="Run `ibnetdiscover` and `ibqueryerrors` with `sudo -n`.")
     ibnetdiscover_file_name: str | None = Field(None, description="Topograph's name for `input`.")
@@ -90,13 +91,17 @@ class InfinibandKubernetesParams(ScanParams, Watching):
     )
     node_selector: NodeSelector = Field({}, description="Use only nodes with all these labels.")
     namespace: Namespace | None = Field(
-        None, description="Of the agent's pods; by default `POD_NAMESPACE`, the runner's own."
+        None,
+        description="The namespace of the agent's pods. The default is `POD_NAMESPACE`, the "
+        "runner's own.",
     )
     pod_selector: PodSelector = Field(
         default_factory=lambda: PodSelector.parse({"matchLabels": AGENT_LABELS}),
         description="The pods that have `ibnetdiscover`; by default the node agent's.",
     )
-    container: ObjectName | None = Field(None, description="By default the pod's first.")
+    container: ObjectName | None = Field(
+        None, description="The container to run in. The default is the pod's first."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -106,7 +111,10 @@ class InfinibandKubernetesParams(ScanParams, Watching):
     @model_validator(mode="after")
     def _selects_some(self) -> Self:
         if not self.pod_selector.text:
-            raise ValueError("podSelector is empty, so every pod would be entered")
+            raise ValueError(
+                "podSelector is empty, so ibnetdiscover could be run in any pod; give "
+                "the labels of the pods that have it"
+            )
         return self
 
     @property
@@ -124,6 +132,7 @@ class InfinibandKubernetesParams(ScanParams, Watching):
             yield Need.AGENT, "infiniband"
         if self.node_selector and not self.input:
             yield from NODES.needs("list")
-        if self.agent_namespace and not self.input:  # never the right to enter every pod
+        # Without a namespace, this would be the right to exec into every pod.
+        if self.agent_namespace and not self.input:
             yield from PODS.needs("list", namespace=self.agent_namespace)
             yield from POD_EXEC.needs(*EXEC_VERBS, namespace=self.agent_namespace)

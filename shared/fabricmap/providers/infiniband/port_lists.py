@@ -29,13 +29,13 @@ _SPEEDS |= {"53.125": "HDR", "106.25": "NDR", "212.5": "XDR"}
 
 class Port(NamedTuple):
     kind: str  # SW, CA or RT
-    guid: str  # in 16 hex digits; of the port itself, unless it is a switch's
+    guid: str  # 16 hex digits: the switch's GUID, or an adapter port's own
     number: str
     description: str
 
 
 class Link(NamedTuple):
-    """A cable, as the line of its `near` end has it."""
+    """A cable, as the line of its `near` end describes it."""
 
     near: Port
     far: Port
@@ -43,7 +43,7 @@ class Link(NamedTuple):
 
 
 class Incomplete(Exception):
-    """The arguments are a problem that shows that lines are missing, and the line that has it."""
+    """Lines are missing from a capture. The arguments are the problem and its line number."""
 
 
 def read_links(lines: Lines) -> Iterator[Link]:
@@ -57,7 +57,11 @@ def read_links(lines: Lines) -> Iterator[Link]:
 
 
 def _link_info(lines: Lines) -> Iterator[Link]:
-    """Find each far end by that end's own line, since the default form gives it only a LID."""
+    """Read the output of `iblinkinfo`.
+
+    Its default form gives only the far end's LID, so each far end is looked up by that end's own
+    line.
+    """
     ends: dict[tuple[str, ...], tuple[Port, str, int]] = {}  # by both ends' LID, port and name
     numbers = defaultdict(set)
     heading = None
@@ -80,13 +84,16 @@ def _link_info(lines: Lines) -> Iterator[Link]:
             both = *near, link["far_lid"], link["far_port"], link["far_name"].strip()
             other, _, earlier = ends.setdefault(both, (port, _rate(link["state"]), number))
             if other != port:
-                problem = f"cannot be told from the cable on line {earlier}; save ibnetdiscover"
+                problem = (
+                    f"cannot be told from the cable on line {earlier}; save the output of "
+                    "ibnetdiscover instead"
+                )
                 raise lines.text.fault(problem, number)
         elif "LinkUp" in link["state"]:
             lines.leave_out(number, "the link is up, but its far end did not answer")
 
     def with_kind(port: Port) -> Port:
-        """Each port of an adapter has its own GUID, so a GUID with several ports is a switch."""
+        """Fill in a port's kind. Only a switch has several ports under one GUID."""
         return port._replace(kind=port.kind or ("SW" if len(numbers[port.guid]) > 1 else "CA"))
 
     for key, (port, rate, number) in ends.items():

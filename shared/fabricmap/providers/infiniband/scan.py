@@ -25,14 +25,17 @@ from fabricmap.providers.infiniband.params import ScanParams
 
 _PROBE_SECONDS = 15
 _PROBES_AT_ONCE = 16
-_MOST_DETOURS = 8  # hosts whose other ports are tried after a partial scan
+_MOST_DETOURS = 8  # the most hosts whose other ports are tried after a partial scan
 _NO_PORT = "UMAD port"  # in the error for a port that cannot be opened
 _PORT = re.compile(r"^CA '(\w[\w.-]*)'|^\s+Port (\d+):\n((?:\t\t.*\n?)+)", re.MULTILINE)
 _PORT_GUID = re.compile(r"Port GUID: 0x([0-9a-f]{1,16})")
 
 
 class Entry(NamedTuple):
-    """A place where programs can run. `run` takes a time limit, and gives status, out and err."""
+    """A host or pod to scan from.
+
+    `run` takes a command and a time limit, and returns the exit status, stdout and stderr.
+    """
 
     host: str
     run: Callable[[Sequence[str], float], tuple[int, str, str]]
@@ -50,7 +53,7 @@ class _Run(NamedTuple):
     capture: Capture
     warning: str
     entry: Entry
-    port_options: tuple[str, ...]  # those that made a tool use this run's port
+    port_options: tuple[str, ...]  # the options that select this run's port
 
 
 class Scan:
@@ -73,10 +76,11 @@ class Scan:
         self._runs: list[_Run] = []
         self._failures: dict[str, FabricmapError] = {}
         self._known_ports: set[int] = set()
-        self._subnets: list[tuple[Entry, tuple[str, ...]]] = []  # a way into each
+        # An entry and its port options for each scanned subnet.
+        self._subnets: list[tuple[Entry, tuple[str, ...]]] = []
 
     def run(self, entries: Sequence[Entry]) -> None:
-        """Raises when no entry gives a capture."""
+        """Scan every fabric that the entries reach. Raise an error if no entry can scan."""
         for entry in entries:
             if self._try(entry, last=entry is entries[-1]):
                 break
@@ -101,7 +105,10 @@ class Scan:
         self._runs.clear()  # the caller frees the capture's memory
         if lost := self._unseen(list(self._failures)):
             cause = self._failures[lost[0]]
-            problem = f"on no fabric that was scanned, and cannot scan (first cause: {cause})"
+            problem = (
+                "these hosts are on no fabric that was scanned, and scanning from them "
+                f"failed (first cause: {cause})"
+            )
             self.findings.append(Finding.about("unscanned", problem, lost))
 
     def query_errors(self) -> Text:
@@ -110,7 +117,8 @@ class Scan:
         outputs = []
         for entry, options in self._subnets:
             status, out, err = entry.run([*QUERY, *options], budget.remaining(self._params.timeout))
-            # Its status is 1 for any count, and 0 without a subnet manager.
+            # Do not go by the exit status: it is 1 if any error is counted, and 0 if no subnet
+            # manager runs.
             if "## Summary" not in out:
                 said = " ".join((err or out).split())[:300] or "is a subnet manager running?"
                 raise Transient(
@@ -134,10 +142,14 @@ class Scan:
                         self._add(_discover(entry, adapter, seconds, self._with_cables))
 
     def _scan_other_fabrics(self, entries: Sequence[Entry]) -> None:
-        """Asking for an entry's ports is quick, and spares the fabric a second scan."""
+        """Scan from the entries that are on no fabric seen so far.
+
+        Each is first asked for its ports, which is quick and avoids scanning one fabric twice.
+        """
         unseen = set(self._unseen([entry.host for entry in entries]))
         entries = [entry for entry in entries if entry.host in unseen]
-        budget = Deadline(self._deadline.remaining() / 2)  # a hall that is down must not stop us
+        # Use only half the time, so that a data hall that is down cannot fail the discovery.
+        budget = Deadline(self._deadline.remaining() / 2)
         with ThreadPoolExecutor(_PROBES_AT_ONCE) as pool:
             probed = list(pool.map(self._probe, entries, repeat(budget)))
         for entry, ports in zip(entries, probed, strict=True):
@@ -146,7 +158,7 @@ class Scan:
                 self._try(entry, last=False)
 
     def _wanted(self) -> set[str]:
-        """The known subnets that still lack a run which shows most of them."""
+        """Return the known subnets of which no run has yet shown most switches."""
         wanted = self._known.lacking(self.capture)
         wanted.update(*(self._known.cut_off(run.capture) for run in self._runs))
         return wanted.difference(*map(self._shown_by, self._runs))
@@ -155,7 +167,7 @@ class Scan:
         return self._known.reached(run.capture).keys() - self._known.cut_off(run.capture)
 
     def _go_around(self, entries: Sequence[Entry]) -> None:
-        """After a partial scan, tries ports that no run has seen, on the same hosts first."""
+        """After a partial scan, try the ports that no run has seen, on the same hosts first."""
         if not self._wanted():
             return
         first, scanned = self._runs[0], {run.host for run in self._runs}
@@ -167,7 +179,8 @@ class Scan:
                 self._try_other_ports(entry, budget)
             if not self._wanted():
                 break
-        # The first active port leads to a storage fabric while the usual one is down.
+        # While the usual port is down, the first active port may lead to a storage fabric. Drop
+        # that run if other ports have shown the known fabric.
         by_chance = not first.adapter and not self._known.reached(first.capture)
         if by_chance and self._known.same_source and not self._wanted():
             self._leave_out([first])
@@ -186,7 +199,10 @@ class Scan:
                         self._add(run)
 
     def _leave_out_cut_off_runs(self) -> None:
-        """Beside a run that shows the rest of its subnet, one would make its hosts an island."""
+        """Drop each run that saw only a fragment of a subnet which another run has shown.
+
+        Keeping it would put the fragment's hosts in a tree of their own.
+        """
         shown = set[str]().union(*map(self._shown_by, self._runs))
         self._leave_out([run for run in self._runs if self._known.cut_off(run.capture) & shown])
 
@@ -227,7 +243,7 @@ class Scan:
 
     def _try(self, entry: Entry, *, last: bool) -> bool:
         def discover(adapter: str) -> None:
-            # One that hangs must leave time for the next.
+            # Leave half the time for the next entry, in case this one hangs.
             seconds = min(self._params.timeout, self._deadline.remaining() / (1 if last else 2))
             cables = self._with_cables
             self._add(
@@ -262,7 +278,10 @@ class Scan:
 
 
 def _discover_any(entry: Entry, seconds: float, with_cables: bool) -> _Run:
-    """From infiniband-diags 56, a scan that names no port may choose an Ethernet one, and fail."""
+    """Scan from the default port, and try the active InfiniBand ports if that fails.
+
+    Since infiniband-diags 56, a scan that names no port may choose an Ethernet port.
+    """
     budget = Deadline(seconds)
     try:
         return _discover(entry, "", seconds, with_cables)
@@ -277,7 +296,7 @@ def _discover_any(entry: Entry, seconds: float, with_cables: bool) -> _Run:
             except _Exited as error:
                 failure = error
                 if _NO_PORT not in str(error):
-                    break  # it opened, and the next port may be on a storage fabric
+                    break  # the port did open, and the next may be on a storage fabric
     raise failure
 
 
@@ -297,7 +316,7 @@ def _discover(entry: Entry, adapter: str, seconds: float, with_cables: bool) -> 
 
 
 def _active_ports(entry: Entry, deadline: Deadline) -> dict[str, int]:
-    """The GUID of each, by `DEVICE:PORT`."""
+    """Return the GUID of each active InfiniBand port, by `DEVICE:PORT`."""
     out, _ = _output(entry, ["ibstat"], deadline.remaining(_PROBE_SECONDS))
     ports, device = {}, ""
     for name, number, facts in _PORT.findall(out):

@@ -147,5 +147,6 @@ def _wiring(text: Text, host_of: Mapping[int, str], findings: list[Finding]) -> 
         findings.append(Finding.about("unnamed", "no host has these port GUIDs", unknown_guids))
     cables += [Cable(a, "", b, "") for a, b in sorted(trunks)]
     hosts = set(host_of.values())
-    # Switch names are mere counters, so only what is at a host is compared with its past.
+    # SHARP's switch names are only counters, so `heard_from` lists the hosts alone, and only their
+    # cables are compared with earlier scans.
     return Wiring(cables, switches.union(*trunks), hosts, {}, [*findings, *lines.findings()], hosts)

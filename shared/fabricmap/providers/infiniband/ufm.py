@@ -41,7 +41,9 @@ class UfmParams(CabledParams):
 
 class UfmCredentials(Credentials):
     token: Secret | None = Field(None, description="An access token.")
-    username: Id | None = Field(None, description="Or an account; monitoring is enough.")
+    username: Id | None = Field(
+        None, description="Instead of `token`: an account, which needs only monitoring rights."
+    )
     password: SecretStr | None = Field(None, description="Its password.")
 
     @model_validator(mode="after")
@@ -58,7 +60,9 @@ class _End(NamedTuple):
 
     @property
     def switch(self) -> str:
-        """As ibnetdiscover spells it, so that a change of provider renames nothing."""
+        """Return the switch's id in ibnetdiscover's form, so that changing provider renames
+        nothing.
+        """
         return f"S-{self.port.partition('_')[0]}"
 
     @property

@@ -52,7 +52,7 @@ def open_api(
 
 @dataclass
 class Inventory:
-    """Devices are known by their keys at first, since two sites may use one name."""
+    """Devices and cables by the inventory's own keys, since two sites may use one name."""
 
     names: dict[str, str] = field(default_factory=dict)
     cables: list[Cable] = field(default_factory=list)

@@ -127,7 +127,8 @@ class NautobotProvider(CabledProvider[NautobotParams]):
     Params = NautobotParams
     Credentials = TokenCredentials
     absence = "Nautobot has no cable from it to a switch"
-    _other_names: Mapping[str, tuple[str, ...]] = {}  # of the hosts that were last read
+    # The other names of each host, from the last read.
+    _other_names: Mapping[str, tuple[str, ...]] = {}
 
     def parse_cables(self, text: Text) -> Wiring:
         def fault(problem: str) -> BadInput:
@@ -157,7 +158,8 @@ class NautobotProvider(CabledProvider[NautobotParams]):
             if peer.has_role(params.device_role)
         }
         seen = {switch.id for switch in listed}
-        while last:  # A spine may well be outside the filters.
+        # Follow the cables to further switches, since a spine may be outside the filters.
+        while last:
             peers = (
                 peer for device in last if self._counts(device) for _, _, peer in device.peers()
             )

@@ -89,7 +89,10 @@ class NetboxProvider(CabledProvider[NetboxParams]):
 
 
 def _listed(api: JsonApi, kind: str, query: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """By offset, since behind a proxy `next` may name another host."""
+    """Yield every record of a list.
+
+    Pages are fetched by offset, because behind a proxy `next` may name another host.
+    """
 
     def fetch(token: str) -> tuple[_Page, str]:
         offset = int(token or 0)
@@ -106,7 +109,7 @@ def _listed(api: JsonApi, kind: str, query: Mapping[str, Any]) -> Iterator[dict[
 
 
 def _read(records: Iterable[dict[str, Any]], fault: Fault) -> tuple[Inventory, set[str]]:
-    """With the devices whose interfaces these are."""
+    """Return the cables of these interfaces, and the keys of the devices that have them."""
     inventory, owners = Inventory(), set()
     for record in records:
         near = _Interface.read(record, fault)

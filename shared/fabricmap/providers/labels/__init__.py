@@ -1,4 +1,4 @@
-"""Topology that nodes already carry: the labels of each kind of cluster, and their meaning."""
+"""Providers that read topology from existing node labels, one for each kind of cluster."""
 
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
@@ -43,13 +43,13 @@ class KubernetesProvider(LabelProvider[KubernetesParams]):
 
     def place(self, labels: Mapping[str, str]) -> Place:
         keys = self.params.topology_labels
-        # A node without the closest labels has fewer tiers, as a p5 has beside a B200.
+        # A node without the closest labels has fewer tiers, as an AWS p5 has fewer than a B200.
         own = list(dropwhile(lambda key: key not in labels, keys))
         return Place(_values(labels, own), lacks=_first_unknown(labels, keys))
 
 
 class NodeLabelsProvider(LabelProvider[KubernetesParams]):
-    """Topograph's `k8s-node-labels`, with its ids and rules, so that a move changes no label."""
+    """Topograph's `k8s-node-labels`, with its ids and rules, so that migrating changes no label."""
 
     Params = KubernetesParams
 
@@ -113,7 +113,8 @@ class CrusoeProvider(LabelProvider[CrusoeParams]):
     bare_ids = True
 
     def place(self, labels: Mapping[str, str]) -> Place:
-        # Nodes without InfiniBand have a pod too, so only a partition without one is a fault.
+        # Nodes without InfiniBand also have a pod label, so only a partition without a pod is
+        # reported.
         pod, partition = _values(labels, _CRUSOE)
         on_fabric = partition and _CRUSOE[0] in labels
         tiers = (pod, partition) if on_fabric else ("cpu-pod", "cpu-partition")
@@ -136,7 +137,8 @@ class CoreWeaveProvider(LabelProvider[CoreWeaveParams]):
         needed = (keys[0], keys[2])
         if absent := [key for key in needed if key not in labels]:
             return Place((), domain, absent[0])
-        if leaf_group and (hall := labels.get(_DATA_HALL)):  # each hall numbers its groups afresh
+        # Leaf groups are numbered anew in each hall.
+        if leaf_group and (hall := labels.get(_DATA_HALL)):
             leaf_group = f"{leaf_group}..{hall}"
         return Place((leaf_group, superpod, fabric), domain, _first_unknown(labels, needed))
 

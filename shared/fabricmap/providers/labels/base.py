@@ -1,4 +1,4 @@
-"""From a list of Nodes to a graph. A preset says only how labels give a place."""
+"""Builds a graph from Nodes' labels. A subclass says only which labels give a node's place."""
 
 from abc import abstractmethod
 from collections import Counter, defaultdict
@@ -58,7 +58,7 @@ class LabelParams(ProviderParams, Watching):
     @model_validator(mode="before")
     @classmethod
     def _same_nodes(cls, data: Any) -> Any:
-        """The accelerator's label is read where the other labels are: the cluster, or the file."""
+        """Make `accelerator` read its label from the same cluster or file as the other labels."""
         match data:
             case {"input": str(file), "accelerator": {"kubernetesLabel": dict()} as section}:
                 return {**data, "accelerator": {"input": file, **section}}
@@ -68,7 +68,7 @@ class LabelParams(ProviderParams, Watching):
     def read_labels(self) -> Sequence[str]: ...
 
     def watched_labels(self) -> list[str]:
-        """The node labels whose change can change the graph."""
+        """Return the node labels whose change can change the graph."""
         named = self.accelerator and self.accelerator.kubernetes_label
         keys = (*self.read_labels(), *self.node_selector, *([named.key] if named else []))
         return list(dict.fromkeys(keys))
@@ -112,11 +112,15 @@ P = TypeVar("P", bound=LabelParams)
 class LabelProvider(ListingProvider[P]):
     api = "Kubernetes"
     save_with = COMMAND
-    bare_ids: ClassVar[bool] = False  # a value is its own id, where no other switch has it
+    # If true, a label value is used as the switch's id, unless another switch has the same value.
+    bare_ids: ClassVar[bool] = False
 
     @abstractmethod
     def place(self, labels: Mapping[str, str]) -> Place:
-        """A label that holds a placeholder is given as "". One that holds nothing is left out."""
+        """Return the place that a node's labels give.
+
+        In `labels`, a placeholder has been replaced by "", and an empty label is absent.
+        """
 
     def is_placeholder(self, value: str) -> bool:
         return value in self.placeholders
@@ -180,7 +184,7 @@ class LabelProvider(ListingProvider[P]):
             for instance, place, *_ in rows
         ]
         if clones := [name for name, id_ in id_of.items() if uses[id_] > 1]:
-            problem = "nodes share an instance id, so each goes by its name"
+            problem = "these nodes share an instance id, so each is identified by its name instead"
             findings = [*findings, Finding.about("duplicate", problem, clones)]
         return Page(instances, findings)
 
@@ -196,11 +200,15 @@ class LabelProvider(ListingProvider[P]):
         return findings
 
     def _paths(self, rows: list[Row]) -> dict[Tiers, Tiers]:
-        """A switch is a value together with the values above it."""
+        """Map each tuple of label values to switch ids.
+
+        A switch is identified by its own value together with the values above it.
+        """
         oldest: dict[Tiers, str] = {}
         for _, place, created, _ in rows:
             oldest[place.tiers] = min(oldest.get(place.tiers, created), created)
-        # The switch with the oldest node keeps a contested value, so a new node renames nothing.
+        # If switches share a value, the one with the oldest node gets it as its id, so that a new
+        # node renames nothing.
         first_with_value: dict[str, Tiers] = {}
         paths = {}
         for tiers in sorted(oldest, key=lambda tiers: (oldest[tiers], tiers)):
@@ -234,7 +242,10 @@ def _in_words(findings: list[Finding]) -> str:
 
 
 def qualified(switch: Tiers) -> str:
-    """Spelt as Topograph spells it, so that a move from there changes no label or switch name."""
+    """Return a switch's id, with a hash of its ancestors if it has any.
+
+    The form is Topograph's, so that migrating changes no label or switch name.
+    """
     value, *ancestors = switch
     if not ancestors:
         return value

@@ -60,13 +60,15 @@ from fabricmap.providers.lldp.neighbours import (
 from fabricmap.providers.lldp.wiring import Tables, hear_each_other, wiring_of
 
 _IN_SONIC = ("docker", "exec", "lldp", "lldpctl", "-f", "json0")
-_MOST_UNREAD_ANSWERS = 5  # that get a finding, since a login banner is the same on every host
+# Only this many unread answers get a finding, since a login banner is the same on every host.
+_MOST_UNREAD_ANSWERS = 5
 
 
 class PortParams(CabledParams):
     interfaces: list[str] = Field([], description="Use only the hosts' ports of these names.")
     interface_regex: Pattern | None = Field(
-        None, description="Or those in whose name this RE2 pattern is found."
+        None,
+        description="Instead of `interfaces`: use the ports whose name contains this RE2 pattern.",
     )
 
     @model_validator(mode="after")
@@ -154,12 +156,13 @@ def _read_each(
 
 
 class _Provider(CabledProvider[P]):
-    absence = "it hears no switch by LLDP, or was not asked"
+    absence = "it hears no switch by LLDP, or was not asked for its neighbours"
 
     def parse_cables(self, text: Text) -> Wiring:
         lines = lldp_lines(text)
         outputs = lines_by_host(lines)
-        if not outputs or "Interface" in outputs:  # That is a key of the plain form, and no host.
+        # "Interface" is a key in lldpctl's plain output, and not a host's name.
+        if not outputs or "Interface" in outputs:
             raise text.fault(
                 "does not say which device heard these neighbours; save the output of "
                 "`pdsh -w HOSTS lldpctl -f json0`, or of clush or dshbak"

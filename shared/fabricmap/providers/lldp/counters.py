@@ -71,7 +71,8 @@ def _ports(matches: Iterable[re.Match[str] | None]) -> dict[str, Counts]:
     counts = {}
     for port, values in files.items():
         index, downs, crc_errors = (values.get(file, 0) for file in _FILES)
-        # A reboot and a reloaded driver restart the counts. A file that was not read is no zero.
+        # The epoch changes when a reboot or a reloaded driver resets the counts. It also changes
+        # with the set of files read, so that an unread file is not taken for a count of zero.
         epoch = zlib.crc32(f"{boot} {index} {sorted(values)}".encode())
         counts[port] = Counts(receive=crc_errors, downs=downs, epoch=epoch)
     return counts

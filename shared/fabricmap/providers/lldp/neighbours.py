@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from fabricmap.plugin import Lines, Text
 from fabricmap.plugin.hosts import HostLines
 
-# Debian keeps it in /usr/sbin, which a login without a shell profile lacks.
+# Debian keeps lldpctl in /usr/sbin, which is not on the PATH of a login without a profile.
 QUERY = ("sh", "-c", "PATH=$PATH:/usr/sbin:/sbin exec lldpctl -f json0")
 ANNOTATION = "fabricmap/lldp"
 
@@ -25,14 +25,14 @@ _NEEDED_KEYS = ("ChassisID", "SysName", "PortID", "PortDescr")
 
 
 class Neighbour(NamedTuple):
-    port: str  # of the device that hears it
+    port: str  # the local port on which the neighbour is heard
     chassis: str  # empty in the table of `nv show`
     name: str
     far_port: str
 
 
 class _Field(NamedTuple):
-    """A line that was understood, under its key in the plain form. Other keys are not needed."""
+    """A line that was understood, with its key in lldpctl's plain form, or "" if not needed."""
 
     line: int
     key: str = ""
@@ -146,7 +146,10 @@ def _keyvalue_fields(output: HostLines) -> Iterator[_Field]:
 
 
 def _plain_fields(output: HostLines) -> Iterator[_Field]:
-    """Ignore indentation, which a paste may lose. Only two values go on over further lines."""
+    """Yield the fields of lldpctl's plain form, ignoring indentation, which a paste may lose.
+
+    Only `SysDescr` and `Time` can continue on further lines.
+    """
     key = ""
     for number, line in output:
         if interface := _INTERFACE.fullmatch(line.strip()):
@@ -161,7 +164,7 @@ def _plain_fields(output: HostLines) -> Iterator[_Field]:
 
 
 def _records(lines: Lines, fields: Iterable[_Field]) -> Iterator[Neighbour]:
-    """Group fields into neighbours, and leave unread those of a neighbour that is not whole."""
+    """Group fields into neighbours. The lines of an incomplete neighbour stay unread."""
     records: list[dict[str, _Field]] = [{}]
     for field in fields:
         if field.key not in ("Interface", *_NEEDED_KEYS):

@@ -17,7 +17,11 @@ def wiring_of(
     wanted_port: Callable[[str], object],
     findings: Sequence[Finding],
 ) -> Wiring:
-    """Without `is_switch`, what a host hears is a switch, and what only switches hear is a host."""
+    """Build the cables from each device's LLDP neighbours.
+
+    Without `is_switch`, a host's neighbour is taken for a switch, and a device that only switches
+    hear is taken for a host.
+    """
     tables = _with_chassis(tables)
     names = _device_names(tables)
     ids = device_ids(names)
@@ -30,7 +34,7 @@ def wiring_of(
     for device, neighbours in tables.items():
         named_ports = {neighbour.port for neighbour in neighbours if neighbour.name}
         for entry in neighbours:
-            # An adapter's firmware speaks too, without a name.
+            # Skip nameless neighbours that are an adapter's firmware, which sends LLDP too.
             if entry.name or not (entry.port in named_ports or device in switches):
                 peer = _asked_as(entry, tables) or ids[_key(entry)]
                 heard[device, peer].append(Cable(device, entry.port, peer, entry.far_port))
@@ -45,7 +49,11 @@ def wiring_of(
     hosts |= others - switches - beside_hosts if is_switch or not hosts else set()
 
     def worth(device: str, peer: str) -> tuple[int, int, bool, str]:
-        """Rank one end's account of its cables, since both ends may spell the ports differently."""
+        """Rank a device's report of its cables to a peer.
+
+        Only the better of the two ends' reports is used, because they may spell the ports
+        differently.
+        """
         listed = heard.get((device, peer), ())
         cables = len({cable.b_port or cable for cable in listed})
         return cables, -len(listed), device in hosts, peer
@@ -72,7 +80,7 @@ def wiring_of(
 
 
 def _one_cable_a_port(heard: Iterable[Cable]) -> list[Cable]:
-    """Return each cable once, without the name of a port that LLDP does not settle.
+    """Return each cable once, and blank the name of a port that LLDP leaves ambiguous.
 
     Each member of a bond may report the neighbours of all members, and one port of a switch may
     hear several devices, such as a host and its virtual machines.
@@ -110,7 +118,10 @@ def _with_chassis(tables: Tables) -> Tables:
 
 
 def hear_each_other(tables: Tables) -> bool:
-    """Whether switches were asked too. Of hosts, only the odd one hears another."""
+    """Return whether most devices hear another that was asked, so that some must be switches.
+
+    Among hosts alone, only a few hear each other.
+    """
     hearing = sum(
         any(_asked_as(neighbour, tables) not in ("", device) for neighbour in neighbours)
         for device, neighbours in tables.items()
@@ -131,7 +142,10 @@ def _device_names(tables: Tables) -> dict[str, str]:
 
 
 def _asked_as(neighbour: Neighbour, tables: Tables) -> str:
-    """A device tells its name with its domain, and is asked by the short one."""
+    """Return the name under which a neighbour was itself asked, or "".
+
+    A device announces its name with its domain, but is often asked by its short name.
+    """
     short = neighbour.name.partition(".")[0]
     return next(
         (spelling for spelling in (neighbour.name, short, short.lower()) if spelling in tables), ""

@@ -69,7 +69,7 @@ class _Inherited(NamedTuple):
 
 
 class _Budget:
-    """What a switch or block passes on is repeated below it, so it counts each time."""
+    """Limits a model's size in memory, counting inherited values once for each node or switch."""
 
     def __init__(self, text: Text) -> None:
         self._text, self._left = text, MAX_INPUT_BYTES
@@ -157,7 +157,10 @@ class ModelParams(ProviderParams):
         "small-tree", description=f"A model file, or one built in: {', '.join(sorted(_BUILT_IN))}."
     )
     generate_response_code: Status = Field(202, description="Fakes the answer to a request.")
-    topology_response_code: Status = Field(200, description="Fakes its result; 202 never ends.")
+    topology_response_code: Status = Field(
+        200,
+        description="Fakes the status of a request's result. With 202 the request never finishes.",
+    )
     error_message: str = Field("", description="The body of a faked answer.")
     testcase_name: str = Field("", description="Not used.")
     description: str = Field("", description="Not used.")
@@ -178,7 +181,7 @@ class ModelParams(ProviderParams):
 
 
 class SimulationProvider(Provider[ModelParams]):
-    """Treats a request's `nodes` as a cloud does."""
+    """Reads a model file, and narrows it to a request's `nodes` as a cloud provider does."""
 
     Params = ModelParams
     input_is_kept = True
@@ -220,7 +223,10 @@ class FirebirdSimulationProvider(SimulationProvider):
 
 class ModelProvider(SimulationProvider):
     def narrow(self, graph: Graph, scope: Scope) -> Graph:
-        """As in Topograph, `nodes` renames nothing here, and Slurm gets the whole model."""
+        """Mark a request's nodes, but keep the whole model.
+
+        As in Topograph, `nodes` renames nothing here, and Slurm gets every node.
+        """
         ids = scope.node_names
         names = set(ids.values())
         chosen = (

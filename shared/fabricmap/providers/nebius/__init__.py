@@ -182,7 +182,8 @@ class NebiusProvider(ListingProvider[NebiusParams]):
         size = min(scope.page_size or _PAGE_SIZE, _MAX_PAGE_SIZE)
         adapter = load_adapter(f"{__name__}.sdk", "nebius")
         with closing(adapter.Compute(self.params, sign_in, self.context.deadline)) as compute:
-            # A project lies in one region, which the API does not name; a request may.
+            # The API does not name a project's region, so take it from the request, if there is
+            # one.
             region_of = {id_: region for region, names in scope.nodes.items() for id_ in names}
             for page in _list(compute, project, size):
                 listed = page.instances()

@@ -33,7 +33,8 @@ from fabricmap.plugin import (
 from fabricmap.plugin.http import ATTEMPT_SECONDS
 from fabricmap.providers.nebius import API, NebiusCredentials, NebiusParams
 
-# The SDK tries again at once, which never outlasts a throttle; so it gets one try at a time.
+# The SDK retries without a pause, which never outlasts throttling. So its retries are off, and
+# these pauses are used.
 _PAUSES = (0.25, 1.0, 2.0, 4.0)
 _PASSING = ("UNAVAILABLE", "RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED", "INTERNAL", "ABORTED")
 _CAUSES = {
@@ -47,7 +48,7 @@ _CAUSES = {
     "UNKNOWN": "is that a proxy that answers HTML, not gRPC?",
 }
 
-# It logs a traceback for each failure that it also raises.
+# Silence the SDK, which logs a traceback for each failure that it also raises.
 logging.getLogger("nebius").setLevel(logging.CRITICAL)
 
 
@@ -68,7 +69,7 @@ class Compute:
         )
 
     def list_instances(self, project: str, size: int, token: str) -> Any:
-        """One page, as JSON."""
+        """Return one page of instances as JSON, retrying transient failures."""
         request = ListInstancesRequest(parent_id=project, page_size=size, page_token=token)
         pauses = iter(_PAUSES)
         cause = "the step's deadline has passed"
@@ -101,12 +102,12 @@ class Compute:
         call = InstanceServiceClient(self._sdk).list(
             request, timeout=seconds, auth_timeout=seconds, auth_options=sign_in, retries=0
         )
-        call.wait_for_ready = False  # else a server that is down looks like one that hangs
+        call.wait_for_ready = False  # otherwise a server that is down seems to hang
         return call.wait()
 
 
 def _code_of(error: BaseException) -> str:
-    """Only the code: the server's own words may quote a credential."""
+    """Return an error's gRPC code, without the server's message, which may quote a credential."""
     if isinstance(error, RequestError):
         return str(error.status.code.name)
     if isinstance(error, TimeoutError):

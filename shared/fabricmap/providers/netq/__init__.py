@@ -65,7 +65,7 @@ class NetqCredentials(Credentials):
 class _Premises(Record):
     opid: int
     name: Name | None = None
-    config_key_viewed: bool | None = None  # it has been set up
+    config_key_viewed: bool | None = None  # true once the premises is set up
 
 
 class _Session(Record):
@@ -98,7 +98,10 @@ class NetqProvider(Provider[NetqParams]):
         return JsonApi("the NetQ API", url, deadline, ca_file=self.params.ca_file, denied=denied)
 
     def _fetch_topologies(self) -> dict[str, Topology]:
-        """By what goes before the ids of each premises, all of which count from `node0`."""
+        """Fetch each premises' topology, and return them by a prefix for their ids.
+
+        The prefix is needed because every premises numbers its devices from `node0`.
+        """
         denied = "check the username and password, and that they may see every premises"
         api = self._api(denied, self.context.deadline)
         fault = unexpected(api.name)
@@ -143,7 +146,8 @@ class NetqProvider(Provider[NetqParams]):
         graph = self.params.fold(cabling, findings, named=True, wiring=wiring)
         uses = Counter(graph.switch_names.values())
         names = {id_: name for id_, name in graph.switch_names.items() if uses[name] == 1}
-        # NetQ numbers its nodes anew as they come and go, and lists switches that it has lost.
+        # Record the switches by name, because NetQ renumbers its ids as devices come and go. Record
+        # only linked switches, because NetQ still lists those that it has lost.
         switches = {premises_of[i] + switch.name: graph.switches[i] for i, switch in linked.items()}
         legend = replace(graph.legend, absence="NetQ shows no cable to it")
         return replace(graph, switch_names=names, switches=switches, legend=legend)
@@ -161,7 +165,10 @@ class NetqProvider(Provider[NetqParams]):
         return with_domains(graph, listed.nodes)
 
     def _with_live_domains(self, graph: Graph, had_domains: bool) -> Graph:
-        """The call is optional, so nothing that it answers costs the tree or a known domain."""
+        """Add the domains from NetQ's NVLink API.
+
+        That API is optional, so its failure loses neither the tree nor a known domain.
+        """
         budget = Deadline(self.context.deadline.remaining() / 2)
         api = self._api("the account needs the NVLink API too", budget)
         password = self.credentials.password.get_secret_value()
@@ -173,7 +180,7 @@ class NetqProvider(Provider[NetqParams]):
             if isinstance(error, Refused) and error.status == 404 and not had_domains:
                 absent = f"{api.name} has no NVLink service, so there are no domains"
                 return replace(graph, findings=(*graph.findings, Finding("no-clique", absent)))
-            # A server may repeat what it was sent, and only errors are cleaned later.
+            # A server may echo the password, and only errors are redacted later, not findings.
             cause = str(error).replace(password, "[secret]") if password else str(error)
             return _unanswered(graph, cause)
         if had_domains and not listed:
@@ -182,7 +189,7 @@ class NetqProvider(Provider[NetqParams]):
 
 
 def _unanswered(graph: Graph, cause: str) -> Graph:
-    """The hosts of such a finding keep their stored domains."""
+    """Add an "unanswered" finding for every host, so that the hosts keep their stored domains."""
     message = (
         f"NVLink domains cannot be read ({cause}). Known domains stay for the grace period, and "
         "new hosts get none. Repair NetQ's NVLink service, or set `accelerator: {source: none}` "

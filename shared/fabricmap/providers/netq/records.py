@@ -25,18 +25,21 @@ class ComputeNodes(Record):
 
 
 def list_compute_nodes(api: JsonApi, fault: Fault) -> list[_ComputeNode]:
-    """Asks again past the end of the list, in case the server has cut it into pages."""
+    """List the NVLink compute nodes.
+
+    This asks again past the end of the list, in case the server has split it into pages.
+    """
     nodes: list[_ComputeNode] = []
     pages: list[Any] = []
     while len(nodes) <= MAX_NODES:
         try:
             answer = api.get(COMPUTE_NODES, {"offset": len(nodes) or None})
         except Refused as error:
-            if len(pages) == 1 and error.status == 400:  # it knows no offset
+            if len(pages) == 1 and error.status == 400:  # the server takes no offset
                 return nodes
             raise Permanent(str(error)) if pages else error from None
         page = ComputeNodes.read({"nodes": answer}, fault).nodes
-        if not page or pages == [page]:  # the latter ignores the offset
+        if not page or pages == [page]:  # a repeated first page means that the offset is ignored
             return nodes
         if page in pages:
             raise Transient(f"{api.name} gave the same page twice, so its list never ends")
@@ -58,7 +61,10 @@ def with_domains(graph: Graph, listed: Iterable[_ComputeNode]) -> Graph:
     )
     findings = graph.findings
     if unused := domains_of.keys() - matched.keys():
-        problem = "NVLink compute nodes that match no cabled host, or are in two domains"
+        problem = (
+            "these NVLink compute nodes get no domain, because they match no cabled "
+            "host or are in two domains"
+        )
         findings += (Finding.about("unknown", problem, unused),)
     return replace(graph, instances=instances, findings=findings)
 
@@ -89,11 +95,11 @@ class _Strand(Record):
 
 class _Link(Record):
     id: str
-    size: int | None = Field(None, ge=0, le=1024)  # cables
-    compounded_links: Any = None  # their ports, which no tree depends on
+    size: int | None = Field(None, ge=0, le=1024)  # the number of cables
+    compounded_links: Any = None  # the cables' ports, which the tree does not need
 
     def ports(self, near: str, far: str) -> list[tuple[str, str]]:
-        """A pair for each cable; empty where NetQ does not tell them."""
+        """Return the two ports of each cable, which are "" where NetQ does not give them."""
         pairs = []
         strands = self.compounded_links if isinstance(self.compounded_links, list) else []
         for strand in _readable(_Strand, strands, []):
@@ -118,7 +124,10 @@ def read_topology(answer: Any, fault: Fault) -> Topology:
 def add_cables(
     cabling: dict[str, Switch], cables: list[Cable], topology: Topology, prefix: str, fault: Fault
 ) -> tuple[Iterable[str], list[Finding]]:
-    """Returns the names of the hosts, and a finding for the nodes or links that were left out."""
+    """Add one premises' switches and cables.
+
+    Return the names of its hosts, and findings for the nodes and links that were left out.
+    """
     listed = [device for tier in topology.nodes or () for device in tier.compounded_nodes or ()]
     odd_nodes: list[str] = []
     devices = list(_readable(_Device, listed, odd_nodes))
@@ -157,7 +166,7 @@ def _readable(model: type[R], items: list[Any], problems: list[str]) -> Iterator
 
 
 def _left_out(what: str, problems: list[str], total: int, fault: Fault) -> Iterator[Finding]:
-    """A few odd records are left out. When most are odd, the answer is not what we expect."""
+    """Report the unusable records that were left out. Raise an error if most are unusable."""
     if not problems:
         return
     summary = f"{len(problems):,} of {total:,} {what} cannot be used (the first: {problems[0]})"

@@ -19,7 +19,7 @@ from fabricmap.providers.oci.hosts import ID_PATTERN, in_rack, instance_on, rack
 
 MAX_PAGE_SIZE = 1000
 HOSTS_PAGE_SIZE = 100  # what Oracle's own tools ask for
-MAX_HIDDEN = 10  # instances that may turn out unreadable before the rest are not tried
+MAX_HIDDEN = 10  # after this many unreadable instances, the rest are not tried
 RACK_THREADS = 4
 
 Record = dict[str, Any]
@@ -74,7 +74,7 @@ class _Region:
             seen = set[str]().union(*map(self._read_compartment, set(self._params.compartments)))
             self._found = {id_: found for id_, found in self._found.items() if id_ in seen}
         elif self._requested and not self._params.tags and all(map(_is_instance, self._requested)):
-            # The request gives each node's instance, so the list of hosts is all that it takes.
+            # The request names each node's instance, so the list of hosts is enough.
             self._found = {id_: self._found[id_] for id_ in self._requested & self._found.keys()}
         else:
             self._find_compartments()
@@ -116,9 +116,11 @@ class _Region:
                 self._host_of[instance.id] = host["id"]
 
     def _find_compartments(self) -> None:
-        """With none configured, one instance of each compartment tells where the others are.
+        """Read the instances when no compartments are configured.
 
-        A policy that shows only hosts is enough for nodes that know their instance id.
+        One instance is looked up to find its compartment, and that compartment is then listed
+        whole. A denial is only a finding, because the list of hosts is enough for nodes that know
+        their instance id.
         """
         unread, hidden, denial = set(self._found), 0, ""
         for id_ in sorted(unread):
@@ -135,7 +137,7 @@ class _Region:
             self.findings.append(Finding("unnamed", problem, tuple(sorted(unread))))
 
     def _read_compartment(self, compartment: str) -> set[str]:
-        """Names its instances, drops those out of scope, and returns the ids of both."""
+        """Name a compartment's instances and drop those out of scope. Return the ids of both."""
         where = f"{policy.READ_INSTANCES} in compartment id {compartment}"
         seen, kept = set(), {}
         for record in self._list(
@@ -156,7 +158,7 @@ class _Region:
     def _in_scope(self, record: Record) -> bool:
         if record["id"] in self._found:
             alive = not _is(record, "TERMINATING", "TERMINATED")
-        else:  # its host is not listed yet; a virtual machine's never is
+        else:  # Its host is not listed yet, or it is a virtual machine, whose host never is
             alive = _is(record, "RUNNING") and record["shape"].startswith("BM.")
         tags = {key.lower(): value for key, value in (record.get("freeformTags") or {}).items()}
         for namespace, defined in (record.get("definedTags") or {}).items():
@@ -165,7 +167,7 @@ class _Region:
         return alive and all(tags.get(key.lower()) in values_of(given) for key, given in wanted)
 
     def _read_addresses(self, compartment: str, ids: Set[str]) -> None:
-        """By subnet, so that the number of calls does not follow the number of instances."""
+        """Read the private addresses subnet by subnet, to avoid a call for each instance."""
         where = f"{policy.LIST_VNICS} in compartment id {compartment}"
         owners: dict[str, dict[str, str]] = defaultdict(dict)  # subnet -> VNIC -> instance
         for attachment in self._list(
@@ -212,7 +214,10 @@ def _is(record: Record, *states: str) -> bool:
 
 
 def _addressed(instance: Instance, ip: Record) -> Instance:
-    """The display name stays first; the order of the rest must not follow the API's."""
+    """Add an address and its host name label to an instance.
+
+    The display name stays first, and the rest are sorted so that the API's order changes nothing.
+    """
     labels = {*instance.names[1:], ip.get("hostnameLabel")} - {*instance.names[:1], None, ""}
     return instance._replace(
         names=(*instance.names[:1], *sorted(map(str, labels))),

@@ -1,4 +1,4 @@
-"""Compute hosts, as the API, the CLI and the metadata service tell them."""
+"""Reads compute hosts, in the forms of the API, the CLI and the metadata service."""
 
 from collections.abc import Mapping
 from sys import intern
@@ -22,7 +22,7 @@ _HOST_KEYS = frozenset(_INSTANCE).union(*_TIERS)
 
 
 def text_of(record: Mapping[str, Any], *keys: str) -> str:
-    """The first of these values that is set. Raises ValueError if it is no id."""
+    """Return the first of these keys' values that is set. Raise ValueError if it is no valid id."""
     for key in keys:
         if (value := record.get(key)) is not None:
             if not isinstance(value, str) or len(value) > MAX_NAME_LENGTH:
@@ -32,14 +32,17 @@ def text_of(record: Mapping[str, Any], *keys: str) -> str:
 
 
 def instance_on(host: Mapping[str, Any]) -> Instance:
-    """Its id is empty on an idle host. Any tier may be absent."""
+    """Return the instance on a host. Its id is "" if the host is idle, and any tier may be ""."""
     path = tuple(intern(text_of(host, *keys)) for keys in _TIERS)
     instance = Instance(text_of(host, *_INSTANCE), "", path, intern(text_of(host, *_FABRIC)))
     return in_rack(instance, rack_of(host))
 
 
 def rack_of(host: Mapping[str, Any]) -> str:
-    """Only a single host's record tells it, in a part that Oracle does not document."""
+    """Return a host's rack, or "".
+
+    Only the record of a single host has it, in a part that Oracle does not document.
+    """
     details = host.get("additionalData") or host.get("additional-data")
     location = details.get("locationDetails") if isinstance(details, dict) else None
     return text_of(location, "rack") if isinstance(location, dict) else ""
@@ -52,7 +55,7 @@ def in_rack(instance: Instance, rack: str) -> Instance:
 
 
 def read_hosts(text: Text) -> Page:
-    """Saved output of `oci compute compute-host list`."""
+    """Read the saved output of `oci compute compute-host list`."""
     document, instances = parse_json(text), []
     for number, host in enumerate(_records(document, text), 1):
         try:

@@ -80,10 +80,10 @@ class OciImdsProvider(ListingProvider[OciImdsParams]):
         yield Page(instances.values(), findings)
 
     def parse(self, text: Text) -> Graph:
-        return replace(super().parse(text), id_pattern="")  # its ids are host names
+        return replace(super().parse(text), id_pattern="")  # saved output has host names as ids
 
     def read_pages(self, text: Text) -> Iterator[Page]:
-        """pdsh's output of `curl .../opc/v2/host/`, which does not tell instance ids."""
+        """Read pdsh's saved output of `curl .../opc/v2/host/`, which has no instance ids."""
         lines = defaultdict(list)
         for match in _PDSH_LINE.finditer(text.content):
             lines[match[1]].append(match[2])
@@ -124,7 +124,7 @@ class OciImdsProvider(ListingProvider[OciImdsParams]):
         host = parse_json(Text("its metadata", document))
         topology = host.get("rdmaTopologyData") or host if isinstance(host, dict) else None
         if not isinstance(topology, dict):
-            raise ValueError("its metadata is no JSON object")
+            raise ValueError("its metadata is not a JSON object")
         # The `networkBlockId` beside rdmaTopologyData is another kind of id.
         instance = instance_on({k: v for k, v in topology.items() if k.startswith("customer")})
         return in_rack(instance, text_of(host, "rackId") if self.params.racks else "")
