@@ -1,19 +1,25 @@
 """The manual's install snippets as they are printed, and an upgrade from the first release.
 
 One `terraform test` for each cloud does both, since starting the provider takes most of the time.
+The cloud guide prints the same snippets, so its other commands are checked here too.
 """
 
 import json
 import re
+import shlex
 import subprocess
 
 import pytest
 
+from fabricmap.cli import build_parser
+from fabricmap.config.loading import parse_config
+from fabricmap.inputs.text import Text
 from tests.functions.gcp.first_apply import refusals
 from tests.infra.applying import resources_of
 from tests.infra.workspace import build_environment, copy_repository
 from tests.rigs import PROJECT
 from tests.rigs.terraform import run_tool
+from tests.stories.guide import Guide
 from tests.upgrade.release import FIRST_RELEASE
 
 _AWS_TEST = (PROJECT / "infra/aws/tests/module.tftest.hcl").read_text()
@@ -153,6 +159,34 @@ def test_the_install_snippet_is_complete(plans):
     # A mock would stand in for one that is missing.
     for provider in (*PROVIDERS[cloud], "kubernetes"):
         assert f'provider "{provider}" {{' in snippet
+
+
+def test_the_cloud_guide_prints_the_planned_snippet_and_targets_its_resources(plans):
+    cloud, by_run, snippet = plans
+    guide = Guide("cloud")
+    assert guide.block("hcl", f"infra/{cloud}") == snippet
+    (provider,) = PROVIDERS[cloud]
+    (targeted,) = re.findall(rf"-target=(module\.fabricmap\.{provider}_\S+)", guide.text)
+    planned = {change["address"] for change in by_run["snippet"]["resource_changes"]}
+    assert targeted in {address.removesuffix("[0]") for address in planned}
+    assert "url" in by_run["snippet"]["output_changes"]
+
+
+def test_the_cloud_guides_changed_target_is_a_valid_configuration(tmp_path):
+    targets = Guide("cloud").block("hcl", "startupTaint")
+    config = f'{{\nsources = {{ gpu = {{ provider = "aws" }} }}\n{targets}}}'
+    (tmp_path / "main.tf").write_text(f'output "config" {{\nvalue = {config}\n}}\n')
+    run_tool("terraform", "apply", "-auto-approve", cwd=tmp_path)  # it has no resource
+    evaluated = run_tool("terraform", "output", "-json", "config", cwd=tmp_path).stdout
+    assert list(parse_config(Text("guide", evaluated)).targets) == ["labels"]
+
+
+def test_the_command_accepts_the_cloud_guides_arguments():
+    commands = [shlex.split(command) for command in Guide("cloud").commands]
+    ours = [words[1:] for words in commands if words[0] == "fabricmap"]
+    assert len(ours) == 8
+    for words in ours:
+        assert build_parser(words[:1]).parse_args(words).remote == "$URL"
 
 
 @pytest.mark.fault("D30")

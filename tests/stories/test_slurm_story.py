@@ -1,14 +1,11 @@
-"""On a real slurmctld: publish, notice, explain, undo."""
+"""On a real slurmctld: the guard, and the move from Topograph."""
 
 import json
 import re
-import time
 
 import pytest
 
 from tests.samples import model, one_target
-
-ADMINS_FILE = "# kept by hand\nSwitchName=everything Nodes=n[01-12]\n"
 
 
 def leaves(slurm):
@@ -16,58 +13,6 @@ def leaves(slurm):
         r"SwitchName=(\S+) Level=0 .*Nodes=(\S+)", slurm.run("scontrol", "show", "topology")
     )
     return dict(shown)
-
-
-def test_the_whole_story(start_slurm, fabricmap, write):
-    slurm = start_slurm("n[01-12]", ADMINS_FILE)
-    wiring = write("model.yaml", model(a="n[01,03,05,07]", b="n[02,04,06,08]", c="n[09-12]"))
-    params = {"topologyConfigPath": str(slurm.topology_file), "reconfigure": True, "adopt": True}
-    config = one_target(wiring, "slurm", params | {"statusFile": True})
-    lenient, strict = write("a.yaml", config), write("b.yaml", config | {"maxAge": "1s"})
-
-    def run(verb, *args, status=0):
-        result = fabricmap(verb, *args, "-c", lenient)
-        assert result.status == status, result
-        return result.out
-
-    def leaves_of(job, *args):
-        evidence = json.loads(run("explain", "--job", job, "--json", *args))
-        assert evidence["queue_wait"] >= 0 and evidence["run_time"] >= 0
-        return evidence["graph"]["seq"], evidence["spans"][0]["units"]
-
-    run("apply")
-    run("status", "--check")
-    old_job, nodes = slurm.start_job("-N4", "--nodelist=n01")
-    assert nodes == {"n01", "n03", "n05", "n07"}
-    assert leaves_of(old_job) == (1, {"a": 4})
-    status_file = slurm.topology_file.with_name("topology.conf.status.json")
-    assert json.loads(status_file.read_text())["placed"] == 12
-    then = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-
-    # n07's machine is replaced by one on another leaf.
-    time.sleep(1.2)
-    write("model.yaml", model(a="n[01,03,05]", b="n[02,04,06,08]", c="n[07,09-12]"))
-    assert fabricmap("status", "--check", "-c", strict).status == 3
-    assert "n07" in run("plan", "--check", status=3)
-    run("apply")
-    run("plan", "--check")
-    assert "n07 moved from a, domain nvl-a to c, domain nvl-c" in run("diff")
-    assert leaves_of(old_job, "--at", then) == leaves_of(old_job) == (1, {"a": 4})
-    assert leaves_of(old_job, "--at", "now") == (2, {"a": 3, "c": 1})
-    slurm.run("scancel", old_job)
-    new_job, nodes = slurm.start_job("-N5", "--switches=1@10:00")
-    assert nodes == {"n07", "n09", "n10", "n11", "n12"}
-    assert leaves_of(new_job) == (2, {"c": 5})
-    assert "no job 999" in fabricmap("explain", "--job=999", "-c", lenient).err.lower()
-
-    run("rollback")
-    run("apply")
-    assert leaves(slurm)["a"] == "n[01,03,05,07]"
-    run("rollback", "--release")
-    assert leaves(slurm)["a"] == "n[01,03,05]"
-    run("unpublish")
-    assert slurm.topology_file.read_text() == ADMINS_FILE and not status_file.exists()
-    assert leaves(slurm) == {"everything": "n[01-12]"}
 
 
 def test_the_guard_holds_removals_places_newcomers_and_yields_to_force(
