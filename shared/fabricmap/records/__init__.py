@@ -1,1 +1,1 @@
-"""What the store holds, and whose it is: keys, records, leases, overrides and retention."""
+"""Reads and writes the store's records, and works out which configuration each belongs to."""

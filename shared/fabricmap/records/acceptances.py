@@ -20,7 +20,7 @@ def acceptances_key(source: str) -> str:
 
 
 def accept(records: RecordStore, source: str, names: Iterable[str], now: float) -> None:
-    """Record that these devices are accepted as they are, for the next discovery to act on."""
+    """Record that the operator accepts these devices, so the next discovery closes their faults."""
     given = dict.fromkeys(names, now)
 
     def with_given(stored: Acceptances | None) -> Acceptances:

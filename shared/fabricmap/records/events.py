@@ -9,7 +9,7 @@ from fabricmap.records.schema import Event, Failure
 
 log = logging.getLogger(__name__)
 
-_MOST = 300  # they are part of a record that each refresh rewrites
+_MOST = 300  # events are stored in a record that every refresh rewrites, so keep few
 _WIDTH = 400
 
 
@@ -29,7 +29,8 @@ def log_events(events: Sequence[Event]) -> None:
 def outage_events(
     step: str, before: Failure | None, after: Failure | None, now: float
 ) -> list[Event]:
-    """Tell when a step begins to fail, and when it works again, but not of each further try."""
+    """Return an event when a step begins to fail or works again, but none for a repeated
+    failure."""
     if after and not before:
         return [Event(now, "outage", f"{step} fails: {after.message}")]
     return [Event(now, "recovered", f"{step} works again")] if before and not after else []

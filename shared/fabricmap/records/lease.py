@@ -21,7 +21,7 @@ L = TypeVar("L", bound=Leased)
 
 LEASE_SECONDS = 30
 RENEWAL_SECONDS = 10
-# A write to a scheduler begins only with this much of the lease left, to allow for clock skew.
+# A write to a scheduler begins only if this much of the lease is left, to allow for clock skew.
 _SECONDS_FOR_A_WRITE = 15
 
 
@@ -30,11 +30,11 @@ class Busy(Transient):
 
     def __init__(self, message: str, seconds_left: float = LEASE_SECONDS) -> None:
         super().__init__(message)
-        self.seconds_left = seconds_left  # unless its holder renews it
+        self.seconds_left = seconds_left  # until the lease ends, if it is not renewed
 
 
 class Lease(Generic[L]):
-    """A record, and the right to change it. Several threads of one step may use it."""
+    """Holds a stored record and the sole right to change it. A step's threads may share one."""
 
     def __init__(self, runtime: Runtime, key: str, model: type[L], read: Stored | None) -> None:
         self._store, self._clock, self._key, self._model = runtime.store, runtime.clock, key, model
@@ -88,7 +88,11 @@ class Lease(Generic[L]):
         self.release(**{name: new for name, new in record if new is not getattr(self.record, name)})
 
     def _write(self, data: bytes) -> str | None:
-        """Return the new version, or None if the record was read anew and is still ours."""
+        """Write the record conditionally, and return its new version.
+
+        Return None if the write lost a race but the lease is still ours. The record has then been
+        read again, and the caller must retry. Raise Busy if the lease has been lost.
+        """
         if self._version is None:
             version = self._store.create(self._key, data)
         else:

@@ -1,4 +1,4 @@
-"""Stores a cabled source's last counters and its adapters' names. Each is one record, rewritten."""
+"""Stores a cabled source's latest error counters and its adapters' names, in one record each."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,7 +14,7 @@ R = TypeVar("R", bound=Record)
 
 
 class _StoredCounters(Record):
-    scanned: str = ""  # the digest of the cables that the tally knows
+    scanned: str = ""  # the digest of the cables that were present when the counters were read
     at: float = 0
     stamp: str = ""
     counts: list[tuple[str, str, str, str, int, int, int, int]] = []  # a link, and its `Counts`
@@ -28,7 +28,7 @@ class _StoredAdapters(Record):
 
 
 def read_tally(records: RecordStore, source: str) -> tuple[Tally, str]:
-    """Return the stored tally, and the digest of the cables that it knows."""
+    """Return the stored error counters, and the digest of the cables that they were read from."""
     stored = _read(records, _key(source, "counters"), _StoredCounters)
     counts = {row[:4]: Counts(*row[4:]) for row in stored.counts}
     baseline = Baseline(counts, stored.is_complete, set(stored.unread))

@@ -1,8 +1,10 @@
-"""Tells whose a source's graphs are, after a rename or on a store that configurations share.
+"""Works out which configuration discovered each of a source's stored graphs.
 
-A source's name does not tell, and nor does the configuration's file, which is edited, moved and
-copied to sites. A graph is known by its origin: a fingerprint of what was asked to get it. The
-head is as the last discovery left it, and keeps other configurations' heads in `others`.
+This matters after a rename, and when several configurations share a store. The source's name does
+not identify a configuration. Nor does the configuration's file, which is edited, moved and copied
+to sites. So each graph is marked with its origin: a fingerprint of the settings with which it was
+discovered. The stored head belongs to the configuration that discovered last, and keeps the heads
+of other configurations in `others`.
 """
 
 from collections.abc import Callable, Collection
@@ -25,10 +27,10 @@ MOST_OTHERS = 8  # other configurations whose records are kept under one name
 
 
 def origin_of(config: Config, name: str) -> str:
-    """Return a fingerprint that is equal where a source asks the same, of the same files."""
+    """Return a source's origin: a fingerprint of its settings, credentials and input paths."""
     source = config.sources.get(name)
     if source is None:
-        return ""  # a request's source is named by what it asks
+        return ""  # a request's source is already named after its settings
     try:
         needs = list(source.settings.needs())
     except BadInput:  # its provider is installed only where it runs
@@ -45,7 +47,7 @@ def read_head(config: Config, records: RecordStore, name: str) -> Head:
 
 
 def trusted_head(runtime: Runtime, name: str, stored: Head) -> Head:
-    """Return this configuration's head, without graphs that were asked for with other settings."""
+    """Return this configuration's head, without graphs that were discovered with other settings."""
     head, source = _own_head(runtime.config, name, stored), runtime.config.sources.get(name)
     is_checkable = source and runtime.runs_in_this_process(source)
     if is_checkable and not _is_own_discovery(runtime.config, name, head):
@@ -54,9 +56,11 @@ def trusted_head(runtime: Runtime, name: str, stored: Head) -> Head:
 
 
 def handled_head(runtime: Runtime, name: str, stored: Head) -> Head:
-    """Return the head that says which messages are handled, which another configuration's does not.
+    """Return the head that tells which messages this configuration has already handled.
 
-    Functions share one, so that a function on the previous configuration cannot undo a new graph.
+    Another configuration's discovery handles none of them. A cloud's functions are the exception:
+    they all use the stored head, so that a function that still has the previous configuration
+    cannot undo a new graph.
     """
     if runtime.deployed:
         return stored
@@ -65,7 +69,7 @@ def handled_head(runtime: Runtime, name: str, stored: Head) -> Head:
 
 
 class Baseline:
-    """What a discovery compares its answer with: this source's last graph, even if renamed."""
+    """Finds the source's last graph, even under a former name, to compare a discovery with."""
 
     def __init__(self, runtime: Runtime, name: str, stored: Head) -> None:
         self._runtime, self._name, self._stored = runtime, name, stored
@@ -80,7 +84,7 @@ class Baseline:
 
     @cached_property
     def graph(self) -> Graph | None:
-        """Return the last graph as the source gave it, before any `place`."""
+        """Return the last graph as the provider gave it, before the `place` setting was applied."""
         return self.graph_as_stored and without_hand_places(self.graph_as_stored)
 
     @cached_property
@@ -95,13 +99,16 @@ class Baseline:
         """Return the last good scan of the fabric, by which a partial scan is recognised."""
         head, graph, newest = self.head, self.graph, self.newest_graph
         if self._stored_as == self._name and graph and newest and _is_same_cluster(graph, newest):
-            head, graph = self._stored, newest  # as after an edit that was taken back
+            head, graph = self._stored, newest  # this happens when an edit is reverted
         if not _is_own_discovery(self._runtime.config, self._name, head):
             head = head.model_copy(update={"identity": ""})  # it may be of another fabric
         return head, graph
 
     def is_continued_by(self, found: Graph) -> bool:
-        """Return False if the last graph is another cluster's, whose instances must not linger."""
+        """Return whether `found` is of the same cluster as the last graph.
+
+        If it is not, the last graph's instances must not be kept for a grace period.
+        """
         is_own = _is_own_discovery(self._runtime.config, self._name, self.head)
         return self.graph is not None and (is_own or _is_same_cluster(self.graph, found))
 
@@ -118,7 +125,7 @@ def with_others_graphs(
 def origin_fields(
     runtime: Runtime, name: str, head: Head, history: list[Version]
 ) -> dict[str, Any]:
-    """Return the fields by which a discovery marks the head as its own as it moves to `history`."""
+    """Return the head's fields that record this configuration as the origin of a discovery."""
     origin = origin_of(runtime.config, name)
     if not origin:
         return {}
@@ -140,7 +147,10 @@ def origin_fields(
 def head_to_follow(
     runtime: Runtime, name: str, target: Target, head: Head, state: TargetState, destination: str
 ) -> Head | None:
-    """Return the head that a target may publish, or None if only others' graphs are stored."""
+    """Return the head that a target may publish.
+
+    Return None if only other configurations' graphs are stored.
+    """
     config, source = runtime.config, runtime.config.sources.get(target.source)
     if source is None or head.current is None:
         return head
@@ -162,9 +172,10 @@ def head_to_follow(
 def is_own_graph(
     config: Config, name: str, head: Head, seq: int, had_any: Callable[[Collection[int]], bool]
 ) -> bool | None:
-    """Return whether a graph was asked for as ours is, or as one that the target once had.
+    """Return whether graph `seq` has this source's origin, or that of a graph the target once had.
 
-    The result is None for a graph whose origin was not noted.
+    `had_any` tells whether the target had any of the given graphs. The result is None if the
+    graph's origin was not recorded.
     """
     origin = head.origins.get(seq)
     if not origin:
@@ -174,7 +185,10 @@ def is_own_graph(
 
 
 def request_origin(runtime: Runtime, target: Target) -> str:
-    """Return the origin to note in a request. Only the process that discovers a source knows it."""
+    """Return the origin to store with a request.
+
+    It is empty unless this process discovers the source, since no other process knows it.
+    """
     source = runtime.config.sources.get(target.source)
     is_known = source and runtime.runs_in_this_process(source)
     is_configured = not target.source.startswith(REQUEST_SOURCE)
@@ -182,7 +196,7 @@ def request_origin(runtime: Runtime, target: Target) -> str:
 
 
 def is_anothers_request(runtime: Runtime, request: RequestedTarget) -> bool:
-    """Return whether a request went to a configuration in which its source is another cluster."""
+    """Return whether a request was sent to a configuration whose source may be another cluster."""
     config, records, name = runtime.config, runtime.records, request.target.source
     if request.origin in ("", origin_of(config, name)):
         return False
@@ -208,7 +222,10 @@ def unreadable_former_name(kind: str, former: str, name: str, loss: str) -> Find
 def _latest_under_any_name(
     runtime: Runtime, name: str, head: Head
 ) -> tuple[str, Head, list[Finding]]:
-    """Find the latest head that asked what this source asks: its own, unless it was renamed."""
+    """Find the newest head that was discovered with this source's settings, and its name.
+
+    That is the source's own head, unless the source was renamed.
+    """
     config, warnings = runtime.config, []
     if name.startswith(REQUEST_SOURCE) or runtime.clock() - head.observed_at < config.max_age:
         return name, head, []
@@ -233,7 +250,7 @@ def _own_head(config: Config, name: str, head: Head) -> Head:
 
 
 def _is_own_discovery(config: Config, name: str, head: Head) -> bool:
-    """Return whether the head was last moved by asking what this configuration asks."""
+    """Return whether the head's last discovery used this configuration's settings."""
     source = config.sources.get(name)
     if source is None or head.current is None:
         return True
@@ -241,7 +258,10 @@ def _is_own_discovery(config: Config, name: str, head: Head) -> bool:
 
 
 def _is_same_cluster(previous: Graph, found: Graph) -> bool:
-    """Compare the instances' leaves. Host names do not tell, since two clusters may share them."""
+    """Return whether most instances have the same leaf switch in both graphs.
+
+    Host names would prove nothing, since two clusters may use the same ones.
+    """
     in_place = sum(
         instance.path[:1] == previous.by_id[instance.id].path[:1]
         for instance in found.instances
@@ -251,7 +271,7 @@ def _is_same_cluster(previous: Graph, found: Graph) -> bool:
 
 
 def _other_heads(runtime: Runtime, name: str, head: Head) -> dict[str, Head]:
-    """Return the other configurations' heads that are kept when this one moves the head."""
+    """Return the other configurations' heads to keep when this configuration writes the head."""
     heads = dict(head.others)
     if head.origin:
         common: dict[str, Any] = {"origins": {}, "feeds": {}, "failure": None, "arrived": {}}
@@ -267,7 +287,10 @@ def _other_heads(runtime: Runtime, name: str, head: Head) -> dict[str, Head]:
 def _is_meant_for(
     runtime: Runtime, source: Source, listed_by: str, head: Head, state: TargetState
 ) -> bool:
-    """Judge a head that another process moved, whose configuration may be older or newer."""
+    """Return whether a target may follow a head that another process wrote.
+
+    That process may have an older or a newer configuration.
+    """
     if head.origin in ("", listed_by):
         return True
     if head.site != (source.run_on or ""):
@@ -281,7 +304,11 @@ def _is_meant_for(
 
 
 def _has_followed(head: Head, state: TargetState) -> bool:
-    """Return whether the target's last graph has this origin, or one that discovers no more."""
+    """Return whether a target has been following the configuration that wrote this head.
+
+    It has if its last graph has the head's origin, or an origin that has discovered nothing since
+    the head's origin first appeared.
+    """
     before = head.others.get(head.origins.get(state.seq, ""))
     times = (kept.at for kept in head.history if head.origins.get(kept.seq) == head.origin)
     return state.publication > 0 and (before is None or before.observed_at <= min(times, default=0))

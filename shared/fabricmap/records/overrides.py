@@ -15,11 +15,11 @@ FORCE_LASTS = 1800
 
 
 class Force(NamedTuple):
-    """Leave to pass the guard once, with one graph. The default is no force."""
+    """Permits one publication of one graph to pass the guard. The default value permits none."""
 
     at: float = 0
-    digest: str = ""  # the graph that it is for, if that is known
-    awaits: float = 0  # otherwise it is for the graph of the first discovery after this time
+    digest: str = ""  # of the graph that may pass, if that graph is known
+    awaits: float = 0  # without a digest, the first discovery after this time gives the graph
 
     @classmethod
     def for_next_discovery(cls, due: float) -> "Force":
@@ -67,7 +67,10 @@ def unpin(records: RecordStore, target: str, force: Force = NO_FORCE) -> None:
 
 
 def suspend(records: RecordStore, target: str, now: float, force: Force = NO_FORCE) -> None:
-    """Ask for the output's removal. A repeat does nothing, since what is there now is not ours."""
+    """Ask the publisher to remove the target's output.
+
+    A repeat does nothing once the output is removed, since whatever is there now is not ours.
+    """
     if not is_withdrawn(records.state(target), records.override(target)):
         _change(records, target, lambda _: {"suspended": now} | force.fields)
 

@@ -1,8 +1,9 @@
-"""Finds a target's own records, after a rename or on a store that configurations share.
+"""Finds a target's own records after a rename, or in a store that configurations share.
 
-A target is known by its destination and its source's origin. An edit changes one of the two, and
-another configuration differs in both. Each record is as its last writer left it, and keeps other
-configurations' records in `others`.
+A target is identified by its destination and by its source's origin (see origins.py). If only one
+of the two differs from a stored record, the target was edited. If both differ, the record is
+another configuration's. A stored record belongs to its last writer, and keeps the records of other
+configurations in `others`.
 """
 
 import logging
@@ -43,14 +44,21 @@ class TargetRecords(NamedTuple):
 
 
 def destination_of(config: Config, target: Target) -> str:
-    """Return the destination with the kubeconfig under `env`, which picks the default cluster."""
+    """Return a target's destination.
+
+    For the default cluster, add the kubeconfig that `env` names, since that file picks the cluster.
+    """
     destination, kubeconfig = target.destination or "", config.env.get("KUBECONFIG")
     by_default = kubeconfig and "cluster default" in destination
     return f"{destination} in {kubeconfig}" if by_default else destination
 
 
 def is_same_destination(stored: str, present: str) -> bool:
-    """Compare destinations. Older records name none, and a file moves with its folder."""
+    """Return whether a stored destination is the same as the present one.
+
+    An older record names no destination, and matches any. A local file matches a file of the same
+    name if its former folder is gone, since the folder has probably been moved.
+    """
     if not stored or stored == present:
         return True
     if not (stored.startswith(_LOCAL_FILE) and present.startswith(_LOCAL_FILE)):
@@ -66,7 +74,11 @@ def signature(config: Config, target: Target) -> dict[str, str]:
 
 
 def read_target(config: Config, records: RecordStore, name: str) -> TargetRecords:
-    """Read a target's records for a reader, which on another machine sees another destination."""
+    """Read a target's records for a report.
+
+    A reader on another machine may work out another destination than the publisher did, so the
+    stored state is used unless one for the reader's destination exists.
+    """
     state, override, target = records.state(name), records.override(name), config.targets.get(name)
     if target and state.others:
         if destination_of(config, target) in state.others:
@@ -108,7 +120,10 @@ def resolve_target(
 def take_over(
     runtime: Runtime, name: str, target: Target, lease: Lease[TargetState]
 ) -> TargetRecords:
-    """Store a target's resolved records under its name. The override goes first, to keep a pin."""
+    """Store the records that `resolve_target` found under the target's present name.
+
+    The override is written before the state, so that a crash between the two loses no pin.
+    """
     records, stored, key = runtime.records, lease.record, override_key(name)
     own = resolve_target(runtime, name, target, stored)
     override = own.override
@@ -119,7 +134,8 @@ def take_over(
 
     if own.state is not stored and override.others and not records.override(name).destination:
         records.update(key, Override, leave_with_previous_writer)
-    # It is signed again after each edit, or two edits in turn would look like another target.
+    # Sign the override again after each edit. Otherwise an edit of the destination and a later edit
+    # of the source would together look like another configuration's target.
     is_edited = override.destination and _signature_of(override) != signature(
         runtime.config, target
     )
@@ -137,15 +153,19 @@ def take_over(
 def head_of_target(
     runtime: Runtime, name: str, target: Target, stored: Head, state: TargetState
 ) -> Head | None:
-    """Return the head that a target may publish, or None if only others' graphs are stored."""
+    """Return the head that a target may publish.
+
+    Return None if only other configurations' graphs are stored.
+    """
     destination = destination_of(runtime.config, target)
     return head_to_follow(runtime, name, target, stored, state, destination)
 
 
 def prepare_override(runtime: Runtime, name: str, *, published_here: bool) -> str:
-    """Make the next overrides this configuration's, and return the target's destination.
+    """Mark the target's override as this configuration's, and return the target's destination.
 
-    Only its publisher can tell a target's destination, so one that runs elsewhere signs later.
+    Only a target's publisher knows its destination. If that runs elsewhere, the override is left
+    unmarked, and the publisher marks it later.
     """
     records, target = runtime.records, runtime.config.targets.get(name)
     if target and not runtime.deployed and _former_name(runtime, name, records.state(name)):
@@ -171,7 +191,10 @@ def is_withdrawn(state: TargetState, override: Override) -> bool:
 
 
 def last_publication_number(state: TargetState) -> int:
-    """Return the highest number in use. Targets of one name share their list of publications."""
+    """Return the highest publication number in use by any configuration.
+
+    Targets of the same name share one list of publications.
+    """
     return max(record.publication for record in (state, *state.others.values()))
 
 
@@ -184,7 +207,10 @@ def _sign_override(runtime: Runtime, name: str, target: Target) -> None:
 
 
 def _own_record(record: Signed, config: Config, target: Target) -> Signed:
-    """Return this target's record with the others' inside it: `record` itself if that is ours."""
+    """Return this target's record, with the other configurations' records in its `others`.
+
+    If `record` already belongs to this target, that same object is returned.
+    """
     destination = destination_of(config, target)
     if is_same_destination(record.destination, destination):
         return record
@@ -199,7 +225,10 @@ def _own_record(record: Signed, config: Config, target: Target) -> Signed:
 
 
 def _former_name(runtime: Runtime, name: str, state: TargetState) -> str:
-    """Find a target that left the configuration, and wrote this source to this destination."""
+    """Return the name that a renamed target had before, or an empty string.
+
+    That is a target which has left the configuration, and had the same source and destination.
+    """
     target = runtime.config.targets[name]
     if (state.engine and not state.renamed) or not target.destination:
         return ""
@@ -214,11 +243,14 @@ def _former_name(runtime: Runtime, name: str, state: TargetState) -> str:
 
 
 def _copy_history(runtime: Runtime, former: str, name: str) -> None:
-    """Copy, and do not move, so that a site on the previous configuration keeps its records."""
+    """Copy a renamed target's latest publications to its new name.
+
+    They are not moved, because a site that still has the previous configuration needs them.
+    """
     for published in runtime.records.publications(former)[-_PUBLICATIONS_COPIED:]:
         if stored := runtime.store.get(published.key):
             runtime.store.create(f"v1/targets/{name}/{published.key.split('/', 3)[3]}", stored.data)
-    with suppress(Permanent):  # this note only serves a return to the former name
+    with suppress(Permanent):  # this mark is needed only if the target gets its former name back
         runtime.records.update(
             target_key(former, "state"),
             TargetState,
@@ -228,7 +260,7 @@ def _copy_history(runtime: Runtime, former: str, name: str) -> None:
 
 
 def _left_behind(runtime: Runtime, name: str) -> list[Finding]:
-    """Report what a new target may have had under another name, and could not take over."""
+    """Warn of records that may be a new target's under a former name, but were not taken over."""
     config, target, findings = runtime.config, runtime.config.targets[name], []
     for other in _unconfigured_targets(runtime):
         try:

@@ -1,4 +1,4 @@
-"""What a target's state remembers of its quarantine. docs/store.md lists the fields."""
+"""Defines what a target's state remembers of its quarantine. docs/store.md lists the fields."""
 
 from typing import Literal, NamedTuple
 

@@ -1,4 +1,4 @@
-"""Pruning. It never fails a step: what stays today goes next time."""
+"""Prunes old graphs and publications. A failure is only logged, and a later step tries again."""
 
 import logging
 from collections.abc import Iterator
@@ -23,7 +23,10 @@ def last_number(runtime: Runtime, target: str) -> int:
 
 
 def still_stored(runtime: Runtime, source: str, history: list[Version]) -> list[Version]:
-    """Without the graphs that were deleted from a full store, whose head could not be written."""
+    """Return `history` without the graphs that are no longer in the store.
+
+    A full store may have had graphs deleted while its head could not be written.
+    """
     if isinstance(runtime.store, CanFill):
         with best_effort():
             stored = set(_graph_keys(runtime, source).values())
@@ -34,7 +37,10 @@ def still_stored(runtime: Runtime, source: str, history: list[Version]) -> list[
 def kept_history(
     runtime: Runtime, source: str, history: list[Version], coming: int = 0
 ) -> list[Version]:
-    """The last two always stay, for a rollback, and so does any that a publication names."""
+    """Return the versions of `history` to keep.
+
+    The last two always stay, for a rollback, and so does any that a publication names.
+    """
     expired = _expired(runtime, [version.at for version in history], coming, history[-1].size)
     if expired:
         with best_effort():
@@ -48,7 +54,10 @@ def unexpired(runtime: Runtime, versions: list[Version]) -> list[Version]:
 
 
 def prune_graphs(runtime: Runtime, source: str, history: list[Version]) -> None:
-    """Only below the head's seq: a later worker may be about to move the head to one above."""
+    """Delete the graphs that neither `history` nor a publication names.
+
+    Graphs newer than the head stay, since a later worker may be about to move the head to one.
+    """
     kept = {graph_key(source, version) for version in history}
     with best_effort():
         stored = _graph_keys(runtime, source).items()
@@ -63,7 +72,10 @@ def prune_graphs(runtime: Runtime, source: str, history: list[Version]) -> None:
 def prune_publications(
     runtime: Runtime, target: str, coming: int = 0, size: int = 0, folder: MapFolder = "published"
 ) -> None:
-    """`size` is that of the last one, with the graph that it keeps in the store."""
+    """Delete a target's expired publications, leaving room for `coming` new ones.
+
+    `size` is the bytes of the latest publication plus those of the graph that it names.
+    """
     with best_effort():
         publications = runtime.records.publications(target, folder)
         for each in publications[
@@ -73,7 +85,10 @@ def prune_publications(
 
 
 def _expired(runtime: Runtime, times: list[float], coming: int, size: int) -> int:
-    """How many of the oldest may go: each counts from when the next one replaced it."""
+    """Return how many of the oldest records may be deleted.
+
+    A record's age counts from when the next record replaced it.
+    """
     config, retention = runtime.config, runtime.config.retention
     most = retention.most
     if retention.megabytes and size:

@@ -1,4 +1,4 @@
-"""What every step works with: the configuration, the store, the clock, and where it runs."""
+"""Holds what every step needs: the configuration, the store, the clock, and where it runs."""
 
 import math
 import time
@@ -28,8 +28,8 @@ class Runtime:
     # Renews leases while a step runs. A simulation that owns the clock replaces it.
     repeating: Callable[[float, Callable[[], None]], AbstractContextManager[None]] = repeating
     inline: dict[str, Params] = field(default_factory=dict, repr=False)  # credentials, by source
-    tidied: dict[str, float] = field(default_factory=dict)  # when each sweep last ran here
-    unswept: dict[str, list[str]] = field(default_factory=dict)  # what each has yet to examine
+    tidied: dict[str, float] = field(default_factory=dict)  # when each cleanup last ran here
+    unswept: dict[str, list[str]] = field(default_factory=dict)  # names that each cleanup has left
     abandoned: set[str] = field(default_factory=set)  # our leases whose release was not written
 
     @cached_property
@@ -41,14 +41,18 @@ class Runtime:
         return runs_at(spec, self.site)
 
     def runs_in_this_process(self, spec: Source | Target) -> bool:
-        """Return whether the step sees this very configuration, and this machine's files.
+        """Return whether the step runs with this process's configuration and this machine's files.
 
-        Each of a cloud's functions runs one kind of step, and may lag behind a deployment.
+        That is never so in a cloud's functions: each runs one kind of step, and may still have the
+        configuration of an earlier deployment.
         """
         return self.runs_here(spec) and not self.deployed
 
     def monitors(self, spec: Source | Target) -> bool:
-        """Return whether its health is reported from here. A site may read only its own records."""
+        """Return whether this installation reports the health of the source or target.
+
+        A site reports only its own, since it may read only its own records.
+        """
         return self.site is None or self.runs_here(spec)
 
     @property
@@ -65,11 +69,17 @@ class Runtime:
         return self.config.request_aggregation_delay
 
     def slot_after(self, moment: float) -> float:
-        """Return the end of the moment's slot, which a trickle of events cannot push back."""
+        """Return the end of the time slot that contains `moment`.
+
+        Slots are fixed, so that a steady trickle of events cannot postpone a refresh for ever.
+        """
         slot = self.config.request_aggregation_delay
         return round((math.floor(moment / slot) + 1) * slot, 3)
 
     def deadline(self, seconds: float | None) -> Deadline:
-        """Start a step's deadline. Do so before taking the lease, so that it always ends first."""
+        """Start a step's deadline.
+
+        Call this before taking the lease, so that the deadline ends before the lease does.
+        """
         available = math.inf if seconds is None else max(seconds - _TIME_TO_RELEASE, seconds / 2)
         return Deadline(min(self.config.deadline, available), self.clock)

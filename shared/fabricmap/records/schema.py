@@ -82,7 +82,7 @@ class Version(Record):
 
 
 class Event(NamedTuple):
-    """One line of `history` that no other record tells."""
+    """An entry of `history` that cannot be worked out from any other record."""
 
     at: float
     kind: str
@@ -114,18 +114,21 @@ class Head(Leased):
     arrived: dict[str, float] = {}  # instances that were first listed in the last minutes
     cables: list[Version] = []  # the cable records that are kept; `instances` counts cables
     judged: str = ""  # the digest of everything that gave `faults`
-    # Earlier releases stored shorter faults as `faults`, which is read too. They cannot read these.
+    # Stored as `open_faults`, since earlier releases cannot read these. Their own, shorter `faults`
+    # are read into this field too.
     faults: list[CableFault] = Field([], alias="open_faults")
     outcomes: dict[str, str] = {}  # why each of the latest faults was closed, by its key
-    absent_hosts: list[str] = []  # that the source has lost, and whose cables are still remembered
+    absent_hosts: list[str] = []  # hosts that the source has lost, but whose cables are remembered
     adapters_digest: str = ""  # of the adapters' names that were last stored
     events: list[Event] = []
 
-    # The fields below tell whose each graph is. Only origins.py uses them.
+    # The fields below record which configuration discovered each graph. Only origins.py uses them.
     origin: str = ""  # of the last discovery
     origins: dict[int, str] = {}  # of each kept graph
     site: str = ""  # where the last discovery ran
-    feeds: dict[str, str] = {}  # a target of another process -> the origin that last listed it
+    # For each target that another process publishes, the origin of the last configuration that
+    # listed it.
+    feeds: dict[str, str] = {}
     # The heads as other configurations last left them, by origin.
     others: dict[str, "Head"] = Field({}, alias="aside")
 
@@ -151,11 +154,12 @@ class Loss(NamedTuple):
 
 
 class GuardMemory(Record):
-    """What neither the scheduler nor the last publication can tell the guard."""
+    """What the guard must remember, since neither the scheduler nor the last publication has it."""
 
     target: str = ""  # the identity of the parameters under which this was gathered
     lost: dict[str, dict[str, Loss]] = {}  # by topology and node, for a day
-    kept: dict[str, str] = {}  # node -> machine, for held or down nodes, which no publication has
+    # The machine of each held or down node, since no publication lists those nodes.
+    kept: dict[str, str] = {}
     joined_by_id: bool = False  # the graph and the scheduler use the same instance ids
 
 
@@ -221,12 +225,13 @@ class TargetState(Leased):
     in_maintenance: list[str] = []  # the instances in a maintenance reservation of the site's
     events: list[Event] = []
 
-    # The fields below tell whose state this is. Only ownership.py uses them.
+    # The fields below record which configuration this state belongs to. Only ownership.py uses
+    # them.
     destination: str = ""
     origin: str = ""
     # The states of other configurations' targets of this name, by destination.
     others: dict[str, "TargetState"] = Field({}, alias="aside")
-    renamed: str = ""  # the target that went on from this state
+    renamed: str = ""  # the new name of this target, once that has taken over this state
     warnings: list[Finding] = []  # about what a rename left behind; shown for a day
     warned_at: float = 0
 
@@ -237,7 +242,7 @@ class Pin(Record):
     source: str
     version: Version
     graph: dict[str, Any]  # a copy, which pruning cannot take away
-    during_pause: bool = False  # it was given after the pause that stands, so it is carried out
+    during_pause: bool = False  # the rollback came after the current pause, so it is carried out
 
 
 class Question(Record):
@@ -264,7 +269,7 @@ class Override(Record):
     # By id. They are stored here because a write to this record wakes the publisher.
     questions: dict[str, Question] = {}
 
-    # These tell whose override this is, as in `TargetState`.
+    # These record which configuration this override belongs to, as in `TargetState`.
     destination: str = ""
     origin: str = ""
     others: dict[str, "Override"] = Field({}, alias="aside")
@@ -293,7 +298,8 @@ class RequestedTarget(Record):
     target: Target
     folder: str = ""  # where `apply` ran, if it was the command that asked
     origin: str = ""  # of its source, if that is a configured one
-    # The requests of the slots just before, which are published while this one is discovered.
+    # The requests of the preceding slots. One of them is published while this request still waits
+    # for its discovery.
     earlier: list["RequestedTarget"] = Field(default_factory=list)
 
 

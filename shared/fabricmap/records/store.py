@@ -44,7 +44,7 @@ class TooNew(Permanent):
 
 
 class Published(NamedTuple):
-    """What a publication's key tells, so that a listing is enough to find or prune one."""
+    """The facts in a publication's key, with which a listing is enough to find or prune it."""
 
     key: str
     number: int
@@ -111,7 +111,7 @@ class RecordStore:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.largest = 0  # the most instances in a graph that has been seen
-        self.last_graph: tuple[str, Graph] | None = None  # by its key, if it is to be kept
+        self.last_graph: tuple[str, Graph] | None = None  # a graph kept in memory, and its key
 
     def read(self, key: str, model: type[R]) -> R | None:
         stored = self.store.get(key)
@@ -177,7 +177,11 @@ class RecordStore:
         return bool(stored and _graph_lines(stored.data, version))
 
     def graph_or_equal(self, source: str, version: Version) -> Graph:
-        """Read a graph, or an equal one if its record is bad, such as the one that replaced it."""
+        """Read a graph.
+
+        If its record is corrupt, read another version with the same digest, such as its
+        replacement.
+        """
         try:
             return self.graph(source, version)
         except Corrupt:
