@@ -1,4 +1,4 @@
-"""What a worker does with one message, on every cloud."""
+"""Runs one message in a cloud's worker function, and decides whether it must be retried."""
 
 import logging
 from typing import NamedTuple
@@ -18,8 +18,9 @@ class Retry(NamedTuple):
 
     message: Message
     delay: float
-    # The failure is in the status, and the next tick does this work again. So when its tries run
-    # out the message is dropped: as a dead letter it would raise an alarm that outlasts the outage.
+    # Whether the next scheduled refresh does this work again. If so, the message is dropped when
+    # its tries run out: the status shows the failure, and a dead letter would raise an alarm that
+    # outlasts the outage.
     is_redone: bool
 
 
@@ -50,7 +51,7 @@ def deliver(
     except Transient as error:
         log.info("%s %s has not succeeded yet: %s", message.step, message.name, error)
         is_redone = not isinstance(message, Ask)
-    except Exception:  # it must not take the rest of a batch along
+    except Exception:  # one message's bug must not fail the rest of its batch
         log.exception("%s %s failed", message.step, message.name)
         is_redone = False
     else:

@@ -1,4 +1,4 @@
-"""What a trigger does when Terraform has deployed a new configuration or new code."""
+"""Runs and checks the first refresh after Terraform deploys a new configuration or new code."""
 
 import time
 from collections.abc import Callable
@@ -52,10 +52,10 @@ def run_first_refresh(
 
 
 def _check_configuration(config_url: str, platform: Platform) -> None:
-    """Check the whole configuration, which a plan with prebuilt packages cannot do."""
+    """Check the whole configuration, which `terraform plan` cannot do with prebuilt packages."""
     store_url, _, name = config_url.rpartition("/config/")
     if (stored := open_store(store_url).get(f"config/{name}")) is None:
-        # S3 may answer so for a while after a bucket's versioning is turned on.
+        # S3 may report a new object as missing for a while after versioning is turned on.
         raise Transient(f"{config_url}: the bucket does not show the configuration yet")
     check_deployable(stored.data.decode(), platform)
 

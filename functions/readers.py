@@ -1,4 +1,4 @@
-"""The API of a function for readers, on clouds whose policies cannot tell two routes apart."""
+"""Keeps the readers' API function read-only, on clouds whose IAM cannot tell routes apart."""
 
 import os
 

@@ -39,7 +39,7 @@ def handler(event: Any, context: Any) -> dict[str, Any]:
 
 @cache
 def _app() -> Callable[[Any, Any], dict[str, Any]]:
-    """Wraps the API for Lambda. Every answer is UTF-8 text, so none is encoded as base64."""
+    """Wrap the API for Lambda. Every answer is UTF-8 text, so none is encoded as base64."""
     app = create_app(deployment.dispatcher())
     return make_lambda_handler(app, non_binary_content_type_prefixes=[""])
 
@@ -50,7 +50,7 @@ def _text_reply(status: int, text: str) -> dict[str, Any]:
 
 
 def _redirect(body: str) -> dict[str, Any]:
-    """Stores an answer that is too large for Lambda, and redirects the caller to it.
+    """Store an answer that is too large for Lambda, and redirect the caller to it.
 
     The bucket's lifecycle rule removes the object.
     """

@@ -1,4 +1,4 @@
-"""What the module's environment describes, made once and kept while the function is warm."""
+"""Builds the queue and the dispatcher from the environment, once for each warm function."""
 
 import json
 import os

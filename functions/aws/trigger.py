@@ -14,7 +14,7 @@ _SCHEDULE = ["aws.events", "Scheduled Event"]
 _INSTANCE_CHANGE = ["aws.ec2", "EC2 Instance State-change Notification"]
 _OBJECT_CREATED = ["aws.s3", "Object Created"]
 _DEPLOYED = ["fabricmap", "Deployed"]
-_SECONDS_TO_START = 45  # the function has 60 beyond those that it waits
+_SECONDS_TO_START = 45  # the function's timeout is 60 seconds more than Terraform's wait
 
 
 def handler(event: Any, _context: Any) -> None:
@@ -36,7 +36,7 @@ def handler(event: Any, _context: Any) -> None:
 
 
 def _first_refresh(account: str, wait_seconds: float) -> None:
-    """Raise what is wrong, which fails Terraform's invocation with the same words."""
+    """Run the first refresh, and raise its problems, which Terraform then shows as its error."""
     from functions.first_refresh import Platform, run_first_refresh  # other events start faster
 
     problems = run_first_refresh(

@@ -19,7 +19,9 @@ class _Record(NamedTuple):
 
 
 def handler(event: Any, context: Any) -> dict[str, Any]:
-    deployment.dispatcher()  # sets up the logs; without a configuration the whole batch comes back
+    # This sets up the logs. If the configuration cannot be read, it raises, and SQS delivers the
+    # whole batch again.
+    deployment.dispatcher()
     records = _records(event)
     if not records:
         log.warning("dropped an event that is no SQS batch")

@@ -1,4 +1,4 @@
-"""Tells apart what shares the topic: audit log entries, the schedule, and the bucket's writes."""
+"""Decodes the Pub/Sub topic's messages: audit log entries, the schedule, and bucket writes."""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-"""What each function does with a call."""
+"""Handles the calls to each Cloud Run function."""
 
 import json
 import logging
@@ -22,7 +22,7 @@ _TRY_AGAIN = 409  # not 429 or 503, for which Cloud Tasks slows down the whole q
 
 
 def api(request: Request) -> Any:
-    """Cloud Run has checked the caller's ID token."""
+    """Serve the HTTP API. Cloud Run has already checked the caller's ID token."""
     if readers.is_refused(request.method, request.path):
         return Response(readers.REFUSAL, 403, mimetype="text/plain")
     try:
@@ -32,7 +32,7 @@ def api(request: Request) -> Any:
 
 
 def trigger(request: Request) -> Response:
-    """Takes Pub/Sub's pushes. Any status but 2xx brings the message back."""
+    """Handle a push from Pub/Sub, which delivers it again after any status but 2xx."""
     try:
         match decode_push(request.get_data()):
             case Event.INSTANCE_CHANGE:
@@ -57,7 +57,7 @@ def trigger(request: Request) -> Response:
 
 
 def worker(request: Request) -> Response:
-    """Takes a task of Cloud Tasks. Any status but 2xx brings it back."""
+    """Run a task from Cloud Tasks, which delivers it again after any status but 2xx."""
     try:
         dispatcher = _dispatcher()
     except Transient as error:
@@ -66,7 +66,7 @@ def worker(request: Request) -> Response:
     except FabricmapError as error:
         return _unavailable(error)
     tries = request.headers.get("X-CloudTasks-TaskRetryCount", 0, int)
-    # The function's timeout is a lease, so the step's deadline fits.
+    # The function's timeout is as long as a step may hold its lease, so the step's deadline fits.
     retry = deliver(
         dispatcher,
         request.get_data(),
@@ -78,7 +78,10 @@ def worker(request: Request) -> Response:
 
 @cache
 def _dispatcher() -> Dispatcher:
-    """Made at the first request: a deployment must not fail while its roles are still spreading."""
+    """Build the dispatcher at the first request.
+
+    Building it at import could fail a deployment whose IAM roles have not taken effect yet.
+    """
     queues = json.loads(os.environ["FABRICMAP_QUEUES"])
     routes = {name: Route(**route) for name, route in queues.items()}
     queue = CloudTasks(routes, os.environ["FABRICMAP_INVOKER"])

@@ -1,6 +1,6 @@
-"""Tells Terraform how the first refresh went, by the bucket, since it cannot call a function.
+"""Reports the first refresh's result to Terraform, which cannot call a function.
 
-infra/gcp/first_refresh.tf reads the verdict.
+The verdict is written to the bucket, where infra/gcp/first_refresh.tf reads it.
 """
 
 import json
@@ -45,7 +45,6 @@ def judge(deployment: AwaitedDeployment, dispatcher: Callable[[], Dispatcher]) -
     else:
         is_stored = store.create(_VERDICT_KEY, data)
     if is_stored and is_final and problems:
-        store.delete(
-            deployment.key
-        )  # so the next apply writes it again, which starts a new refresh
+        # The next apply then writes this object again, which starts a new refresh.
+        store.delete(deployment.key)
     return bool(is_stored) and is_final

@@ -42,7 +42,7 @@ def handler(body: bytes, _seconds: float) -> Answer:
 
 
 def _part(response: Response, offset: int) -> Answer:
-    """As much from `offset` on as fits in an invocation's answer."""
+    """Return as much of the response, from `offset` on, as fits in an invocation's answer."""
     text, size = response.get_data(as_text=True), MAX_BODY_BYTES - 1000
     while True:
         end = offset + size

@@ -1,4 +1,4 @@
-"""What the module's environment describes, made once and kept while the function is warm."""
+"""Builds the dispatcher from the environment, once for each warm function."""
 
 import os
 from functools import cache
@@ -12,5 +12,5 @@ from fabricmap.dispatch import Dispatcher, load_dispatcher
 @cache
 def dispatcher() -> Dispatcher:
     queue = WaiterQueue(Function(os.environ["FABRICMAP_WAITER"], default_identity()))
-    # A waiter is billed while it sleeps, and starting one takes a container.
+    # Queue one re-check at a time: each waiter takes a container, and is billed while it sleeps.
     return load_dispatcher(os.environ["FABRICMAP_CONFIG"], queue, chains_rechecks=True)

@@ -1,4 +1,4 @@
-"""Between fdk's calling convention and a handler that maps a body to a JSON answer."""
+"""Adapts a handler that maps a body to a JSON answer to fdk's calling convention."""
 
 import logging
 import time
@@ -16,7 +16,10 @@ log = logging.getLogger("fabricmap.function")
 
 
 def fdk_handler(handle: Callable[[bytes, float], Params]) -> Callable[[Any, BytesIO], Any]:
-    """`handle` takes the body and the seconds left. If it raises, the invocation fails."""
+    """Wrap `handle`, which takes the body and the seconds left, as an fdk handler.
+
+    If `handle` raises, the invocation fails.
+    """
 
     def handler(context: Any, data: BytesIO) -> Any:
         seconds = datetime.fromisoformat(context.Deadline()).timestamp() - time.time()

@@ -57,7 +57,7 @@ class Dispatcher(Runtime):
     # Whether each re-check queues only the next one. Otherwise all are queued at once, which
     # suits a queue that holds messages for free, and a platform that stops long chains of calls.
     chains_rechecks: bool = False
-    # By source, due time and `only_news`.
+    # The discoveries that this process has queued, by source, due time and `only_news`.
     _queued_slots: set[tuple[str, float, bool]] = field(default_factory=set)
     _last_queued_at: float = 0
     _queuing: threading.Lock = field(default_factory=threading.Lock)
@@ -74,7 +74,8 @@ class Dispatcher(Runtime):
     def on_instance_event(self) -> None:
         """Discover now and again later, because some instance in the cloud account has changed.
 
-        Most such instances are other people's, so a scheduler is called only if there is news.
+        Most such instances belong to other clusters, so a scheduler is called only if the discovery
+        finds a change.
         """
         self.refresh(None, (0, *FOLLOW_UPS), only_news=True)
         note_instance_event(self)
@@ -252,7 +253,8 @@ class Dispatcher(Runtime):
             note_queued(self, name, result.view.state, times)
         if isinstance(result.error, Corrupt) and message.routine:
             self.refresh([target.source])  # a routine discovery did not check the stored graph
-        # The source was edited. Among functions, the deployment has asked for its discovery.
+        # A foreign graph means that the source was edited, so discover it again. In a cloud's
+        # functions, the deployment has already asked for that.
         is_edited = isinstance(result.error, ForeignGraph) and not self.deployed
         if is_edited and not self.records.head(target.source).failure:
             self.refresh([target.source])
@@ -323,7 +325,7 @@ class Dispatcher(Runtime):
         for message in messages:
             try:
                 self.queue.send(message, 0)
-            except FabricmapError as error:  # one target's queue holds up no other
+            except FabricmapError as error:  # still wake the other targets
                 refusal = error
         if refusal:
             raise refusal
@@ -364,12 +366,15 @@ class Dispatcher(Runtime):
             except Permanent as error:  # a site may not read other targets' records
                 log.log(logging.DEBUG if self.site else logging.ERROR, "%s", error)
                 return None
-            # One with a folder was made by `apply`, and only the command can publish it.
+            # A request with a folder came from `apply`, and only the command can publish it.
             target = request.target if request and not request.folder else None
         return target if target and self.runs_here(target) else None
 
     def _sources_to_ask(self, sources: Iterable[str]) -> dict[str, Source]:
-        """Return what to discover here for these sources. A merge follows its inputs by itself."""
+        """Return the sources to discover here, to refresh these sources.
+
+        A merge is replaced by its inputs, whose discoveries wake it.
+        """
         here = self.sources_here
         needed = {name: here[name] for name in self.config.with_inputs(sources) if name in here}
         return {
@@ -402,7 +407,8 @@ class Dispatcher(Runtime):
         """Queue a discovery for the end of a slot, unless this process has queued it already."""
         with self._queuing:
             now = self.clock()
-            if now < self._last_queued_at:  # the clock was set back, so those will run too early
+            # the clock was set back, so the queued discoveries will run too early
+            if now < self._last_queued_at:
                 self._queued_slots.clear()
             self._last_queued_at = now
             # A slot that has ended may have run already, so it is never skipped.

@@ -30,7 +30,7 @@ class Refused(Permanent):
 
     @property
     def denied(self) -> bool:
-        """Forbidden, or not found: some services hide what the caller may not see."""
+        """Return whether the status is 403 or 404, since some services hide what they deny."""
         return self.status in (403, 404)
 
 
@@ -39,7 +39,7 @@ class OutOfTime(Transient):
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
-    """Words for a name that does not exist, with the nearest one and some that do."""
+    """Return the message for an unknown name, with the nearest match and some known names."""
     names = sorted(known)
     by_lower = {each.lower(): each for each in names}
     close = get_close_matches(name[:100].lower(), by_lower, n=1)

@@ -1,4 +1,4 @@
-"""Runs the steps in turn for the command, which waits where a queue would deliver again."""
+"""Runs the steps one after another for the command, which waits for a lease instead of queuing."""
 
 import time
 from collections.abc import Callable
@@ -22,7 +22,11 @@ T = TypeVar("T")
 
 
 def runtime_for(config: Config, work: Work, site: str | None) -> Runtime:
-    """Make the command's runtime. Its user may name anything, so the work counts as configured."""
+    """Build the command's runtime.
+
+    The command's user may name any file or host, so the requested sources and targets count as
+    configured.
+    """
     merged = {"sources": config.sources | work.sources, "targets": config.targets | work.targets}
     inline = dict.fromkeys(work.sources, work.inline) if work.inline else {}
     store = open_store(config.store_url)
@@ -34,7 +38,10 @@ def runtime_for(config: Config, work: Work, site: str | None) -> Runtime:
 
 
 def discover_now(runtime: Runtime, source: str, force: bool = False) -> list[str]:
-    """Discover a source, and return the failures of a merge's inputs, whose last graphs count."""
+    """Discover a source, or raise its failure.
+
+    The failures of a merge's inputs are returned instead, since the merge uses their last graphs.
+    """
     due, failures = runtime.clock(), []
     for name in runtime.config.with_inputs([source]):
         try:
@@ -49,7 +56,7 @@ def discover_now(runtime: Runtime, source: str, force: bool = False) -> list[str
 
 
 def publish_now(runtime: Runtime, name: str) -> PublishResult | None:
-    """Publish a target to the end, and raise its failure."""
+    """Publish a target, in as many steps as that takes, and raise its failure."""
     result = _publish_to_the_end(runtime, name)
     if result and isinstance(result.error, ForeignGraph):  # the source was edited
         discover_now(runtime, result.view.target.source)

@@ -31,7 +31,10 @@ class _JsonLines(logging.Formatter):
 
 
 def log_as_json() -> None:
-    """Replaces a runtime's own handlers. SDKs stay at WARNING: below it they log requests."""
+    """Send all logs to stderr as JSON, in place of the platform's own handlers.
+
+    SDKs stay at WARNING, because below that level they log their requests.
+    """
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonLines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
@@ -49,7 +52,7 @@ def about(**fields: object) -> Iterator[None]:
 
 
 def mention(**fields: object) -> None:
-    """Adds to the enclosing `about`."""
+    """Add fields to every later log line of the enclosing `about` block."""
     if (current := _about.get()) is not None:
         current.update(fields)
 
@@ -59,7 +62,10 @@ def note(logger: logging.Logger, message: str, **fields: object) -> None:
 
 
 def expected(error: Exception) -> FabricmapError:
-    """A bug in one provider or engine is recorded as its failure, and stops nothing else."""
+    """Return any exception as a FabricmapError, and log the stack of an unexpected one.
+
+    A bug in one provider or engine is then recorded as its failure, and stops nothing else.
+    """
     if isinstance(error, FabricmapError):
         return error
     log.error("unexpected %s", type(error).__name__, exc_info=error)

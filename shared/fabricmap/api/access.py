@@ -11,7 +11,8 @@ from fabricmap.config import Config
 from fabricmap.requests.allow import NotAllowed
 from fabricmap.requests.resolve import Work
 
-# These only read, or are checked by `refuse_anonymous_writes`. Any other POST changes something.
+# These routes only read, or are checked by `refuse_anonymous_writes`. Any other POST changes
+# something.
 _POSTS_WITHOUT_TOKEN = ("/v1/generate", "/v1/lookup", "/v1/questions")
 _GIVE_A_TOKEN = (
     "Give `serve` a token (`auth: {tokenFile: FILE}` or FABRICMAP_TOKEN), and send it as "
@@ -21,7 +22,7 @@ _GIVE_A_TOKEN = (
 
 def refuse_anonymous_call(method: str, path: str, host: str) -> None:
     """Raise unless a server without a token may answer this call to any user of its machine."""
-    # A web page can point a name of its own at loopback, and then read the answers.
+    # A web page can point its own domain at loopback (DNS rebinding), and then read the answers.
     if not is_loopback(re.sub(r"^\[|\]?(:[0-9]*)?$", "", host.lower())):
         raise NotAllowed(
             f"without a token, the Host must be localhost or a loopback address. {_GIVE_A_TOKEN}"
@@ -64,7 +65,10 @@ def presents(authorization: str, token: str) -> bool:
 
 
 def is_own_origin(origin: str, host: str) -> bool:
-    """Accept only an address or localhost, since any site can point its name at this server."""
+    """Return whether a browser's Origin header is this server.
+
+    Only an IP address or localhost counts, since any web site can point its domain at this server.
+    """
     try:
         parts = urlsplit(origin.lower())
         if parts.hostname != "localhost":

@@ -1,4 +1,4 @@
-"""The HTTP API: who is admitted, which routes there are, and what an error is answered with."""
+"""Builds the HTTP API: its access checks, its routes, and the answer to each kind of error."""
 
 import time
 
@@ -40,7 +40,8 @@ _OPEN_PATHS = ("/healthz", "/metrics")
 def create_app(
     dispatcher: Dispatcher, token: str | None = None, metrics: Metrics | None = None
 ) -> Flask:
-    """Make the API. Without a token callers may do little, unless a cloud's IAM admits them."""
+    """Build the API. Without a token, callers may only read and refresh, unless a cloud's IAM
+    admits them or `auth` is `none`."""
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES + 1
     app.config["PROVIDE_AUTOMATIC_OPTIONS"] = False
@@ -70,7 +71,7 @@ def create_app(
     @app.after_request
     def measure(answer: Response) -> Response:
         answer.headers["X-Content-Type-Options"] = "nosniff"
-        # Only known values, so that a scanner cannot grow the metrics.
+        # Label only known routes, so that a port scanner cannot add series without limit.
         method, path = (request.method, request.url_rule.rule) if request.url_rule else ("", "")
         routes.metrics.answered(method, path, answer.status_code, time.perf_counter() - g.began)
         return answer

@@ -114,7 +114,10 @@ class Metrics:
         return _exposition(_Collected(families))
 
     def _reading(self) -> Reading:
-        """Scrapes within a few seconds share one: the route is open to anybody."""
+        """Read the targets' statuses and the sources' faults from the store.
+
+        Scrapes within a few seconds share one reading, because anybody may call `/metrics`.
+        """
         dispatcher = self._dispatcher
         with self._reading_lock:
             if self._last is None or not 0 <= dispatcher.clock() - self._read_at < _SHARED_SECONDS:
@@ -127,7 +130,8 @@ class Metrics:
     def _faults(self) -> dict[str, list[CableFault]]:
         faults = {}
         for name, source in self._dispatcher.config.sources.items():
-            with suppress(Permanent):  # the targets' status tells it
+            # the status of the source's targets reports the unreadable record
+            with suppress(Permanent):
                 if (
                     self._dispatcher.monitors(source)
                     and (head := self._dispatcher.records.head(name)).cables
@@ -136,7 +140,7 @@ class Metrics:
         return faults
 
     def collect(self) -> Iterator[Metric]:
-        """Read from the store so every replica tells the same."""
+        """Yield the targets' metrics. They come from the store, so that all replicas agree."""
         try:
             statuses, faults = self._reading()
         except FabricmapError as error:

@@ -59,7 +59,10 @@ class NodeMetrics:
         yield from (places, faulty, quarantined, _fault_ages(faults, archive.now))
 
     def _latest_map(self, archive: Archive, target: str) -> Map | None:
-        """Return None for a target without a readable map, so that it hides no other's series."""
+        """Return a target's latest map.
+
+        Return None if it is unreadable, so that the other targets still get their series.
+        """
         try:
             if not (kept := archive.kept_maps(target)):
                 return None

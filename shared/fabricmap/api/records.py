@@ -1,4 +1,4 @@
-"""The part of the store that `--remote` reads, so that each verb prints what it does locally."""
+"""Serves the records that `--remote` reads, so that each verb prints what it would locally."""
 
 import re
 from typing import Any
@@ -21,7 +21,7 @@ _PREFIX = re.compile(rf"v1/(?:sources/|targets/(?:{_NAME}/(?:published|observed)
 
 
 def outline(runtime: Runtime) -> dict[str, Any]:
-    """The configuration without its parameters."""
+    """Return the configuration's sources and targets, without their parameters."""
     config = runtime.config
     return {
         "sources": {
@@ -33,7 +33,7 @@ def outline(runtime: Runtime) -> dict[str, Any]:
 
 
 def read_record(runtime: Runtime, key: str) -> bytes | None:
-    """Without parameters, and without the site's own files that a target remembers."""
+    """Return a stored record, without parameters or the copies of the site's own files."""
     if not (found := _KEY.fullmatch(key)):
         raise BadInput("key should name a head, graph, cables, state, spec or publication")
     records, name = runtime.records, found[1] or found[2]

@@ -31,7 +31,7 @@ _BLANK = "no-topology-at-all"
 def read_directly(
     config: Config, name: str, source: Source, inline: Params | None = None, *, cables: bool = False
 ) -> Graph:
-    """With no store: a merge's sources are all asked from here."""
+    """Ask a source for its graph without using a store. A merge asks all of its sources here."""
     parts = [
         Part(each, read_directly(config, each, config.sources[each])) for each in source.inputs
     ]
@@ -42,9 +42,12 @@ def read_directly(
 
 
 def read_plan(config: Config, name: str, source: Source) -> Wiring:
-    """Return a source's cables as it lists them, which needs no roles, and what it left out."""
+    """Read a source as a cabling plan: its cables as listed, and findings about what was left out.
+
+    Unlike a graph, a plan does not need the roles of its switches.
+    """
     from fabricmap.plugin.cables.provider import (
-        CabledProvider,  # which a cloud's function never needs
+        CabledProvider,  # imported late, since a cloud's function never needs it
     )
 
     kind = source.provider_class
@@ -88,7 +91,10 @@ def read_source(
     known: KnownFabric | None = None,
     parts: Sequence[Part] = (),
 ) -> Graph:
-    """Before the source's `place`, which comes after the grace period."""
+    """Ask a source's provider for its graph, and hide the credentials in any error.
+
+    The source's `place` setting is not applied here, because it comes after the grace period.
+    """
     credentials = inline or _stored_credentials(source)
     scope = Scope(source.node_map, page_size, known or KnownFabric(), parts)
     with _hiding(credentials):
@@ -125,7 +131,11 @@ def _read_source(
 
 
 def _judge_blank(graph: Graph, source: Source) -> Graph:
-    """A cloud may run nothing, or only a head node. A blank file or fabric is a mistake."""
+    """Accept a graph without topology from a cloud, and refuse one from a file or a fabric.
+
+    A cloud may run no instance, or only a head node. A file or a fabric without topology is a
+    mistake.
+    """
     params = source.settings
     origin = params.input or f"provider {source.provider}"
     if not graph.instances:
@@ -143,7 +153,7 @@ def _judge_blank(graph: Graph, source: Source) -> Graph:
 
 
 def refuse_lost_topology(found: Graph, previous: Graph) -> None:
-    """A blank answer is a failure if it is about instances that had a place."""
+    """Raise if a graph has no topology at all, although some of its instances had a place."""
     if found.has_topology or not found.instances:
         return
     silent = nodes_named(found.findings, "unanswered")
@@ -181,7 +191,7 @@ def _stored_credentials(source: Source) -> Params | None:
 
 
 def _without_secrets(error: Exception, credentials: Params) -> FabricmapError:
-    """A server or an SDK may repeat what it was sent."""
+    """Return the error with each secret masked, since a server or an SDK may echo its input."""
     ours = isinstance(error, FabricmapError)
     message = str(error) if ours else f"unexpected {type(error).__name__}: {error}"
     for _, value in credentials:

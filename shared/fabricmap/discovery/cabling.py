@@ -1,4 +1,7 @@
-"""Judges a source's cables, and keeps them beside its graph. A dead cable makes no new graph."""
+"""Finds a source's cable faults, and stores its cables.
+
+Cables are stored apart from the graph, so that a dead cable makes no new graph.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -22,7 +25,7 @@ from fabricmap.records.runtime import Runtime
 from fabricmap.records.schema import Event, Head, StoredCables, Version
 from fabricmap.records.store import Corrupt, cables_key
 
-_MOST_OUTCOMES = 2000  # that wait for a notice
+_MOST_OUTCOMES = 2000  # how many closed faults the head remembers, for notices not yet sent
 
 
 @dataclass
@@ -105,7 +108,8 @@ class Judgement:
             return frozenset()
         if schedulers := [departed for departed in answers if departed is not None]:
             return frozenset(absent.intersection(*schedulers))
-        # With no scheduler to ask, the hosts behind a dead switch would retire by time alone.
+        # No scheduler can say which hosts have left. Do not retire the hosts behind a dead switch,
+        # which are absent only because their grace period ran out.
         cut_off = (fault.nodes for fault in self.head.faults if fault.kind == "switch-gone")
         return frozenset(absent.difference(*cut_off))
 
@@ -132,7 +136,7 @@ class Judgement:
         before = last.fabric if last else fabric
         ledger = Ledger(Memory(), self.head.faults if last or is_same else ())
         if last:
-            # A cable that other parameters leave out is not gone.
+            # After a change of parameters, a cable that is now out of scope must not count as gone.
             memory = Memory(last.gone, last.faster)
             memory = remember(before if is_same else fabric, memory, fabric, self.now)
             ledger = ledger._replace(memory=memory, accepted=last.accepted)
@@ -147,7 +151,7 @@ class Judgement:
             retired=self.retired,
         )
         ledger = follow_faults(ledger, scan)
-        if last is None:  # with the past lost, nothing shows a repair
+        if last is None:  # without the last scan, nothing proves that a closed fault was repaired
             ledger = ledger._replace(closed=[(fault, "retired") for fault, _ in ledger.closed])
         return ledger
 
@@ -196,7 +200,7 @@ def _keep_record(judgement: Judgement, is_intact: bool) -> list[Version]:
     if is_intact and versions[-1].digest == content and head.judged:
         return versions
     seq = versions[-1].seq + 1 if versions else 1
-    if versions and not is_intact:  # the new record takes the damaged one's place
+    if versions and not is_intact:  # the new record replaces the damaged one
         *versions, damaged = versions
         at = damaged.at if damaged.digest == content else at
     version = Version(seq=seq, digest=content, at=at, instances=len(record.cables))

@@ -60,9 +60,9 @@ class DiscoverResult:
 
 
 class Discovery(NamedTuple):
-    """What a source answered, laid over what was known."""
+    """A source's answer, combined with what earlier discoveries found."""
 
-    settled: Settled  # what the head should move to
+    settled: Settled  # the graph after the grace period, which the head will name
     is_head_intact: bool  # the head's own graph can still be read
     switches: Switches
     previous: Graph | None
@@ -73,7 +73,7 @@ def discover(runtime: Runtime, job: SourceJob, due: float, deadline: Deadline) -
     """Store the source's graph or its failure, unless a discovery has begun since `due`."""
     key = head_key(job.name)
     stored = runtime.store.get(key)
-    # A merge is never skipped, since only its inputs' heads tell whether there is news.
+    # A merge is never skipped, since only its inputs' heads tell whether anything has changed.
     if stored and not job.source.inputs:
         head = handled_head(runtime, job.name, decode(key, stored.data, Head))
         if repeated := _earlier_result(runtime, head, due):
@@ -106,7 +106,7 @@ def _earlier_result(runtime: Runtime, head: Head, due: float) -> DiscoverResult 
         return None
     if failure.kind != "transient":
         return DiscoverResult(Permanent(failure.message), failure.at, head.handled_until)
-    if now - failure.at < runtime.retry_delay / 2:  # many waiting messages make one retry
+    if now - failure.at < runtime.retry_delay / 2:  # all the messages that wait share one retry
         return DiscoverResult(Transient(failure.message), None, head.handled_until)
     return None
 
@@ -246,9 +246,10 @@ def head_fields(
 
 
 def _recovery_events(runtime: Runtime, job: SourceJob, head: Head, now: float) -> list[Event]:
-    """Tell that a failure has ended, or that there was a gap, as when `serve` was down."""
+    """Return an event if a failure has ended, or if no discovery ran for long, as when `serve`
+    was down."""
     if job.source.inputs:
-        return []  # its sources tell their own
+        return []  # a merge's sources record their own events
     if head.failure:
         return outage_events("discovery", head.failure, None, now)
     if head.current and not runtime.is_command and now - head.observed_at > runtime.config.max_age:
@@ -279,7 +280,7 @@ def _move_head(
     fields = head_fields(runtime, job, head, found, history, began) | cables | further_fields
     lease.release(**fields, events=kept_events(runtime, head.events, events))
     log_events(events)
-    if runtime.is_command:  # it publishes next, and need not read the graph back
+    if runtime.is_command:  # the command publishes next, and need not read the graph back
         runtime.records.last_graph = graph_key(name, history[-1]), replace(graph, cables=None)
     if lease.record.cables != head.cables:
         prune_cables(runtime, name, lease.record.cables)

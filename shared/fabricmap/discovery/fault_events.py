@@ -1,4 +1,4 @@
-"""Words what a scan changed about a fabric's faults and switches, for `history` and the log."""
+"""Describes what a scan changed in a fabric's faults and switches, for `history` and the log."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ def fault_events(before: Sequence[CableFault], ledger: Ledger, now: float) -> It
 
 
 def replaced_switches(before: CableMap, today: CableMap, now: float) -> Iterator[Event]:
-    """Find each new switch that has the name of one that is gone, or else its cables."""
+    """Yield an event for each new switch that has the name or the cables of a vanished one."""
     old = {before.ids.get(name, name): name for name in before.switches}
     new = {today.ids.get(name, name): name for name in today.switches}
     gone = {old[id_] for id_ in old.keys() - new.keys()}

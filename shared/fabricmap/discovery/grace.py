@@ -1,4 +1,4 @@
-"""Lays a discovery over the one before, so that a flickering source removes nothing."""
+"""Keeps vanished instances for a grace period, so that a flickering source removes nothing."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -26,7 +26,8 @@ def settle(
 ) -> Settled:
     """Keep each vanished instance's place for the grace period.
 
-    An absence counts from the end of one discovery to the start of another, never longer.
+    An absence is measured from the end of the discovery that first missed the instance to the start
+    of this discovery, so that it is never overestimated.
     """
     if previous is None:
         return Settled(found)
@@ -35,9 +36,10 @@ def settle(
 
         found = keep_switch_ids(found, previous)
     grace = source.grace_seconds
-    if found.is_partial:  # one page of several says nothing of the others
+    if found.is_partial:  # one saved page of an answer says nothing about the other pages
         grace = math.inf
-    elif not grace or head.identity != source.identity:  # out of a new scope is not missing
+    # After a change of parameters, an absent instance may just be out of scope.
+    elif not grace or head.identity != source.identity:
         return Settled(found)
 
     silent = nodes_named(found.findings, "unanswered")
@@ -105,7 +107,7 @@ def _names(
 
 def _filled(current: Instance, before: Instance, parents: dict[str, str | None]) -> Instance:
     if current.path and current.path[:1] != before.path[:1]:
-        return current  # it has moved, so its old domain is not its own any more
+        return current  # the instance has moved, so its old domain no longer applies
     accelerator = current if current.domain else before
     return current._replace(
         path=current.path or graft(before.path, parents),

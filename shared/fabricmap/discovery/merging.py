@@ -1,4 +1,4 @@
-"""Reads the inputs of a merge, which asks no provider and goes by its sources' stored graphs."""
+"""Reads the stored graphs of a merge's sources. A merge asks no provider itself."""
 
 from typing import NamedTuple
 

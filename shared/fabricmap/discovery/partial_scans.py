@@ -20,7 +20,7 @@ MEMORY = 86400  # how long a vanished switch still counts, so that small losses 
 
 
 class Switches(NamedTuple):
-    """As the head stores them."""
+    """The switches of a scan, in the form in which the head stores them."""
 
     subnets: list[list[str]]
     gone_since: dict[str, float]
@@ -32,7 +32,8 @@ class LastScan:
     def __init__(self, source: Source, head: Head, graph: Graph | None, now: float) -> None:
         self._head, self._graph = head, graph or Graph()
         self._same_source = head.identity == source.identity
-        # Time stands still while discovery fails, so that no refusal ends by itself.
+        # Vanished switches are not forgotten while discovery fails. Otherwise a partial scan would
+        # be accepted just because it had been refused for long enough.
         self._forgotten = (head.observed_at if head.failure else now) - MEMORY
 
     @cached_property
@@ -83,7 +84,9 @@ class LastScan:
                 self._refuse_lacking(found, known, found.switches, "switches")
             return
         renamed = keep_switch_ids(found, self._graph)
-        # A graph alone shows no switch without hosts. Only a lost root proves that more is gone.
+        # A graph does not show switches that have no hosts, so it cannot be compared like a list of
+        # switches. Compare it only if a root switch is lost, which proves that more than hosts is
+        # gone.
         if found.switches or self._loses_a_root(renamed):
             seen = {*found.switches, *found.switch_names.values()}
             seen.update(map(self._name, renamed.parents))
@@ -121,7 +124,7 @@ class LastScan:
         )
 
     def _gone(self, seen: Mapping[str, str]) -> dict[str, str]:
-        """Each known switch that was not seen, and the subnet that most of its own has become."""
+        """Map each known switch that was not seen to the subnet where most of its peers now are."""
         known = self.known.switches
         moves = Counter((subnet, seen[each]) for each, subnet in known.items() if seen.get(each))
         became = {old: new for (old, new), _ in reversed(moves.most_common())}
@@ -140,7 +143,11 @@ class LastScan:
 
 
 def predecessor(records: RecordStore, targets: Iterable[str]) -> tuple[Head, Graph | None]:
-    """What a new source's targets were last fed. A changed request or name makes a new source."""
+    """Return the head and graph that were last published to a new source's targets.
+
+    A changed request or a rename makes a new source, whose first scan needs something to be
+    compared with.
+    """
     for target in sorted(targets):
         with suppress(Permanent):  # it is corrupt, or another site's
             if published := records.publications(target):

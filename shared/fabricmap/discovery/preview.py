@@ -25,7 +25,7 @@ class SourcePreview(NamedTuple):
 
 
 def preview_source(runtime: Runtime, name: str, force: bool = False) -> SourcePreview:
-    """Ask the source. One that this process cannot ask is taken as it was last stored."""
+    """Ask the source for its graph. If this process cannot ask it, use the last stored graph."""
     config, head = runtime.config, runtime.records.head(name)
     source = config.sources[name]
     if not runtime.runs_in_this_process(source):

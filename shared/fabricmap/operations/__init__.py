@@ -1,1 +1,1 @@
-"""What an operator asks for: rollback, pause, unpublish, doctor, and calls from `--remote`."""
+"""Carries out what an operator asks: rollback, pause, unpublish, doctor, and `--remote` calls."""

@@ -69,7 +69,7 @@ def accept_devices(archive: Archive, request: AcceptRequest) -> Accepted:
 
 
 def _spellings(archive: Archive, source: str, record: StoredCables) -> dict[str, str]:
-    """Return each device by the names that an operator may know it by."""
+    """Map each name that an operator may type to the device that it means."""
     devices = record.fabric.devices()
     devices.update(gone.cable.a for gone in record.gone)
     devices.update(device for fault in record.faults for device in fault.devices)
@@ -81,7 +81,10 @@ def _spellings(archive: Archive, source: str, record: StoredCables) -> dict[str,
 
 
 def _by_short_name(devices: Iterable[str]) -> dict[str, str]:
-    """Leave out a short name that two devices share, so that neither is accepted by mistake."""
+    """Map short names to devices.
+
+    A name that two devices share is left out, so that neither is accepted by mistake.
+    """
     alike: dict[str, list[str]] = {}
     for device in devices:
         alike.setdefault(short_name(device), []).append(device)

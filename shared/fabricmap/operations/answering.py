@@ -79,7 +79,7 @@ def answer_next_question(runtime: Runtime, message: Ask, seconds: float | None) 
         raise Transient("the publisher ran out of time, and will go on shortly")
 
     def add(stored: Answers | None) -> Answers:
-        """Keep an earlier answer, since a repeated publication would say that nothing changed."""
+        """Add the reply, unless an answer is stored: a repeat would say that nothing changed."""
         questions = runtime.records.override(name).questions
         kept = {id_: old for id_, old in (stored or Answers()).by_id.items() if id_ in questions}
         return Answers(by_id={open_ids[0]: reply} | kept)

@@ -1,4 +1,4 @@
-"""Follows the chain from a source to a placed job, a link at a time. It changes no scheduler."""
+"""Checks each link of the chain from a source to a placed job. It changes no scheduler."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -88,7 +88,8 @@ def _instance_events(runtime: Runtime, source: str) -> Iterator[Check]:
         message = "no instance event has arrived yet"
     for name in in_a_cloud:
         for before, after in pairwise(runtime.records.head(name).history[-2:]):
-            # A cloud may list an instance some minutes after its event, and an edit adds some too.
+            # New instances need no explaining for a while after an event, since a cloud may list
+            # them late, or after a deployment, whose configuration may cover more.
             explained_until = max(last, events.deployed_at) + ARRIVAL_SECONDS
             if after.instances > before.instances and after.previous_attempt_at > explained_until:
                 problem = (

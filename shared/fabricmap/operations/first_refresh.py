@@ -11,7 +11,8 @@ from fabricmap.records.schema import Record
 
 _NO_STEP = "no step has ended; see the functions' logs"
 _SECONDS_BETWEEN_EXAMINATIONS = 30
-# The later links need a published map. An observer has none, and neither has an empty fleet.
+# Only these checks can pass without a published map. An `observeOnly` target has no such map, and
+# neither has a fleet with no placed instance.
 _LINKS_BEFORE_THE_MAP = ("source", "access", "join")
 
 
@@ -28,14 +29,17 @@ def examination_key(target: str) -> str:
 
 
 class FirstRefresh:
-    """The refresh that began at `since`. `examine` asks a target's publisher to run `doctor`."""
+    """Checks the refresh that began at `since`. `examine` asks a publisher to run `doctor`."""
 
     def __init__(self, runtime: Runtime, since: float, examine: Callable[[str], None]) -> None:
         self._runtime, self._since, self._examine = runtime, since, examine
         self._asked_at: dict[str, float] = {}
 
     def problems(self) -> Iterator[str]:
-        """Yield what is wrong or unfinished. What needs a site is left out: it may start later."""
+        """Yield what is wrong or unfinished.
+
+        Sources and targets that depend on a site are left out, since the site may start later.
+        """
         runtime, config = self._runtime, self._runtime.config
         undiscovered = set()
         for name in filter(self._needs_no_site, config.sources):

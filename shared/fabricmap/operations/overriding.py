@@ -81,7 +81,7 @@ def _prepare(
     is_published_here: Callable[[str], bool],
     notes: list[str],
 ) -> dict[str, str]:
-    """Makes this configuration's targets ready for an override, and returns their destinations."""
+    """Prepare this configuration's targets for an override, and return their destinations."""
     config, destinations = runtime.config, {}
     for name in archive.targets(request.targets):
         target = config.targets.get(name)
@@ -104,7 +104,10 @@ def _prepare(
 def _pins(
     archive: Archive, destinations: dict[str, str], request: OverrideRequest, notes: list[str]
 ) -> dict[str, tuple[str, Version]]:
-    """Find each target's graph. One with nothing to undo is passed over, unless it was named."""
+    """Find the graph to roll each target back to.
+
+    A target with nothing to undo is skipped, unless the request names it or a graph.
+    """
     pins, passed_over = {}, []
     for name, destination in destinations.items():
         try:

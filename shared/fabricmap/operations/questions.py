@@ -1,7 +1,7 @@
-"""Questions that need a target's scheduler.
+"""Stores questions that only a target's scheduler can answer.
 
-The command answers them itself. The API cannot reach a scheduler, so it leaves them in the store
-for the target's publisher.
+The command answers such a question itself. The API cannot reach a scheduler, so it leaves the
+question in the store for the target's publisher.
 """
 
 import secrets

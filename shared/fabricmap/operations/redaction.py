@@ -1,7 +1,7 @@
-"""Takes a site's names, ids and addresses out of `doctor`'s words.
+"""Removes a site's names, ids and addresses from the output of `doctor`.
 
-No pattern could know every form that a name takes. So a word stays only if fabricmap's own source
-has it, and the configuration does not use it as a name. Any other word becomes a placeholder.
+No pattern could match every form that a name takes. So a word stays only if fabricmap's own source
+code has it, and the configuration does not use it as a name. Any other word becomes a placeholder.
 """
 
 import ast
@@ -14,7 +14,8 @@ import fabricmap
 # A word runs from one space to the next, so that a path, a URL or a host list is one word.
 _WORD = re.compile(r"""[^\s`'"(\[{](?:\S*[^\s`'")\]}.,;:?!])?\]?""")
 _COUNT_OR_TIME = re.compile(r"\d{1,3}(,\d{3}){0,2}%?|(\d{1,3}[dhms]){1,2}|[\d-]{10}T[\d:.]+Z")
-# A word with a digit may be an example's name, and so a real one too. A cloud's action is not.
+# A word with a digit in our source code may be an example name that a site really uses, so it is
+# not public. IAM actions such as ec2:DescribeInstances are the exception.
 _MAY_BE_A_NAME = re.compile(r"(?!(ec2|s3):[A-Z]\w+$).*\d")
 
 

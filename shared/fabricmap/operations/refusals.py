@@ -92,7 +92,7 @@ def _refusals(config: Config, platform: Platform) -> Iterator[str]:
 
 
 def deployed(config: Config) -> Iterator[tuple[str, Source | Target]]:
-    """What functions run, each with its place in the configuration."""
+    """Yield the sources and targets that functions run, each with its configuration path."""
     entries: dict[str, Source | Target | None] = {
         **{f"sources.{name}": source for name, source in config.sources.items()},
         **{f"targets.{name}": target for name, target in config.targets.items()},
@@ -103,7 +103,7 @@ def deployed(config: Config) -> Iterator[tuple[str, Source | Target]]:
 
 
 def _lacks(entry: Source | Target, platform: Platform) -> Iterator[str]:
-    """Files, programs and devices of a machine."""
+    """Yield an obstacle for each file, program or device that only a machine would have."""
     needs = sorted(set(entry.needs()))
     kinds, given = {kind for kind, _ in needs}, entry.settings.model_dump()
     controllers_file = given.get("topologyConfigPath")
@@ -144,7 +144,7 @@ def _lacks(entry: Source | Target, platform: Platform) -> Iterator[str]:
 
 
 def _cannot_reach(entry: Source | Target, config: Config, platform: Platform) -> Iterator[str]:
-    """What its own cloud's identity does not open."""
+    """Yield an obstacle for each secret, cluster or cloud that the function cannot sign in to."""
     cloud, needs = _CLOUDS[platform.cloud], sorted(set(entry.needs()))
     for kind, value in needs:
         if kind is Need.SECRET and not re.match(cloud.secret_pattern, value):
@@ -171,12 +171,15 @@ def _cannot_reach(entry: Source | Target, config: Config, platform: Platform) ->
 
 
 def _is_like(entry: Source | Target, kind: registry.Kind, name: str) -> bool:
-    """Also under another name, such as infiniband-bm."""
+    """Return whether an entry uses this provider or engine, or an alias such as infiniband-bm."""
     return isinstance(entry.settings, registry.load(kind, name).Params)
 
 
 def _other_label_keys(target: Target, config: Config) -> Iterator[str]:
-    """A topology whose levels are labels that no node gets leaves every workload pending."""
+    """Yield a problem if a target's levels use a label that the `k8s` target does not write.
+
+    No node would get that label, so every workload would stay pending.
+    """
     levels = target.settings
     if not isinstance(levels, LevelsParams):
         return
@@ -190,7 +193,7 @@ def _other_label_keys(target: Target, config: Config) -> Iterator[str]:
             continue
         domain = levels.accelerator_domain_source_label or levels.domain_key
         present = {*labels.written, labels.accelerator_domain_source_label, *levels.omit_levels}
-        # A label that something else keeps is there whatever the `k8s` target writes.
+        # Another tool writes this label, so nodes have it whatever the `k8s` target writes.
         present.add(levels.accelerator_domain_source_label)
         tiers = levels.fabric_labels or levels.tier_keys[: len(labels.tier_keys)]
         if absent := [key for key in (*tiers, domain) if key not in present]:

@@ -1,4 +1,4 @@
-"""Finds the graph that a rollback goes to. It is never another destination's."""
+"""Finds the graph that a rollback goes to, and never one that is another cluster's."""
 
 from collections.abc import Collection, Iterator
 from functools import cache
@@ -18,7 +18,7 @@ class RollbackChoice:
         self._read = cache(archive.readable)
 
     def graph(self, reference: str | None) -> tuple[str, Version]:
-        """Find the graph and its source: by default the one before the present one."""
+        """Return the source and version that `reference` names, by default the previous graph."""
         archive = self.archive
         if reference is None:
             return self._one_before()
@@ -37,7 +37,8 @@ class RollbackChoice:
         last, present = next(self._had(self._placed), (None, None))
         if last and present and present.version:
             same = [e for e in self._placed if (e.source, e.seq) == (last.source, last.seq)]
-            # Each rollback goes further back, from where the present graph was last followed.
+            # Each further rollback goes further back. So search before the publication that last
+            # had the present graph without a pin.
             followed = next((each for each, p in self._had(same) if not p.pinned), last)
             earlier = [
                 each
@@ -78,7 +79,7 @@ class RollbackChoice:
 
         if (is_own := is_own_graph(archive.config, source, head, version.seq, had_any)) is not None:
             return is_own
-        # Its origin was not noted, so go by the targets that had it.
+        # The graph's origin was not recorded, so judge by the targets that it was published to.
         had = {
             entry.target
             for entry in archive.all_published

@@ -1,4 +1,4 @@
-"""What a plan or a publication comes to, in the form that the command prints."""
+"""Summarizes a plan or a publication in the form that the command prints."""
 
 from fabricmap.plugin.engine import Change
 from fabricmap.publishing.decide import Publish, Skip, Withdraw

@@ -1,1 +1,1 @@
-"""Topograph's requests: resolve one, submit it, run the steps for it, and tell its result."""
+"""Handles Topograph's requests: resolves and stores them, runs their steps, and gives results."""

@@ -1,4 +1,4 @@
-"""What an HTTP request may reach: only what the configuration names or allows."""
+"""Limits an HTTP request to the files, hosts and secrets that the configuration allows."""
 
 import glob
 import json
@@ -42,7 +42,11 @@ def check_allowed(config: Config, work: Work) -> None:
 
 
 def check_deployed(config: Config, work: Work) -> None:
-    """Functions exist only for what is configured, with only the SDKs that it needs."""
+    """Raise if a cloud's functions cannot carry out a request.
+
+    Functions are deployed only for the configured providers and engines, with only the SDKs that
+    those need.
+    """
     if work.inline:
         raise BadInput(
             "functions take no inline creds: give the function's role access, or put them in "
@@ -78,9 +82,11 @@ def _check(
     configured: Sequence[Source | Target],
     defaults: dict[str, object],
 ) -> None:
-    """A configured value counts only under its own key, so a key file cannot become an input.
+    """Raise if a requested source or target names something that requests may not reach.
 
-    And only at its own site: the same path on another machine is another file.
+    A value from the configuration is allowed only under the same parameter, so that a key file
+    cannot be read as an input. It is also allowed only at the same site, since the same path on
+    another machine is another file.
     """
     known = [defaults, *(each.params for each in configured if each.run_on == spec.run_on)]
     own = {k: v for k, v in spec.params.items() if all(params.get(k) != v for params in known)}
@@ -126,17 +132,17 @@ def _is_listed(config: Config, need: Need, value: str) -> bool:
         except LocationParseError:
             return False
     elif need is Need.WRITE and ".." in value.split("/"):
-        return False  # another spelling would hide that a configured target writes there
+        return False  # a path with `..` could hide that a configured target writes the same file
     elif need in (Need.READ, Need.WRITE) and value != "-":
         path = value.replace("\0", "")
-        # Readers take `~` for the home folder, and writers for a name.
+        # Readers expand `~` to the home folder, but writers take it as an ordinary name.
         value = os.path.realpath(os.path.expanduser(path) if need is Need.READ else path)  # noqa: PTH111
         patterns = [*patterns, *map(_through_links, patterns)]
     return ".." not in value.split("/") and any(fnmatchcase(value, each) for each in patterns)
 
 
 def _through_links(pattern: str) -> str:
-    """The pattern's own folder may lie behind a link, as `/var/run` does."""
+    """Resolve symbolic links in a pattern's folder, such as `/var/run`, to match real paths."""
     folder = re.split(r"[*?[]", pattern)[0].rpartition("/")[0]
     if not folder.startswith("/"):
         return pattern

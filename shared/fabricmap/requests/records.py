@@ -1,4 +1,4 @@
-"""What the store holds of requests. docs/store.md describes format 1."""
+"""Defines the stored records of requests. docs/store.md describes their format."""
 
 import logging
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ def request_key(key: str) -> str:
 
 
 class Marker(NamedTuple):
-    """A request waits for this target in this slot. The key holds all of it."""
+    """Shows that a request waits for a target in one time slot. All its data is in its key."""
 
     source: str
     target: str
@@ -56,7 +56,7 @@ def pending(store: Store) -> list[Marker]:
 
 
 def waiting(store: Store, now: float) -> list[Marker]:
-    """Those that are not given up yet."""
+    """List the markers of the requests that have not been given up yet."""
     return [marker for marker in pending(store) if not marker.is_given_up(now)]
 
 
@@ -67,7 +67,10 @@ def finish(store: Store, markers: Iterable[Marker], until: float) -> None:
 
 
 def read_requests(runtime: Runtime, markers: list[Marker]) -> list[StoredRequest]:
-    """Those that name what is not configured. An unreadable one holds up nothing else."""
+    """Read the marked requests that name a source or target which is not configured.
+
+    An unreadable request is logged and skipped, so that it holds up no other.
+    """
     config, requests = runtime.config, []
     own = (m for m in markers if m.source not in config.sources or m.target not in config.targets)
     for key in sorted({marker.request for marker in own}):

@@ -1,4 +1,4 @@
-"""Topograph's request, and the sources and targets that it comes to."""
+"""Turns one of Topograph's requests into the sources and targets that carry it out."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -51,7 +51,7 @@ class Request(Params):
 
 @dataclass(frozen=True)
 class Work:
-    """Targets to publish, and their sources. Those that are configured keep their names."""
+    """Targets to publish, and their sources. Configured ones keep their configured names."""
 
     sources: dict[str, Source]
     targets: dict[str, Target]
@@ -75,7 +75,7 @@ def parse_request(text: Text) -> Request:
 def resolve(
     config: Config, request: Request, text: Text | None = None, site: str | None = None
 ) -> Work:
-    """An empty request means every configured target."""
+    """Return the sources and targets for a request. An empty one means every configured target."""
     provider, engine = request.provider, request.engine
     no_provider = not (provider.name or provider.params or provider.creds or request.nodes)
     no_engine = not (engine.name or engine.params)
@@ -87,7 +87,8 @@ def resolve(
         return Work.configured(config, fed)
     name, params = _with_defaults("engine", engine, config.engine, config.engine_params)
     alike = [each for each in fed if config.targets[each].engine == name]
-    # Without parameters it could only mean the default cluster, which a function does not have.
+    # A request without parameters would mean the default cluster, which a function does not have.
+    # So it is taken to mean the one configured target with this engine.
     if (
         len(alike) == 1
         and not params
@@ -124,7 +125,7 @@ def refuse_conflicts(config: Config, work: Work) -> None:
 def resolve_source(
     config: Config, request: Request, text: Text | None = None, site: str | None = None
 ) -> tuple[str, Source, Params | None]:
-    """Its name, the source, and the request's own credentials."""
+    """Return the name of a request's source, the source, and the request's own credentials."""
     part, nodes = request.provider, request.nodes
     alike = [s for s in config.sources.values() if part.name in (None, s.provider)]
     if len(alike) == 1 and not (part.params or config.provider or config.provider_params):
@@ -150,21 +151,25 @@ def resolve_source(
 
 
 def stored_credentials(config: Config, source: Source) -> str | None:
-    """Those that the configuration keeps for this provider at exactly these endpoints."""
+    """Return the configured credentials for this provider, if they are for the same endpoints."""
     holders = [each for each in config.sources.values() if each.run_on == source.run_on]
     if config.provider in (None, source.provider):
         defaults = {"params": config.provider_params, "credentials": config.credentials_path}
         holders.append(Source.parse({"provider": source.provider, **defaults}))
     for holder in holders:
         if holder.provider == source.provider and holder.credentials:
-            with suppress(BadInput):  # defaults that lack a required endpoint, or are another's
+            # the defaults may lack a required endpoint, or be for another provider
+            with suppress(BadInput):
                 if _endpoints(holder) == _endpoints(source):
                     return holder.credentials
     return None
 
 
 def _endpoints(source: Source) -> tuple[object, ...]:
-    """Its hosts, and under which key each stands: not every one of them gets the credentials."""
+    """Return a source's hosts, and the parameter that names each.
+
+    The parameter matters, because not every host is sent the credentials.
+    """
     settings = source.settings
     hosts = {value for need, value in settings.needs() if need is Need.HOST}
     return list(settings.marked(Need.HOST)), hosts

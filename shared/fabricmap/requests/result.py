@@ -1,4 +1,4 @@
-"""How a request stands. That is read off its targets' states, so no step has to report it."""
+"""Works out a request's result from its targets' states, so that no step has to report it."""
 
 from typing import Literal, NamedTuple
 
@@ -16,7 +16,10 @@ class Result(NamedTuple):
 
 
 def result_of(runtime: Runtime, asked: StoredRequest) -> Result:
-    """Pending until every target has ended; then the first that failed speaks for all."""
+    """Return a request's result, which is pending until every target has finished.
+
+    If several targets failed, the first one gives the kind of the result.
+    """
     results = {
         name: _target_result(runtime, name, source, asked.due)
         for name, (source, _) in asked.targets.items()
@@ -39,13 +42,14 @@ def _target_result(runtime: Runtime, name: str, source: str, due: float) -> Resu
     state, override, *_ = read_target(runtime.config, records, name)
     configured = runtime.config.targets.get(name)
     if state.handled_until < due:
-        # A later request may have won.
+        # A later request may have given the target another source, so check both for a failure.
         spec = records.requested_target(name)
         for each in dict.fromkeys((source, spec.target.source if spec else source)):
             if (failure := records.head(each).failure) and failure.at >= due:
                 return Result(failure.kind, failure.message)
         return Result("pending")
-    if state.failure and (state.observed_at or 0) < due:  # else a later run failed, not this one
+    # a failure after a newer observation is a later run's, not this request's
+    if state.failure and (state.observed_at or 0) < due:
         return Result(state.failure.kind, state.failure.message)
     if state.hold:
         return Result("held", state.hold)

@@ -20,11 +20,11 @@ from fabricmap.requests.records import (
 )
 
 _SWEEP_PERIOD = 3600
-_BATCH = 6  # records of each kind that one request examines; it adds only one
+_BATCH = 6  # how many records of each kind one request examines; a request adds only one
 
 
 def prune_when_full(runtime: Runtime) -> None:
-    """Have a store on a disk prune, and try again, when a write finds no space."""
+    """Tell a store on a disk to prune and try again when a write finds no space."""
     if isinstance(runtime.store, CanFill):
         runtime.store.when_full(partial(_make_room, runtime))
 
@@ -50,7 +50,7 @@ def _make_room(runtime: Runtime) -> None:
 
 
 def prune_requests(runtime: Runtime, most: int = _BATCH) -> None:
-    """Old requests, and their targets that write nowhere."""
+    """Delete old requests, and the targets that only returned text to them."""
     records, cutoff = runtime.records, runtime.clock() - runtime.config.retention.requests
     with best_effort():
         if requests := _next_to_examine(runtime, "requests", "", most):
@@ -67,7 +67,7 @@ def prune_requests(runtime: Runtime, most: int = _BATCH) -> None:
 
 
 def prune_request_sources(runtime: Runtime, most: int = _BATCH) -> None:
-    """Sources that only old requests asked for, and that no publication names."""
+    """Delete the sources that only old requests asked for, and that no publication names."""
     records, cutoff = runtime.records, runtime.clock() - runtime.config.retention.requests
 
     @cache
@@ -91,8 +91,11 @@ def _delete_all(runtime: Runtime, prefix: str, last: str = "") -> None:
 
 
 def _next_to_examine(runtime: Runtime, folder: str, prefix: str, most: int) -> list[str]:
-    """In a random order, since a function may not live to finish its list."""
-    if runtime.site:  # it may touch only its own prefixes
+    """Return the next names in a folder to consider for pruning.
+
+    The order is random, since a cloud's function may end before it finishes its list.
+    """
+    if runtime.site:  # a site may touch only its own records
         return []
     now, rest = runtime.clock(), runtime.unswept.get(folder, [])
     if not rest and now >= runtime.tidied.get(folder, 0) + _SWEEP_PERIOD:

@@ -40,7 +40,8 @@ from fabricmap.requests.records import (
 from fabricmap.requests.resolve import Work, refuse_conflicts
 from fabricmap.requests.retention import prune_request_sources, prune_requests
 
-# An unfinished publication goes on in a new step, up to here. Lambda stops a chain of 16 calls.
+# An unfinished publication continues in a new step, at most this many times. Lambda stops a chain
+# of 16 calls.
 MOST_HOPS = 12
 
 
@@ -146,7 +147,10 @@ def _has_forced_request(
 
 
 def _settings(runtime: Runtime, name: str) -> Settings | None:
-    """Return the settings of the latest request that has had its discovery, or else of the last."""
+    """Return the settings of the latest request whose source has been discovered since it came.
+
+    If there is no such request, return the settings of the last one.
+    """
     last = _last_request(runtime, name)
     if last is None:
         return None
@@ -167,7 +171,10 @@ def _settings(runtime: Runtime, name: str) -> Settings | None:
 
 
 def _last_request(runtime: Runtime, name: str) -> RequestedTarget | None:
-    """Find what is asked of a target here. A configured one counts as asked for at time 0."""
+    """Return the last request for a target that runs here.
+
+    A configured target counts as requested at time 0.
+    """
     if target := runtime.config.targets.get(name):
         request: RequestedTarget | None = RequestedTarget.model_construct(asked=0, target=target)
     else:

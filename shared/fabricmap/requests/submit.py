@@ -17,7 +17,7 @@ from fabricmap.requests.records import Marker, StoredRequest, request_key, waiti
 from fabricmap.requests.resolve import Work, refuse_conflicts
 
 _MARKER = b'{"format":1}'
-_MOST_EARLIER = 20  # a lease's worth of slots, at the defaults
+_MOST_EARLIER = 20  # as many slots as a step's lease lasts, with the default settings
 
 
 class TooMany(Transient):
@@ -25,7 +25,7 @@ class TooMany(Transient):
 
 
 def record_request(runtime: Runtime, work: Work, force: bool) -> StoredRequest:
-    """Once this returns, the request survives a crash."""
+    """Check a request and store it. Once this returns, the request survives a crash."""
     config, records, key = runtime.config, runtime.records, work.key
     if runtime.deployed:
         check_deployed(config, work)
@@ -53,7 +53,10 @@ def record_request(runtime: Runtime, work: Work, force: bool) -> StoredRequest:
 def leave_request(
     runtime: Runtime, work: Work, due: float, force: bool, markers: Collection[Marker] = ()
 ) -> StoredRequest:
-    """Writes what a discovery reads of a request. `markers` are those known to be there."""
+    """Store a request and its markers for the discovery to read.
+
+    `markers` are the markers that are known to be stored already.
+    """
     config, key = runtime.config, work.key
     asked = StoredRequest(
         due=due,
@@ -72,8 +75,9 @@ def leave_request(
 
 
 def _asked_after(asked: StoredRequest, keep: float, old: StoredRequest | None) -> StoredRequest:
-    """A repeat without force must not undo a force that still waits."""
-    if old is None or old.due >= asked.due + keep:  # so far ahead that the clock was set back
+    """Combine a request with its stored copy, so that a repeat keeps a force that still waits."""
+    # a stored time that is this far ahead means that the clock was set back
+    if old is None or old.due >= asked.due + keep:
         return asked
     latest = old if old.due > asked.due else asked
     return latest.model_copy(update={"forced": max(old.forced, asked.forced)})
@@ -82,7 +86,10 @@ def _asked_after(asked: StoredRequest, keep: float, old: StoredRequest | None) -
 def _spec_after(
     target: Target, origin: str, due: float, keep: float, old: RequestedTarget | None
 ) -> RequestedTarget:
-    """With the last of each recent slot: in a trickle, the very last is never discovered yet."""
+    """Return a target's new request record, which keeps the last request of each recent slot.
+
+    While requests keep coming, the newest is never discovered yet, so an earlier one is published.
+    """
     if old and due < old.asked < due + keep:
         return old  # accepted for a later slot, by a clock that is ahead
     specs = [*old.earlier, old.model_copy(update={"earlier": []})] if old and not old.folder else []

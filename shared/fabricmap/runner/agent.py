@@ -102,7 +102,10 @@ class NodeAgent:
             time.sleep(wait * random.uniform(0.8, 1))  # a fleet starts together; spread it out
 
     def refresh(self) -> bool:
-        """Whether all is current. A source that fails leaves its own annotations as they are."""
+        """Update the Node's annotations, and return whether all of them are current.
+
+        If one source of annotations fails, its annotations stay as they are.
+        """
         problems: list[str] = []
         try:
             for key, value in self._annotate(problems).items():
@@ -173,7 +176,8 @@ class NodeAgent:
                 seconds=_SOURCE_SECONDS,
             )
             self._plugin_pod = pod
-        else:  # a node with no GPU; or the operator has paused its plugin, and the clique stands
+        # The node has no GPU, or the GPU Operator has paused its plugin. Keep the known clique.
+        else:
             return {ANNOTATION: annotations_of(node).get(ANNOTATION, "")}
         if status:
             words = " ".join((err or out).split())[:300]
@@ -181,7 +185,7 @@ class NodeAgent:
         return {ANNOTATION: nvidia_smi.clique_of(out)}
 
     def _pod(self, cluster: Cluster, node: Object) -> Object | None:
-        """The device plugin's pod here. None on a node that is not meant to have one."""
+        """Return the device plugin's pod on this node, or None if the node should have none."""
         if self._plugin_pod:
             return self._plugin_pod
         namespace, name = self._params.gpu_operator_namespace, self._params.device_plugin_daemon_set
@@ -200,7 +204,11 @@ class NodeAgent:
 
 
 def _identity_on(node: Object) -> Annotations:
-    """Fills gaps, and our own placeholders: whoever wrote another value knew more."""
+    """Return the instance and region annotations that a Node should have.
+
+    Only missing values and our own placeholders are replaced, since whoever wrote another value
+    knew more.
+    """
     name = node["metadata"]["name"]
     placeholders = {(INSTANCE_ANNOTATION, name), (REGION_ANNOTATION, _NO_REGION)}
     real = dict(annotations_of(node).items() - placeholders)

@@ -1,4 +1,4 @@
-"""Gathers the watches that a configuration declares, and whom each of them wakes."""
+"""Gathers the Kubernetes watches that a configuration needs, and what each of them refreshes."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -35,7 +35,10 @@ class Interest(NamedTuple):
 
 
 def streams(config: Config, site: str | None) -> dict[Stream, list[Interest]]:
-    """A cluster's nodes are watched once, narrowed by the labels that every interest asks for."""
+    """Group the interests by the list-and-watch that serves them.
+
+    A cluster's nodes are watched once, narrowed by the labels that every interest asks for.
+    """
     grouped = defaultdict(list)
     for interest in _Interests(config, site):
         watch = interest.watch
@@ -51,13 +54,16 @@ def streams(config: Config, site: str | None) -> dict[Stream, list[Interest]]:
 
 
 def watch_needs(config: Config, site: str | None) -> Needs:
-    """The RBAC rules that `serve` needs beyond those of its sources and targets."""
+    """Yield the RBAC rules that `serve` needs beyond those of its sources and targets."""
     for stream in streams(config, site):
         yield from stream.resource.needs("list", "watch", namespace=stream.namespace)
 
 
 def sight(interest: Interest, item: Object) -> int | None:
-    """A hash of the view, so that a large cluster costs little memory."""
+    """Return a hash of what an interest sees of an object, or None if it ignores the object.
+
+    Keeping only a hash saves memory on a large cluster.
+    """
     watch = interest.watch
     view = watch.view(item) if has_labels(labels_of(item), watch.labels) else None
     return None if view is None else hash(view)
@@ -92,7 +98,7 @@ class _Interests:
             yield from part.watches(self._config.node_metadata)
 
     def _selected(self) -> Watches:
-        """Those that the configuration's own `watch` section asks for."""
+        """Yield the watches that the configuration's `watch` section asks for."""
         section = self._config.watch
 
         def view(node: Object) -> Hashable:
@@ -115,7 +121,10 @@ class _Interests:
             )
 
     def _refreshing(self, targets: Iterable[str]) -> tuple[list[str], list[str]]:
-        """Their sources that run here, and those of them whose source does not."""
+        """Return the sources to discover and the targets to publish, to refresh these targets.
+
+        A target is published directly only if its source runs elsewhere.
+        """
         fed = {name: self._config.targets[name].source for name in targets}
         here = [each for each in self._config.with_inputs(fed.values()) if each in self._sources]
         return here, [name for name, source in fed.items() if source not in here]

@@ -1,4 +1,4 @@
-"""The HTTP server. An event loop waits on clients, so only a whole request takes a thread."""
+"""Runs the HTTP server. An event loop reads each request, so a slow client ties up no thread."""
 
 import asyncio
 import logging
@@ -36,7 +36,7 @@ class Listener(HTTPServerConnectionDelegate):
     def __init__(
         self, app: Flask, token: str | None, host: str, port: int, tls: ssl.SSLContext | None
     ) -> None:
-        """Binds at once, and raises OSError if it cannot."""
+        """Bind the port at once, and raise OSError if that fails."""
         self._sockets: list[socket.socket] = bind_sockets(port, None if host == "::" else host)
         self._app, self._tls = WSGIContainer(app, ThreadPoolExecutor(_THREADS)), tls
         self._answering: set[asyncio.Task[None]] = set()
@@ -44,7 +44,7 @@ class Listener(HTTPServerConnectionDelegate):
         self.port: int = self._sockets[0].getsockname()[1]
 
     def run(self, stop: threading.Event) -> None:
-        """Returns after `stop`, when the requests in hand are answered."""
+        """Serve until `stop` is set, and then finish answering the requests in progress."""
         logging.getLogger("tornado.access").disabled = True  # the metrics count requests
         _allow_many_connections()
         asyncio.run(self._serve(stop))
@@ -78,7 +78,11 @@ class Listener(HTTPServerConnectionDelegate):
 
 
 class _Request(HTTPMessageDelegate):
-    """Keeps no body that the app will refuse unread, so a stranger's costs no memory."""
+    """Receives one request.
+
+    A body that the app will refuse is dropped as it arrives, so that a stranger cannot fill the
+    memory.
+    """
 
     def __init__(self, listener: Listener, connection: HTTPConnection) -> None:
         self._listener, self._connection = listener, connection
@@ -114,7 +118,10 @@ class _Request(HTTPMessageDelegate):
 
 
 def _allow_many_connections() -> None:
-    """At the usual 1,024, idle clients would leave the store no file to open."""
+    """Raise the limit on open files.
+
+    At the usual 1,024, idle clients could leave the store unable to open a file.
+    """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))

@@ -29,13 +29,12 @@ _ANSWER_PATIENCE, _STOP_PATIENCE = 5, 20  # together within Kubernetes' default 
 
 
 def serve(config: Config, site: str | None) -> None:
-    """Returns after SIGTERM or SIGINT."""
+    """Run the API, the workers, the schedule and the watches until SIGTERM or SIGINT."""
     token = _token(config)
     queue = MemoryQueue()
     dispatcher = Dispatcher(config, open_store(config.store_url), queue=queue, site=site)
-    pending(
-        dispatcher.store
-    )  # a store that cannot be reached stops the start, not the first request
+    # Read the store now, so that an unreachable one fails the start, not the first request.
+    pending(dispatcher.store)
     metrics = Metrics(dispatcher)
     host, listener = _listen(config, token, create_app(dispatcher, token, metrics))
 
@@ -69,7 +68,8 @@ def _token(config: Config) -> str | None:
 
 def _listen(config: Config, token: str | None, app: Flask) -> tuple[str, Listener]:
     may_be_open = token is not None or config.auth == "none"
-    # Without TLS a token would cross the network in the clear, so that takes an explicit host.
+    # Without TLS a token would cross the network in the clear, so the server then stays on loopback
+    # unless `http.host` is set.
     is_open = config.auth == "none" or (token is not None and config.http.ssl)
     host = config.http.host or ("0.0.0.0" if is_open else "127.0.0.1")
     if not may_be_open and not is_loopback(host):

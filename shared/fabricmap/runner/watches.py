@@ -52,7 +52,9 @@ class _Watcher:
                     error = logs.expected(caught)
                     log.warning("%s; changes may wait for the schedule", error)
                     self._version = ""
-                    if not isinstance(error, Transient):  # such as a denied watch: lists are dear
+                    # A lasting error, such as a denied watch, is retried less often, since each
+                    # retry lists every object again.
+                    if not isinstance(error, Transient):
                         longest = max(longest, self._dispatcher.config.schedule)
                 if time.monotonic() - began > _WATCH_SECONDS / 2:
                     pause = _FIRST_PAUSE
@@ -60,7 +62,10 @@ class _Watcher:
                 pause = min(2 * pause, longest)
 
     def _follow(self) -> None:
-        """Signs in afresh each time, so that no credential grows old."""
+        """Follow one watch until it ends.
+
+        Each call signs in again, so that no credential expires.
+        """
         config, (params, resource, namespace, selector) = self._dispatcher.config, self._stream
         deadline = Deadline(config.deadline + _WATCH_SECONDS)
         cluster = connect(params, config.context("watch", deadline))

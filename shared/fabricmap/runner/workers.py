@@ -27,7 +27,7 @@ _LONGEST_TURN = 60
 
 
 class Workers:
-    """Enough for every configured source and target at once, so none holds up another."""
+    """Runs a thread for every configured source and target, so that none holds up another."""
 
     def __init__(self, dispatcher: Dispatcher, queue: MemoryQueue, metrics: Metrics) -> None:
         self._dispatcher, self._queue, self._metrics = dispatcher, queue, metrics
@@ -41,7 +41,10 @@ class Workers:
             thread.start()
 
     def stop(self, patience: float) -> None:
-        """Lets running steps finish. One that is cut short is safe to run again."""
+        """Wait up to `patience` seconds for running steps.
+
+        One that is cut short is safe to rerun.
+        """
         self._queue.close()
         end = time.monotonic() + patience
         for thread in self._threads:
@@ -56,9 +59,9 @@ class Workers:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        """Steps on a large graph take turns, so that their memory does not add up.
+        """Run steps on a large graph one at a time, so that their memory does not add up.
 
-        One that hangs holds the others up only for a while.
+        The wait is limited, so that a step that hangs cannot block the others for ever.
         """
         is_large = self._dispatcher.records.largest >= _LARGE_GRAPH
         has_turn = is_large and self._one_at_a_time.acquire(timeout=_LONGEST_TURN)
@@ -81,7 +84,8 @@ class Workers:
                 # A dead holder is replaced as soon as its lease ends.
                 lease_ends = error.seconds_left if isinstance(error, Busy) else math.inf
                 self._queue.send(message, min(self._dispatcher.retry_delay, lease_ends))
-            if isinstance(error, Busy):  # another replica is at it: neither a run nor a failure
+            # another replica has the step, so it counts as neither a run nor a failure
+            if isinstance(error, Busy):
                 return
         except Exception:
             log.exception("a step failed unexpectedly")
@@ -104,7 +108,7 @@ class Poller:
                     dispatcher.on_event()
                     self._warn_of_suspended_targets()
                     starting = False
-                if time.monotonic() >= next_tick:  # the time of day may be set back
+                if time.monotonic() >= next_tick:  # not the time of day, which may be set back
                     next_tick = time.monotonic() + config.schedule
                     dispatcher.on_schedule()
                 self.poll()
@@ -127,7 +131,11 @@ class Poller:
         self._seen = {key: each.version for key, each in stored.items() if each}
 
     def _warn_of_suspended_targets(self) -> None:
-        """A reinstall on a kept store finds the last installation's `unpublish` still in force."""
+        """Log each suspended target.
+
+        After a reinstall that kept the store, the last installation's `unpublish` is still in
+        force.
+        """
         dispatcher = self._dispatcher
         for name in dispatcher.targets_here:
             status = status_of(dispatcher.config, dispatcher.records, name, dispatcher.clock())
@@ -135,7 +143,7 @@ class Poller:
                 log.warning("target %s is suspended: %s", name, status.causes["suspended"])
 
     def _watched_keys(self) -> set[str]:
-        """The overrides for what is published here, and the heads that other sites move."""
+        """Return the keys to poll: the overrides of targets here, and other sites' heads."""
         dispatcher, config = self._dispatcher, self._dispatcher.config
         ours = dispatcher.targets_here
         names = set(ours)
@@ -148,7 +156,11 @@ class Poller:
         return heads | {override_key(name) for name in names}
 
     def _forget_credentials(self) -> None:
-        """Those whose requests had ended at the last poll too, so that none is just arriving."""
+        """Drop the inline credentials of requests that have ended.
+
+        They must have been idle at the last poll too, so that a request that is just arriving keeps
+        them.
+        """
         inline = self._dispatcher.inline
         idle = dict(inline)
         for marker in waiting(self._dispatcher.store, self._dispatcher.clock()):
@@ -160,7 +172,8 @@ class Poller:
 
 
 def _give_back_memory() -> None:
-    """glibc keeps what a thread has freed for that thread, and the next step is another's."""
+    """Return freed memory to the system. glibc keeps what a thread has freed for that thread,
+    and the next step may run on another."""
     gc.collect()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
