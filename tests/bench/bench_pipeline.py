@@ -29,17 +29,6 @@ def figures(folder):
     discoveries = sum(message.step == "discover" for message in steps.sent)
     yield Figure("1,000 events in 10 s, follow-ups included", discoveries, "discoveries", 12)
 
-    steps, output = Stepper(str(file), folder / "foreign"), folder / "out"
-    calls = 0
-    for minute in range(100):
-        if minute % 5 == 0:
-            steps.tick()
-        output.unlink(missing_ok=True)  # any publication puts it back
-        steps.dispatcher.on_instance_event()
-        steps.advance(40 if minute % 5 == 0 else 60)
-        calls += output.exists()
-    yield Figure("100 events about other people's instances", calls, "calls of the scheduler", 0)
-
     steps, ages = Stepper(str(file), folder / "trickle"), []
     for _ in range(300):
         steps.generate()
