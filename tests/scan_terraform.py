@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 PROJECT = Path(__file__).resolve().parents[1]
 PAGE = "docs/platforms/review.md"
@@ -21,20 +22,30 @@ def refuse_network(event, args):
         raise PermissionError("checkov must not use the network")
 
 
+def copy_modules(folder):
+    """Copy each module without `count`, since checkov takes an optional resource for absent.
+
+    The examples only call the modules, which checkov would then scan once for each.
+    """
+    for file in PROJECT.glob("infra/**/*.tf"):
+        path = file.relative_to(PROJECT)
+        if not {"examples", "tests", ".terraform"} & set(path.parts):
+            text = re.sub(r"(?m)^  count +=.*\n", "", file.read_text())
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(re.sub(r"(\w\.store)\[0\]", r"\1", text))
+
+
 def findings():
     """Map each failed check and resource to the check's name."""
     os.environ.update(CKV_SKIP_PACKAGE_UPDATE_CHECK="true", CHECKOV_PARALLELIZATION_TYPE="none")
-    # Scan each resource once, whatever its count. checkov takes `null == null` for false.
-    os.environ["CHECKOV_ENABLE_FOREACH_HANDLING"] = "false"
-    os.environ["CHECKOV_ENABLE_MODULES_FOREACH_HANDLING"] = "false"
     from checkov.common.bridgecrew.platform_integration import bc_integration
     from checkov.runner_filter import RunnerFilter
     from checkov.terraform.runner import Runner
 
     bc_integration.skip_download = True
-    # The examples only call the modules, which checkov would then scan once for each.
-    options = RunnerFilter(framework=["terraform"], excluded_paths=["examples", "tests"])
-    report = Runner().run(str(PROJECT / "infra"), runner_filter=options)
+    with TemporaryDirectory() as folder:
+        copy_modules(Path(folder))
+        report = Runner().run(folder, runner_filter=RunnerFilter(framework=["terraform"]))
     scanned = {type_of(check) for check in (*report.passed_checks, *report.failed_checks)}
     if report.parsing_errors or not scanned >= BUCKETS:
         sys.exit(f"checkov has passed over {report.parsing_errors or BUCKETS - scanned}")
