@@ -1,12 +1,11 @@
 """What a deployment's first refresh passes and fails, with real schedulers behind it."""
 
-import json
-
 import pytest
 
 from fabricmap.operations.first_refresh import FirstRefresh
 from tests.samples import model, one_target
 
+pytest_plugins = ["tests.standins.aws.fixtures"]
 pytestmark = pytest.mark.fault("E42")
 
 
@@ -28,24 +27,20 @@ def problems_of(stepper):
     return deploy
 
 
-def cloud(write, engine, params, instances=()):
-    """A source that lists these instances, and one of a type that has no topology."""
-    listed = [{"InstanceId": id_, "NetworkNodes": ["core", "spine", "leaf"]} for id_ in instances]
-    listed.append({"InstanceId": "i-0", "NetworkNodes": []})
-    config = one_target("", engine, params)
-    saved = write("saved.json", json.dumps({"Instances": listed}))
-    config["sources"]["fabric"] = {"provider": "aws", "params": {"input": saved}}
-    return config
+def test_an_empty_fleet_passes_until_the_scheduler_has_a_gpu_node(problems_of, aws, kube):
+    def tagged(cluster):
+        config = one_target("", "k8s", {})
+        config["sources"]["fabric"] = {"provider": "aws", "params": {"tags": {"cluster": cluster}}}
+        return config
 
-
-def test_an_empty_fleet_passes_until_the_scheduler_has_a_gpu_node(problems_of, write, kube):
     kube.add_node("system")
-    assert problems_of(cloud(write, "k8s", {})) == ""
-    kube.add_node("gpu1", provider_id="aws:///us-east-1a/i-1", gpus=8)
-    said = problems_of(cloud(write, "k8s", {}))
+    assert problems_of(tagged("train")) == ""
+    (instance,) = aws.ec2.launch(["nn-core", "nn-spine", "nn-a"], tags={"cluster": "train"})
+    kube.add_node("gpu1", provider_id=f"aws:///us-east-1a/{instance['InstanceId']}", gpus=8)
+    said = problems_of(tagged("trian"))
     assert "target out: join: the source has no place for these running GPU nodes: gpu1" in said
     assert "to mend it: check the source's scope" in said
-    assert problems_of(cloud(write, "k8s", {}, ["i-1"])) == ""
+    assert problems_of(tagged("train")) == ""
 
 
 def test_a_held_target_fails_and_one_that_only_observes_passes(problems_of, write, start_slurm):
