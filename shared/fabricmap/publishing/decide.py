@@ -1,4 +1,4 @@
-"""Decides what a publication does. It is pure, and `plan` and `apply` both go by it."""
+"""Decides what a publication does. The decision is pure, and `plan` and `apply` both use it."""
 
 import math
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ SUSPENDED = "suspended until `fabricmap unpublish --release`"
 
 
 class Settings(NamedTuple):
-    """A target's settings. Those of a request hold only for the discoveries of a certain time."""
+    """A target's settings. A request's settings apply only to discoveries within a time range."""
 
     target: Target
     valid_from: float = 0  # a graph from before this time may be long out of date
@@ -101,7 +101,7 @@ def decide(view: TargetView, now: float) -> Decision:
     if view.settings.refusal:
         return Refuse(view.settings.refusal)
     if override.suspended:
-        # It happens once only, because whatever appears there later is somebody else's.
+        # Withdraw only once, because whatever appears at the destination later is somebody else's.
         is_done = state.withdrawn == override.suspended or not view.target.destination
         return Skip(SUSPENDED) if is_done else Withdraw(force is not None)
     if view.has_only_foreign_graphs and not override.pin:
@@ -110,7 +110,7 @@ def decide(view: TargetView, now: float) -> Decision:
         return Skip(f"paused until {pause_ends(override)}")
     if version is None:
         return Skip("its source has no graph yet")
-    # A pinned graph cannot change under a force, since each rollback replaces the force.
+    # A force always applies to a pinned graph, since each rollback stores its own force.
     return Publish(version, force is not None and (bool(override.pin) or force.is_for(version)))
 
 

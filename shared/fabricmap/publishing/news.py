@@ -10,7 +10,8 @@ from fabricmap.records.runtime import Runtime
 def has_news(runtime: Runtime, name: str) -> bool:
     """Return whether anything has changed since the target's last step, or a node is awaited.
 
-    Drift at the scheduler is not news: the schedule repairs that. When in doubt, there is news.
+    A change that somebody made at the scheduler does not count, since the schedule repairs that.
+    When in doubt, return True.
     """
     config, now = runtime.config, runtime.clock()
     if (target := config.targets.get(name)) is None:

@@ -25,7 +25,8 @@ _MOST_LINES = 20
 _WIDTH = 500
 _OTHER_WRITERS = ("file-corrected", "file-recreated")  # kinds of finding, from the Slurm engines
 
-Facts = dict[str, str]  # words, by what makes a state or a fault the same one later
+# The text of each state or fault, by a key that identifies it from one notice to the next.
+Facts = dict[str, str]
 Message = dict[str, Any]
 
 
@@ -34,7 +35,7 @@ class Told(Leased):
 
 
 def notify(runtime: Runtime, name: str) -> None:
-    """Post the news of the target or source with this name, and of the cables that feed it."""
+    """Tell the webhook what has changed about a target or source, and about its cables."""
     config = runtime.config
     target = config.targets.get(name)
     if target:
@@ -53,9 +54,10 @@ def _tell_state(runtime: Runtime, name: str, *, is_ours: bool) -> None:
 
     def facts(told: Facts) -> Facts:
         now = status()
-        if now.paused:  # the pause itself is told, and all else waits until it ends
+        if now.paused:  # report the pause itself, and hold all other changes until it ends
             return told | {"paused": now.causes["paused"]}
-        # Before its first publication a target is only on its way.
+        # A target that has never published is not reported as stale, since it has only just
+        # started.
         return {s: why for s, why in now.causes.items() if s != "stale" or now.observed_at}
 
     def message(before: Facts, after: Facts) -> Message:
@@ -64,20 +66,21 @@ def _tell_state(runtime: Runtime, name: str, *, is_ours: bool) -> None:
         lines = [title, *(f"{state}: {why}" for state, why in after.items())]
         return _message(lines, event="state", target=name, states=list(after), before=list(before))
 
-    # A site's own copy of the configuration may differ, so only its silence is judged here.
+    # A site's own copy of the configuration may differ from ours. So a target at another site is
+    # reported from here only when that site has gone silent.
     if is_ours or ((seen := status()).age or 0) > (seen.max_age or 0):
         _tell(runtime, f"v1/notices/targets/{name}.json", facts, message)
 
 
 def _tell_other_writers(runtime: Runtime, name: str) -> None:
-    """Tell once of each time that fabricmap undid what somebody else had done to a file."""
+    """Notify once for each time that fabricmap undid somebody else's change to a file."""
 
     def facts(told: Facts) -> Facts:
         try:
             state = runtime.records.state(name)
-        except Corrupt:  # the target's own notice tells that
+        except Corrupt:  # the notice about the target's state reports the corrupt record
             return told
-        # With drift, the correction was only planned.
+        # If the target has drift, the correction was only planned, so there is nothing to report.
         found = {f.message: f.kind for f in state.findings if f.kind in _OTHER_WRITERS}
         return told if state.drift or found.keys() <= told.keys() else found
 
@@ -128,7 +131,10 @@ def _tell_faults(runtime: Runtime, name: str) -> None:
 
 
 def _is_urgent(fault: CableFault) -> bool:
-    """Return whether a fault is worth a notice. Even one erring uplink stalls the jobs on it."""
+    """Return whether a fault deserves a notice.
+
+    Errors count even if they affect no node, since one bad uplink stalls the jobs that use it.
+    """
     return bool(fault.nodes) or fault.kind in COUNTER_KINDS
 
 
@@ -142,7 +148,8 @@ def _planned_work(runtime: Runtime, source: str) -> tuple[bool, set[str]]:
     config, paused, hosts = runtime.config, [], set[str]()
     for name, target in config.targets.items():
         if runtime.monitors(target) and source in config.with_inputs([target.source]):
-            with suppress(Corrupt):  # it holds nothing back, and the target's own notice tells it
+            # A target with a corrupt record silences no notice. Its own notice reports the record.
+            with suppress(Corrupt):
                 status = status_of(config, runtime.records, name, runtime.clock())
                 paused += [] if status.suspended else [status.paused]
                 # What a target saw before it went stale must not silence the notices for ever.
@@ -156,7 +163,10 @@ def _tell(
     facts: Callable[[Facts], Facts],
     message: Callable[[Facts, Facts], Message],
 ) -> None:
-    """Post a message if `facts`, which is given those last told, returns others."""
+    """Post a message if the facts have changed since the last one.
+
+    `facts` takes the facts that were last posted, and returns the present ones.
+    """
     told = (runtime.records.read(key, Told) or Told()).facts
     if facts(told).keys() == told.keys():
         return

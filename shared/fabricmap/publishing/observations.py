@@ -12,7 +12,8 @@ from fabricmap.records.store import Corrupt
 def record_observation(runtime: Runtime, target: str, observed: Publication) -> None:
     """Store the graph's number and the scheduler's names and places, if any has changed.
 
-    A cloud's graph does not hold those names, so no job could be looked up in it later.
+    A cloud's graph lacks the scheduler's node names, so without this record no job could be looked
+    up in it later.
     """
     records = runtime.records
     earlier = records.publications(target, "observed")

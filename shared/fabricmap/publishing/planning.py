@@ -92,6 +92,6 @@ def planner(
 
 
 def standing_warnings(view: TargetView, now: float) -> tuple[Finding, ...]:
-    """Return what a rename left behind, which is found once and then shown for a day."""
+    """Return the warnings about what a rename left behind. They are shown for a day."""
     is_recent = now - view.state.warned_at < DAY
     return view.warnings or (tuple(view.state.warnings) if is_recent else ())

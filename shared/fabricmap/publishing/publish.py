@@ -50,7 +50,7 @@ from fabricmap.records.store import override_changes_key, target_key
 
 log = logging.getLogger(__name__)
 
-_TIME_TO_RELEASE_NODES = 8  # it fits in the time that a deadline leaves to release the lease
+_TIME_TO_RELEASE_NODES = 8  # seconds; fits between a step's deadline and the end of its lease
 
 
 @dataclass
@@ -86,7 +86,7 @@ def publish(
     """
     with leased(runtime, target_key(name, "state"), TargetState) as lease:
         deadline.check_lease = lease.check
-        # All is read only now, since the lease's last holder may have published something newer.
+        # Read only after taking the lease, since its last holder may have published a newer graph.
         if (settings := read_settings()) is None:
             return None
         target = LockedTarget(runtime, lease, _read_view(runtime, name, settings, lease), deadline)
@@ -100,7 +100,7 @@ def publish(
         state = next_state(lease.record, result, runtime.config, runtime.clock())
         if not isinstance(result.decision, Refuse):
             state = state.model_copy(update=signature(runtime.config, settings.target))
-            # It is posted under the lease, so that none is posted out of turn.
+            # Post while the lease is held, so that an older status never overwrites a newer one.
             _post_status(target, state, result)
             _tell_jobs(target, result)
         events = list(target_events(lease.record, state, result, runtime.clock()))
@@ -125,7 +125,7 @@ def _read_view(
 
 
 def _keep_jobs_off_faults(target: LockedTarget) -> tuple[Verdict | None, FabricmapError | None]:
-    """Take and return nodes. A failure is returned, so that the map is still published."""
+    """Update the quarantine. A failure is returned, so that the map is still published."""
     view = target.view
     if not uses_quarantine(view):
         return None, None
@@ -208,10 +208,11 @@ def _record(target: LockedTarget, result: PublishResult) -> Verified | None:
     if assessment.plan.changes:
         return None
     version = publication.version
-    # Content counts too: after a crash between the write and its record, nothing is applied.
+    # Compare the content too. After a crash between a write and its record, the next step applies
+    # nothing, but must still record the publication.
     content = fingerprint(version and version.digest, publication.nodes)
-    # A record without the scheduler's places stands until something changes, so that an upgrade
-    # adds no publication.
+    # An earlier release's record lacks the scheduler's places. It is kept until something changes,
+    # so that an upgrade adds no publication.
     if publication.places is not None and (result.applied or content != view.state.published):
         content = fingerprint(content, publication.places)
     if not view.target.destination or (not result.applied and content == view.state.published):
@@ -227,7 +228,8 @@ def _publication(
     target: LockedTarget, result: PublishResult, assessment: Assessment
 ) -> Publication:
     runtime, view, pin = target.runtime, result.view, result.view.override.pin
-    graph = result.graph if view.target.destination else None  # Nothing else is stored.
+    # a target that only returns text stores no places
+    graph = result.graph if view.target.destination else None
     places = target.engine.locate(graph, assessment.output) if graph else None
     version = result.decision.version if isinstance(result.decision, Publish) else None
     is_latest = version == view.head.current
@@ -281,7 +283,7 @@ def _attend_to_waiting_nodes(target: LockedTarget, result: PublishResult) -> Pub
 
 
 def _blocker(result: PublishResult) -> str:
-    """Say why a node that still waits gets no place, or return "" if nothing is in the way."""
+    """Return why a waiting node gets no place, or "" if nothing is in the way."""
     override, head, assessment = result.view.override, result.view.head, result.assessment
     if result.error:
         return f"publishing fails: {result.error}"

@@ -1,6 +1,6 @@
-"""The quarantine's part of a publication: gather the evidence, mark the nodes, and read back.
+"""Runs the quarantine in a publication: gathers the evidence, marks nodes, and reads back.
 
-It does not depend on the map's part, so a held or failed map keeps no faulty node in service.
+It does not depend on publishing the map, so a held or failed map keeps no faulty node in service.
 """
 
 import logging
@@ -63,7 +63,10 @@ def plan_quarantine(
 def _basis(
     runtime: Runtime, view: TargetView, latest: Callable[[], Graph | None]
 ) -> Evidence | Lift | None:
-    """Return what to decide by, or None while the target is paused or its source is stale."""
+    """Return the evidence to decide by, or the reason to return every node.
+
+    Return None, which changes nothing, if the target is paused or refused, or its source is stale.
+    """
     params, head, now = view.target.settings.quarantine_params, view.head, runtime.clock()
     if view.settings.refusal:
         return None

@@ -1,4 +1,4 @@
-"""Decides which nodes a quarantine takes and returns. It is pure; `plan` and `apply` go by it."""
+"""Decides which nodes go into quarantine and which return. It is pure, for `plan` and `apply`."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -23,7 +23,7 @@ OVER_CAP = "quarantine-full"  # the kind of finding for faulty nodes that the ca
 _CERTAIN_KINDS = ("slow-link", "errors", "flapping", "wrong-rail", "miscabled")
 CONFIRM_AFTER = 240  # seconds; a little under the default interval between refreshes
 _WEEK = 7 * 86400
-_STAYS_IN_A_WEEK = 3  # the stay with this number lasts until an operator accepts the node
+_STAYS_IN_A_WEEK = 3  # a node's third quarantine in a week lasts until an operator accepts it
 _MOST_EVENTS = 500
 _UNRECORDED = Cause("", "it has fabricmap's mark, but the record of the reason is lost")
 
@@ -44,7 +44,7 @@ class Evidence:
 
 
 class Lift(NamedTuple):
-    """Every node is to be returned, for this reason."""
+    """A decision to return every node from quarantine, with the reason."""
 
     reason: str
 
@@ -130,7 +130,10 @@ class _Draft:
         self._findings = list(marks.findings)
 
     def give_back(self, node: str, reason: str, *, counts: bool = False) -> None:
-        """End a stay. Only one that ran its full course `counts` towards the node's third."""
+        """Return a node from quarantine.
+
+        Only a stay that ended with the node healthy `counts` towards the limit of stays in a week.
+        """
         del self.stays[node]
         self._returned[node] = reason
         if not counts:
@@ -181,7 +184,10 @@ class _Draft:
     def confirmed(
         self, evidence: Evidence, instances: Mapping[str, Instance], faults: list[CableFault]
     ) -> list[CableFault]:
-        """Return the faults that cannot be a reboot, and keep the others as suspicions."""
+        """Return the faults that a reboot cannot explain.
+
+        The others are kept as suspicions, until a later scan shows them unchanged.
+        """
         confirmed, waiting = [], set()
         lost_switches = {fault.subject for fault in evidence.graph.faults if fault.is_lost_switch}
         for fault in faults:

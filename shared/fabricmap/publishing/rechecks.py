@@ -17,7 +17,7 @@ _SHORTEST_INTERVAL = 4  # seconds between re-checks, however short a slot is
 
 
 class Wait(NamedTuple):
-    """For how long some nodes are waited for."""
+    """How long to keep re-checking a target for the nodes that lack their place."""
 
     until: float = 0  # re-check in every slot up to this time
     ask_source: bool = False  # the source does not know their places yet
@@ -65,7 +65,10 @@ def plan_rechecks(runtime: Runtime, state: TargetState, wait: Wait) -> Rechecks:
 
 
 def note_queued(runtime: Runtime, name: str, before: TargetState, times: Sequence[float]) -> None:
-    """Record re-checks only once they are queued, so that a crash cannot lose them."""
+    """Record re-checks that have been queued.
+
+    Recording them before they are queued would let a crash lose them.
+    """
 
     def add(stored: TargetState | None) -> TargetState:
         state = stored or TargetState()

@@ -1,4 +1,4 @@
-"""Observe, render, plan, guard, apply and read back: the same for every engine."""
+"""Observes, renders, plans, guards, applies and reads back, in the same way for every engine."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -25,8 +25,8 @@ class Assessment:
     output: Output
     plan: Plan
     held: str = ""  # the guard's reason for keeping some removals out of the plan
-    nodes: tuple[Node, ...] = ()  # the scheduler's
-    has_scheduler: bool = False  # that lists its nodes
+    nodes: tuple[Node, ...] = ()  # the scheduler's nodes
+    has_scheduler: bool = False  # the target has a scheduler that lists its nodes
     ignored: Collection[str] = ()  # nodes that no finding is to name
     names: Mapping[str, str] = field(default_factory=dict)  # what people call the switches
     kept: frozenset[str] = frozenset()  # nodes that keep their earlier place because of a hold
@@ -121,7 +121,8 @@ def converge(
         plan = assessment.plan
         if plan.hold or not plan.changes:
             return assessment, tuple(applied)
-        # Other changes than those just made come from nodes that joined meanwhile.
+        # A change that was just applied and is planned again did not stick. Any new change comes
+        # from a node that joined meanwhile, and gets another round.
         if all(change in applied for change in plan.changes):
             first = plan.changes[0]
             raise Permanent(

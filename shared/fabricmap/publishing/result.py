@@ -1,4 +1,4 @@
-"""What a publication came to, and the stored state that follows from it. It is pure."""
+"""Holds a publication's result, and works out the target's next stored state. It is pure."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

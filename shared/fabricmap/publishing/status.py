@@ -1,4 +1,4 @@
-"""Each target's state, with its cause: for the command, the API, the metrics and the alarms."""
+"""Works out each target's states and their causes, for the command, API, metrics and alarms."""
 
 from dataclasses import asdict, dataclass, field
 from math import inf
@@ -21,7 +21,8 @@ from fabricmap.records.ownership import read_target
 from fabricmap.records.schema import Head, Override, QuarantineRecord, TargetState
 from fabricmap.records.store import RecordStore
 
-# Each raises an alarm in every Terraform module. With `drift` they fail `status --check`.
+# Each of these states raises an alarm in every Terraform module. They and `drift` fail `status
+# --check`.
 ALARMING = ("stale", "held", "failing", "unused", "incomplete")
 STATES = (*ALARMING, "drift", "pinned", "suspended", "paused")
 
@@ -68,7 +69,7 @@ class Status:
 
     @property
     def causes(self) -> dict[str, str]:
-        """Each state that the target is in, with why and what to do. Empty when it is current."""
+        """Return each state that the target is in, with its cause and remedy. Empty if current."""
         causes = {
             "stale": self.stale and (self.stale_cause or "it is older than maxAge"),
             "held": self.hold,
@@ -92,7 +93,8 @@ class Status:
 
     @property
     def needs_attention(self) -> bool:
-        # A request's target is retired by `unpublish`. A configured one is meant to have a map.
+        # `unpublish` is the normal end of a request's target, but a configured one should have a
+        # map.
         is_without_map = self.suspended and self.configured
         return any(self.alarms.values()) or bool(self.drift) or is_without_map
 
@@ -265,10 +267,10 @@ def _why_incomplete(
 
 
 def target_names(config: Config, records: RecordStore) -> list[str]:
-    """The configured targets, and those that requests wrote to.
+    """List the configured targets, and those that requests wrote to.
 
-    With no configured target, every one in the store. Otherwise one that has left the
-    configuration is no longer anybody's.
+    A target that was removed from the configuration is left out. But if no target is configured,
+    every target in the store is listed.
     """
     others = set(records.names("targets")) - config.targets.keys()
     others = {name for name in others if not name.startswith(TEXT_TARGET)}

@@ -66,7 +66,7 @@ def _plural(kind: str) -> str:
 
 
 def scheduler_facts(state: TargetState, result: PublishResult) -> dict[str, Any]:
-    """Return the state's fields that tell other steps about nodes, which they cannot see."""
+    """Return the state's fields about the scheduler's nodes, for steps that cannot reach it."""
     assessment, graph = result.assessment, result.graph
     if not (assessment and assessment.has_scheduler and graph):
         return {}
