@@ -26,13 +26,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if words and words[0].partition("=")[0] in ("-c", "--config"):
         verbs = [word for word in words[1:3] if word in VERBS]
-        verb = verbs[0] if verbs else "serve"  # alone, as Topograph is started
+        verb = verbs[0] if verbs else "serve"  # `fabricmap -c FILE` alone serves, as Topograph does
         words = [verb, *(word for word in words if word not in verbs)]
     if words and words[0] not in ("serve", "agent"):
         _collect_seldom()
-    else:  # it runs for long, so as in the functions
+    else:  # these verbs run for long, so they collect garbage as the cloud functions do
         gc.set_threshold(100_000)
-    if sys.stdout is None:  # it was closed, so that writing fails as on any other bad file
+    # Standard output was closed. Open it read-only, so that writing fails as on any bad file.
+    if sys.stdout is None:
         sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     try:
         args = build_parser(words[:1]).parse_args(words)
@@ -57,9 +58,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _collect_seldom() -> None:
-    """A large graph is a million tuples and no cycle: collecting only walks them over again."""
+    """Collect garbage rarely.
+
+    A large graph is a million tuples with no cycle, so a collection only wastes time.
+    """
     gc.set_threshold(2_000_000)
-    atexit.register(gc.freeze)  # nor at the exit
+    atexit.register(gc.freeze)  # skip the collection at exit too
 
 
 def build_parser(loaded: Sequence[str], *, lists_verbs: bool = False) -> argparse.ArgumentParser:

@@ -1,4 +1,4 @@
-"""`fabricmap agent`: runs on each node, as a DaemonSet."""
+"""`fabricmap agent`: annotates its own Node. It runs on each node, as a DaemonSet."""
 
 import os
 import signal
@@ -67,7 +67,8 @@ def run(args: Namespace) -> int:
     agent = NodeAgent(AgentParams.parse(params), terminal.tell)
     if args.once:
         return 0 if agent.refresh() else 1
-    # Its one write is atomic, so it can stop anywhere, even in a call that hangs.
+    # The agent's only write is atomic, so SIGTERM may interrupt it anywhere, even in a call that
+    # hangs.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         agent.keep_current(interval)

@@ -1,4 +1,4 @@
-"""`fabricmap apply`: the same steps as the functions, once, or a call to a deployed API."""
+"""`fabricmap apply`: discovers and publishes once, or asks a deployed API to do so."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

@@ -29,7 +29,7 @@ from fabricmap.reports.faulty_nodes import nodes_to_avoid
 from fabricmap.reports.work import WorkRow, work_rows
 
 Judged = tuple[CableMap, list[CableFault]]
-# Where a spreadsheet would start a formula. In many countries it splits cells at `;`.
+# Matches where a spreadsheet would start a formula. In many countries, `;` starts a new cell too.
 _FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s'"]*[=+@-])""")
 
 

@@ -1,4 +1,4 @@
-"""`fabricmap check`: reads a configuration, and reaches nothing else."""
+"""`fabricmap check`: validates a configuration, without contacting any source or scheduler."""
 
 from argparse import ArgumentParser, Namespace
 

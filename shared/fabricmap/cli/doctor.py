@@ -34,7 +34,7 @@ def run(args: Namespace) -> int:
             raise BadInput("doctor needs a configuration with targets; name it with -c FILE")
         names = archive.targets(args.target or archive.config.targets)
     except FabricmapError as error:
-        if args.redact:  # this error would be sent in place of the report
+        if args.redact:  # users paste this error into a bug report too, so redact it
             error.args = (Redactor(args.target or ()).redact(str(error)),)
         raise
     config = archive.config
@@ -70,7 +70,7 @@ def _examine(args: Namespace, archive: Archive, name: str) -> list[Check]:
 
 
 def _names_in(config: Config) -> list[str]:
-    """List what the site has named, since even an everyday word may be a cluster's name."""
+    """List the names in the configuration, since even an everyday word may name a cluster."""
     given = [[source.params, source.run_on] for source in config.sources.values()]
     given += [[target.params, target.run_on] for target in config.targets.values()]
     return [*config.sources, *config.targets, *texts_in(given)]

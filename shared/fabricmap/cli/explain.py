@@ -116,7 +116,8 @@ def _graph(archive: Archive, found: Map) -> dict[str, Any]:
     publication, moment = found.publication, found.moment
     if not (publication and publication.version and moment):
         return {"digest": codec.digest(found.graph), "age": 0}
-    # Only the last observation of a graph is kept, beside the one that was published.
+    # The store has two observation times for a graph: the one in its publication, and the latest.
+    # Use the latest only if it came before the moment in question.
     state = archive.records.state(found.target)
     latest = state.observed_at if state.digest == publication.version.digest else None
     if not found.is_published:
@@ -179,7 +180,7 @@ def _which_graph(graph: dict[str, Any]) -> str:
 
 
 def _alike(facts: dict[str, str | None]) -> list[tuple[str, list[str]]]:
-    """The nodes of each fact."""
+    """Group the nodes that share a fact, given the fact of each node."""
     return [
         (f, [n for n in facts if facts[n] == f]) for f in sorted(set(filter(None, facts.values())))
     ]

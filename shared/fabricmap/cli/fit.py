@@ -53,7 +53,7 @@ def _tell_of_faults(found: dict[str, Any]) -> None:
 
 
 def _say_choice(found: dict[str, Any], size: int) -> None:
-    """Only the host list goes to standard output, for `sbatch -w`."""
+    """Print the chosen nodes. Only their host list goes to standard output, for `sbatch -w`."""
     free = f"{count(found['free'], 'node')} free in {found['pool']}"
     if not found["fits"]:
         terminal.tell(f"a job of {size:,} does not fit now: {free}")

@@ -24,7 +24,7 @@ targets:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    """Add no argument, since all is asked of this machine."""
+    """Add no argument, since `init` learns all that it needs from this machine."""
 
 
 def run(args: Namespace) -> int:

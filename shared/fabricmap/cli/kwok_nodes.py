@@ -24,7 +24,7 @@ _CAPACITY = {"cpu": "96", "memory": "1024Gi", "pods": "110", "ephemeral-storage"
 
 def add_arguments(parser: ArgumentParser) -> None:
     def add(name: str, help_: str, metavar: str, default: str, kind: type = str) -> None:
-        # One dash too, as Topograph's tool takes them.
+        # Accept a single dash too, as Topograph's tool does.
         parser.add_argument(
             f"--{name}",
             f"-{name}",

@@ -79,7 +79,10 @@ def config_of(args: Namespace) -> Config:
 
 
 def request_of(args: Namespace) -> tuple[Request, Text | None]:
-    """The request file with the flags laid over it, and its text while that still places faults."""
+    """Return the request file with the flags applied, and the file's text.
+
+    The text is None if a flag changed the request, since its line numbers could then mislead.
+    """
     text = read_text(args.request, MAX_REQUEST_BYTES) if args.request else None
     request = parse_request(text) if text else Request.model_construct()
     changes = {}
@@ -107,7 +110,11 @@ def work_of(args: Namespace, config: Config) -> Work:
 
 
 def _override(work: Work, args: Namespace) -> Work:
-    """A changed source is another source, and a changed destination another target."""
+    """Apply --input and --set to configured sources and targets.
+
+    A changed source, or a target with a changed destination, gets a new name and so its own
+    records.
+    """
     sources, targets = {}, dict[str, Target]()
     writers: dict[str, str] = {}
     for name, target in work.targets.items():

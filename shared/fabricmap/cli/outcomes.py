@@ -25,7 +25,7 @@ _MOST_GROUPS = 12  # for each action and kind
 
 
 def say_changes(changes: Sequence[Change], names: Mapping[str, str]) -> None:
-    """Like changes share a line. `names` are what people call the switches."""
+    """Print changes, with similar ones on one line. `names` are the switches' readable names."""
     groups: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(dict)
     details = cache(partial(_detail, names))
     for change in sorted(changes, key=lambda each: natural_key(each.name)):
@@ -59,7 +59,7 @@ def say_diffs(files: Mapping[str, tuple[str, str]]) -> None:
 
 
 def tally(changes: Sequence[Change], words: tuple[str, str, str]) -> str:
-    """`2 to add, 0 to change, 1 to remove`"""
+    """Count changes in words, such as `2 to add, 0 to change, 1 to remove`."""
     counts = count_changes(changes)
     return ", ".join(f"{counts[a]:,} {word}" for a, word in zip(_MARKS, words, strict=True))
 
@@ -85,7 +85,7 @@ class Outcomes:
             self.status = max(self.status, 2 if isinstance(error, BadInput) else 1)
 
     def warn_of(self, errors: Sequence[str]) -> None:
-        """Failures that the command goes on after."""
+        """Print errors that do not stop the command, but make it exit with 1."""
         for error in errors:
             terminal.tell(f"error: {error}")
             self.status = max(self.status, 1)

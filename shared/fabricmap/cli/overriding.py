@@ -1,4 +1,4 @@
-"""What `rollback`, `unpublish` and `pause` share: an override, then its publisher's turn."""
+"""Runs `rollback`, `unpublish` and `pause`: stores an override, and has it published."""
 
 from argparse import ArgumentParser, Namespace
 

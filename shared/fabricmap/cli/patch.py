@@ -11,7 +11,7 @@ from fabricmap.errors import BadInput
 from fabricmap.operations.summary import Summary
 from fabricmap.plugin.engine import Plan
 
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")  # a carriage return ends no line, and so it stays
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")  # only \n ends a line, so a carriage return is kept
 
 
 def with_adopt(target: Target) -> Target:
@@ -22,7 +22,7 @@ def with_adopt(target: Target) -> Target:
 
 
 class Patch:
-    """The diffs of all targets. Standard output gets nothing else."""
+    """Collects the diffs of all targets. Nothing else may go to standard output."""
 
     def __init__(self) -> None:
         self._diffs: dict[str, str] = {}  # by the file's name, without its folder

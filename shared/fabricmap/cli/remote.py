@@ -52,7 +52,7 @@ def apply(args: Namespace) -> int:
 
 
 class RemoteStore:
-    """The records that the API shows, and only to read."""
+    """Reads the records that a deployed API shows. It cannot write."""
 
     def __init__(self, url: str) -> None:
         self._url = url
@@ -78,7 +78,7 @@ class RemoteArchive(Archive):
 
 
 def statuses(url: str) -> dict[str, Status]:
-    known = {field.name for field in fields(Status)}  # a later release may tell more
+    known = {field.name for field in fields(Status)}  # a later release may send more fields
     try:
         entries = document(url, "/v1/status", {})["targets"]
         return {e["target"]: Status(**{k: e[k] for k in known & e.keys()}) for e in entries}
@@ -108,7 +108,7 @@ def await_answer(url: str, target: str, id_: str) -> dict[str, Any]:
 
 
 def document(url: str, path: str, query: dict[str, str], body: object = None) -> dict[str, Any]:
-    """A GET, or with a `body` a POST."""
+    """Call the API, and return its JSON. The call is a POST if it has a `body`, else a GET."""
     data = b"" if body is None else json.dumps(body).encode()
     return _parsed(url, ask(url, "POST" if data else "GET", path, query, data)[1])
 

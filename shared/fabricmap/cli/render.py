@@ -1,4 +1,4 @@
-"""`fabricmap render`: touches no scheduler and no store."""
+"""`fabricmap render`: discovers and prints a map, without using a scheduler or the store."""
 
 from argparse import ArgumentParser, Namespace
 

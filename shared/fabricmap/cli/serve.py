@@ -1,4 +1,4 @@
-"""`fabricmap serve`"""
+"""`fabricmap serve`: keeps the map current, and answers the HTTP API."""
 
 from argparse import ArgumentParser, Namespace
 

@@ -1,4 +1,4 @@
-"""What the verbs that read the store share."""
+"""Opens the store and asks schedulers, for the verbs that read stored records."""
 
 import time
 from argparse import ArgumentParser, Namespace
@@ -41,7 +41,11 @@ def archive_of(args: Namespace) -> Archive:
 
 @contextmanager
 def running(runtime: Runtime, archive: Archive, name: str) -> Iterator[Runtime]:
-    """With a request's target as if configured, in the folder where its paths were typed."""
+    """Yield a runtime that can run a target.
+
+    A request's target is added as if it were configured, and runs in the folder where its paths
+    were typed.
+    """
     if name in archive.config.targets:
         yield runtime
         return
@@ -58,7 +62,8 @@ def running(runtime: Runtime, archive: Archive, name: str) -> Iterator[Runtime]:
 
 def runtime_of(args: Namespace, archive: Archive) -> Runtime:
     config = archive.config
-    if "://" not in config.store_url:  # a target may be carried out in another folder
+    # make the path absolute, since `running` may change the folder
+    if "://" not in config.store_url:
         store = str(Path(config.store_url).expanduser().absolute())
         config = config.model_copy(update={"store": store})
     site = options.site_of(args, config) if "site" in args else None
@@ -66,7 +71,7 @@ def runtime_of(args: Namespace, archive: Archive) -> Runtime:
 
 
 def ask(args: Namespace, archive: Archive, name: str, question: Question) -> dict[str, Any]:
-    """Asks a target's scheduler: from here, or with --remote from where the target runs."""
+    """Ask a target's scheduler: from here, or with --remote from where the target runs."""
     if args.remote:
         return remote.await_answer(
             args.remote, name, remote.put_question(args.remote, name, question)

@@ -1,4 +1,4 @@
-"""The nodes that `explain` and `show` are asked about, and the map that applies to them."""
+"""Finds the nodes that `explain` and `show` are asked about, and the map that applies to them."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
@@ -89,7 +89,7 @@ def find(args: Namespace, archive: Archive) -> tuple[Workload, Map]:
 
 
 def why_unplaced(archive: Archive, target: str) -> dict[str, str]:
-    """The nodes that the target has now, but not from its map."""
+    """Return the reason for each of a target's nodes that has no place from the source now."""
     state = archive.records.state(target)
     by_hand = nodes_named(state.findings, HAND_PLACED)
     kept = state.guard.kept if state.guard else {}
@@ -109,7 +109,10 @@ def _known(hostlist: str | None, found: Map, unplaced: set[str]) -> tuple[str, .
 
 
 def choose_target(args: Namespace, archive: Archive, what: str, kinds: Collection[str]) -> str:
-    """The one whose scheduler has jobs or pods, as `kinds` asks, for the flag or verb `what`."""
+    """Choose the one target whose scheduler has jobs or pods, as `kinds` asks.
+
+    `what` is the flag or verb to name in an error.
+    """
     names = archive.targets([args.target] if args.target else [])
     specs = {name: archive.target(name) for name in names}
     fitting = [
@@ -148,7 +151,7 @@ def add_pool(parser: ArgumentParser, selects: str) -> None:
 
 
 def choose_pool(args: Namespace, archive: Archive, verb: str) -> tuple[str, str]:
-    """The target, and the partition or selector."""
+    """Return the target, and the partition or selector, that the flags choose."""
     kinds = ["job"] if args.partition else ["pods"] if args.selector else ["job", "pods"]
     what = "--partition" if args.partition else "--selector" if args.selector else f"`{verb}`"
     return choose_target(args, archive, what, kinds), (args.partition or args.selector or "")[:1000]

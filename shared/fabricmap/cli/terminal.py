@@ -1,4 +1,4 @@
-"""Results go to standard output, and all else to standard error. Names stay text in both."""
+"""Prints results to standard output and all else to standard error, escaping control codes."""
 
 import json
 import logging
@@ -20,7 +20,7 @@ _MOST_FINDINGS = 50
 
 
 def say(text: str = "", colour: str | None = None) -> None:
-    """One line of the result, coloured only on a terminal."""
+    """Print one line of the result, in colour only on a terminal."""
     text = printable(text)
     if colour and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         text = f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m"
@@ -32,7 +32,7 @@ def say_json(value: object) -> None:
 
 
 def say_verbatim(text: str) -> None:
-    """An engine's own text: byte for byte into a pipe."""
+    """Print an engine's output. A pipe or a file gets it byte for byte."""
     if sys.stdout.isatty():
         for line in text.removesuffix("\n").split("\n") if text else ():
             say(line)
@@ -65,18 +65,21 @@ def _reporting_lost_output() -> Iterator[None]:
         yield
     except OSError as error:
         _discard(sys.stdout)
-        if isinstance(error, BrokenPipeError):  # the reader has seen enough
+        if isinstance(error, BrokenPipeError):  # the reader, such as `head`, has closed the pipe
             raise
         raise Permanent(f"cannot write to standard output: {error.strerror}") from None
 
 
 def _discard(stream: TextIO) -> None:
-    """What it still holds would fail again at the exit."""
+    """Point a broken stream at /dev/null, or flushing its buffer would fail again at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def tell(text: str) -> None:
-    """A message's further lines are indented, so that none passes for another message."""
+    """Print a message to standard error.
+
+    Its further lines are indented, so that none looks like another message.
+    """
     try:
         print("\n  ".join(map(printable, text.split("\n"))), file=sys.stderr)
     except OSError:  # a message that cannot be shown must not stop the work halfway
@@ -97,7 +100,7 @@ def tell_messages(findings: Iterable[str]) -> None:
 
 @contextmanager
 def progress(doing: str) -> Iterator[None]:
-    """After a second, and only on a terminal, shows what is going on and for how long."""
+    """Show what is going on and for how long, after a second and only on a terminal."""
     if not sys.stderr.isatty():
         yield
         return

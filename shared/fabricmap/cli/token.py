@@ -32,7 +32,7 @@ def run(args: Namespace) -> int:
         if (secret.get("data") or {}).get("token"):
             terminal.say(f"Secret {args.secret} has a token.")
             return 0
-        # Replicas start together. The version lets only one of them write.
+        # Replicas start together, and `resourceVersion` lets only one of them write.
         patch = {
             "metadata": {"resourceVersion": secret["metadata"]["resourceVersion"]},
             "data": {"token": b64encode(secrets.token_hex(20).encode()).decode()},
