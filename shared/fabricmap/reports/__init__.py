@@ -1,1 +1,1 @@
-"""What operators ask and order: history, cables, placement, pictures, rollbacks."""
+"""Answers operators' questions about history, cables and placement. Reports only read."""

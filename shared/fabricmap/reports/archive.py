@@ -1,4 +1,4 @@
-"""Finds past graphs and publications by the words that people use for them."""
+"""Finds past graphs and publications by number, digest or time."""
 
 import logging
 import re
@@ -26,16 +26,17 @@ _SHORTEST_DIGEST = 7
 
 
 class NotFound(BadInput):
-    """Names what was asked for, and what does exist."""
+    """Something that was asked for does not exist. The message names what does."""
 
 
 def parse_moment(text: str, now: float) -> float:
-    """ISO 8601, in local time unless it has an offset; or `2h`, meaning that long ago."""
+    """Parse a time: ISO 8601, local unless it has an offset, or a duration ago, such as `2h`."""
     words = text.strip().removesuffix("ago").strip()
     try:
         if re.match(r"[0-9]{4}-[0-9]{2}", words):
             moment = datetime.fromisoformat(words.upper())
-            # Times are shown to the second, so one that was shown must include its event.
+            # Times are printed to the second. Take the end of that second, so that a time copied
+            # from the output includes its event.
             return moment.timestamp() + (0 if moment.microsecond else 0.999999)
         return now if words == "now" else now - parse_duration(words)
     except (ValueError, OverflowError, OSError):
@@ -88,7 +89,7 @@ class Archive:
         self.config, self.records, self.now = config, records, now
 
     def targets(self, wanted: Iterable[str]) -> list[str]:
-        """By default all."""
+        """Return the wanted targets, or all if none is named. Raise NotFound for an unknown one."""
         known = target_names(self.config, self.records)
         for name in wanted:
             if name not in known:
@@ -101,7 +102,7 @@ class Archive:
         return [status_of(self.config, self.records, name, self.now) for name in names]
 
     def target(self, name: str) -> Target | None:
-        """As it is configured, or was last asked for."""
+        """Return a target as it is configured, or as it was last requested."""
         if name in self.config.targets:
             return self.config.targets[name]
         spec = self.records.requested_target(name)
@@ -112,7 +113,7 @@ class Archive:
         return configured.source if configured else self.records.state(target).source
 
     def source(self, wanted: str | None) -> tuple[str, Head]:
-        """The one that is named, or else the only one in use."""
+        """Return the name and head of the wanted source, or else of the only one in use."""
         known = list(self.config.sources)
         if not known and not wanted:
             fed = (self.source_of(each) for each in target_names(self.config, self.records))
@@ -133,7 +134,7 @@ class Archive:
         return name, head
 
     def version(self, head: Head, reference: str | None) -> Version:
-        """By number, by the start of its digest, or by a time; by default the latest."""
+        """Find a graph by its number, the start of its digest, or a time. Default to the latest."""
         history, words = head.history, (reference or "").strip().removeprefix("#").lower()
         if reference is None:
             found = history
@@ -154,7 +155,7 @@ class Archive:
     def readable_before(
         self, source: str, head: Head, version: Version
     ) -> tuple[Version, Graph] | None:
-        """The nearest earlier graph that can be read."""
+        """Return the nearest earlier graph that can be read, with its version."""
         for earlier in reversed([each for each in head.history if each.seq < version.seq]):
             try:
                 return earlier, self.records.graph_or_equal(source, earlier)
@@ -163,7 +164,7 @@ class Archive:
         return None
 
     def publication(self, target: str, moment: float) -> Publication:
-        """The one that was in force."""
+        """Return the publication that a target had in force at a time."""
         published = self.records.publications(target)
         earlier = [each for each in published if each.at <= moment]
         if not published:
@@ -218,7 +219,8 @@ class Archive:
             source = self.source_of(target)
             graph = self.records.graph_or_equal(source, kept.version)
             nodes = {node: instance.id for node, instance in join(graph, None).matched.items()}
-            # The first record knows best what the scheduler calls each instance.
+            # Take the scheduler's name for each instance from the earliest record, which is closest
+            # in time.
             first = next((later.record for later in self.kept_maps(target) if later.record), None)
             if named := self.readable(first) if first else None:
                 taken = set(named.nodes.values())
@@ -237,7 +239,7 @@ class Archive:
     def map_at(self, target: str, moment: float, *, or_first: bool = False) -> Map:
         """Return the map that a target had, or would have had, at a time.
 
-        With `or_first`, the first map stands in for the time before it, where it can.
+        With `or_first`, the first map is also used for earlier times, except in a cloud.
         """
         if not (kept := self.kept_maps(target)):
             raise NotFound(f"target {target} has no map yet: run `fabricmap apply` first")
@@ -265,11 +267,11 @@ class Archive:
 
     @cached_property
     def all_published(self) -> list[Published]:
-        """Listed once: an Archive serves one command or request."""
+        """List every target's publications. It is cached, since an Archive serves one command."""
         return self.records.publications()
 
     def node_names(self, source: str, *versions: Version) -> dict[str, str]:
-        """Instance id -> what a scheduler called it when one of these graphs was published."""
+        """Map instance ids to the scheduler's node names, as of these graphs' publications."""
         latest = {e.seq: e for e in self.all_published if e.source == source}
         names: dict[str, str] = {}
         for version in dict.fromkeys(versions):
@@ -278,8 +280,11 @@ class Archive:
         return names
 
     def before_the_last(self, source: str, head: Head) -> tuple[str, Version]:
-        """Another input file or list of nodes is another source, so its first graph follows
-        whichever its target had before. With no such graph, that first one itself.
+        """Return the source and version of the graph before a source's latest.
+
+        Another input file or list of nodes makes another source. So a source's first graph is
+        compared with the last one that its targets had from another source. If there is no earlier
+        graph, the latest itself is returned.
         """
         if len(head.history) == 1:
             everyone = self.all_published

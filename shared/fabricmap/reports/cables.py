@@ -1,4 +1,4 @@
-"""What the store knows of a source's cables and their faults, now or at an earlier time."""
+"""Reads a source's stored cables and their faults, as they are now or were at an earlier time."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,7 +20,7 @@ class Period(NamedTuple):
 
 
 def cabled_sources(archive: Archive, source: str | None) -> dict[str, list[Version]]:
-    """Those with stored cables: the one that is named, those that it merges, or by default all."""
+    """Return the stored cable versions of `source` and those that it merges, or of all sources."""
     config = archive.config
     known = list(config.sources) or archive.records.names("sources")
     if source and source not in known:
@@ -47,14 +47,14 @@ def faulty_periods(archive: Archive, source: str, start: float, end: float) -> I
     for name, versions in cabled_sources(archive, source).items():
         for version, until in zip(versions, [*(v.at for v in versions[1:]), inf], strict=True):
             if version.at <= end and start < until:
-                with suppress(Corrupt):  # `fabricmap cables --at` tells it
+                with suppress(Corrupt):  # `fabricmap cables --at` reports the corrupt record
                     faults = archive.records.cables(name, version).faults
                     if faults := [fault for fault in faults if fault.nodes or fault.beneath]:
                         yield Period(version.at, until, faults)
 
 
 def scheduler_names(archive: Archive, source: str) -> dict[str, str]:
-    """By the last publication of each target that the source feeds."""
+    """Map a source's hosts to node names, by the last publication of each target that it feeds."""
     names: dict[str, str] = {}
     for target, spec in archive.config.targets.items():
         if source in archive.config.with_inputs([spec.source]):

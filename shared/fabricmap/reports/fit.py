@@ -1,4 +1,4 @@
-"""Where a job of some whole nodes would fit best among those that are free."""
+"""Finds where a job of whole nodes would fit best among the free nodes."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -73,13 +73,16 @@ def _units(free: Places) -> list[_Unit]:
 
 
 def _rank(unit: _Unit, free: Places, size: int) -> tuple[int, int, int]:
-    """The closest unit, with the fewest leaves, that leaves the least unused."""
+    """Return a sort key: the closest unit first, then the fewest leaves, then the least unused."""
     leaves = Room(leaf_of(free[node]) for node in unit.nodes).fewest(size)
     return unit.level, leaves, len(unit.nodes)
 
 
 def _fewest_leaves(nodes: Iterable[str], free: Mapping[str, Instance], size: int) -> list[str]:
-    """Whole leaves from the largest down, and for the rest the smallest that has room."""
+    """Pick `size` nodes on the fewest leaves.
+
+    Take whole leaves from the largest down, and put the rest on the smallest leaf that has room.
+    """
     on_leaf = defaultdict(list)
     for node in sorted(nodes, key=lambda each: free[each].domain):
         on_leaf[leaf_of(free[node])].append(node)

@@ -1,4 +1,4 @@
-"""How far apart some nodes are, and how close they could have been."""
+"""Measures how far apart some nodes are, and how close they could have been."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -19,19 +19,19 @@ _IN_WORDS = {"leaves": "leaf groups", "spines": "spine groups"}
 class Span(NamedTuple):
     level: str
     spanned: int
-    fewest: int  # that so many nodes could span, were all that the job could use free
-    units: dict[str, int]  # how many of the nodes each holds
+    fewest: int  # units that so many nodes need, if every node that the job could use were free
+    units: dict[str, int]  # how many of the nodes each unit holds
 
 
 class Room:
-    """Some nodes, counted by their unit. A node without one does not count."""
+    """Counts nodes by their unit, such as a leaf or a domain. A node without one is left out."""
 
     def __init__(self, units: Iterable[str]) -> None:
         sizes = Counter(filter(None, units)).values()
         self._totals = list(accumulate(sorted(sizes, reverse=True)))
 
     def fewest(self, nodes: int) -> int:
-        """How many units it takes to hold so many."""
+        """Return the fewest units that can hold this many nodes."""
         return min(bisect_left(self._totals, nodes) + 1, len(self._totals))
 
 
@@ -40,7 +40,7 @@ def leaf_of(instance: Instance) -> str:
 
 
 def among(places: Places, eligible: Collection[str] | None) -> Places:
-    """The places of the nodes that a job could have used."""
+    """Return the places of the nodes that a job could have used."""
     return places if eligible is None else {n: places[n] for n in eligible if n in places}
 
 
@@ -67,7 +67,7 @@ def spans(nodes: Iterable[str], cluster: Places) -> list[Span]:
 def verdicts(
     found: Iterable[Span], names: Mapping[str, str], *, is_certain: bool, waiting: int = 0
 ) -> list[tuple[str, str, bool]]:
-    """Each level in words, and whether it is known to be as tight as it can be."""
+    """Describe each level in words, with whether it is known to be as tight as possible."""
     lines = []
     for span in found:
         units = sorted((f"{names.get(u, u)} ({n})" for u, n in span.units.items()), key=natural_key)
@@ -84,7 +84,7 @@ def verdicts(
 
 
 def neighbours_adjacent(nodes: Iterable[str], cluster: Places) -> list[str]:
-    """In fabric order, each accelerator domain in one run. Nodes without a place come last."""
+    """Sort nodes in fabric order, each accelerator domain together, and unplaced nodes last."""
 
     def position(node: str) -> tuple[object, ...]:
         each = cluster.get(node, Instance(""))
@@ -99,5 +99,8 @@ def neighbours_adjacent(nodes: Iterable[str], cluster: Places) -> list[str]:
 
 
 def _switch_at(tier: int) -> Callable[[Instance], str]:
-    """In a shallower part of the fabric, a node's root stands in for the tiers that it lacks."""
+    """Return a function that gives a node's switch at a tier.
+
+    In a shallower part of the fabric, the node's root stands in for the tiers that it lacks.
+    """
     return lambda each: each.path[min(tier, len(each.path) - 1)] if each.path else ""

@@ -1,4 +1,4 @@
-"""A graph as nested switches with their nodes, for the page and as lines for a terminal."""
+"""Arranges a graph as nested switches with their nodes, for the page and for a terminal."""
 
 import time
 from collections import defaultdict
@@ -36,13 +36,16 @@ class Picture:
     caption: str = ""
     node_names: Mapping[str, str] = field(default_factory=dict)  # by instance id
     changes: Sequence[Difference] = ()  # since the graph before
-    earlier_names: Mapping[str, str] = field(default_factory=dict)  # of its switches
+    # the switches' names in the graph before
+    earlier_names: Mapping[str, str] = field(default_factory=dict)
     highlighted: frozenset[str] = frozenset()  # node names
-    eligible: frozenset[str] | None = None  # those that their job could have used
-    doubtful: frozenset[str] = frozenset()  # those that the scheduler has elsewhere
+    eligible: frozenset[str] | None = None  # the nodes that the highlighted job could have used
+    # highlighted nodes that the scheduler has at another place
+    doubtful: frozenset[str] = frozenset()
     waiting: int = 0  # the job's pods that have no node yet
     kept: frozenset[str] = frozenset()  # nodes whose place is the scheduler's alone
-    drawn_as: Mapping[str, str] = field(default_factory=dict)  # for a source's switch id or name
+    # The name under which each of the source's switches is drawn, by its id or name.
+    drawn_as: Mapping[str, str] = field(default_factory=dict)
     made_at: float = field(default_factory=time.time)
     observed_at: float | None = None
     failure: str = ""  # of the source
@@ -136,7 +139,7 @@ def stored_picture(archive: Archive, source: str, head: Head, version: Version) 
 
 
 def tree_lines(picture: Picture, depth: int) -> Iterator[tuple[str, str | None]]:
-    """Each line, and its colour."""
+    """Yield each line of the tree, with its colour."""
     changed = {each.node: each.kind for each in picture.changes if each.after}
     flagged = {node for finding in picture.graph.findings for node in finding.nodes}
     faulty = {node for fault in picture.graph.faults for node in fault.nodes}

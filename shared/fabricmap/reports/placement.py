@@ -101,7 +101,7 @@ class _Count:
 
 
 class _Summary:
-    """One batch, with its times apart and its share of the report's figures."""
+    """One batch of jobs, with its times in separate lists and its share of the figures."""
 
     def __init__(self, kind: _Kind, batch: _Batch) -> None:
         self.kind, self.series, verdict = kind, batch.series, kind.verdict

@@ -1,4 +1,4 @@
-"""The fabric as one page that needs no network. Names reach it only as JSON data."""
+"""Renders the fabric as one page that needs no network. Names reach it only as JSON data."""
 
 import base64
 import hashlib
