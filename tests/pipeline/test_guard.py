@@ -230,7 +230,8 @@ def test_slurm_scales_to_zero_and_back_unheld(on_slurm, plugin, tmp_path, monkey
             assert not refresh([])
             assert len(placed(slurm) - {"c1"}) == (20 if generation == 2 else 0)
             if running:
-                assert not refresh(listing("g[1-20]", generation)) and len(placed(slurm)) == 20
+                assert not refresh(listing("g[1-20]", generation))
+                assert len(placed(slurm) - {"c1"}) == 20
             text = slurm.topology_file.read_text()
 
 

@@ -184,7 +184,7 @@ def test_slurm_is_unused_until_loaded_and_incomplete_without_its_gpu_nodes(
     path = write("model.yaml", model(a="g1", b="g2"))
     steps = stepper(one_target(path, "slurm", {"topologyConfigPath": str(slurm.topology_file)}))
     steps.tick()
-    assert states(steps) == ["unused"]
+    assert states(steps) == ["unused", "incomplete"], "the loaded tree lacks the GPU nodes"
     slurm.run("scontrol", "reconfigure")
     steps.tick()
     assert states(steps) == []

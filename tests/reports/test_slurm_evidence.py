@@ -63,7 +63,7 @@ BREAKS = {
 def test_doctor_names_the_link_that_is_broken(site, monkeypatch, tmp_path, link):
     if link == "source":
         assert {each["link"]: each["result"] for each in checks(site)} == dict.fromkeys(
-            BREAKS, "ok"
+            [*BREAKS, "jobs"], "ok"
         )
     BREAKS[link](site, monkeypatch)
     files = [site.slurm.topology_file, *(tmp_path / "state").rglob("*.json")]

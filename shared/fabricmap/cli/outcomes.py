@@ -144,6 +144,8 @@ class Outcomes:
                 "changes": [change._asdict() for change in changes],
                 **{key: getattr(summary, key) for key in keys},
             }
+            if summary.jobs:
+                self._targets[name]["jobs"] = summary.jobs
             if summary.note:
                 self._targets[name]["note"] = summary.note
             if files:
@@ -162,6 +164,8 @@ class Outcomes:
             result = f"Plan: {tally(changes, ('to add', 'to change', 'to remove'))}."
         unplaced = f", {len(summary.unplaced):,} without" if summary.unplaced else ""
         say(f"{result} {count(summary.placed, 'node')} with a place{unplaced}.")
+        for line in summary.jobs:
+            say(f"Jobs: {line}.")
         if changes and summary.observe_only:
             say("The target has `observeOnly`, so fabricmap changes nothing there.")
         elif changes and summary.effect and not summary.is_applied:

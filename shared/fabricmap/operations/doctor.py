@@ -174,8 +174,10 @@ def _join(graph: Graph, assessment: Assessment, target: Target, bounds: Guard) -
 def _published(assessment: Assessment, status: Status) -> Iterator[Check]:
     changes, causes = assessment.plan.changes, status.causes
     if assessment.hold:
-        problem, _, remedy = assessment.hold.rpartition("; " if "; " in assessment.hold else ". ")
-        yield Check("published", "fail", f"held: {problem or remedy}", remedy)
+        reason = assessment.hold_reason
+        problem, _, remedy = reason.rpartition("; " if "; " in reason else ". ")
+        message = ". ".join(filter(None, (problem or remedy, assessment.hold_effect)))
+        yield Check("published", "fail", f"held: {message}", remedy)
     elif changes and changes[0].kind != RELOAD:
         message = f"{count_changes(changes).total():,} changes are not published"
         remedy = "`fabricmap plan` lists them, and `fabricmap apply` publishes them"

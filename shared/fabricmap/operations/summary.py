@@ -1,7 +1,8 @@
 """Summarizes a plan or a publication in the form that the command prints."""
 
-from fabricmap.plugin.engine import Change
+from fabricmap.plugin.engine import Change, Plan
 from fabricmap.publishing.decide import Publish, Skip, Withdraw
+from fabricmap.publishing.job_guard import describe_effects
 from fabricmap.publishing.result import PublishResult
 from fabricmap.records.schema import Record
 
@@ -19,6 +20,7 @@ class Summary(Record):
     hold: str = ""
     unused: str = ""
     effect: str = ""
+    jobs: list[str] = []  # what the changes do to the jobs that the scheduler accepts
     findings: list[str] = []
     names: dict[str, str] = {}  # what people call the switches
     pinned: int | None = None
@@ -28,6 +30,12 @@ def _describe_quarantine(change: Change) -> str:
     if change.action == "add":
         return f"{change.name} went into quarantine for {change.after}"
     return f"{change.name} returned from quarantine, because {change.before}"
+
+
+def _effect_on_jobs(plan: Plan) -> list[str]:
+    if plan.jobs is None or not plan.changes:
+        return []
+    return describe_effects(plan.jobs) or ["the same jobs are accepted as before"]
 
 
 def summarize(result: PublishResult | None, *, is_plan: bool = False) -> Summary:
@@ -68,6 +76,7 @@ def summarize(result: PublishResult | None, *, is_plan: bool = False) -> Summary
             "hold": assessment.hold,
             "unused": plan.unused,
             "effect": "" if plan.hold or target.observe_only else plan.effect,
+            "jobs": _effect_on_jobs(plan),
             "findings": [*messages, *(finding.message for finding in findings)],
             "names": dict(assessment.names),
         }

@@ -32,6 +32,7 @@ from fabricmap.limits import (
 )
 from fabricmap.plugin.engine import (
     HAND_PLACED,
+    NO_JOBS,
     PARTLY_PLACED,
     RELOAD,
     Capacity,
@@ -40,6 +41,7 @@ from fabricmap.plugin.engine import (
     Engine,
     EngineParams,
     Grouping,
+    JobEffect,
     Output,
     Plan,
     State,
@@ -69,6 +71,7 @@ __all__ = [
     "MAX_NAME_LENGTH",
     "MAX_NODES",
     "MAX_TIERS",
+    "NO_JOBS",
     "PARTLY_PLACED",
     "RELOAD",
     "BadInput",
@@ -88,6 +91,7 @@ __all__ = [
     "Graph",
     "Grouping",
     "Instance",
+    "JobEffect",
     "JobMap",
     "Join",
     "JsonApi",

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 from fabricmap.backends.context import Context
 from fabricmap.errors import BadInput
 from fabricmap.graph import Finding, Graph, Instance
+from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.join import Node
 from fabricmap.graph.model import CableFault
 from fabricmap.inputs.params import Params
@@ -144,6 +145,8 @@ CARRIERS = ("file", "key", RELOAD, "HyperNode")
 HAND_PLACED = "hand-placed"
 # The kind of finding for nodes that have no place in one of their topologies.
 PARTLY_PLACED = "partly-placed"
+# The kind of finding for running nodes that can run no job. It makes the target `incomplete`.
+NO_JOBS = "no-jobs"
 # The keys of `Plan.groupings` for an engine that publishes labels.
 SWITCHES, DOMAINS = "switches", "accelerator domains"
 
@@ -164,6 +167,58 @@ class Grouping(NamedTuple):
     turns_flat: bool = False
 
 
+class JobEffect(NamedTuple):
+    """How a plan changes the jobs that a scheduler accepts in one pool of nodes.
+
+    Attributes:
+        pool: The pool in words, such as "partition h100".
+        largest_before: How many nodes one job can have now.
+        largest_after: How many it could have with the plan.
+        stranded: The nodes that can run jobs now, and could run none.
+        freed: The nodes that can run no job now, and could run jobs.
+        refused_size: The smallest job below `largest_after` that would newly be refused, or 0.
+        moved: The nodes for which the source has another place, or none. The guard allows a small
+            loss only if these explain it.
+    """
+
+    pool: str
+    largest_before: int
+    largest_after: int
+    stranded: frozenset[str] = frozenset()
+    freed: frozenset[str] = frozenset()
+    refused_size: int = 0
+    moved: frozenset[str] = frozenset()
+
+    @property
+    def shrinkage(self) -> int:
+        return max(0, self.largest_before - self.largest_after)
+
+    @property
+    def is_loss(self) -> bool:
+        return bool(self.stranded or self.shrinkage or self.refused_size)
+
+    def describe(self) -> str:
+        """Return a line such as "partition h100: 32 nodes could run no job; ..."."""
+
+        def nodes(count: int) -> str:
+            return f"{count:,} node{'s' * (count != 1)}"
+
+        parts = []
+        if self.stranded:
+            parts.append(f"{nodes(len(self.stranded))} could run no job")
+        if self.freed:
+            parts.append(f"{nodes(len(self.freed))} that can run no job now could run jobs")
+        if self.largest_after != self.largest_before:
+            parts.append(
+                f"the largest job would {'fall' if self.shrinkage else 'rise'} from "
+                f"{nodes(self.largest_before)} to {self.largest_after:,}"
+            )
+        if self.refused_size:
+            parts.append(f"a job of {nodes(self.refused_size)} would be refused")
+        names = f" (without jobs: {abbreviate(self.stranded)})" if self.stranded else ""
+        return f"{self.pool}: {'; '.join(parts)}{names}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     """The changes that would bring a scheduler in line with an `Output`.
@@ -173,6 +228,8 @@ class Plan:
         losing: The running nodes that would lose their leaf switch or their domain.
         groupings: A `Grouping` for each topology. If there are any, the guard uses them in place of
             `losing`.
+        jobs: A `JobEffect` for each pool that would accept other jobs than now, or None if the
+            engine cannot tell. The guard holds the losses among them.
         owned: JSON that names what fabricmap owns once this plan has begun. It is stored before
             `apply` runs, so it must still name what the plan removes.
         hold: Why the plan must not be applied, and what the operator should do.
@@ -187,6 +244,7 @@ class Plan:
     changes: tuple[Change, ...] = ()
     losing: frozenset[str] = frozenset()
     groupings: Mapping[str, Grouping] = field(default_factory=dict)
+    jobs: tuple[JobEffect, ...] | None = None
     owned: Mapping[str, Any] = field(default_factory=dict)
     hold: str = ""
     held_back: str = ""
@@ -276,8 +334,8 @@ class Check(NamedTuple):
     """The result of checking one step between the source and a placed job, for `fabricmap doctor`.
 
     Attributes:
-        link: The step. An engine checks "access", "loaded", "policy" and "canary", and fabricmap
-            checks the others.
+        link: The step. An engine checks "access", "loaded", "policy", "jobs" and "canary", and
+            fabricmap checks the others.
         remedy: What the operator should do if the result is not "ok".
     """
 

@@ -10,14 +10,13 @@ from pydantic import Field
 
 from fabricmap.backends.controller.params import ControllerParams
 from fabricmap.engines.slurm import (
-    COMMON_ROOT,
-    NO_TOPOLOGY,
     RELAXED,
     Script,
     SlurmParams,
     Topologies,
     Topology,
     flaw,
+    is_reserved,
     nodes_below,
     parse_file,
 )
@@ -41,7 +40,6 @@ from fabricmap.plugin import (
 from fabricmap.plugin.listings import Fault, one_or_more, values_of
 
 _YAML = re.compile(r"^(?:---|[ \t]*-\s+\w+:)", re.MULTILINE)
-_FILLERS = (COMMON_ROOT, NO_TOPOLOGY)
 _LIKE_SHOWN = re.compile(r"^[ \t]*+\w++=\S++[ \t]++(?:Level|BlockIndex)=", re.MULTILINE)
 _SHOWN = re.compile(
     r'(?P<unit>(?:SwitchName|BlockName|AggregatedBlock)=[^\s"]++)\s++(?:Level|BlockIndex)=\d++'
@@ -116,7 +114,7 @@ class SlurmProvider(Provider[SlurmSourceParams]):
                 *((switch.name, switch.nodes) for switch in topology.switches),
                 *((block.name, block.nodes) for block in topology.blocks),
             ):
-                for node in dict.fromkeys(nodes) if name not in _FILLERS else ():
+                for node in dict.fromkeys(nodes) if not is_reserved(name) else ():
                     units[node].append(name)
             if topology.blocks:
                 domains = {node: names[0] for node, names in units.items()} | domains
@@ -193,7 +191,7 @@ def _parents(topology: Topology, fault: Fault) -> dict[str, str]:
     Among several, such as parallel spines, the one with most nodes is chosen.
     """
     uppers = [
-        switch for switch in topology.switches if switch.children and switch.name not in _FILLERS
+        switch for switch in topology.switches if switch.children and not is_reserved(switch.name)
     ]
     uses = Counter(child for upper in uppers for child in set(upper.children))
     rivals = {  # Spines with the same children have the same nodes, so one stands for them all.

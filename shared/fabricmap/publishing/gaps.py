@@ -1,4 +1,7 @@
-"""Running GPU nodes that should have a place and have none. They make a target `incomplete`."""
+"""Finds the running nodes that make a target `incomplete`.
+
+They are GPU nodes that should have a place and have none, and any nodes that can run no job.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -9,7 +12,7 @@ from fabricmap.discovery.grace import ARRIVAL_SECONDS
 from fabricmap.graph import Finding, Graph
 from fabricmap.graph.join import Node, join
 from fabricmap.graph.model import nodes_named
-from fabricmap.plugin.engine import HAND_PLACED, PARTLY_PLACED
+from fabricmap.plugin.engine import HAND_PLACED, NO_JOBS, PARTLY_PLACED
 from fabricmap.publishing.guard import is_up
 from fabricmap.publishing.reconcile import Assessment
 
@@ -18,16 +21,29 @@ class Gaps(NamedTuple):
     nodes: list[str]  # those that the source should know, since it knows others like them
     findings: list[Finding]  # about the rest
     not_new: Collection[str] = ()  # an adopted file or another topology has them: nobody is late
+    without_jobs: Collection[str] = ()  # the engine has a finding for these; `ignore` hides none
 
     def since(self, before: Mapping[str, float], now: float) -> dict[str, float]:
-        first = {node: now - ARRIVAL_SECONDS * (node in self.not_new) for node in self.nodes}
+        """Return since when each node has been lacking. A new one has time to get its place."""
+        nodes = (*self.nodes, *self.without_jobs)
+        first = {node: now - ARRIVAL_SECONDS * (node in self.not_new) for node in nodes}
         return {node: min(before.get(node, at), at) for node, at in first.items()}
 
 
 def find_gaps(
     graph: Graph, assessment: Assessment, ignored: Collection[str], bounds: Guard
 ) -> Gaps:
-    """A source may rightly know nothing of a whole type, such as GPU nodes on Ethernet."""
+    gaps = _unplaced_gpu_nodes(graph, assessment, ignored, bounds)
+    without_jobs = nodes_named(assessment.plan.findings, NO_JOBS)
+    # Only a node that the source has yet to place can be merely late.
+    not_new = without_jobs.difference(assessment.output.unplaced).union(gaps.not_new)
+    return gaps._replace(not_new=not_new, without_jobs=sorted(without_jobs))
+
+
+def _unplaced_gpu_nodes(
+    graph: Graph, assessment: Assessment, ignored: Collection[str], bounds: Guard
+) -> Gaps:
+    """Find them by type, since a source may rightly know none of one, such as those on Ethernet."""
     output, nodes = assessment.output, assessment.nodes
     by_hand = nodes_named(output.findings, HAND_PLACED)
     partly = nodes_named(output.findings, PARTLY_PLACED)

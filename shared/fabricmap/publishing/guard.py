@@ -17,12 +17,28 @@ from fabricmap.records.schema import GuardMemory, Loss, Override, Publication, T
 from fabricmap.records.store import Corrupt, RecordStore
 
 DAY = 86400
-_REMEDY = "If that is right, run `fabricmap apply --force`"
 
 
 class Verdict(NamedTuple):
     reason: str = ""  # "" if the plan may go ahead
     nodes: frozenset[str] = frozenset()  # these keep their places; with none, the whole plan waits
+    verb: str = "apply"  # the command that can force it
+
+    @property
+    def message(self) -> str:
+        result = "They keep their places" if self.nodes else "Nothing is changed"
+        remedy = f"If that is right, run `fabricmap {self.verb} --force`"
+        return self.reason and f"{self.reason}. {result}. {remedy}"
+
+    def joined_with(self, other: "Verdict") -> "Verdict":
+        """Return the verdict that holds all that either of the two does."""
+        given = [verdict for verdict in (self, other) if verdict.reason]
+        is_partial = all(verdict.nodes for verdict in given)
+        return Verdict(
+            "; ".join(verdict.reason for verdict in given),
+            self.nodes | other.nodes if is_partial else frozenset(),
+            other.verb,
+        )
 
 
 @dataclass
@@ -34,6 +50,7 @@ class Past:
     # Node -> instance id, at the last publication. None: every place in the scheduler counts.
     read_published: Callable[[], Mapping[str, str] | None] = lambda: None
     rolled_back: bool = False
+    has_new_settings: bool = False  # the target was last published with other parameters
 
     def __post_init__(self) -> None:
         self._at_start = self.memory
@@ -54,6 +71,11 @@ class Past:
         if not machine or self._published[name] == machine:
             return True
         return not (memory.joined_by_id or (id_pattern and re.fullmatch(id_pattern, machine)))
+
+    def keep(self, state: State, held: Collection[str]) -> None:
+        """Remember that these nodes keep their places, which no publication will record."""
+        kept = {node.name: node.instance_id for node in state.nodes or () if node.name in held}
+        self.memory = self.memory.model_copy(update={"kept": self.memory.kept | kept})
 
     def losses(self, topology: str) -> dict[str, Loss]:
         lost = self.memory.lost.get(topology, {})
@@ -91,7 +113,12 @@ def recall(
 ) -> Past:
     """A change of the target's parameters starts the day afresh."""
     if state.guard is None or state.guard.target != identity:
-        return Past(GuardMemory(target=identity), now, rolled_back=bool(override.pin))
+        return Past(
+            GuardMemory(target=identity),
+            now,
+            rolled_back=bool(override.pin),
+            has_new_settings=state.guard is not None,
+        )
 
     def read_published() -> Mapping[str, str] | None:
         keys = [each.key for each in records.publications(name) if each.number == state.publication]
@@ -141,11 +168,11 @@ def check_losses(
         lost[topology] = losing.difference(*(each.nodes for each in by_type))
     reason = "; ".join(verdict.reason for verdict in verdicts)
     if not all(verdict.nodes for verdict in verdicts):
-        return Verdict(f"{reason}. Nothing is changed. {_REMEDY}")
+        return Verdict(reason)
     held = frozenset(name for verdict in verdicts for name in verdict.nodes)
     if not plan.hold or held:
         past.note(state, output, held, lost)
-    return Verdict(reason and f"{reason}. They keep their places. {_REMEDY}", held)
+    return Verdict(reason, held)
 
 
 def _judge(bounds: Guard, topology: str, grouping: Grouping, earlier: set[str]) -> Verdict | None:

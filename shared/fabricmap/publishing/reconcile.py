@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any
 
 from fabricmap.config.model import Guard
@@ -10,7 +11,8 @@ from fabricmap.errors import Permanent, Transient
 from fabricmap.graph import Finding, Graph
 from fabricmap.graph.join import Node, unplaced_findings
 from fabricmap.plugin.engine import HAND_PLACED, PARTLY_PLACED, Change, Output, Plan, State
-from fabricmap.publishing.guard import Past, check_losses
+from fabricmap.publishing.guard import Past, Verdict, check_losses
+from fabricmap.publishing.job_guard import check_jobs, check_withdrawal, effect_of_hold
 from fabricmap.records.schema import GuardMemory
 
 Owned = Mapping[str, Any]
@@ -31,10 +33,17 @@ class Assessment:
     names: Mapping[str, str] = field(default_factory=dict)  # what people call the switches
     kept: frozenset[str] = frozenset()  # nodes that keep their earlier place because of a hold
     guard_memory: GuardMemory | None = None  # to store once the plan is applied
+    hold_effect: str = ""  # what the hold, and the change that it holds, mean for jobs
+
+    @property
+    def hold_reason(self) -> str:
+        """Return why something is held, ending with what the operator should do."""
+        return self.plan.hold or self.held or self.plan.held_back
 
     @property
     def hold(self) -> str:
-        return self.plan.hold or self.held or self.plan.held_back
+        reason = self.hold_reason
+        return f"{reason}. {self.hold_effect}" if reason and self.hold_effect else reason
 
     @property
     def unplaced(self) -> dict[str, str]:
@@ -78,34 +87,50 @@ def assess(
 ) -> Assessment:
     """Observe, render, plan and guard. With no `guard`, the run is forced."""
     state = replace(_observe(engine, owned), forced=guard is None)
-    output = engine.render(graph, state)
-    plan = engine.plan(output, state)
     past = past or Past()
-    verdict = check_losses(guard, past, graph, state, output, plan)
-    if verdict.nodes:
-        state = replace(state, held=verdict.nodes)
-        output = engine.render(graph, state)
-        plan = engine.plan(output, state)
-    elif verdict.reason:
-        plan = replace(plan, hold=plan.hold or verdict.reason)
+
+    @cache
+    def planned(held: frozenset[str]) -> tuple[Output, Plan]:
+        output = engine.render(graph, holding := replace(state, held=held))
+        return output, engine.plan(output, holding)
+
+    output, whole_plan = planned(frozenset())
+    verdict = check_losses(guard, past, graph, state, output, whole_plan)
+    if guard and (verdict.nodes or not verdict.reason):
+        judge = partial(check_jobs, guard, past, graph, state)
+        verdict = verdict.joined_with(for_jobs := judge(planned(verdict.nodes)[1]))
+        if for_jobs.nodes and judge(planned(verdict.nodes)[1]).reason:
+            verdict = verdict._replace(nodes=frozenset())  # keeping their places is not enough
+        elif for_jobs.nodes:
+            past.keep(state, for_jobs.nodes)
+    output, plan = planned(verdict.nodes)
+    plan = _held(plan, verdict)
     kept = verdict.nodes
     if plan.hold:  # nothing is written, so every node keeps the place that it has
         kept = kept.union(plan.losing, *(grouping.before for grouping in plan.groupings.values()))
     return Assessment(
         output,
         plan,
-        held=verdict.reason if verdict.nodes else "",
+        held=verdict.message if verdict.nodes else "",
         nodes=state.nodes or (),
         has_scheduler=state.nodes is not None,
         names=graph.readable,
         kept=kept,
         guard_memory=past.memory,
+        hold_effect=effect_of_hold(whole_plan),
     )
+
+
+def _held(plan: Plan, verdict: Verdict) -> Plan:
+    """Hold the whole plan, if that is the verdict. The engine's own reason comes first."""
+    return plan if verdict.nodes or plan.hold else replace(plan, hold=verdict.message)
 
 
 def assess_withdrawal(engine: AnyEngine, owned: Owned, *, forced: bool = False) -> Assessment:
     state = replace(engine.observe_for_withdrawal(owned), owned=owned, forced=forced)
-    return Assessment(Output(text=""), engine.withdraw(state))
+    plan = engine.withdraw(state)
+    plan = plan if forced else _held(plan, check_withdrawal(plan))
+    return Assessment(Output(text=""), plan, hold_effect=effect_of_hold(plan))
 
 
 def converge(

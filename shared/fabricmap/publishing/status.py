@@ -13,6 +13,7 @@ from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.join import unplaced_findings
 from fabricmap.graph.model import nodes_named
 from fabricmap.inputs.durations import format_duration
+from fabricmap.plugin.engine import NO_JOBS
 from fabricmap.publishing.decide import pause_ends
 from fabricmap.publishing.quarantine_rules import OVER_CAP, explain_stay
 from fabricmap.records.origins import read_head
@@ -249,11 +250,15 @@ def _why_incomplete(
     state: TargetState, override: Override, now: float, target: Target | None
 ) -> str:
     overdue = {n for n, since in state.unknown_since.items() if now - since >= ARRIVAL_SECONDS}
-    if target:
-        overdue -= target.ignored
-    if not overdue:
-        return ""
-    nodes = abbreviate(overdue)
+    without_jobs = [finding for finding in state.findings if finding.kind == NO_JOBS]
+    causes = [finding.message for finding in without_jobs if not overdue.isdisjoint(finding.nodes)]
+    overdue -= nodes_named(without_jobs, NO_JOBS).union(target.ignored if target else ())
+    if overdue:
+        causes.append(_why_unplaced(abbreviate(overdue), override))
+    return ". ".join(causes)
+
+
+def _why_unplaced(nodes: str, override: Override) -> str:
     if override.pin:
         return (
             f"the pinned graph has no place for these running GPU nodes: {nodes}. Follow the "

@@ -135,8 +135,9 @@ def test_slurm_loads_the_file_and_accepts_every_annotation(site, start_slurm, mo
     ]
     wanted = target.publish(graph).output.topologies
     specs = site.specs()
-    assert "k6" not in specs
-    assert shape or specs["k3"] == "default:core:s:l2"
+    # Without a file all nodes could share a job, so a tree gets one root.
+    assert ("k6" in specs) == ("plugin" not in shape)
+    assert shape or specs["k3"] == "default:fabricmap-root:core:s:l2"
 
     key = target.engine.params.topology_config_path
     slurm = start_slurm("w[1-6]", site.file(key), name=key)
@@ -189,7 +190,7 @@ def test_names_follow_the_operators_rules(site):
     site.add_pod("pending", "g", ready=False)
     result = site.target().publish(graph_of(f"{','.join(hosts)} odd", *RACKS))
     assert "SwitchName=odd Nodes=a.example.com,b,chosen,labelled,p3\n" in site.file()
-    assert [finding.nodes for finding in result.findings] == [("nameless",), ()]
+    assert [finding.nodes for finding in result.findings if finding.nodes] == [("nameless",)]
 
 
 def test_a_pod_is_placed_by_its_node_and_not_by_its_name(site):
@@ -230,6 +231,25 @@ def test_nodes_that_are_gone_for_good_lose_their_place_and_annotation(site):
     assert site.specs() == {"theirs": "other:cluster"}
 
 
+def test_a_topology_that_lacks_a_worker_is_held_or_reported(site):
+    def tree(**members):
+        return site.target(topologies={"t": {"plugin": TREE, "clusterDefault": True} | members})
+
+    tree().publish(GRAPH)
+    hold = tree(nodes=["w[1-3]"]).publish(GRAPH).hold
+    assert "topology t: 1 node could run no job; the largest job would fall from 4" in hold
+    result = tree(nodes=["w[1-3]"]).publish(GRAPH, guard=False)
+    assert [finding.nodes for finding in result.findings if finding.kind == "no-jobs"] == [("w4",)]
+
+
+def test_unpublish_is_held_while_the_adopted_value_lacks_a_worker(site):
+    first = "SwitchName=a Nodes=w[1-2]\nSwitchName=b Nodes=w3\nSwitchName=t Switches=a,b\n"
+    site.add_config_map({"topology.conf": first})
+    target = site.target(adopt=True)
+    target.publish(GRAPH)
+    assert "(without jobs: w4)" in target.unpublish().hold and site.file() != first
+
+
 def test_a_large_loss_is_held(site):
     target = site.target(**SKELETON)
     target.publish(GRAPH)
@@ -247,7 +267,7 @@ def test_mode_none_annotates_only_what_the_file_can_take(site):
     target = site.target(**DYNAMIC, configUpdateMode="none")
     result = target.publish(graph_of(RACKS[0], "k[3-4] l2<elsewhere"))
     assert site.written_since(before) == {"k1", "k2"}
-    assert [finding.nodes for finding in result.findings] == [("k3", "k4"), ()]
+    assert [finding.nodes for finding in result.findings] == [("k3", "k4"), (), ("w3", "w4")]
 
 
 @pytest.mark.fault("D17")
@@ -395,7 +415,7 @@ def test_rights_follow_the_parameters():
         ({"podSelector": {}}, "must select the slurmd pods"),
         ({"topologyConfigPath": "/etc/slurm/topology.conf"}, "topologyConfigPath"),
         ({"configUpdateMode": "skeleton"}, "skeleton-only"),
-        ({"topologies": {"t": {"plugin": TREE}}}, "nodes, podSelector or partition"),
+        ({"topologies": {"t": {"plugin": BLOCK}}}, "nodes, podSelector or partition"),
         ({"topologies": {"t": {"plugin": TREE, "nodes": ["a"], "podSelector": EVERY}}}, "not both"),
     ],
 )

@@ -59,9 +59,13 @@ def test_padding_keeps_each_job_within_one_network_block(start_slurm, sizes):
         shown = slurm.run("scontrol", "show", "topology")
         return re.findall(r"AggregatedBlock=\S+ \S+ Nodes=(\S+)", shown)
 
-    cluster.publish(racks("x1", "x2", "x3", "y1", "y2", "y3", "z1"))
+    # With a third aggregate, Slurm stops looking for nodes at the first empty block.
+    grown = racks("x1", "x2", "x3", "y1", "y2", "y3", "z1")
+    assert "fall from 12 nodes to 6" in cluster.publish(grown).hold and slurm.test_job("-N12")
+    cluster.publish(grown, guard=False)
+    assert not any(slurm.test_job(f"-N{size}") for size in range(7, 15))
     assert larger_blocks() == ["x[1-6]", "y[1-6]", "z[1-2]"]
-    cluster.publish(racks("x1", "x3", "y1", "y2", "y3", "y4", "z1"))
+    cluster.publish(racks("x1", "x3", "y1", "y2", "y3", "y4", "z1"), guard=False)
     assert larger_blocks() == ["x[1-2,5-6]", "y[1-8]", "z[1-2]"]
     assert "nodes y[1-8] " in slurm.run("sbatch", "--test-only", "-N8", "--wrap", "true")
 

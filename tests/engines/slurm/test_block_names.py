@@ -21,10 +21,13 @@ def test_a_stray_tray_stops_neither_its_topology_nor_the_others(start_slurm):
     whole = places(slurm)
 
     # The tray's new clique sorts first, and another rack is recabled meanwhile.
-    result = cluster.publish(graph_of("r1n1 l1<s 0", "r1n[2-4] l1<s a", "r2n[1-4] l3<s b"))
+    strayed = graph_of("r1n1 l1<s 0", "r1n[2-4] l1<s a", "r2n[1-4] l3<s b")
+    assert "fall from 8 nodes to 4" in cluster.publish(strayed).hold and places(slurm) == whole
+    assert places(slurm, "fabric")["r2n1"] == ("l3", "s")
+    result = cluster.publish(strayed, guard=False)
+    assert not slurm.test_job("-N5")
     (stray,) = places(slurm)["r1n1"]
     assert stray.startswith("rack1-") and places(slurm) == whole | {"r1n1": (stray,)}
-    assert places(slurm, "fabric")["r2n1"] == ("l3", "s")
     assert [each.nodes for each in result.findings if each.kind == "block-name"] == [("r1n1",)]
 
     cluster.publish(graph_of("r1n1 l1<s 1", "r1n2 l1<s 2", "r1n[3-4] l1<s c", "r2n[1-4] l3<s b"))

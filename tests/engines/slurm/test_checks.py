@@ -131,7 +131,8 @@ def test_an_ordinary_slurm_conf_holds_nothing_however_it_is_written(start_slurm)
     cluster, before = target(slurm), partitions(slurm)
     assert "Nodes=d1,n2" in before and "hunter2" not in repr(cluster.engine.observe({}))
     plan = cluster.plan(GRAPH)
-    assert (plan.hold, plan.findings, plan.load) == ("", (), True)
+    assert (plan.hold, plan.load) == ("", True)
+    assert {finding.kind for finding in plan.findings} == {"no-jobs"}  # d1 and d2 are in no switch
     cluster.publish(GRAPH)
     assert partitions(slurm) == before
 

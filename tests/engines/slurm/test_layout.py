@@ -211,7 +211,7 @@ def test_yaml_never_fills_a_page_exactly():
         ({"plugin": BLOCK, "blockName": {"nodeNameRegexp": "(?=a)", "format": "b"}}, "not an RE2"),
         ({"plugin": BLOCK, "blockName": {"format": "b"}}, "nodeNameRegexp"),
         ({"plugin": TREE, "topologies": {"a": {"plugin": FLAT}}}, "not both"),
-        ({"topologies": {"a": {"plugin": TREE}}}, "needs nodes or partition"),
+        ({"topologies": {"a": {"plugin": BLOCK}}}, "needs nodes or partition"),
         ({"topologies": {"a": {"plugin": TREE, "nodes": []}}}, "needs nodes or partition"),
         ({"topologies": {"a": {"plugin": TREE, "nodes": ["n[1-999999999]"]}}}, "over the limit"),
         ({"topologies": {'a"': {"plugin": FLAT}}}, "topology name"),

@@ -1,8 +1,6 @@
 """Our account of the jobs that block sizes rule out, beside the real slurmctld's answers."""
 
 import itertools
-import os
-import subprocess
 from math import inf
 
 import pytest
@@ -28,13 +26,6 @@ CASES = [
 ]
 
 
-def accepts(slurm, nodes, *options):
-    command = ["sbatch", "--test-only", "--wrap=true", f"-N{nodes}", *options]
-    done = subprocess.run(command, env=os.environ | slurm.env, text=True, capture_output=True)
-    assert not done.returncode or "allocation failure" in done.stderr, done.stderr
-    return not done.returncode
-
-
 def test_slurm_refuses_the_job_that_we_say_and_no_smaller_one(start_slurm):
     text = partitions = ""
     for case, (row, sizes) in enumerate(CASES):
@@ -47,7 +38,7 @@ def test_slurm_refuses_the_job_that_we_say_and_no_smaller_one(start_slurm):
 
     def first_refused(case, row):
         jobs = range(1, sum(row) + 1)
-        return next((n for n in jobs if not accepts(slurm, n, f"-pp{case}")), None)
+        return next((n for n in jobs if not slurm.test_job(f"-N{n}", f"-pp{case}")), None)
 
     real = [first_refused(case, row) for case, (row, _) in enumerate(CASES)]
     assert [smallest_refused_job(*case) for case in CASES] == real

@@ -272,7 +272,8 @@ def test_topographs_blocks_are_taken_over_and_a_new_rack_renames_none(start_slur
     cluster = target(slurm, plugin=BLOCK, blockSizes=[2, 4, 8], adopt=False)
     racks = "n[8-10] l3<s b", "n[1-2] l2<s c", "n[3-4] l1<s d"
     plan = cluster.plan(graph_of(*racks))
-    assert (plan.changes, [finding.kind for finding in plan.findings]) == ((), ["block-order"])
+    assert plan.changes == ()
+    assert [finding.kind for finding in plan.findings] == ["block-order", "no-jobs"]
 
     before = places(slurm)
     cluster.publish(graph_of("n[5-6] l0<s a", *racks))

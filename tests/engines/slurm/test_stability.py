@@ -73,7 +73,7 @@ def test_numbered_display_names_stay_with_their_switch():
     graph = graph_of("n1 a", "n2 b", switch_names={"a": "switch.1.1", "b": "switch.1.2"})
     after = relaid(graph, before)
     assert before in after
-    assert len(read_file(after, yaml=False)["default"].units) == 2
+    assert len(read_file(after, yaml=False)["default"].units - {"fabricmap-root"}) == 2
     assert relaid(graph, after) == after
 
 
@@ -87,11 +87,12 @@ def test_a_kept_leaf_follows_its_spine_to_a_new_core():
     ]
 
 
-def test_the_common_root_outlasts_the_power_cycle_that_brought_it():
+def test_a_power_cycle_joins_no_roots_and_parts_none():
     graph = graph_of("n1 a", "n2 b")
-    down = relaid(graph_of("n1 a"), rendered(graph).text, down="n2")
-    assert lines(down)[0] == "SwitchName=fabricmap-root Switches=a,b"
-    assert relaid(graph, down) == down
+    for common_root in (False, True):
+        before = rendered(graph, commonRoot=common_root).text
+        down = relaid(graph_of("n1 a"), before, down="n2")
+        assert down == before == relaid(graph, down)
     assert relaid(graph, down, commonRoot=False) == rendered(graph).text
 
 

@@ -5,9 +5,11 @@ from typing import Any
 
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.planning import not_loaded, plan_publication, plan_withdrawal
+from fabricmap.engines.slinky.pools import nodes_without_jobs, pools_of
 from fabricmap.engines.slinky.rendering import SlinkyOutput, render
 from fabricmap.engines.slinky.state import SlinkyState, observe
 from fabricmap.engines.slinky.workers import read_hosts, read_workers
+from fabricmap.engines.slurm.job_effects import job_checks
 from fabricmap.engines.slurm.places import places_in_slurm
 from fabricmap.plugin import BadInput, Capacity, Check, Graph, Instance, Workload
 from fabricmap.plugin.kubernetes import WritePlan, WritingEngine
@@ -58,4 +60,6 @@ class SlinkyEngine(WritingEngine[SlinkyParams, SlinkyState, SlinkyOutput]):
             yield Check("loaded", "fail", *problem.split("; ", 1))
         else:
             yield Check("loaded", "ok", "slurmctld has the place of every ready node")
+        pools = pools_of(self.params, state, output.previous, output.topologies)
+        yield from job_checks(pools, nodes_without_jobs(pools, state))
         yield Check.unknown("policy", "Slurm's settings, which Kubernetes does not show")

@@ -4,17 +4,20 @@ from collections.abc import Mapping
 
 from fabricmap.engines.slinky.configmap import NO_ANNOTATIONS, annotations, file_text, write_key
 from fabricmap.engines.slinky.params import SlinkyParams
-from fabricmap.engines.slinky.rendering import SlinkyOutput, lacks_unit
+from fabricmap.engines.slinky.pools import nodes_without_jobs, pools_of
+from fabricmap.engines.slinky.rendering import SlinkyOutput, lacks_unit, with_annotated_nodes
 from fabricmap.engines.slinky.state import SlinkyState
 from fabricmap.engines.slinky.workers import SPEC_ANNOTATION
 from fabricmap.engines.slurm.compare import differences, groupings, node_changes
 from fabricmap.engines.slurm.handover import standing_in
+from fabricmap.engines.slurm.job_effects import job_effects
 from fabricmap.engines.slurm.memory import Memory
 from fabricmap.engines.slurm.ownership import PLACEHOLDER, all_alike
+from fabricmap.engines.slurm.reading import read_file
 from fabricmap.engines.slurm.rules import RELAXED, flaw
 from fabricmap.engines.slurm.topology import CONF_NAME, Topologies
 from fabricmap.engines.slurm.writing import write_file
-from fabricmap.plugin import Change, Finding
+from fabricmap.plugin import Change, Finding, Graph
 from fabricmap.plugin.hosts import abbreviate
 from fabricmap.plugin.kubernetes import NODES, Write, WritePlan, change_of
 
@@ -60,6 +63,8 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
         findings.append(Finding("unchecked", UNCHECKED))
     if state.other and state.other.key == "topology.yaml":
         unused = f"Slurm ignores {_key(params)} beside topology.yaml; {_drop_yaml(params)}"
+    pools = pools_of(params, state, output.previous, output.topologies)
+    findings += nodes_without_jobs(pools, state)
     switches = (switch for topology in output.topologies.values() for switch in topology.switches)
     return WritePlan(
         changes=(*changes, *node_lines),
@@ -67,6 +72,7 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
         groupings=groupings(
             output.previous, output.topologies, params.plugins(), lambda _: state.workers
         ),
+        jobs=job_effects(pools, output) if changes or node_lines else (),
         hold=hold,
         unused=unused,
         files=files,
@@ -87,6 +93,7 @@ def plan_withdrawal(params: SlinkyParams, state: SlinkyState) -> WritePlan:
     changes, first = _annotate(dict.fromkeys(ours, ""), state)
     second, findings, adopted = [], [], state.owned.get("adopted")
     hidden = state.other if state.other and state.other.key == "topology.conf" else None
+    left = state.written
     if hidden and not adopted and state.text is not None and state.owner != "other":
         message = f"{_key(params)} stays and hides topology.conf; {_drop_yaml(params)}"
         findings.append(Finding("not-restored", message))
@@ -104,6 +111,7 @@ def plan_withdrawal(params: SlinkyParams, state: SlinkyState) -> WritePlan:
         findings += file.edits_left_behind if adopted or not text else ()
         text = text or write_file(neutral, yaml=bool(params.topologies), banner=PLACEHOLDER)
         second.append(write_key(params, state, text, NO_ANNOTATIONS))
+        left = read_file(text, yaml=bool(params.topologies))
         copied = params.topologies and any(topology.units for topology in neutral.values())
         after = "as adopted" if adopted else "as topology.conf" if copied else "all nodes alike"
         changes.append(Change("change", "key", _key(params), "", after))
@@ -112,8 +120,13 @@ def plan_withdrawal(params: SlinkyParams, state: SlinkyState) -> WritePlan:
         owned |= file.stored.as_owned(is_withdrawing=True) if second else Memory().as_owned()
     if adopted and state.text == adopted:
         owned["adopted"] = None  # it is back, and the site may change it
+    in_use = with_annotated_nodes(state.written, Graph(), params, state)
     return WritePlan(
-        changes=tuple(changes), stages=(first, second), owned=owned, findings=tuple(findings)
+        changes=tuple(changes),
+        stages=(first, second),
+        jobs=job_effects(pools_of(params, state, in_use, left)) if changes and left else None,
+        owned=owned,
+        findings=tuple(findings),
     )
 
 

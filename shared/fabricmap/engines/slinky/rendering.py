@@ -14,14 +14,14 @@ from fabricmap.engines.slurm.layout import Layout, Site
 from fabricmap.engines.slurm.reading import read_file
 from fabricmap.engines.slurm.topology import (
     BLOCK,
-    COMMON_ROOT,
-    NO_TOPOLOGY,
     TREE,
     Block,
     Place,
     Switch,
     Topologies,
     Topology,
+    is_common_root,
+    is_filler,
 )
 from fabricmap.plugin import BadInput, Finding, Graph, Instance, Join, Output, join
 
@@ -32,7 +32,7 @@ def spec_of(topologies: Topologies, nodes: Iterable[str]) -> str:
         name: place
         for node in sorted(nodes)
         for name, topology in topologies.items()
-        if (place := topology.places.get(node)) and place != (NO_TOPOLOGY,)
+        if (place := topology.places.get(node)) and not is_filler(place[-1])
     }
     return ",".join(":".join((name, *places[name][::-1])) for name in sorted(places))
 
@@ -56,14 +56,15 @@ def skeleton(topology: Topology, in_use: Topology) -> Topology:
     children = {child for switch in topology.switches for child in switch.children}
     roots = [Switch(s.name, label=s.label) for s in topology.switches if s.name not in children]
     # Nodes may still name a former root, and Slurm cannot start without it.
-    joined = next((s.children for s in topology.switches if s.name == COMMON_ROOT), ())
-    tops = frozenset() if in_use.places else in_use.units - {NO_TOPOLOGY}
-    former = sorted(tops.intersection(joined))
-    roots = [root._replace(children=former if root.name == COMMON_ROOT else ()) for root in roots]
-    roots += [Switch(s.name, label=s.label) for s in topology.switches if s.name in former]
+    tops = set() if in_use.places else {name for name in in_use.units if not is_filler(name)}
+    common_roots = [switch for switch in topology.switches if is_common_root(switch.name)]
+    former = {root.name: sorted(tops.intersection(root.children)) for root in common_roots}
+    roots = [root._replace(children=former.get(root.name, ())) for root in roots]
+    below = set[str]().union(*former.values())
+    roots += [Switch(s.name, label=s.label) for s in topology.switches if s.name in below]
     return replace(
         topology,
-        switches=[root for root in roots if root.name != NO_TOPOLOGY] or roots,
+        switches=[root for root in roots if not is_filler(root.name)] or roots,
         blocks=[block._replace(nodes=()) for block in topology.blocks],
     )
 
@@ -166,6 +167,7 @@ def _site(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topo
         absent=state.missing.keys(),
         partitions=state.partitions or {},  # there is a Slurm, even if none was asked for
         selected=selected,
+        read_original=lambda: _taken_over(params, state),
         nodes_name_roots=params.use_dynamic_nodes,
         fixed_roots=params.config_update_mode == "none",
         forbidden=forbidden,
@@ -211,7 +213,7 @@ def _previous(graph: Graph, params: SlinkyParams, state: SlinkyState) -> Topolog
     """What is in use, under our names: from our key, or from the other file that it follows."""
     owner, other = state.owner, state.other
     if params.config_update_mode == "none":
-        return _filled(state.written, graph, params, state)
+        return with_annotated_nodes(state.written, graph, params, state)
     file = state.file.in_use if state.file else {}
     members = {
         name: [node for node, pod in state.workers.items() if name in pod.topologies]
@@ -222,11 +224,11 @@ def _previous(graph: Graph, params: SlinkyParams, state: SlinkyState) -> Topolog
     follows = False
     if other and other.written and (owner == "nobody" or (other.owner, other.key) == _OUR_YAML):
         file, follows = other.written, True
-    file = _filled(file, graph, params, state)
+    file = with_annotated_nodes(file, graph, params, state)
     return (carried_over if follows else with_renamed)(file, params, members)
 
 
-def _filled(
+def with_annotated_nodes(
     written: Topologies, graph: Graph, params: SlinkyParams, state: SlinkyState
 ) -> Topologies:
     """Where a file lists no nodes, their annotations say where they are."""

@@ -12,6 +12,7 @@ from fabricmap.engines.slurm.layout import Layout, Site
 from fabricmap.engines.slurm.memory import Memory
 from fabricmap.engines.slurm.node_topology import keep_named_units
 from fabricmap.engines.slurm.params import SlurmParams
+from fabricmap.engines.slurm.partitions import with_publication_effects, with_withdrawal_effects
 from fabricmap.engines.slurm.places import places_in_slurm
 from fabricmap.engines.slurm.planning import (
     SlurmPlan,
@@ -21,9 +22,9 @@ from fabricmap.engines.slurm.planning import (
     plan_recreation,
 )
 from fabricmap.engines.slurm.quarantine import SlurmQuarantine
-from fabricmap.engines.slurm.reading import host_names, parse_file
+from fabricmap.engines.slurm.reading import parse_file, read_file
 from fabricmap.engines.slurm.rules import RELAXED, flaw
-from fabricmap.engines.slurm.topology import COMMON_ROOT, NO_TOPOLOGY, Topologies, Topology
+from fabricmap.engines.slurm.topology import Topologies, Topology, is_reserved
 from fabricmap.engines.slurm.tree import nodes_below
 from fabricmap.engines.slurm.usage import unscheduled_findings
 from fabricmap.engines.slurm.withdrawal import plan_withdrawal
@@ -47,8 +48,6 @@ from fabricmap.plugin.hosts import expand
 
 # Besides the engine, these are all that the `slurm` provider may use to read Slurm's topology.
 __all__ = [
-    "COMMON_ROOT",
-    "NO_TOPOLOGY",
     "RELAXED",
     "Script",
     "SlurmEngine",
@@ -56,6 +55,7 @@ __all__ = [
     "Topologies",
     "Topology",
     "flaw",
+    "is_reserved",
     "nodes_below",
     "parse_file",
 ]
@@ -123,7 +123,8 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
         if not (path and now):
             return SlurmPlan()
         plan = plan_publication(self.params, wanted, now, output.placed, forced=state.forced)
-        return check_publication(plan, self.params, wanted, now, forced=state.forced)
+        plan = check_publication(plan, self.params, wanted, now, forced=state.forced)
+        return with_publication_effects(plan, wanted, output, now)
 
     def withdraw(self, state: SlurmState) -> SlurmPlan:
         if state.down_without_file:  # slurmctld must start before anything can be judged
@@ -131,7 +132,8 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
         if not (self.params.path() and state.controller):
             return SlurmPlan()
         plan = plan_withdrawal(self.params, state.controller, forced=state.forced)
-        return check_withdrawal(plan, self.params, state.controller, forced=state.forced)
+        plan = check_withdrawal(plan, self.params, state.controller, forced=state.forced)
+        return with_withdrawal_effects(plan, state.controller)
 
     def apply(self, plan: SlurmPlan) -> None:
         if plan.changes:
@@ -197,14 +199,15 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
         nodes, now = join(graph, state.nodes), state.controller
         if now is None:
             return Site(nodes)
-        partitions = now.report.partitions
         return Site(
             nodes,
             previous=now.previous,
             held=state.held,
             absent={node.name for node in now.report.nodes if node.down or not node.running},
             powered_down=now.known != now.running,
-            partitions={name: host_names(keys.get("Nodes")) for name, keys in partitions.items()},
+            partitions=now.members,
+            topology_of=dict(now.topology_of_partition),
+            read_original=lambda: read_file(now.file.original or "", yaml=now.yaml),
             full_blocks=now.report.version < RELAXED,
             installed=bool(self.params.path()),
             chosen_sizes=now.chosen_sizes,

@@ -12,18 +12,15 @@ from typing import NamedTuple
 
 from fabricmap.engines.slurm.names import derived_name, is_safe
 from fabricmap.engines.slurm.topology import (
-    COMMON_ROOT,
-    NO_TOPOLOGY,
     Block,
     Switch,
     Topologies,
     Topology,
+    is_reserved,
 )
 from fabricmap.engines.slurm.tree import nodes_below
 from fabricmap.plugin import Finding, Instance
 from fabricmap.plugin.hosts import abbreviate
-
-_OURS = (COMMON_ROOT, NO_TOPOLOGY)
 
 
 def as_kept_by_site(topologies: Topologies, *, mendable: bool = True) -> Topologies:
@@ -125,7 +122,6 @@ def mend_tree(
     previous: Topology,
     live: Mapping[str, Instance],
     staying: Collection[str],
-    unplaced: Collection[str],
     display: Mapping[str, str],
     forbidden: str,
 ) -> list[Switch]:
@@ -133,8 +129,7 @@ def mend_tree(
     mender = _Mender(previous, live, display, forbidden)
     mender.join_groups()
     mender.keep_other_links()
-    switches = mender.with_nodes(staying)
-    return switches + ([Switch(NO_TOPOLOGY, (), sorted(unplaced))] if unplaced else [])
+    return mender.with_nodes(staying)
 
 
 class _Mender:
@@ -146,7 +141,7 @@ class _Mender:
         forbidden: str,
     ) -> None:
         self._display, self._forbidden = display, forbidden
-        self._switches = {s.name: s for s in previous.switches if s.name not in _OURS}
+        self._switches = {s.name: s for s in previous.switches if not is_reserved(s.name)}
         self._old_parents: dict[str, list[str]] = defaultdict(list)
         for switch in self._switches.values():
             for child in switch.children:
@@ -257,7 +252,7 @@ class _Mender:
 
     def _add_switch(self, group: _Group) -> None:
         name = self._wish(group)
-        while name in self._switches or name in _OURS or not is_safe(name, self._forbidden):
+        while name in self._switches or is_reserved(name) or not is_safe(name, self._forbidden):
             name = derived_name(self._wish(group), f"{group.switch} {name}")
         self._parents[name] = self._lowest(group)
         self._switches[name] = Switch(name, label="" if name == group.switch else group.switch)

@@ -140,7 +140,11 @@ class ControllerState:
             hidden = report.role == "topology.conf" and report.has_yaml
             taking_over = hidden and (report.has_our_yaml or not self.written)
         shown = report.loaded.get("", Topology())
-        return {CONF_NAME: _as_shown(shown)} if taking_over and shown.units - {NO_TOPOLOGY} else {}
+        if not (taking_over and shown.units - {NO_TOPOLOGY}):
+            return {}
+        # Slurm does not show whose word a place is. What began as the site's map stays so.
+        is_sites = any(topology.adopted for topology in self.written.values())
+        return {CONF_NAME: replace(_as_shown(shown), adopted=is_sites)}
 
     @cached_property
     def without_yaml(self) -> "ControllerState | None":

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from fabricmap.engines.slurm.compare import differences
 from fabricmap.engines.slurm.controller import Script
 from fabricmap.engines.slurm.controller_state import ControllerState
+from fabricmap.engines.slurm.job_effects import job_checks
 from fabricmap.engines.slurm.params import SlurmParams
+from fabricmap.engines.slurm.partitions import nodes_without_jobs, running_pools
 from fabricmap.engines.slurm.planning import not_loaded, only_named
 from fabricmap.engines.slurm.topology import TREE, Topologies, Topology
 from fabricmap.engines.slurm.usage import partitions_using, usage
@@ -27,6 +29,8 @@ def diagnose(
     named = only_named(wanted, params)
     checks = [_loaded(params, now), *_policy(params, named, now)]
     yield from checks
+    pools = running_pools(wanted, now)
+    yield from job_checks(pools, nodes_without_jobs(pools, now))
     is_published = not differences(now.written, wanted, now.running, order=False)
     if not is_published or any(check.result == "fail" for check in checks):
         yield Check.unknown("canary", "an earlier link does not hold")

@@ -24,7 +24,7 @@ def carried_over(
         if plugin not in by_plugin:
             continue
         carried[name] = replace(by_plugin[plugin], name=name)
-        if spec := params.topologies.get(name):
+        if (spec := params.topologies.get(name)) and not spec.has_all_nodes():
             nodes = expand(",".join(spec.nodes)) if spec.nodes else members.get(name, ())
             carried[name] = _only(carried[name], set(nodes))
     return carried

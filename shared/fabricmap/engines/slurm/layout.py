@@ -1,11 +1,12 @@
 """From the graph and a scheduler's nodes to Slurm's topologies. `slinky` shares all of it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
 
-from fabricmap.engines.slurm.adoption import left_as_adopted, listed_by_site_alone, mend_tree
+from fabricmap.engines.slurm.adoption import left_as_adopted, listed_by_site_alone
 from fabricmap.engines.slurm.alignment import straddling
 from fabricmap.engines.slurm.blocks import (
     Positions,
@@ -19,25 +20,24 @@ from fabricmap.engines.slurm.blocks import (
 from fabricmap.engines.slurm.names import is_plain, name_after_nodes, name_switches
 from fabricmap.engines.slurm.ownership import all_alike
 from fabricmap.engines.slurm.params import LayoutParams, Shape, TopologyParams
+from fabricmap.engines.slurm.roots import RootRules, root_findings, with_roots
+from fabricmap.engines.slurm.site_tree import (
+    mend_fabrics,
+    paths_given_by_name,
+    unknown_switch_findings,
+    with_named_paths,
+)
 from fabricmap.engines.slurm.sizes import smallest_refused_job
 from fabricmap.engines.slurm.topology import (
     BLOCK,
-    COMMON_ROOT,
     CONF_NAME,
     FLAT,
-    NO_TOPOLOGY,
     TREE,
     Place,
     Topologies,
     Topology,
 )
-from fabricmap.engines.slurm.tree import (
-    build_tree,
-    common_root_findings,
-    roots_of,
-    roots_to_keep_together,
-    under_common_root,
-)
+from fabricmap.engines.slurm.tree import build_tree
 from fabricmap.plugin import (
     HAND_PLACED,
     PARTLY_PLACED,
@@ -65,7 +65,9 @@ class Site:
     held: Collection[str] = frozenset()  # keep their previous place, whatever the graph says
     absent: Collection[str] = frozenset()  # keep it where the graph has none for them
     powered_down: bool = False
-    partitions: Mapping[str, Sequence[str]] | None = None  # None: there is no Slurm to ask
+    partitions: Mapping[str, Collection[str]] | None = None  # None: there is no Slurm to ask
+    topology_of: Mapping[str, str] = field(default_factory=dict)  # of partitions that name one
+    read_original: Callable[[], Topologies] = dict  # the file as it was adopted
     selected: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by topology name
     full_blocks: bool = False
     installed: bool = False  # text that is only returned keeps Topograph's sizes and names
@@ -125,17 +127,20 @@ class Layout:
 
     def _members(self, name: str, spec: TopologyParams) -> list[str]:
         site = self._site
+        wanted: Collection[str]
         if name in site.selected:
             wanted = site.selected[name]
         elif spec.nodes is not None:
             wanted = expand(",".join(spec.nodes))
+        elif spec.has_all_nodes():
+            wanted = [*site.nodes.matched, *site.nodes.unmatched]
         elif site.partitions is None or not spec.partition:
             raise BadInput(
                 f"topologies.{name}: only the scheduler knows its nodes, and `render` asks none; "
                 "give nodes, or use `plan`"
             )
         elif spec.partition in site.partitions:
-            wanted = site.partitions[spec.partition]
+            wanted = sorted(site.partitions[spec.partition])
         else:
             problem = unknown("partition", spec.partition, site.partitions)
             raise BadInput(f"topologies.{name}: {problem}")
@@ -158,6 +163,9 @@ class Layout:
         unit_of = attrgetter("domain" if plugin == BLOCK and not by_leaf else "path")
         if len(previous.units) == 1 and len(set(map(unit_of, live.values()))) > 1:
             previous = replace(previous, adopted=False)  # a flat file has nothing to keep
+            shares = Counter(unit_of(live[node]) for node in previous.places if node in live)
+            if 0 < 2 * max(shares.values(), default=0) <= shares.total():
+                previous = replace(previous, sizes=())  # they were for a block of all nodes
         by_hand = left_as_adopted(previous, lost.keys() - site.sourced, site.machines)
         beyond = listed_by_site_alone(previous, nodes)
         staying = [*site.held, *by_hand, *beyond, *(node for node in lost if node in site.absent)]
@@ -174,8 +182,8 @@ class Layout:
         if plugin == BLOCK:
             topology = self._blocks(previous, shape, live, kept)
         else:
-            # A node that the site left out of its file stays out.
-            left_out = by_hand.keys() - previous.places.keys()
+            # A running node that the site left out of its file stays out.
+            left_out = (by_hand.keys() - previous.places.keys()).difference(site.absent)
             nowhere = [n for n, why in lost.items() if why != BAD_NAME and n not in left_out]
             topology = self._tree(previous, live, kept, nowhere)
         return replace(topology, adopted=previous.adopted, hand_placed=by_hand | beyond), lost
@@ -191,32 +199,46 @@ class Layout:
         display = {} if self._params.topologies else graph.switch_names
         if setting == "readable" or (setting is None and site.installed):
             display = graph.readable
+        rules, by_name = self._root_rules(previous.name), paths_given_by_name(graph, live)
         if previous.adopted:
-            switches = mend_tree(previous, live, kept, nowhere, display, site.forbidden)
+            switches, findings = mend_fabrics(
+                with_named_paths(previous, by_name),
+                {node: instance for node, instance in live.items() if node not in by_name},
+                {*kept, *by_name},
+                display,
+                site.forbidden,
+                may_join=bool(rules.common_root),
+            )
+            self.findings += findings
         else:
             names = name_switches(graph.parents, display, previous.switches, site.forbidden)
-            kept = {**kept, **dict.fromkeys(nowhere, (NO_TOPOLOGY,))}
             switches = build_tree(graph, names, live, kept, previous)
-        return self._rooted(Topology(previous.name, switches=switches), previous)
-
-    def _rooted(self, tree: Topology, previous: Topology) -> Topology:
-        """With the common root, where it is asked for or jobs would be refused without it."""
-        site, setting = self._site, self._params.common_root
-        declined = setting is False and not any(map(previous.has_place, site.held))
-        roots: Collection[str]
-        # A powered-down node without a place may come up anywhere.
-        anywhere = site.powered_down and (not previous.adopted or NO_TOPOLOGY in tree.units)
-        if setting or (setting is None and anywhere):
-            roots = roots_of(tree.switches)
-        elif declined or (site.fixed_roots and COMMON_ROOT not in previous.units):
-            return tree
-        else:
-            roots = roots_to_keep_together(tree, previous)
-        named = site.nodes_name_roots and COMMON_ROOT in previous.units
-        tree = replace(tree, switches=under_common_root(tree.switches, roots, even_one=named))
-        if not setting:
-            self.findings += common_root_findings(tree, site.absent, held=setting is False)
+        tree = Topology(
+            previous.name, switches=with_roots(switches, nowhere, live, previous, rules)
+        )
+        self.findings += root_findings(
+            tree, rules, site.absent, lambda: site.read_original().get(previous.name)
+        )
+        self.findings += unknown_switch_findings(tree, by_name, rules.partitions)
         return tree
+
+    def _root_rules(self, name: str) -> RootRules:
+        """Gather the rules for one tree. Where partitions are not known, all nodes count as one."""
+        site = self._site
+        partitions = {
+            partition: frozenset(nodes)
+            for partition, nodes in (site.partitions or {}).items()
+            if site.topology_of.get(partition, name) == name
+        }
+        if not partitions:
+            partitions = {"": frozenset((*site.nodes.matched, *site.nodes.unmatched))}
+        return RootRules(
+            partitions,
+            self._params.common_root,
+            starts_flat=site.installed or site.powered_down,
+            nodes_name_roots=site.nodes_name_roots,
+            may_add_roots=not site.fixed_roots,
+        )
 
     def _sort_out(
         self, nodes: list[str], plugin: str, by_leaf: bool

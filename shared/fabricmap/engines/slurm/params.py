@@ -84,7 +84,9 @@ class TopologyParams(Shape):
     plugin: Literal["topology/tree", "topology/block", "topology/flat"] = Field(
         description="Kind of topology."
     )
-    nodes: list[str] | None = Field(None, description="Its nodes, as host lists.")
+    nodes: list[str] | None = Field(
+        None, description="Its nodes, as host lists. By default a tree has all nodes."
+    )
     partition: str | None = Field(None, description="Without `nodes`: ask Slurm for this one's.")
     cluster_default: bool = Field(False, description="For partitions that name no topology.")
 
@@ -97,12 +99,17 @@ class TopologyParams(Shape):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         self.check_block_keys(self.plugin)
-        if self.plugin != FLAT and not self.has_members():
+        if self.plugin != FLAT and not (self.has_members() or self.has_all_nodes()):
             raise ValueError(f"{self.plugin} needs {self.members_by}, and not empty")
         return self
 
     def has_members(self) -> bool:
         return bool(self.partition) if self.nodes is None else any(map(str.strip, self.nodes))
+
+    def has_all_nodes(self) -> bool:
+        """Return whether this is a tree that names no nodes, so that no new one can be left out."""
+        is_unnamed = self.nodes is None and self.partition is None and not self.has_members()
+        return self.plugin == TREE and is_unnamed
 
     def partition_to_ask(self) -> str | None:
         return self.partition if self.nodes is None and self.plugin != FLAT else None
@@ -118,7 +125,7 @@ class LayoutParams(Shape, EngineParams):
     common_root: bool | None = Field(
         None,
         description="Put all roots under one switch, so that jobs may span them. "
-        "By default once a node is powered down, or running nodes would lose the root they share.",
+        "By default only the roots whose nodes could share a job before.",
     )
     switch_names: Literal["ids", "readable"] | None = Field(
         None,

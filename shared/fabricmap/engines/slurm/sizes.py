@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, zip_longest
 from math import gcd, inf, lcm
 
+from fabricmap.engines.slurm.jobs import accepted_sizes
 from fabricmap.engines.slurm.topology import Group
 
 Counts = Mapping[Group, int]
@@ -49,29 +49,9 @@ def grown_sizes(sizes: Sequence[int], before: Row, row: Row) -> tuple[int, ...]:
 
 
 def smallest_refused_job(row: Row, sizes: Sequence[int]) -> int | None:
-    """Of the jobs that the row has nodes for, when they do not use `--segment`.
-
-    A job must fit in one aggregate of the next size, and there in the fewest of the size before.
-    """
-    total, base = sum(row), sizes[0]
-    if max(row, default=0) < min(base, total):
-        return max(row) + 1
-    for lower, upper in zip_longest(sizes, sizes[1:]):
-        span = lower // base
-        parts = [sum(row[i : i + span]) for i in range(0, len(row), span)]
-        if upper is None and len(row) % span:  # Slurm leaves out a last part that is not whole
-            parts.pop()
-        width = upper // lower if upper else max(len(parts), 1)
-        best: dict[int, int] = defaultdict(int)  # nodes, by number of parts
-        for first in range(0, len(parts), width):
-            ranked = sorted(parts[first : first + width], reverse=True)
-            for count, nodes in enumerate(accumulate(ranked), 1):
-                best[count] = max(best[count], nodes)
-        room = best[1]
-        for count in range(2, -(-min(upper or total, total) // lower) + 1):
-            if (room := max(room, best[count])) < min(count * lower, total):
-                return max(room, (count - 1) * lower) + 1
-    return None
+    """Return the smallest job that Slurm refuses, of those that the row has enough nodes for."""
+    accepted = accepted_sizes(row, sizes)
+    return next((size for size in range(1, sum(row) + 1) if size not in accepted), None)
 
 
 def padded_counts(nodes: Counts, blocks: Counts, sizes: Sequence[int]) -> tuple[Counts, int]:

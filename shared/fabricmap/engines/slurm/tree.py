@@ -1,67 +1,16 @@
-"""Lays nodes out under switches, and keeps roots together: Slurm runs no job across them."""
+"""Lays nodes out under the switches of the source. roots.py then joins the roots that need it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from fabricmap.engines.slurm.names import derived_name, is_safe
-from fabricmap.engines.slurm.topology import COMMON_ROOT, Place, Switch, Topology
-from fabricmap.plugin import Finding, Graph, Instance, graft
-from fabricmap.plugin.hosts import abbreviate
+from fabricmap.engines.slurm.topology import Place, Switch, Topology, is_common_root
+from fabricmap.plugin import Graph, Instance, graft
 
 
 def roots_of(switches: Sequence[Switch]) -> list[str]:
     children = {child for switch in switches for child in switch.children}
     return [switch.name for switch in switches if switch.name not in children]
-
-
-def roots_to_keep_together(tree: Topology, previous: Topology) -> set[str]:
-    """The roots of `tree` that would part nodes that shared one, and those joined already.
-
-    Other fabrics stay apart, since no job could reach them before.
-    """
-    roots, old_roots = roots_of(tree.switches), roots_of(previous.switches)
-    # It stays once added, or each power cycle would cost a reconfigure.
-    if len(roots) < 2 or old_roots == [COMMON_ROOT]:
-        return set(roots)
-    together = set()
-    for old_root, nodes in nodes_below(previous.switches, old_roots).items():
-        now = {tree.places[node][-1] for node in nodes if node in tree.places}
-        if old_root == COMMON_ROOT or len(now) > 1:
-            together |= now
-    return together
-
-
-def under_common_root(
-    switches: Sequence[Switch], roots: Collection[str], *, even_one: bool
-) -> Sequence[Switch]:
-    children = [switch.name for switch in switches if switch.name in roots]
-    if len(children) < (1 if even_one else 2) or any(
-        switch.name == COMMON_ROOT for switch in switches
-    ):
-        return switches
-    return [Switch(COMMON_ROOT, children), *switches]
-
-
-def common_root_findings(tree: Topology, absent: Collection[str], held: bool) -> list[Finding]:
-    """Says that jobs may span parts that the source does not connect."""
-    joined = next((switch.children for switch in tree.switches if switch.name == COMMON_ROOT), ())
-    parts = [
-        root
-        for root, nodes in nodes_below(tree.switches, joined).items()
-        if any(node not in absent for node in nodes)
-    ]
-    if len(parts) < 2:
-        return []
-    remedy = (
-        "It stays for as long as the target is held"
-        if held
-        else "Set `commonRoot: true` to accept that, or `commonRoot: false` to part them"
-    )
-    message = (
-        f"the source shows no link between {abbreviate(parts)}; topology {tree.name} keeps them "
-        f"under {COMMON_ROOT}, or Slurm would refuse the jobs that span them. {remedy}"
-    )
-    return [Finding("common-root", message)]
 
 
 def nodes_below(switches: Sequence[Switch], tops: Iterable[str]) -> dict[str, list[str]]:
@@ -95,7 +44,7 @@ def build_tree(
         by_id[instance.path[0]].append(node)
     nodes_of = {names[id_]: nodes for id_, nodes in by_id.items()}
     for place in sorted(set(kept.values())):
-        graft(tuple(name for name in place if name != COMMON_ROOT) or place, parents)
+        graft(tuple(name for name in place if not is_common_root(name)) or place, parents)
     for node, place in kept.items():
         nodes_of.setdefault(place[0], []).append(node)
 

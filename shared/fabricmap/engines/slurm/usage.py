@@ -119,6 +119,14 @@ def _no_partition(
     return Finding("topology-unused", message)
 
 
+def ignores_topology(partition: str, topology: Topology, now: ControllerState) -> bool:
+    """Return whether a setting makes Slurm accept the partition's jobs as if it had no topology."""
+    if topology.plugin != TREE:
+        return now.selects_linearly
+    is_optional = _has(now, "TopologyParam", "TopoOptional")
+    return is_optional or _least_loaded(partition, now) or (now.selects_linearly and now.yaml)
+
+
 def _least_loaded(partition: str, now: ControllerState) -> bool:
     everywhere = _has(now, "SelectTypeParameters", "CR_LLN")
     return everywhere or now.report.partitions[partition].get("LLN") == "YES"
