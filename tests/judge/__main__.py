@@ -25,6 +25,10 @@ class Clock:
         self._skipped += seconds
 
 
+def summary(tally):
+    return ", ".join(f"{name}: {count}" for name, count in tally.most_common())
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("events", type=int, nargs="?", default=1000)
@@ -51,19 +55,24 @@ def main():
                 season.play(min(SEASON, args.events - played))
             except Broken as broken:
                 failed = True
+                stories = (line for line in transcript[:-8] if line.startswith("--- event"))
+                print(*(() if args.verbose else stories), sep="", end="")
                 print(*transcript[0 if args.verbose else -8 :], sep="")
                 print(f"seed {seed}, event {season.tally['events']}: {broken}", flush=True)
             else:
                 print(*transcript * args.verbose, f"seed {seed} passed", sep="", flush=True)
+            for hold in season.needless_holds:
+                print(f"seed {seed}, needless hold at {hold}")
             tally += season.tally
+            print(f"so far: {summary(tally)}", flush=True)
         if failed and not args.keep_going:
             break
-    print(", ".join(f"{name}: {count}" for name, count in tally.most_common()))
+    print(f"{tally['holds for no good reason']} of {tally['holds']} holds were needless")
     if failed:
         return 1
     if tally["placement checked"] < LEAST_CHECKED * tally["events"]:
         return "the target was so seldom current that (d) was hardly checked"
-    print(f"the four checks held over {tally['events']:,} events")
+    print(f"the five checks held over {tally['events']:,} events")
     return bool(offline.attempts)
 
 

@@ -1,4 +1,4 @@
-"""The four checks. They ask Slurm's own programs and the site's truth, and never fabricmap."""
+"""The five checks. They ask Slurm's own programs and the site's truth, and never fabricmap."""
 
 import os
 import re
@@ -6,11 +6,13 @@ import shutil
 import signal
 import subprocess
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from tests.rigs import free_port, wait_for
+from tests.rigs.slurm import Slurm
 
 JOBS, START, PARTITIONS, PLACEMENT = "(a) jobs", "(b) start", "(c) partitions", "(d) placement"
+APART = "(e) fabrics"
 SEGMENT = 8
 _ON_THE_FABRIC = ("train", "nvl")
 
@@ -49,9 +51,19 @@ def one_of_each_partition(hosts):
     return names and [f"-N{len(names)}", f"--nodelist={','.join(names)}"]
 
 
+def one_of_each_on_infiniband(hosts):
+    return one_of_each_partition([host for host in hosts if host.on_infiniband])
+
+
+def one_of_each_on_ethernet(hosts):
+    return one_of_each_partition([host for host in hosts if not host.on_infiniband])
+
+
 SHAPES = [
     *((partition, everything) for partition in ("all", "train", "nvl", "eth", "cpu")),
     ("all", one_of_each_partition),
+    ("all", one_of_each_on_infiniband),
+    ("all", one_of_each_on_ethernet),
     ("nvl", one_group),
     ("nvl", segments),
 ]
@@ -62,6 +74,9 @@ class Judge:
         self.slurm, self.site = slurm, site
         self._owed = {}  # by shape, the nodes of the last such job that Slurm accepted
         self._started_on = None
+        self._answers, self._asked_after = {}, None
+        self._placed_right = None
+        self.commands = 0  # how often the operator has run `scontrol`
         self.note_partitions()
         self.note_jobs()
 
@@ -78,13 +93,11 @@ class Judge:
         with suppress(Broken):
             self.check_jobs()
 
-    def check_jobs(self, excused=()):
-        """Each shape still runs on as many of its last nodes as are neither gone nor `excused`."""
+    def check_jobs(self):
+        """Each shape still runs on as many of its last nodes as are not gone."""
         refused = []
-        for partition, shape in SHAPES:
-            usable, before = self.usable(partition), self._owed.get((partition, shape), ())
-            owed = shape([h for h in usable if h.name in before and h.name not in excused])
-            nodes = self._try(partition, shape(usable))
+        for partition, shape, owed in list(self._owed_jobs()):
+            nodes = self._try(partition, shape(self.usable(partition)))
             if not nodes and owed:
                 nodes = self._try(partition, owed)
                 if not nodes:
@@ -93,24 +106,55 @@ class Judge:
         if refused:
             raise Broken(JOBS, f"Slurm now refuses {', '.join(refused)}")
 
+    def would_refuse_jobs(self, files):
+        """Return whether a second slurmctld, given these files, refuses a job that is owed."""
+        with self._twin(self._files() | files) as (twin, problem):
+            jobs = [("-p", name, *owed) for name, _, owed in self._owed_jobs() if owed]
+            return bool(problem) or not all(twin.test_job(*job) for job in jobs)
+
+    def _owed_jobs(self):
+        joint = [(partition, everything) for partition in self.site.joint_partitions]
+        for partition, shape in (*SHAPES, *joint):
+            before = self._owed.get((partition, shape), ())
+            yield partition, shape, shape([h for h in self.usable(partition) if h.name in before])
+
+    def check_apart(self):
+        """No job has hosts of both networks, be they the oldest of each or the newest."""
+        hosts = self.usable("all")
+        one, other = ([h.name for h in hosts if h.on_infiniband == side] for side in (True, False))
+        jobs = [["-N2", f"--nodelist={one[at]},{other[at]}"] for at in (0, -1)]
+        for options in [*jobs, [f"-N{max(len(one), len(other)) + 1}"]]:
+            nodes = self._try("all", options)
+            if not (nodes.isdisjoint(one) or nodes.isdisjoint(other)):
+                raise Broken(APART, f"`sbatch -p all {' '.join(options)}` spans both networks")
+
     def check_start(self):
         """A second slurmctld starts on a copy of the files and of the saved state."""
-        folder = self.slurm.folder
+        if (now := (self._files(), self.commands)) != self._started_on:
+            with self._twin(now[0]) as (_, problem):
+                if problem:
+                    raise Broken(START, f"slurmctld does not start: {problem}")
+            self._started_on = now
+
+    def _files(self):
         names = ("slurm.conf", "gres.conf", "topology.conf", "topology.yaml")
-        files = {name: (folder / name).read_text() for name in names if (folder / name).exists()}
-        own_places = re.findall(r"Topology=\S+", self.slurm.run("scontrol", "-o", "show", "node"))
-        if (files, own_places) == self._started_on:
-            return
-        twin = folder.with_name("twin")
-        shutil.rmtree(twin, ignore_errors=True)
-        wait_for(lambda: _copied(folder / "state", twin / "state"), "a copy of Slurm's state")
-        conf = files["slurm.conf"].replace(str(folder), str(twin))
+        paths = (self.slurm.folder / name for name in names)
+        return {path.name: path.read_text() for path in paths if path.exists()}
+
+    @contextmanager
+    def _twin(self, files):
+        """Yield a second Slurm on these files and a copy of the state, and why it did not start."""
+        folder = self.slurm.folder
+        twin = Slurm(folder.with_name("twin"), self.slurm.env["PATH"].partition(":")[0], "")
+        shutil.rmtree(twin.folder, ignore_errors=True)
+        wait_for(lambda: _copied(folder / "state", twin.folder / "state"), "a copy of the state")
+        conf = files["slurm.conf"].replace(str(folder), str(twin.folder))
         conf = re.sub(r"SlurmctldPort=\d+", f"SlurmctldPort={free_port()}", conf)
         for name, text in (files | {"slurm.conf": conf}).items():
-            (twin / name).write_text(text)
-        if problem := _why_it_stops(twin, self.slurm.env):
-            raise Broken(START, f"slurmctld does not start: {problem}")
-        self._started_on = files, own_places
+            if text is not None:
+                (twin.folder / name).write_text(text)
+        with _started(twin) as problem:
+            yield twin, problem
 
     def note_partitions(self):
         self._partitions = self._shown_partitions()
@@ -129,8 +173,16 @@ class Judge:
     def check_placement(self, rng, excused=()):
         """For each unit and rack, a job of its size, while every other one is a node short.
 
-        Only a map that is right for all of its nodes leads Slurm to the one answer.
+        Only a map that is right for all of its nodes leads Slurm to the one answer. And each
+        partition of one network must take a job of all its hosts, the new ones too.
         """
+        truth = repr(self.site.hosts), self._generation(), set(excused)
+        if truth == self._placed_right:
+            return
+        for partition in ("train", "eth", "cpu"):
+            options = everything(self.usable(partition))
+            if not self._try(partition, options):
+                raise Broken(PLACEMENT, f"`sbatch -p {partition} {options[0]}` is refused")
         for partition in _ON_THE_FABRIC:
             groups = by_group(h for h in self.usable(partition) if h.name not in excused)
             members = {host.name for host in self.site.members(partition)}
@@ -144,19 +196,21 @@ class Judge:
                     spread = by_group(self.site.hosts[name] for name in sorted(nodes))
                     fate = f"lands on {dict(spread)}" if nodes else "is refused"
                     raise Broken(PLACEMENT, f"a job of {len(names)} that fits {group} {fate}")
+        self._placed_right = truth
+
+    def _generation(self):
+        """Return a value that changes whenever Slurm's answers can."""
+        return self.slurm.reconfigures(), self.commands
 
     def _try(self, partition, options):
         """The nodes that Slurm would give the job; none if it refuses."""
         if not options:
             return set()
-        command = ["sbatch", "--test-only", "--wrap=true", "-p", partition, *options]
-        done = subprocess.run(
-            command, env=os.environ | self.slurm.env, text=True, capture_output=True, timeout=60
-        )
-        if done.returncode:
-            assert "allocation failure" in done.stderr, done.stderr
-            return set()
-        return _expanded(re.search(r"on nodes (\S+)", done.stderr)[1])
+        if (generation := self._generation()) != self._asked_after:
+            self._answers, self._asked_after = {}, generation
+        if (job := ("-p", partition, *options)) not in self._answers:
+            self._answers[job] = _expanded(self.slurm.test_job(*job))
+        return self._answers[job]
 
     def _shown_partitions(self):
         lines = self.slurm.run("scontrol", "--all", "-o", "show", "partition").splitlines()
@@ -182,9 +236,10 @@ def _copied(state, copy):
     return False
 
 
-def _why_it_stops(folder, env):
-    env = os.environ | env | {"SLURM_CONF": str(folder / "slurm.conf")}
-    output = folder / "output"
+@contextmanager
+def _started(slurm):
+    """Run slurmctld, and yield "" or why it stopped."""
+    env, output = os.environ | slurm.env, slurm.folder / "output"
     with output.open("w") as file:
         process = subprocess.Popen(
             ["slurmctld", "-D"], env=env, stdout=file, stderr=file, start_new_session=True
@@ -196,8 +251,10 @@ def _why_it_stops(folder, env):
         )
         if process.poll() is None:
             subprocess.run(["scontrol", "ping"], env=env, capture_output=True, check=True)
-            return ""
-        return "; ".join(re.findall(r"(?:error|fatal): .*", output.read_text())[-2:]) or "it exits"
+            yield ""
+        else:
+            errors = re.findall(r"(?:error|fatal): .*", output.read_text())
+            yield "; ".join(errors[-2:]) or "it exits"
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)

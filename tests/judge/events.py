@@ -7,12 +7,12 @@ that is some events later, and puts things right. One that does not fit the mome
 import re
 
 from tests.judge.operating import Lie
-from tests.rigs.site import RACKS, UNITS, Host, write_slurm_conf
+from tests.rigs.site import RACKS, UNITS, Host
 
 DAY = 24 * 3600
 
 
-def _pick(season, *partitions):
+def pick_host(season, *partitions):
     """A host that is in order. What happens to one that the source hides, nobody could know."""
     lie = season.operator.lie
     hosts = [
@@ -25,29 +25,29 @@ def _pick(season, *partitions):
 
 
 def replace_host(season):
-    if host := _pick(season, "train"):
+    if host := pick_host(season, "train"):
         host.machine += 1
         host.group = season.rng.choice(UNITS)
         yield f"{host.name} is replaced by a machine in {host.group}"
 
 
 def move_host(season):
-    if host := _pick(season, "train"):
+    if host := pick_host(season, "train"):
         host.group = season.rng.choice([unit for unit in UNITS if unit != host.group])
         yield f"{host.name} moves to {host.group}"
 
 
 def swap_trays(season):
-    one, other = _pick(season, "nvl"), _pick(season, "nvl")
+    one, other = pick_host(season, "nvl"), pick_host(season, "nvl")
     if one and one.group != other.group:
         one.group, other.group = other.group, one.group
         yield f"{one.name} and {other.name} change racks"
 
 
 def power_off(season):
-    if host := _pick(season, "train", "nvl"):
+    if host := pick_host(season, "train", "nvl"):
         host.on = False
-        write_slurm_conf(season.slurm, season.site)
+        season.operator.reconfigure()
         season.operator.scontrol(f"update NodeName={host.name} State=DOWN Reason=off")
         yield f"{host.name} is powered off"
         host.on = True
@@ -56,7 +56,7 @@ def power_off(season):
 
 
 def tray_leaves_clique(season):
-    if host := _pick(season, "nvl"):
+    if host := pick_host(season, "nvl"):
         host.in_clique = False
         yield f"{host.name} drops out of its rack's clique"
         host.in_clique = True
@@ -94,11 +94,13 @@ def dynamic_node(season):
 
 
 def node_names_its_switch(season):
-    neighbour = _pick(season, "train")
+    neighbour = pick_host(season, "train")
     shown = season.slurm.run("scontrol", "show", "topology")
     if neighbour and "SwitchName=" in shown:
         shown = season.slurm.run("scontrol", "show", "topology", f"node={neighbour.name}")
-        leaf = re.search(r"SwitchName=(\S+) Level=0", shown)[1]
+        if not (found := re.search(r"SwitchName=(\S+) Level=0", shown)):
+            return
+        leaf = found[1]
         name = "fabric" if (season.slurm.folder / "topology.yaml").exists() else "default"
         host = _join(season)
         host.group = neighbour.group
@@ -198,7 +200,6 @@ def force(season):
 def _order(season, verb):
     if not season.order:
         season.order = verb
-        season.operator.adopting |= verb == "unpublish"
         season.operator.fabricmap(verb)
         yield verb
         season.order = None
@@ -218,7 +219,7 @@ def change_format(season):
     """Half the time the operator takes the old file away first. slurm.conf follows later."""
     if season.order or season.changing_format:
         return
-    season.changing_format = season.operator.adopting = True
+    season.changing_format = True
     operator, tidy = season.operator, season.rng.random() < 0.5
     if tidy:
         season.order = "unpublish"

@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import re
+import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from unittest import mock
@@ -11,7 +13,7 @@ from tests.judge.checks import START, Broken
 from tests.rigs.site import write_slurm_conf
 
 TOPOLOGIES = {
-    "fabric": {"plugin": "topology/tree", "partition": "all", "clusterDefault": True},
+    "fabric": {"plugin": "topology/tree", "clusterDefault": True},
     "nvlink": {"plugin": "topology/block", "partition": "nvl"},
 }
 
@@ -35,11 +37,20 @@ class Operator:
     def __init__(self, folder, slurm, site, judge):
         self.folder, self.slurm, self.site, self.judge = folder, slurm, site, judge
         self.file = "topology.conf"
-        self.adopting = True  # until the target is current on a file that it has newly taken over
+        self.foreign_text = None  # what a person or a tool last wrote into the file
+        self.has_staged_edit = False  # slurm.conf on disk differs from what Slurm has loaded
         self.merges = False  # a second source tells of the Ethernet switches
         self.lie = None
         self.in_memory = []  # scontrol commands whose effect is not in slurm.conf
         self.transcript = []
+
+    @property
+    def path(self):
+        return self.slurm.folder / self.file
+
+    def write_file(self, text):
+        self.foreign_text = text
+        self.path.write_text(text)
 
     def fabricmap(self, *args):
         """Runs the command in this process, on the site as it is now. Returns its output."""
@@ -64,23 +75,41 @@ class Operator:
         if text is not None:
             scan.write_text(text)
         (self.folder / "cliques.txt").write_text(self.site.cliques(lie.silent, lie.blank))
+        for path in self.folder.glob("*.txt"):  # a saved scan is as old as its file
+            os.utime(path, (time.time(), time.time()))
         self.fabricmap("apply", *args)
 
     def status(self):
-        """The words after the target's name, and the same as data."""
-        words = self.fabricmap("status", "--target=slurm").partition("\n")[0]
-        data = json.loads(self.fabricmap("status", "--target=slurm", "--json"))
-        return words.removeprefix("slurm: "), data["targets"][0]
+        """The target's states in words, and its whole status as data."""
+        [data] = json.loads(self.fabricmap("status", "--target=slurm", "--json"))["targets"]
+        return ", ".join(data["states"]) or "current", data
+
+    def files_if_forced(self):
+        """The files that `--force` would leave, by name; None for one that would go."""
+        answer = self.fabricmap("plan", "--force", "--diff", "--json")
+        plan = json.loads(answer)["targets"]["slurm"]
+        assert "changes" in plan, plan
+        if "files" in plan:
+            return {self.file: plan["files"][str(self.path)]["after"]}
+        result = {change["after"] or change["action"] for change in plan["changes"]}
+        if "as adopted" in result:
+            return {self.file: self.path.with_name(f"{self.file}.fabricmap-adopted").read_text()}
+        if result & {"remove", "as topology.conf"}:  # either way, jobs get topology.conf
+            conf = re.sub(r" Topology=\S+", "", (self.slurm.folder / "slurm.conf").read_text())
+            return {self.file: None, "slurm.conf": conf}
+        return {}
 
     def scontrol(self, command):
         self.transcript.append(f"$ scontrol {command}\n")
         self.judge.check_partitions()
         self.slurm.run("scontrol", *command.split())
+        self.judge.commands += 1
         self.judge.note_partitions()
 
     def reconfigure(self):
         """Brings slurm.conf up to date, and repeats what a reconfigure undoes."""
         write_slurm_conf(self.slurm, self.site)
+        self.has_staged_edit = False
         try:
             self.scontrol("reconfigure")
         except AssertionError as error:
@@ -88,9 +117,11 @@ class Operator:
             raise Broken(START, f"the operator's reconfigure fails: {error}") from None
         for command in self.in_memory:
             self.scontrol(command)
+        if self.path.exists() and self.path.read_text() == self.foreign_text:
+            self.judge.note_jobs()  # the operator has loaded what fabricmap did not write
 
     def _configuration(self):
-        target = {"topologyConfigPath": str(self.slurm.folder / self.file)}
+        target = {"topologyConfigPath": str(self.path)}
         target |= {"reconfigure": True, "adopt": True}
         if self.file == "topology.yaml":
             target["topologies"] = TOPOLOGIES

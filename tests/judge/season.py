@@ -2,17 +2,17 @@
 
 import itertools
 import random
-import re
 from collections import Counter
 from contextlib import contextmanager
 
+from tests.judge import events, human_events
 from tests.judge.checks import Broken, Judge
-from tests.judge.events import DECK
 from tests.judge.operating import Operator
 from tests.rigs.site import Site, running_site
 
 PERIOD = 300  # of the schedule
 RECOVERY = "recovery"
+DECK = [*events.DECK, *human_events.DECK]
 
 
 class Season:
@@ -25,9 +25,9 @@ class Season:
         self.order = None  # "rollback" or "unpublish", until it is released
         self.changing_format = False
         self.own_place = set()  # nodes to which the operator gave a `Topology=`
-        self._hand_kept = set(site.hosts)
-        self._told = set(site.hosts)  # in order when the fabric was last scanned, and ever since
-        self._told_by_graph = {}
+        self.earlier_files = {}  # by name, the first text that the file had while it was current
+        self.needless_holds = []
+        self._last_hold = ""
 
     def play(self, count):
         """At least `count` events, of which the last ones put right all that is wrong."""
@@ -42,7 +42,7 @@ class Season:
                 story = next(event, None)
                 open_events += [event] * bool(story)
             if story:
-                self._after(story)
+                self.after(story)
         self.apply()
         if (words := self.verdict()) != "current":
             raise Broken(RECOVERY, f"all is put right, but the target is {words}")
@@ -50,67 +50,71 @@ class Season:
     def apply(self, force=False):
         self.clock.skip(PERIOD)
         self.operator.apply(*["--force"] * force)
-        lie, in_order = self.operator.lie, self._in_order()
-        self._told = self._told & in_order if lie and lie.scan else in_order
         if force:
             # Forcing excuses only what there was to hold back.
-            if self.operator.in_memory:
+            if self.operator.in_memory or self.operator.has_staged_edit:
                 self.judge.note_partitions()
-            if lie or self.order == "rollback":  # the pinned graph may be one of a wrong scan
+            if (lie := self.operator.lie) or self.order or self._last_hold:
                 self.judge.note_jobs()
             if lie:
                 lie.believed = True
 
-    def verdict(self):
+    def verdict(self, trouble=""):
+        """Run every check, and return the target's states. `trouble` is a fault in the file."""
         words, status = self.operator.status()
-        self._told_by_graph.setdefault(status["seq"], self._told)
-        self.judge.check_start()
+        if trouble != human_events.TYPO:
+            self.judge.check_start()
         self.judge.check_partitions()
-        self.judge.check_jobs(self._left_out_by_order(status))
-        lie = self.operator.lie
+        self.judge.check_jobs()
+        if self.site.apart:
+            self.judge.check_apart()
+        if status["hold"] and status["hold"] != self._last_hold:
+            self._weigh_hold(status["hold"], trouble)
+        self._last_hold, lie = status["hold"], self.operator.lie
         if words == "current" and not (lie and lie.believed):
             self.judge.check_placement(self.rng, self.own_place)
+            self.earlier_files.setdefault(self.operator.file, self.operator.path.read_text())
             return words
         return "current, on a forced scan" if words == "current" else words
 
-    def _after(self, story):
+    def after(self, story, trouble=""):
+        """Count an event that has just happened, let fabricmap apply, and judge the result."""
         self.tally["events"] += 1
         self.operator.transcript.append(f"--- event {self.tally['events']}: {story}\n")
         self.apply()
-        words = self.verdict()
-        if "held" in words and self._may_confirm_adoption():
-            self.tally["adoptions forced"] += 1
-            self.apply(force=True)
-            words = self.verdict()
-        self.operator.adopting &= words != "current"
+        words = self.verdict(trouble)
         self.tally["placement checked"] += words == "current"
-        self.tally.update(re.sub(r" to graph \d+|\d+ changes? ", "", w) for w in words.split(", "))
+        self.tally.update(words.split(", "))
+        return words
 
-    def _may_confirm_adoption(self):
-        """Taking over from the hand-kept file may be held for the nodes that only it places."""
+    def _weigh_hold(self, hold, trouble):
+        """A new hold is needless if nothing is wrong, and forcing it would refuse no job."""
         operator = self.operator
-        return operator.adopting and not (operator.lie or operator.in_memory or self.order)
+        if trouble:
+            cause = trouble
+        elif operator.lie and not self.order:
+            cause = "a wrong source"
+        elif operator.in_memory and "reconfigure" in hold:
+            cause = "a partition changed in memory"
+        elif self.changing_format and "is written, not loaded" in hold:
+            cause = "a file that Slurm does not read yet"
+        elif self.judge.would_refuse_jobs(operator.files_if_forced()):
+            cause = "jobs that Slurm would refuse"
+        else:
+            cause = "no good reason"
+            self.needless_holds.append(f"event {self.tally['events']}: {hold}")
+        self.tally["holds"] += 1
+        self.tally[f"holds for {cause}"] += 1
 
     def _cards(self):
         while True:
             yield from self.rng.sample(DECK, len(DECK))
 
-    def _in_order(self):
-        return {host.name for host in self.site.hosts.values() if host.on and host.in_clique}
-
-    def _left_out_by_order(self, status):
-        """An order to go back to a file or a graph is one to lose the nodes that came later."""
-        if self.order == "unpublish":
-            return self.site.hosts.keys() - self._hand_kept
-        if self.order == "rollback" and status["pinned"]:
-            return self.site.hosts.keys() - self._told_by_graph[status["pinned"]]
-        return ()
-
 
 @contextmanager
 def new_season(folder, seed, clock):
-    """Powered-down nodes bring a common root, so every other site has none. Half merge."""
-    site = Site(cloud_nodes=4 * (seed % 2))
+    """Half the sites have powered-down nodes, half merge, and half keep their networks apart."""
+    site = Site(rails=2, cpus=40, cloud_nodes=4 * (seed % 2), apart=seed % 8 in (1, 2, 4, 7))
     with running_site(folder / "slurm", site) as slurm:
         season = Season(folder, slurm, site, random.Random(seed), clock)
         season.operator.merges = seed % 4 in (0, 1)

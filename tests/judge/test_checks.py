@@ -5,14 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.judge.checks import JOBS, PARTITIONS, PLACEMENT, START, Broken
+from tests.judge.checks import APART, JOBS, PARTITIONS, PLACEMENT, START, Broken
 from tests.judge.season import new_season
+from tests.rigs.site import Host
 
 
 @pytest.fixture
 def season(tmp_path):
     with new_season(tmp_path, 0, SimpleNamespace(skip=lambda seconds: None)) as season:
-        season.apply(force=True)
+        season.apply()
         assert season.verdict() == "current"
         yield season
 
@@ -34,7 +35,26 @@ def fails(season, check):
 def test_a_split_root_refuses_jobs(season):
     edit(season, r"^SwitchName=site .*\n")
     season.slurm.run("scontrol", "reconfigure")
-    assert "sbatch -p all -N296" in fails(season, JOBS)
+    assert "sbatch -p all -N136" in fails(season, JOBS)
+
+
+def test_a_root_above_two_networks_lets_a_job_span_them(season):
+    season.site.apart = True
+    assert "spans both networks" in fails(season, APART)
+
+
+def test_a_new_node_under_a_root_of_its_own_splits_its_partition(season):
+    season.site.hosts["new1"] = Host("new1", "cpu", "row1")
+    edit(season, r"\Z", "SwitchName=own Nodes=new1\n")
+    season.operator.reconfigure()
+    assert "`sbatch -p cpu -N41` is refused" in fails(season, PLACEMENT)
+
+
+def test_a_hold_is_needless_only_if_forcing_would_refuse_no_job(season):
+    text = season.slurm.topology_file.read_text()
+    assert not season.judge.would_refuse_jobs({"topology.conf": text})
+    split = re.sub(r"SwitchName=site .*", "", text)
+    assert season.judge.would_refuse_jobs({"topology.conf": split})
 
 
 def test_a_file_that_was_never_loaded_stops_the_next_start(season):

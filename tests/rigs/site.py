@@ -26,6 +26,7 @@ from tests.rigs.slurm import running_slurm
 
 PODS = {"pod1": ("su01", "su02"), "pod2": ("su03", "su04"), "pod3": ("rack1", "rack2", "rack3")}
 UNITS, RACKS = PODS["pod1"] + PODS["pod2"], PODS["pod3"]
+SPARE_UNIT = "su05"  # in the second pod; it is cabled only once it has hosts
 ETHERNET = ("tor1", "tor2", "row1", "row2", "row3", "row4", "mgmt", "cloud")
 SWAPPED = ("gpu006", "gpu011")  # the hand-kept file has each in the other's unit
 GRES = {"train": "gpu:h100:8", "nvl": "gpu:gb200:4", "eth": "gpu:l40s:4", "burst": "gpu:a10:1"}
@@ -45,14 +46,16 @@ class Host:
 
     @property
     def on_infiniband(self):
-        return self.group in UNITS + RACKS
+        return self.group in (*UNITS, *RACKS, SPARE_UNIT)
 
 
 class Site:
     """Change `hosts`, `dead_switches` and `cut`, and everything that it yields follows."""
 
-    def __init__(self, rails=4, cpus=200, cloud_nodes=4):
+    def __init__(self, rails=4, cpus=200, cloud_nodes=4, apart=False):
         self.rails = rails
+        self.apart = apart  # whether the hand-kept file has no root above InfiniBand and Ethernet
+        self.joint_partitions = {}  # further ones, each with the partitions whose hosts it has
         self.hosts = {}
         self.dead_switches = set()  # by name, as `su02-leaf1`
         self.cut = set()  # (host, rail)
@@ -72,8 +75,8 @@ class Site:
 
     def members(self, partition):
         """The partition `all` has every host that is in another."""
-        hosts = self.hosts.values()
-        return [h for h in hosts if h.partition and partition in ("all", h.partition)]
+        wanted, hosts = self.joint_partitions.get(partition, [partition]), self.hosts.values()
+        return [h for h in hosts if h.partition and (partition == "all" or h.partition in wanted)]
 
     def fabric(self, without=()):
         """Three tiers. A leaf is `GROUP-leafRAIL`, and an adapter `HOST mlx5_RAIL`.
@@ -84,7 +87,8 @@ class Site:
         planes = [
             [fabric.switch(f"core{s + 1}-{c + 1}") for c in range(CORES)] for s in range(SPINES)
         ]
-        for pod, groups in PODS.items():
+        spare = tuple({host.group for host in self.hosts.values()} & {SPARE_UNIT})
+        for pod, groups in (PODS | {"pod2": PODS["pod2"] + spare}).items():
             spines = [fabric.switch(f"{pod}-spine{s + 1}") for s in range(SPINES)]
             for spine, cores in zip(spines, planes, strict=True):
                 for core in cores:
@@ -157,8 +161,9 @@ class Site:
             *self.node_lines(host for host in self.hosts.values() if not host.dynamic),
             *(f"NodeSet={name}-nodes Feature={name}" for name in partitions),
         ]
-        for name in [*partitions, "all"]:
-            sets = ",".join(f"{each}-nodes" for each in partitions if name in ("all", each))
+        for name in [*partitions, "all", *self.joint_partitions]:
+            parts = dict.fromkeys(host.partition for host in self.members(name))
+            sets = ",".join(f"{part}-nodes" for part in parts)
             line = f"PartitionName={name} Nodes={sets}"
             line += {"all": " Default=YES", "burst": " SuspendTime=600"}.get(name, "")
             topology = self.partition_topologies.get(name)
@@ -175,7 +180,7 @@ class Site:
         return "\n".join([*lines, f"SwitchName=ethernet Switches={','.join(leaves)}", ""])
 
     def hand_kept(self, swapped=SWAPPED):
-        """The operator's topology.conf: one root, readable names, and two nodes mixed up."""
+        """The operator's topology.conf: readable names, and two nodes mixed up."""
         listed_as = dict(zip(swapped, reversed(swapped), strict=True))
         groups = defaultdict(list)
         for host in self.hosts.values():
@@ -195,8 +200,7 @@ class Site:
             "# Ethernet",
             *leaves(ETHERNET),
             f"SwitchName=ethernet Switches={','.join(n for n in ETHERNET if groups[n])}",
-            "",
-            "SwitchName=site Switches=ib,ethernet",
+            *([] if self.apart else ["", "SwitchName=site Switches=ib,ethernet"]),
         ]
         return "\n".join(lines) + "\n"
 
