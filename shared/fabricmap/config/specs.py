@@ -142,7 +142,7 @@ class Target(Params):
     ignore: HostList | None = Field(
         None,
         description="A host list of nodes that the source or the scheduler need not know. They "
-        "are in no finding, and do not make the target `incomplete`.",
+        "are in no finding, and make the target `incomplete` only if they can run no job.",
     )
     run_on: Name | None = Field(
         None, description="The site that runs it, with `fabricmap serve --site NAME`."
