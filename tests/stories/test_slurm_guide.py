@@ -118,7 +118,8 @@ def test_a_reader_follows_the_guide_from_the_first_day_to_the_removal(
     two_racks = leaves()
     cable_rack(3)
     nodes_conf = slurm.folder / "nodes.conf"
-    first_line = nodes_conf.read_text().splitlines(keepends=True)[0]
+    first_nodes = nodes_conf.read_text()
+    first_line = first_nodes.splitlines(keepends=True)[0]
     with nodes_conf.open("a") as file:
         file.writelines(first_line.replace("gpu01", f"gpu{n:02}") for n in range(9, 13))
     slurm.run("scontrol", "reconfigure")
@@ -144,7 +145,7 @@ def test_a_reader_follows_the_guide_from_the_first_day_to_the_removal(
     reader.type("fabricmap apply")
     assert "gpu03" not in slurm.run("scontrol", "show", "reservation")
 
-    # A wrong change, and the removal.
+    # A wrong change.
     three_racks = leaves()
     for rail in range(2):
         fabric.move(f"gpu04 mlx5_{rail}", f"su3-leaf{rail}")
@@ -160,7 +161,21 @@ def test_a_reader_follows_the_guide_from_the_first_day_to_the_removal(
     assert leaves() == three_racks
     reader.type("rollback --release")
     assert leaves()["su3"] == "gpu[04,09-12]"
-    reader.type("topology.conf.latest")
+
+    # The removal, while a node is in quarantine.
+    fabric.slow(fabric.named["gpu06 mlx5_1"])
+    write("fabric.txt", fabric.capture())
+    assert fabricmap("apply").status == 0
+    assert "gpu06" in slurm.run("scontrol", "show", "reservation")
+    latest = slurm.topology_file.read_text()
+    reader.type("quarantine:")
+    reader.type("fabricmap apply")
+    assert "gpu06" not in slurm.run("scontrol", "show", "reservation")
+    assert slurm.topology_file.read_text() == latest
+
+    # The guide offers `unpublish` only to a site that has no more nodes than at first.
+    nodes_conf.write_text(first_nodes)
+    slurm.run("scontrol", "reconfigure")
     reader.type("fabricmap unpublish")
     assert slurm.topology_file.read_text() == hand_kept
     assert leaves()["rack1"] == "gpu[01-03,05]"
