@@ -78,7 +78,8 @@ def test_the_whole_story(tmp_path_factory, fabricmap, write):
         assert any(each["link"] == "node" and "1xSDR" in each["message"] for each in story)
 
         report = wait_for(lambda: (r := run("report"))["jobs"] == 7 and r, "slurmdbd")
-        assert (report["on_fewest_leaves"], report["on_unknown_map"]) == (5, 1)
+        # The CPU job is judged too, by the places that only the site's own file gives its nodes.
+        assert (report["on_fewest_leaves"], report["on_unknown_map"]) == (6, 0)
         assert (report["before"]["jobs"], report["with_known_gpus"]) == (1, 1)
         assert [(each["job"], each["leaves"]) for each in report["worst"]] == [(wide, 2)]
         assert report["jobs_on_faulty_cables"] == [slowed]
