@@ -24,7 +24,7 @@ def handler(event: Any, context: Any) -> dict[str, Any]:
     deployment.dispatcher()
     records = _records(event)
     if not records:
-        log.warning("dropped an event that is no SQS batch")
+        log.warning("dropped an event that is not an SQS batch")
     return {
         "batchItemFailures": [
             {"itemIdentifier": record.id}

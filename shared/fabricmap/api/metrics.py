@@ -28,7 +28,7 @@ Reading = tuple[list[Status], dict[str, list[CableFault]]]  # with each source's
 _TARGET_GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "age_seconds": ("Time since the source showed the published graph.", lambda s: s.age),
     "placed_nodes": ("Nodes that have a place.", lambda s: s.placed),
-    "unplaced_nodes": ("Nodes that have none.", lambda s: len(s.unplaced)),
+    "unplaced_nodes": ("Nodes that have no place.", lambda s: len(s.unplaced)),
     "tainted_nodes": ("Nodes that still have the startup taint.", lambda s: s.tainted),
     "taint_overdue_seconds": (
         "Time since a node that still has the startup taint should have been released.",
@@ -144,7 +144,9 @@ class Metrics:
         try:
             statuses, faults = self._reading()
         except FabricmapError as error:
-            log.warning("the metrics lack the targets: %s", error)
+            log.warning(
+                "the targets' metrics are left out, since the store cannot be read: %s", error
+            )
             return
         for name, (meaning, read) in _TARGET_GAUGES.items():
             gauge = GaugeMetricFamily(f"fabricmap_target_{name}", meaning, labels=["target"])

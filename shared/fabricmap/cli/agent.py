@@ -14,7 +14,11 @@ from fabricmap.runner.agent import AgentParams, NodeAgent
 def add_arguments(parser: ArgumentParser) -> None:
     add, plugin = parser.add_argument, NvidiaSmi()
     add("--node", help="this machine's Node (default: $NODE_NAME)")
-    add("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, else the pod's service account")
+    add(
+        "--kubeconfig",
+        metavar="FILE",
+        help="the cluster's kubeconfig (default: $KUBECONFIG, else the pod's service account)",
+    )
     add(
         "--cloud",
         choices=["nebius", "nscale"],
@@ -37,9 +41,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--device-plugin-daemon-set",
         default=plugin.device_plugin_daemon_set,
         metavar="NAME",
-        help="its DaemonSet (default: %(default)s)",
+        help="the device plugin's DaemonSet (default: %(default)s)",
     )
-    add("--lldp", action="store_true", help="also keep the LLDP neighbours, for lldp-k8s")
+    add(
+        "--lldp",
+        action="store_true",
+        help="also record the LLDP neighbours, for the provider lldp-k8s",
+    )
     add("--interval", default="5m", help="time between checks (default: %(default)s)")
     add("--once", action="store_true", help="check once, and exit 1 if anything could not be read")
 

@@ -26,7 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--force",
         action="store_true",
-        help="publish a change that the guard holds, and accept a scan that lacks most switches",
+        help="publish a held change, and accept a scan that lacks most switches. Nodes may lose "
+        "their place and jobs may not start; `plan` says what would break",
     )
 
 
@@ -103,7 +104,8 @@ def _force_scan_elsewhere(runtime: Runtime, name: str, targets: list[str]) -> No
     except Permanent as error:  # a site may not write requests, but may force its own targets
         terminal.tell(
             f"warning: --force cannot reach source {name}, which is scanned elsewhere ({error}). "
-            "To accept a partial scan, run `fabricmap apply --force` there, or with --remote"
+            "To accept a partial scan, and drop the switches that it lacks from the map, run "
+            "`fabricmap apply --force` there, or with --remote"
         )
     else:
         terminal.tell(f"source {name} is scanned elsewhere; its next scan will be accepted")

@@ -37,21 +37,33 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     stored.add_arguments(parser)
     stored.add_source_choice(parser)
-    add("--at", metavar="TIME", help="as they were then, such as 2026-03-01T14:00 or 2h")
+    add(
+        "--at",
+        metavar="TIME",
+        help="show the cables as they were at this time, such as 2026-03-01T14:00 or 2h",
+    )
     options.add_source(parser)
     add("--plan", metavar="FILE_OR_SOURCE", help="also compare with a cabling plan, or a source")
     add("--check", action="store_true", help="exit 3 if a node is affected, or the plan differs")
     add("--work", action="store_true", help="list what a technician should do, one action a row")
-    add("--accept", metavar="NAME", help="close the faults of this host or switch, as it is now")
+    add(
+        "--accept",
+        metavar="NAME",
+        help="accept this host or switch as it is now, and close its faults",
+    )
     form = parser.add_mutually_exclusive_group()
     options.add_json(form)
     form.add_argument(
         "--csv",
         action="store_true",
-        help="a sheet of the cables, which is a valid plan, or of --work",
+        help="print the cables as CSV, which --plan can read; with --work, print the actions",
     )
     form.add_argument("--nodes", action="store_true", help="print the affected nodes' host list")
-    add("--target", metavar="NAME", help="with --nodes: whose scheduler's nodes (default: Slurm's)")
+    add(
+        "--target",
+        metavar="NAME",
+        help="with --nodes, list only this target's nodes (default: Slurm's)",
+    )
 
 
 def run(args: Namespace) -> int:

@@ -21,7 +21,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_targets(parser)
     options.add_site(parser)
     options.add_json(parser)
-    parser.add_argument("--node", default="", metavar="NAME", help="also tell this node's story")
+    parser.add_argument(
+        "--node",
+        default="",
+        metavar="NAME",
+        help="also explain why this node has its place, or has none",
+    )
     parser.add_argument(
         "--redact", action="store_true", help="leave out names, ids and addresses, for a bug report"
     )

@@ -23,7 +23,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     subject.add_arguments(parser)
     options.add_json(parser)
     parser.add_argument(
-        "--order", action="store_true", help="print the nodes with neighbours adjacent"
+        "--order",
+        action="store_true",
+        help="print the nodes in fabric order, so that neighbours are adjacent",
     )
 
 

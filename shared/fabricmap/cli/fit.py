@@ -13,11 +13,17 @@ from fabricmap.records.schema import Question
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("size", nargs="?", type=int, metavar="N", help="nodes (default: show the largest that fit)")
+    add(
+        "size",
+        nargs="?",
+        type=int,
+        metavar="N",
+        help="the job's number of nodes (default: show the largest jobs that fit)",
+    )
     subject.add_pool(parser, "only Kubernetes nodes with these labels, such as pool=h100")
     stored.add_arguments(parser)
     options.add_json(parser)
-    add("--check", action="store_true", help="exit 3 if it does not fit")
+    add("--check", action="store_true", help="exit 3 if the job does not fit")
 
 
 def run(args: Namespace) -> int:

@@ -37,7 +37,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("model", "a model file, or the name of a built-in one", "MODEL", "small-tree")
     add("output", "where to write; - is standard output", "FILE", "-")
     add("gpus", "GPUs of each node", "N", "0", int)
-    add("gpu-resource-name", "what pods request them as", "NAME", "nvidia.com/gpu")
+    add(
+        "gpu-resource-name",
+        "the resource name by which pods request GPUs",
+        "NAME",
+        "nvidia.com/gpu",
+    )
     for resource, amount in _CAPACITY.items():
         add(resource, f"each node's {resource}", "QUANTITY", amount)
 

@@ -163,7 +163,9 @@ def _with_value(params: object, keys: list[str], value: object) -> dict[str, Any
 
 
 def add_site(parser: ArgumentParser) -> None:
-    parser.add_argument("--site", metavar="NAME", help="run what has `runOn: NAME`")
+    parser.add_argument(
+        "--site", metavar="NAME", help="run the sources and targets that have `runOn: NAME`"
+    )
 
 
 def site_of(args: Namespace, config: Config) -> str | None:

@@ -20,7 +20,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--release", action="store_true", help="undo this, and follow the source again"
     )
-    parser.add_argument("--force", action="store_true", help="go ahead with a change that is held")
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="make a held change, although jobs may be placed badly or not start; run without it "
+        "first, to see what would break",
+    )
 
 
 def carry_out(args: Namespace, verb: str, details: dict[str, str | None]) -> int:

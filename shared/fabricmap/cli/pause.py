@@ -10,7 +10,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--for",
         dest="duration",
         metavar="TIME",
-        help="go on by itself after this long, such as 4h (default: until --release)",
+        help="resume publishing after this long, such as 4h (default: until --release)",
     )
     overriding.add_arguments(parser)
 

@@ -24,7 +24,12 @@ from fabricmap.reports.placement import Document, placement
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--since", metavar="TIME", help="such as 2026-03-01 or 30d (default: 7d; with --jobs, all)")
+    add(
+        "--since",
+        metavar="TIME",
+        help="count the jobs since this time, such as 2026-03-01 or 30d (default: 7d; with "
+        "--jobs, all)",
+    )
     add(
         "--split",
         metavar="TIME",

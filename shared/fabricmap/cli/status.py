@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--check",
         action="store_true",
-        help=f"exit 3 if a target is {', '.join(ALARMING)}, suspended, or has changes unmade",
+        help=f"exit 3 if a target is {', '.join(ALARMING)}, suspended, or has unpublished changes",
     )
 
 

@@ -34,7 +34,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="TIME",
         help="use the map of this time, such as 2026-03-01T14:00 or 2h (default: the job's start)",
     )
-    parser.add_argument("--target", metavar="NAME", help="whose map to use, if there are several")
+    parser.add_argument(
+        "--target", metavar="NAME", help="the target whose map is used, if there are several"
+    )
     stored.add_arguments(parser)
     options.add_source(parser)
 
@@ -147,7 +149,9 @@ def add_pool(parser: ArgumentParser, selects: str) -> None:
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--partition", metavar="NAME", help="only this Slurm partition")
     which.add_argument("--selector", metavar="SELECTOR", help=selects)
-    parser.add_argument("--target", metavar="NAME", help="whose scheduler, if there are several")
+    parser.add_argument(
+        "--target", metavar="NAME", help="the target whose scheduler is asked, if there are several"
+    )
 
 
 def choose_pool(args: Namespace, archive: Archive, verb: str) -> tuple[str, str]:

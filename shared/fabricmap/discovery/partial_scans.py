@@ -120,7 +120,8 @@ class LastScan:
             f"the scan lacks {len(absent):,} of the {len(expected):,} known {what}{where}, such "
             f"as {', '.join(absent[:3])}, so {loss}. The last good map stays. Check the uplinks "
             "of the switch that the scan starts from, or scan from another port or host. If the "
-            "fabric has really changed, run `fabricmap apply --force`"
+            "fabric has really changed, run `fabricmap apply --force`, which accepts this scan "
+            "and so publishes that loss"
         )
 
     def _gone(self, seen: Mapping[str, str]) -> dict[str, str]:

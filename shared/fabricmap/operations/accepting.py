@@ -40,7 +40,10 @@ def accept_devices(archive: Archive, request: AcceptRequest) -> Accepted:
     """Store the acceptance, or raise NotFound and store nothing if a name is unknown."""
     kept = cabled_sources(archive, request.source)
     if not kept:
-        raise NotFound(f"no cables of {request.source or 'any source'} are stored, so no fault is")
+        raise NotFound(
+            f"no cables of {request.source or 'any source'} are stored, so there is no fault to "
+            "accept"
+        )
     records = {name: cables_at(archive, name, versions, inf) for name, versions in kept.items()}
     spellings = {name: _spellings(archive, name, record) for name, record in records.items()}
 

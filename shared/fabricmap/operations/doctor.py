@@ -199,8 +199,16 @@ def _story(graph: Graph, assessment: Assessment, name: str) -> Iterator[Check]:
         name
     )
     if assessment.has_scheduler and known is None:
-        remedy = "check its spelling, and the target's `nodeSelector` or slurm.conf"
-        yield Check("node", "fail", f"the scheduler has no node {name}", remedy)
+        remedy = (
+            "check its spelling, and that it is in slurm.conf or matches the target's "
+            "`nodeSelector`"
+        )
+        yield Check(
+            "node",
+            "fail",
+            f"{name} is not among the nodes that this target reads from its scheduler",
+            remedy,
+        )
     if instance:
         by = graph.legend.overrides.get(instance.id), graph.legend.sources.get(instance.id)
         who = f"`place` puts {name} {by[0]}:" if by[0] else f"{by[1] or 'the source'} has {name} at"

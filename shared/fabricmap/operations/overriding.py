@@ -20,7 +20,7 @@ class OverrideRequest(Params):
     verb: Literal["rollback", "unpublish", "pause"] = Field(description="What to do.")
     targets: list[str] = Field([], description="By default all.")
     release: bool = Field(False, description="Undo it, and follow the source again.")
-    force: bool = Field(False, description="Go ahead with a change that is held.")
+    force: bool = Field(False, description="Make a held change, with the harm that its hold names.")
     graph: str | None = Field(None, description="For `rollback`; by default the one before.")
     duration: Duration | None = Field(None, alias="for", description="How long a pause lasts.")
 
@@ -88,7 +88,8 @@ def _prepare(
         spec = None if target else archive.records.requested_target(name)
         if spec and is_anothers_request(runtime, spec):
             notes.append(
-                f"target {name} was asked of a configuration whose source {spec.target.source} may "
+                f"target {name} was requested under a configuration whose source "
+                f"{spec.target.source} may "
                 "be another cluster: use that configuration, or send its request again"
             )
             if request.targets:

@@ -57,7 +57,7 @@ class RollbackChoice:
                     return source, version
         raise NotFound(
             f"target {self.target} has no earlier graph to go back to (`fabricmap rollback GRAPH` "
-            "takes one of its source's that it never had)"
+            "can also take a graph of its source that the target never had)"
         )
 
     def _had(self, among: list[Published]) -> Iterator[tuple[Published, Publication]]:

@@ -152,14 +152,18 @@ def converge(
             first = plan.changes[0]
             raise Permanent(
                 f"{first.kind} {first.name} was written, but reads back otherwise; "
-                "does another tool write there too?"
+                "does another tool write there too? Jobs may be placed by that tool's map until "
+                "it is stopped"
             )
         if round_ < _ROUNDS:
             owned = plan.owned
             remember(owned)
             engine.apply(plan)
             applied |= dict.fromkeys(plan.changes)
-    raise Transient("the scheduler kept changing while it was published to")
+    raise Transient(
+        "the scheduler kept changing while the map was written, so some nodes may still lack "
+        "their place. The next refresh tries again"
+    )
 
 
 def _observe(engine: AnyEngine, owned: Owned) -> State:

@@ -138,4 +138,8 @@ def leased(
                 lease.release()
             except FabricmapError as error:
                 runtime.abandoned.add(lease.id)
-                log.warning("the lease on %s is left for the next try: %s", key, error)
+                log.warning(
+                    "the lease on %s could not be released, and will expire by itself: %s",
+                    key,
+                    error,
+                )

@@ -256,7 +256,7 @@ def _copy_history(runtime: Runtime, former: str, name: str) -> None:
             TargetState,
             lambda old: (old or TargetState()).model_copy(update={"renamed": name}),
         )
-    log.warning("target %s goes on from the records of its former name, %s", name, former)
+    log.warning("target %s has taken over the records of its former name, %s", name, former)
 
 
 def _left_behind(runtime: Runtime, name: str) -> list[Finding]:

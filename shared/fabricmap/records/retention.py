@@ -115,4 +115,4 @@ def best_effort() -> Iterator[None]:
     try:
         yield
     except FabricmapError as error:
-        log.warning("pruning was left for later: %s", error)
+        log.warning("pruning was left for later, so old records stay for now: %s", error)

@@ -128,7 +128,7 @@ class RecordStore:
                     return record
             elif stored.data == data or self.store.replace(key, data, stored.version):
                 return record
-        raise Transient(f"store record {key} keeps changing")
+        raise Transient(f"store record {key} keeps changing, so it could not be updated; try again")
 
     def put(self, key: str, record: Record) -> None:
         """Store a record. The last writer wins, except over a record that it cannot read."""

@@ -60,9 +60,15 @@ _METADATA = {
 
 class AgentParams(NvidiaSmi):
     node: ObjectName = Field(description="The name of this machine's Node.")
-    cluster: ClusterParams = Field(default_factory=ClusterParams, description="Its cluster.")
-    cloud: Literal["nebius", "nscale"] | None = Field(None, description="Whose metadata service.")
-    imds_url: Annotated[Url | None, Need.HOST] = Field(None, description="Its instance document.")
+    cluster: ClusterParams = Field(
+        default_factory=ClusterParams, description="The cluster that has this Node."
+    )
+    cloud: Literal["nebius", "nscale"] | None = Field(
+        None, description="The cloud whose metadata service `imdsUrl` points to."
+    )
+    imds_url: Annotated[Url | None, Need.HOST] = Field(
+        None, description="The URL of the metadata service's instance document."
+    )
     nvidia_smi: Literal["none", "local", "device-plugin"] = Field(
         "none", description="Where nvidia-smi runs, to learn the NVLink clique."
     )
