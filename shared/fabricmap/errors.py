@@ -41,7 +41,7 @@ class OutOfTime(Transient):
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """Return the message for an unknown name, with the nearest match and some known names."""
     names = sorted(known)
-    by_lower = {each.lower(): each for each in names}
+    by_lower = {known_name.lower(): known_name for known_name in names}
     close = get_close_matches(name[:100].lower(), by_lower, n=1)
     hint = f"; did you mean {by_lower[close[0]]!r}?" if close else "."
     if not names:

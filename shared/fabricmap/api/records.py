@@ -28,7 +28,9 @@ def outline(runtime: Runtime) -> dict[str, Any]:
             name: {"provider": s.provider, "params": {"sources": s.inputs} if s.inputs else {}}
             for name, s in config.sources.items()
         },
-        "targets": {name: _outlined(each).model_dump() for name, each in config.targets.items()},
+        "targets": {
+            name: _outlined(target).model_dump() for name, target in config.targets.items()
+        },
     }
 
 

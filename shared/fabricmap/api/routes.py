@@ -101,11 +101,15 @@ class Routes:
         moment = parse_moment(at, archive.now) if at else inf
         if not (kept := cabled_sources(archive, request.args.get("source"))):
             raise NotFound("no cables are stored; only a source that reads cables keeps them")
-        found = {name: cables_at(archive, name, each, moment) for name, each in kept.items()}
+        found = {
+            name: cables_at(archive, name, versions, moment) for name, versions in kept.items()
+        }
         faults = [
-            describe_fault(f) | {"source": n} for n, each in found.items() for f in each.faults
+            describe_fault(f) | {"source": n} for n, record in found.items() for f in record.faults
         ]
-        return _json({"cables": sum(len(each.cables) for each in found.values()), "faults": faults})
+        return _json(
+            {"cables": sum(len(record.cables) for record in found.values()), "faults": faults}
+        )
 
     def outline(self) -> Response:
         return _json(records.outline(self.dispatcher))

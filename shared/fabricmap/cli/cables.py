@@ -78,7 +78,7 @@ def run(args: Namespace) -> int:
         if len(judged) > 1:
             raise BadInput(f"choose the source to compare with --source: {', '.join(judged)}")
         plan = _plan(args, archive)
-        judged = {n: (each, with_plan(each, own, plan)) for n, (each, own) in judged.items()}
+        judged = {n: (fabric, with_plan(fabric, own, plan)) for n, (fabric, own) in judged.items()}
     cables = [cable for fabric, _ in judged.values() for cable in fabric.cables]
     faults = in_order(fault for _, own in judged.values() for fault in own)
     nodes = {node for fault in faults for node in fault.nodes}
@@ -187,7 +187,7 @@ def _scanned(archive: Archive, name: str, source: Source) -> Judged:
         raise BadInput(f"provider {source.provider} tells where nodes are, but lists no cables")
     with terminal.progress("discovering"):
         graph = read_directly(archive.config, name, source, cables=True)
-    terminal.tell_findings(each for each in graph.findings if each.kind != "miscabled")
+    terminal.tell_findings(finding for finding in graph.findings if finding.kind != "miscabled")
     fabric = graph.cables or CableMap((), {})
     return fabric, find_faults(fabric, graph)
 

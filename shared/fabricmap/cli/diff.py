@@ -46,7 +46,7 @@ def run(args: Namespace) -> int:
         ends = {"before": _version(origin, before), "after": _version(source, after)}
         say_json({"source": source, **ends, "changes": changes})
         return 0
-    first, last = (f"graph {each.seq} ({timestamp(each.at)})" for each in (before, after))
+    first, last = (f"graph {version.seq} ({timestamp(version.at)})" for version in (before, after))
     say(f"{source}: from {first}{'' if origin == source else f' of {origin}'} to {last}", "bold")
     lines = describe_differences(differences, {**old.readable, **new.readable})
     for line in lines[:_MOST_LINES]:
@@ -54,7 +54,7 @@ def run(args: Namespace) -> int:
         say(f"  {mark} {line.text}", colour)
     if len(lines) > _MOST_LINES:
         say("  ... --json lists all")
-    counts = Counter(each.kind for each in differences)
+    counts = Counter(difference.kind for difference in differences)
     say(", ".join(f"{n:,} {kind}" for kind, n in counts.items()) or "No node changed its place.")
     return 0
 

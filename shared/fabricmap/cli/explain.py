@@ -77,13 +77,13 @@ def _evidence(args: Namespace, archive: Archive, workload: Workload, found: Map)
         ),
         "places": {
             node: {
-                "instance": each.id,
-                "path": each.path,
-                "domain": each.domain,
-                "source": legend.sources.get(each.id),
-                "override": legend.overrides.get(each.id),
+                "instance": place.id,
+                "path": place.path,
+                "domain": place.domain,
+                "source": legend.sources.get(place.id),
+                "override": legend.overrides.get(place.id),
             }
-            for node, each in places.items()
+            for node, place in places.items()
         },
         "cable_faults": list(map(describe_fault, _faults(archive, workload, found))),
         "graph": _graph(archive, found),
@@ -105,7 +105,7 @@ def _faults(archive: Archive, workload: Workload, found: Map) -> list[CableFault
         periods = faulty_periods(
             archive, found.publication.source, found.moment, max(end, found.moment)
         )
-        faults = list({each[:2]: each for period in periods for each in period.faults}.values())
+        faults = list({fault[:2]: fault for period in periods for fault in period.faults}.values())
     names, nodes = nodes_by_host(found.places), set(workload.nodes)
     return [
         fault
@@ -160,7 +160,7 @@ def _say(evidence: dict[str, Any]) -> None:
     for why, names in _alike(evidence["placed_by_scheduler"]):
         say(f"  {'not from the source':<20} {abbreviate(names)}: {why}")
     for label, key in (("placed by source", "source"), ("placed by hand", "override")):
-        for by, names in _alike({node: each[key] for node, each in evidence["places"].items()}):
+        for by, names in _alike({node: place[key] for node, place in evidence["places"].items()}):
             say(f"  {label:<20} {by}: {abbreviate(names)}")
     for fault in evidence["cable_faults"]:
         say(f"  {fault['kind']:<20} {fault['message']}", "red")

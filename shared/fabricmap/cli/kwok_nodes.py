@@ -59,11 +59,13 @@ def run(args: Namespace) -> int:
             raise BadInput(f"{args.model}: {own!r} cannot be made the name of a Node")
         if (other := named.setdefault(name, instance)) is not instance:
             raise BadInput(f"{args.model}: {other.names[0]!r} and {own!r} are both Node {name!r}")
-    for key, value in sorted({pair for each in graph.instances for pair in each.labels}):
+    for key, value in sorted({pair for instance in graph.instances for pair in instance.labels}):
         if not (is_label_key(key) and is_label_value(value)):
             raise BadInput(f"{args.model}: {key[:80]!r}: {value[:80]!r} is no Kubernetes label")
     # Each item is JSON, so that no YAML reader mistakes text such as `1e3` or `y`.
-    items = (f"- {json.dumps(_node(name, each, capacity))}\n" for name, each in named.items())
+    items = (
+        f"- {json.dumps(_node(name, instance, capacity))}\n" for name, instance in named.items()
+    )
     manifest = "apiVersion: v1\nkind: List\nitems:\n" + "".join(items)
     if args.output == "-":
         terminal.say_verbatim(manifest)

@@ -28,7 +28,7 @@ def say_changes(changes: Sequence[Change], names: Mapping[str, str]) -> None:
     """Print changes, with similar ones on one line. `names` are the switches' readable names."""
     groups: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(dict)
     details = cache(partial(_detail, names))
-    for change in sorted(changes, key=lambda each: natural_key(each.name)):
+    for change in sorted(changes, key=lambda change: natural_key(change.name)):
         alike = groups[change.action, change.kind]
         alike.setdefault(details(change.before, change.after), []).append(change.name)
     for action, kind in sorted(
@@ -47,7 +47,7 @@ def say_changes(changes: Sequence[Change], names: Mapping[str, str]) -> None:
 
 def _detail(names: Mapping[str, str], before: str, after: str) -> str:
     old, new = differing_parts(before, after)
-    readable = [_WORD.sub(lambda word: names.get(word[0], word[0]), each) for each in (old, new)]
+    readable = [_WORD.sub(lambda word: names.get(word[0], word[0]), text) for text in (old, new)]
     old, new = (old, new) if readable[0] == readable[1] else readable
     return f"{old} -> {new}" if old and new else old or new
 

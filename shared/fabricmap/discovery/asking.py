@@ -33,7 +33,8 @@ def read_directly(
 ) -> Graph:
     """Ask a source for its graph without using a store. A merge asks all of its sources here."""
     parts = [
-        Part(each, read_directly(config, each, config.sources[each])) for each in source.inputs
+        Part(input_name, read_directly(config, input_name, config.sources[input_name]))
+        for input_name in source.inputs
     ]
     context = replace(config.context(name), keeps_cables=cables)
     return placed_by_hand(
@@ -158,9 +159,10 @@ def refuse_lost_topology(found: Graph, previous: Graph) -> None:
         return
     silent = nodes_named(found.findings, "unanswered")
     lost = [
-        previous.node_name(each)
-        for each in previous.instances
-        if (each.path or each.domain) and (each.id in found.by_id or silent & set(each.names))
+        previous.node_name(instance)
+        for instance in previous.instances
+        if (instance.path or instance.domain)
+        and (instance.id in found.by_id or silent & set(instance.names))
     ]
     if lost:
         raise Permanent(
@@ -170,7 +172,9 @@ def refuse_lost_topology(found: Graph, previous: Graph) -> None:
 
 
 def _causes(graph: Graph) -> str:
-    return "".join(f"\n{each.message}" for each in graph.findings[:5] if each.kind != _BLANK)
+    return "".join(
+        f"\n{finding.message}" for finding in graph.findings[:5] if finding.kind != _BLANK
+    )
 
 
 def _stored_credentials(source: Source) -> Params | None:
@@ -197,5 +201,8 @@ def _without_secrets(error: Exception, credentials: Params) -> FabricmapError:
     for _, value in credentials:
         if isinstance(value, SecretStr) and value.get_secret_value():
             message = message.replace(value.get_secret_value(), "[secret]")
-    kind = next((each for each in (BadInput, Transient) if isinstance(error, each)), Permanent)
+    kind = next(
+        (error_type for error_type in (BadInput, Transient) if isinstance(error, error_type)),
+        Permanent,
+    )
     return kind(message)

@@ -55,9 +55,9 @@ class LastScan:
         """Where no list of switches was stored, each group of the graph stands for one."""
         since = self._head.missing_since
         paths = {
-            each.path
-            for each in self._graph.instances
-            if each.id not in since or since[each.id] > self._forgotten
+            instance.path
+            for instance in self._graph.instances
+            if instance.id not in since or since[instance.id] > self._forgotten
         }
         return self._knowing({self._name(group): path[-1] for path in paths for group in path})
 
@@ -79,7 +79,9 @@ class LastScan:
     def _refuse_partial(self, found: Graph) -> None:
         if found.switches and self._head.switches:
             since = self._head.switches_gone_since
-            last = {each: net for each, net in self.known.switches.items() if each not in since}
+            last = {
+                switch: net for switch, net in self.known.switches.items() if switch not in since
+            }
             for known in (replace(self.known, switches=last), self.known):
                 self._refuse_lacking(found, known, found.switches, "switches")
             return
@@ -109,9 +111,9 @@ class LastScan:
         absent = sorted(switch for switch in expected if switch not in seen)
         where = " in the affected subnets" if len(expected) < len(known.switches) else ""
         hosts = [
-            self._graph.node_name(each)
-            for each in self._graph.instances
-            if each.id not in found.by_id
+            self._graph.node_name(instance)
+            for instance in self._graph.instances
+            if instance.id not in found.by_id
         ]
         loss = "hosts would lose the switches that join them"
         if hosts:
@@ -127,7 +129,9 @@ class LastScan:
     def _gone(self, seen: Mapping[str, str]) -> dict[str, str]:
         """Map each known switch that was not seen to the subnet where most of its peers now are."""
         known = self.known.switches
-        moves = Counter((subnet, seen[each]) for each, subnet in known.items() if seen.get(each))
+        moves = Counter(
+            (subnet, seen[switch]) for switch, subnet in known.items() if seen.get(switch)
+        )
         became = {old: new for (old, new), _ in reversed(moves.most_common())}
         return {
             switch: became.get(subnet, f"gone {subnet}")
@@ -136,7 +140,7 @@ class LastScan:
         }
 
     def _knowing(self, switches: Mapping[str, str]) -> KnownFabric:
-        has_domains = any(each.domain for each in self._graph.instances)
+        has_domains = any(instance.domain for instance in self._graph.instances)
         return KnownFabric(switches, self._same_source, has_domains)
 
     def _name(self, group: str) -> str:

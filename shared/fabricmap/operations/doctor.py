@@ -105,17 +105,19 @@ def _instance_events(runtime: Runtime, source: str) -> Iterator[Check]:
 def _source(runtime: Runtime, name: str, checks: list[Check]) -> SourcePreview:
     """Check the source. One that this process cannot ask is judged by its last discovery."""
     config = runtime.config
-    for each in config.with_inputs([name]):
-        is_remote = not runtime.runs_in_this_process(config.sources[each])
+    for source_name in config.with_inputs([name]):
+        is_remote = not runtime.runs_in_this_process(config.sources[source_name])
         failure = (
-            is_remote and not config.sources[each].inputs and runtime.records.head(each).failure
+            is_remote
+            and not config.sources[source_name].inputs
+            and runtime.records.head(source_name).failure
         )
         if failure:
-            message = f"the last discovery of {each} failed: {failure.message}"
+            message = f"the last discovery of {source_name} failed: {failure.message}"
             checks.append(Check("source", "fail", message, _CHECK_SOURCE))
     preview = preview_source(runtime, name)
     graph = preview.graph
-    placed = sum(bool(each.path or each.domain) for each in graph.instances)
+    placed = sum(bool(instance.path or instance.domain) for instance in graph.instances)
     listed = f"{name} has a place for {placed:,} of the {len(graph.instances):,} instances it lists"
     if not checks:
         checks.append(
@@ -123,7 +125,7 @@ def _source(runtime: Runtime, name: str, checks: list[Check]) -> SourcePreview:
             if placed
             else Check("source", "warn", listed, _CHECK_SCOPE)
         )
-    checks += (Check("source", "warn", each.message) for each in graph.findings[:5])
+    checks += (Check("source", "warn", finding.message) for finding in graph.findings[:5])
     if affected := {node for fault in graph.faults for node in fault.nodes}:
         message = f"cable faults affect {abbreviate(affected)}"
         checks.append(Check("source", "warn", message, "`fabricmap cables` lists them"))
@@ -142,19 +144,19 @@ def _at_the_scheduler(
         return
     engine, owned = runtime.config.open_engine(name, target), planned.view.state.owned
     own = list(engine.diagnose(assessment.output, replace(engine.observe(owned), owned=owned)))
-    denied = [each for each in own if each.link == "access"]
+    denied = [check for check in own if check.link == "access"]
     yield from denied or [Check("access", "ok", f"reached {target.destination}")]
     if assessment.has_scheduler:
         yield _join(graph, assessment, target, runtime.config.guard)
     yield from _published(assessment, status)
-    yield from (each for each in own if each.link != "access")
+    yield from (check for check in own if check.link != "access")
     if node:
         yield from _story(graph, assessment, node)
 
 
 def _join(graph: Graph, assessment: Assessment, target: Target, bounds: Guard) -> Check:
     placed, unplaced = assessment.output.placed, assessment.unplaced
-    running = [each.name for each in assessment.nodes if each.running]
+    running = [node.name for node in assessment.nodes if node.running]
     if gaps := find_gaps(graph, assessment, target.ignored, bounds).nodes:
         message = f"the source has no place for these running GPU nodes: {abbreviate(gaps)}"
         return Check("join", "fail", message, f"{_CHECK_SCOPE}, or add them to `ignore`")
@@ -194,7 +196,7 @@ def _published(assessment: Assessment, status: Status) -> Iterator[Check]:
 
 
 def _story(graph: Graph, assessment: Assessment, name: str) -> Iterator[Check]:
-    known = next((each for each in assessment.nodes if each.name == name), None)
+    known = next((node for node in assessment.nodes if node.name == name), None)
     instance = assessment.output.placed.get(name) or join(graph, [known or Node(name)]).matched.get(
         name
     )
@@ -219,13 +221,13 @@ def _story(graph: Graph, assessment: Assessment, name: str) -> Iterator[Check]:
         yield Check("node", "fail", f"{name} has no place, because {why}", _CHECK_SCOPE)
     for change in assessment.plan.changes:
         if change.name == name:
-            now, due = (each or "no place" for each in (change.before, change.after))
+            now, due = (place or "no place" for place in (change.before, change.after))
             message = f"the scheduler has {name} at {now}, not {due}"
             yield Check("node", "fail", message, "run `fabricmap apply`")
     aliases = {name, *((instance.id, *instance.names) if instance else ())}
-    for each in (*graph.findings, *assessment.output.findings, *assessment.plan.findings):
-        if not aliases.isdisjoint(each.nodes):
-            yield Check("node", "warn", each.message)
+    for finding in (*graph.findings, *assessment.output.findings, *assessment.plan.findings):
+        if not aliases.isdisjoint(finding.nodes):
+            yield Check("node", "warn", finding.message)
     for fault in graph.faults:
         if not aliases.isdisjoint(fault.nodes):
             yield Check("node", "warn", f"{fault.kind}: {fault.message}", "have the cable checked")

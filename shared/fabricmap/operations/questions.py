@@ -51,7 +51,11 @@ def leave_question(runtime: Runtime, name: str, question: Question) -> str:
 
 
 def recent_questions(override: Override, now: float) -> dict[str, Question]:
-    return {id_: each for id_, each in override.questions.items() if abs(now - each.at) < PATIENCE}
+    return {
+        id_: question
+        for id_, question in override.questions.items()
+        if abs(now - question.at) < PATIENCE
+    }
 
 
 def has_unseen_override(runtime: Runtime, name: str, override: Override) -> bool:

@@ -117,7 +117,9 @@ def _lacks(entry: Source | Target, platform: Platform) -> Iterator[str]:
     if any(not login.key_secret for login in entry.settings.parts(SshLogin)):
         yield "has no ssh program; give keySecret"
     clusters = entry.settings.parts(ClusterParams)
-    if Need.RBAC in kinds and not any(each.eks or each.gke or each.oke for each in clusters):
+    if Need.RBAC in kinds and not any(
+        cluster.eks or cluster.gke or cluster.oke for cluster in clusters
+    ):
         yield f"has no kubeconfig; give cluster.{_CLOUDS[platform.cloud].cluster_key}"
 
     if _is_like(entry, "provider", "infiniband") and not given["ssh"]:

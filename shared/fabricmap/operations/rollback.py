@@ -14,7 +14,7 @@ from fabricmap.reports.archive import Archive, NotFound
 class RollbackChoice:
     def __init__(self, archive: Archive, target: str, destination: str) -> None:
         self.archive, self.target, self.destination = archive, target, destination
-        self._placed = [each for each in archive.records.publications(target) if each.seq]
+        self._placed = [entry for entry in archive.records.publications(target) if entry.seq]
         self._read = cache(archive.readable)
 
     def graph(self, reference: str | None) -> tuple[str, Version]:
@@ -39,11 +39,11 @@ class RollbackChoice:
             same = [e for e in self._placed if (e.source, e.seq) == (last.source, last.seq)]
             # Each further rollback goes further back. So search before the publication that last
             # had the present graph without a pin.
-            followed = next((each for each, p in self._had(same) if not p.pinned), last)
+            followed = next((entry for entry, p in self._had(same) if not p.pinned), last)
             earlier = [
-                each
-                for each in self._placed[: self._placed.index(followed)]
-                if each.source != last.source or each.seq < last.seq
+                entry
+                for entry in self._placed[: self._placed.index(followed)]
+                if entry.source != last.source or entry.seq < last.seq
             ]
             for each, publication in self._had(earlier):
                 if publication.version and publication.version.digest != present.version.digest:
@@ -62,10 +62,10 @@ class RollbackChoice:
 
     def _had(self, among: list[Published]) -> Iterator[tuple[Published, Publication]]:
         """Yield those publications that went to this destination, newest first."""
-        for each in reversed(among):
-            publication = self._read(each)
+        for entry in reversed(among):
+            publication = self._read(entry)
             if publication and is_same_destination(publication.destination, self.destination):
-                yield each, publication
+                yield entry, publication
 
     def _is_own(self, source: str, head: Head, version: Version) -> bool:
         """Return whether a graph is of this cluster, and not of another configuration's."""

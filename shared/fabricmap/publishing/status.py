@@ -137,9 +137,11 @@ def describe(
     if stale_cause and inputs:
         oldest, at = inputs[0]
         stale_cause += f". Source {oldest} {'is the oldest' if at else 'has no graph yet'}"
-    failures = [each for each in (state.failure, head.failure) if each]
+    failures = [failure for failure in (state.failure, head.failure) if failure]
     # A suspended target does not follow its source.
-    lasting = [each for each in failures if each.lasting and (active or each is state.failure)]
+    lasting = [
+        failure for failure in failures if failure.lasting and (active or failure is state.failure)
+    ]
     quarantine = state.quarantine or QuarantineRecord()
     findings = (*head.findings, *state.findings, *quarantine.findings)
     return Status(

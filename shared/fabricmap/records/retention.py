@@ -19,7 +19,7 @@ def last_seq(runtime: Runtime, source: str) -> int:
 
 
 def last_number(runtime: Runtime, target: str) -> int:
-    return max((each.number for each in runtime.records.publications(target)), default=0)
+    return max((published.number for published in runtime.records.publications(target)), default=0)
 
 
 def still_stored(runtime: Runtime, source: str, history: list[Version]) -> list[Version]:
@@ -30,7 +30,7 @@ def still_stored(runtime: Runtime, source: str, history: list[Version]) -> list[
     if isinstance(runtime.store, CanFill):
         with best_effort():
             stored = set(_graph_keys(runtime, source).values())
-            return [each for each in history[:-2] if each.seq in stored] + history[-2:]
+            return [version for version in history[:-2] if version.seq in stored] + history[-2:]
     return history
 
 
@@ -78,10 +78,10 @@ def prune_publications(
     """
     with best_effort():
         publications = runtime.records.publications(target, folder)
-        for each in publications[
-            : _expired(runtime, [each.at for each in publications], coming, size)
+        for expired in publications[
+            : _expired(runtime, [published.at for published in publications], coming, size)
         ]:
-            runtime.store.delete(each.key)
+            runtime.store.delete(expired.key)
 
 
 def _expired(runtime: Runtime, times: list[float], coming: int, size: int) -> int:
@@ -101,7 +101,9 @@ def _expired(runtime: Runtime, times: list[float], coming: int, size: int) -> in
 
 
 def _published_seqs(runtime: Runtime, source: str) -> set[int]:
-    return {each.seq for each in runtime.records.publications() if each.source == source}
+    return {
+        published.seq for published in runtime.records.publications() if published.source == source
+    }
 
 
 def _graph_keys(runtime: Runtime, source: str) -> dict[str, int]:

@@ -116,7 +116,7 @@ class Archive:
         """Return the name and head of the wanted source, or else of the only one in use."""
         known = list(self.config.sources)
         if not known and not wanted:
-            fed = (self.source_of(each) for each in target_names(self.config, self.records))
+            fed = (self.source_of(target) for target in target_names(self.config, self.records))
             known = sorted(set(filter(None, fed)))
         if not known or (wanted and wanted not in known):
             known = sorted({*known, *self.records.names("sources")})
@@ -139,12 +139,12 @@ class Archive:
         if reference is None:
             found = history
         elif re.fullmatch(f"[0-9a-f]{{{_SHORTEST_DIGEST},64}}", words):
-            found = [each for each in history if each.digest.startswith(words)]
+            found = [version for version in history if version.digest.startswith(words)]
         elif re.fullmatch("[0-9]+", words):
-            found = [each for each in history if str(each.seq) == words]
+            found = [version for version in history if str(version.seq) == words]
         else:
             moment = parse_moment(words, self.now)
-            found = [each for each in history if each.at <= moment]
+            found = [version for version in history if version.at <= moment]
         if found:
             return found[-1]
         kept = (
@@ -156,7 +156,7 @@ class Archive:
         self, source: str, head: Head, version: Version
     ) -> tuple[Version, Graph] | None:
         """Return the nearest earlier graph that can be read, with its version."""
-        for earlier in reversed([each for each in head.history if each.seq < version.seq]):
+        for earlier in reversed([kept for kept in head.history if kept.seq < version.seq]):
             try:
                 return earlier, self.records.graph_or_equal(source, earlier)
             except Corrupt as error:
@@ -166,7 +166,7 @@ class Archive:
     def publication(self, target: str, moment: float) -> Publication:
         """Return the publication that a target had in force at a time."""
         published = self.records.publications(target)
-        earlier = [each for each in published if each.at <= moment]
+        earlier = [entry for entry in published if entry.at <= moment]
         if not published:
             raise NotFound(f"target {target} has published nothing yet")
         if not earlier:
@@ -288,9 +288,9 @@ class Archive:
         """
         if len(head.history) == 1:
             everyone = self.all_published
-            fed = {each.target for each in everyone if each.source == source}
+            fed = {entry.target for entry in everyone if entry.source == source}
             others = [e for e in everyone if e.target in fed and e.source != source and e.seq]
-            last = self.readable(max(others, key=lambda each: each.at)) if others else None
+            last = self.readable(max(others, key=lambda entry: entry.at)) if others else None
             if last and last.version:
                 return last.source, last.version
         earlier = self.readable_before(source, head, head.history[-1])

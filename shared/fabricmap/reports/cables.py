@@ -34,7 +34,7 @@ def cabled_sources(archive: Archive, source: str | None) -> dict[str, list[Versi
 def cables_at(
     archive: Archive, source: str, versions: list[Version], moment: float
 ) -> StoredCables:
-    earlier = [each for each in versions if each.at <= moment]
+    earlier = [version for version in versions if version.at <= moment]
     if not earlier:
         raise NotFound(
             f"the cables of source {source} are kept from {timestamp(versions[0].at)} on"

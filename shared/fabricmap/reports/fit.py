@@ -40,9 +40,9 @@ def fit(
             largest[word] = {"name": names.get(best.id, best.id), "nodes": best.nodes}
     if size is None:
         size = len((largest.get("leaf") or largest.get("domain") or {}).get("nodes", ()))
-        units = [each for each in units if each.level == ("leaf" in largest)]
-    fitting = (each for each in units if len(each.nodes) >= size)
-    unit = min(fitting, key=lambda each: _rank(each, free, size), default=None)
+        units = [unit for unit in units if unit.level == ("leaf" in largest)]
+    fitting = (unit for unit in units if len(unit.nodes) >= size)
+    unit = min(fitting, key=lambda unit: _rank(unit, free, size), default=None)
     fits = 0 < size <= len(free)
     nodes = _fewest_leaves(unit.nodes if unit else free, free, size) if fits else []
     return {
@@ -65,8 +65,8 @@ def _size(unit: _Unit) -> int:
 
 def _units(free: Places) -> list[_Unit]:
     members = defaultdict(list)
-    for node, each in free.items():
-        for level, id_ in enumerate((each.domain, *each.path)):
+    for node, instance in free.items():
+        for level, id_ in enumerate((instance.domain, *instance.path)):
             if id_:
                 members[level, id_].append(node)
     return [_Unit(level, id_, nodes) for (level, id_), nodes in members.items()]
@@ -84,7 +84,7 @@ def _fewest_leaves(nodes: Iterable[str], free: Mapping[str, Instance], size: int
     Take whole leaves from the largest down, and put the rest on the smallest leaf that has room.
     """
     on_leaf = defaultdict(list)
-    for node in sorted(nodes, key=lambda each: free[each].domain):
+    for node in sorted(nodes, key=lambda node: free[node].domain):
         on_leaf[leaf_of(free[node])].append(node)
     nowhere = on_leaf.pop("", [])
 

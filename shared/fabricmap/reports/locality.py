@@ -47,11 +47,13 @@ def among(places: Places, eligible: Collection[str] | None) -> Places:
 def spans(nodes: Iterable[str], cluster: Places) -> list[Span]:
     chosen = [cluster[node] for node in nodes if node in cluster]
     levels: dict[str, Callable[[Instance], str]] = {}
-    for tier in range(max((len(each.path) for each in chosen), default=0)):
+    for tier in range(max((len(instance.path) for instance in chosen), default=0)):
         name = _TIER_NAMES[tier] if tier < len(_TIER_NAMES) else f"tier-{tier} switches"
         levels[name] = _switch_at(tier)
-    levels["accelerator domains"] = lambda each: each.domain
-    levels["sub-domains"] = lambda each: each.subdomain and f"{each.domain}/{each.subdomain}"
+    levels["accelerator domains"] = lambda instance: instance.domain
+    levels["sub-domains"] = lambda instance: (
+        instance.subdomain and f"{instance.domain}/{instance.subdomain}"
+    )
     result = []
     for level, unit_of in levels.items():
         if units := Counter(filter(None, map(unit_of, chosen))):
@@ -87,9 +89,9 @@ def neighbours_adjacent(nodes: Iterable[str], cluster: Places) -> list[str]:
     """Sort nodes in fabric order, each accelerator domain together, and unplaced nodes last."""
 
     def position(node: str) -> tuple[object, ...]:
-        each = cluster.get(node, Instance(""))
-        path = [natural_key(switch) for switch in reversed(each.path)]
-        return not path, path, each.domain, each.subdomain, natural_key(node)
+        instance = cluster.get(node, Instance(""))
+        path = [natural_key(switch) for switch in reversed(instance.path)]
+        return not path, path, instance.domain, instance.subdomain, natural_key(node)
 
     runs: dict[tuple[str, str], list[str]] = {}
     for node in sorted(nodes, key=position):
@@ -103,4 +105,6 @@ def _switch_at(tier: int) -> Callable[[Instance], str]:
 
     In a shallower part of the fabric, the node's root stands in for the tiers that it lacks.
     """
-    return lambda each: each.path[min(tier, len(each.path) - 1)] if each.path else ""
+    return lambda instance: (
+        instance.path[min(tier, len(instance.path) - 1)] if instance.path else ""
+    )

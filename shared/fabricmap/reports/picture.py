@@ -75,7 +75,7 @@ class Picture:
             graph.parents.items(), key=lambda pair: natural_key(branches[pair[0]].name)
         ):
             (branches[parent] if parent else top).branches.append(branches[id_])
-        named = ((self.name(each), each) for each in graph.instances)
+        named = ((self.name(instance), instance) for instance in graph.instances)
         for name, each in sorted(named, key=lambda pair: (pair[1].domain, natural_key(pair[0]))):
             above = [branches[switch] for switch in each.path] or [loose]
             above[0].nodes.append((name, each))
@@ -140,21 +140,21 @@ def stored_picture(archive: Archive, source: str, head: Head, version: Version) 
 
 def tree_lines(picture: Picture, depth: int) -> Iterator[tuple[str, str | None]]:
     """Yield each line of the tree, with its colour."""
-    changed = {each.node: each.kind for each in picture.changes if each.after}
+    changed = {change.node: change.kind for change in picture.changes if change.after}
     flagged = {node for finding in picture.graph.findings for node in finding.nodes}
     faulty = {node for fault in picture.graph.faults for node in fault.nodes}
 
     def runs(branch: Branch) -> Iterator[tuple[str, str | None]]:
         alike = defaultdict(list)
-        for name, each in branch.nodes:
+        for name, instance in branch.nodes:
             marks = (
                 "selected" if name in picture.highlighted else "",
                 changed.get(name, ""),
-                "finding" if not flagged.isdisjoint((name, each.id, *each.names)) else "",
-                "cable fault" if not faulty.isdisjoint((each.id, *each.names)) else "",
-                picture.placed_by(each),
+                "finding" if not flagged.isdisjoint((name, instance.id, *instance.names)) else "",
+                "cable fault" if not faulty.isdisjoint((instance.id, *instance.names)) else "",
+                picture.placed_by(instance),
             )
-            alike[each.domain, marks].append(name)
+            alike[instance.domain, marks].append(name)
         for (domain, marks), names in alike.items():
             notes = ", ".join(filter(None, (domain and f"domain {domain}", *marks)))
             colour = "cyan" if marks[0] else "yellow" if any(marks[:-1]) else None

@@ -58,7 +58,9 @@ def check_deployed(config: Config, work: Work) -> None:
     specs += [("publish", t.engine, t) for n, t in work.targets.items() if n not in config.targets]
     functions = config.functions() if specs else {}
     for step, kind, spec in specs:
-        deployed = ", ".join(sorted(name for each, name in functions if each == step)) or "none"
+        deployed = (
+            ", ".join(sorted(name for its_step, name in functions if its_step == step)) or "none"
+        )
         if (step, kind) not in functions:
             raise BadInput(f"no function is deployed for {kind!r}. Deployed: {deployed}")
         needs = set(spec.needs())
@@ -88,7 +90,7 @@ def _check(
     cannot be read as an input. It is also allowed only at the same site, since the same path on
     another machine is another file.
     """
-    known = [defaults, *(each.params for each in configured if each.run_on == spec.run_on)]
+    known = [defaults, *(other.params for other in configured if other.run_on == spec.run_on)]
     own = {k: v for k, v in spec.params.items() if all(params.get(k) != v for params in known)}
     own_text = _strings_in(own)
     inherited = cache(lambda: set(_needs_without(spec.settings, set(own))))
@@ -138,7 +140,7 @@ def _is_listed(config: Config, need: Need, value: str) -> bool:
         # Readers expand `~` to the home folder, but writers take it as an ordinary name.
         value = os.path.realpath(os.path.expanduser(path) if need is Need.READ else path)  # noqa: PTH111
         patterns = [*patterns, *map(_through_links, patterns)]
-    return ".." not in value.split("/") and any(fnmatchcase(value, each) for each in patterns)
+    return ".." not in value.split("/") and any(fnmatchcase(value, pattern) for pattern in patterns)
 
 
 def _through_links(pattern: str) -> str:

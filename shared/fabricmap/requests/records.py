@@ -49,9 +49,9 @@ class Marker(NamedTuple):
 def pending(store: Store) -> list[Marker]:
     parts = (key.removeprefix(_PREFIX).split("/") for key in store.list(_PREFIX))
     return [
-        Marker(each[0], each[1], each[2], int(each[3]) / 1000)
-        for each in parts
-        if len(each) == 4 and each[3].isdigit()
+        Marker(fields[0], fields[1], fields[2], int(fields[3]) / 1000)
+        for fields in parts
+        if len(fields) == 4 and fields[3].isdigit()
     ]
 
 

@@ -86,7 +86,7 @@ def resolve(
     if fed and no_engine:
         return Work.configured(config, fed)
     name, params = _with_defaults("engine", engine, config.engine, config.engine_params)
-    alike = [each for each in fed if config.targets[each].engine == name]
+    alike = [fed_name for fed_name in fed if config.targets[fed_name].engine == name]
     # A request without parameters would mean the default cluster, which a function does not have.
     # So it is taken to mean the one configured target with this engine.
     if (
@@ -139,9 +139,9 @@ def resolve_source(
     if part.creds and (model := source.provider_class.Credentials):
         inline = model.parse(part.creds, ["provider", "creds"], text)
         return source_name(source, inline), source, inline
-    for each, configured in config.sources.items():
+    for configured_name, configured in config.sources.items():
         if configured.provider == name and configured.identity == source.identity:
-            return each, configured, None
+            return configured_name, configured, None
     if source.inputs:
         raise BadInput(
             "a request cannot make a merge; list it under `sources` in the configuration"
@@ -152,7 +152,7 @@ def resolve_source(
 
 def stored_credentials(config: Config, source: Source) -> str | None:
     """Return the configured credentials for this provider, if they are for the same endpoints."""
-    holders = [each for each in config.sources.values() if each.run_on == source.run_on]
+    holders = [other for other in config.sources.values() if other.run_on == source.run_on]
     if config.provider in (None, source.provider):
         defaults = {"params": config.provider_params, "credentials": config.credentials_path}
         holders.append(Source.parse({"provider": source.provider, **defaults}))

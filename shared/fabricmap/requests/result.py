@@ -44,8 +44,8 @@ def _target_result(runtime: Runtime, name: str, source: str, due: float) -> Resu
     if state.handled_until < due:
         # A later request may have given the target another source, so check both for a failure.
         spec = records.requested_target(name)
-        for each in dict.fromkeys((source, spec.target.source if spec else source)):
-            if (failure := records.head(each).failure) and failure.at >= due:
+        for source_name in dict.fromkeys((source, spec.target.source if spec else source)):
+            if (failure := records.head(source_name).failure) and failure.at >= due:
                 return Result(failure.kind, failure.message)
         return Result("pending")
     # a failure after a newer observation is a later run's, not this request's

@@ -72,7 +72,7 @@ def prune_request_sources(runtime: Runtime, most: int = _BATCH) -> None:
 
     @cache
     def used() -> set[str]:
-        published = {each.source for each in records.publications()}
+        published = {entry.source for entry in records.publications()}
         awaited = (marker.source for marker in waiting(runtime.store, runtime.clock()))
         return published.union(runtime.config.sources, awaited)
 

@@ -60,7 +60,9 @@ def leave_request(
     config, key = runtime.config, work.key
     asked = StoredRequest(
         due=due,
-        sources={name: each for name, each in work.sources.items() if name not in config.sources},
+        sources={
+            name: source for name, source in work.sources.items() if name not in config.sources
+        },
         providers={name: source.provider for name, source in work.sources.items()},
         targets={name: (target.source, target.engine) for name, target in work.targets.items()},
         forced=due if force else 0,
@@ -93,7 +95,7 @@ def _spec_after(
     if old and due < old.asked < due + keep:
         return old  # accepted for a later slot, by a clock that is ahead
     specs = [*old.earlier, old.model_copy(update={"earlier": []})] if old and not old.folder else []
-    earlier = [each for each in specs if due - keep <= each.asked < due]
+    earlier = [spec for spec in specs if due - keep <= spec.asked < due]
     return RequestedTarget(
         asked=due, target=target, origin=origin, earlier=earlier[-_MOST_EARLIER:]
     )

@@ -46,7 +46,7 @@ def streams(config: Config, site: str | None) -> dict[Stream, list[Interest]]:
         grouped[stream].append(interest)
     narrowed = {}
     for stream, interests in grouped.items():
-        first, *others = (each.watch.labels for each in interests)
+        first, *others = (interest.watch.labels for interest in interests)
         common = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
         selector = stream.selector or selector_text(common)
         narrowed[stream._replace(selector=selector)] = interests
@@ -72,8 +72,12 @@ def sight(interest: Interest, item: Object) -> int | None:
 class _Interests:
     def __init__(self, config: Config, site: str | None) -> None:
         self._config = config
-        self._sources = {name: each for name, each in config.sources.items() if runs_at(each, site)}
-        self._targets = {name: each for name, each in config.targets.items() if runs_at(each, site)}
+        self._sources = {
+            name: source for name, source in config.sources.items() if runs_at(source, site)
+        }
+        self._targets = {
+            name: target for name, target in config.targets.items() if runs_at(target, site)
+        }
 
     def __iter__(self) -> Iterator[Interest]:
         if self._config.watch.implied:
@@ -126,7 +130,9 @@ class _Interests:
         A target is published directly only if its source runs elsewhere.
         """
         fed = {name: self._config.targets[name].source for name in targets}
-        here = [each for each in self._config.with_inputs(fed.values()) if each in self._sources]
+        here = [
+            source for source in self._config.with_inputs(fed.values()) if source in self._sources
+        ]
         return here, [name for name, source in fed.items() if source not in here]
 
 

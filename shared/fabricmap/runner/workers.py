@@ -125,10 +125,10 @@ class Poller:
         if dispatcher.inline:
             self._forget_credentials()
         stored = {key: dispatcher.store.get(key) for key in self._watched_keys()}
-        for key, each in stored.items():
-            if each and self._seen.get(key) != each.version:
+        for key, record in stored.items():
+            if record and self._seen.get(key) != record.version:
                 dispatcher.on_stored(key)
-        self._seen = {key: each.version for key, each in stored.items() if each}
+        self._seen = {key: record.version for key, record in stored.items() if record}
 
     def _warn_of_suspended_targets(self) -> None:
         """Log each suspended target.
