@@ -37,9 +37,7 @@ def test_slurm_keeps_its_map_through_a_queue_update(start_slurm, fabricmap, writ
     (name,) = re.findall(r'topologyConfigPath = "/opt/slurm/etc/(.*)"', example)
     params = {"topologyConfigPath": str(slurm.folder / name), "reconfigure": True}
     assert 'fabric = { plugin = "topology/tree", clusterDefault = true }' in example
-    params["topologies"] = {
-        "fabric": {"plugin": "topology/tree", "clusterDefault": True, "partition": "all"}
-    }
+    params["topologies"] = {"fabric": {"plugin": "topology/tree", "clusterDefault": True}}
     config = one_target(write("model.yaml", model(a="n[1-2]", b="n[3-4]")), "slurm", params)
     applied = fabricmap("apply", "-c", write("config.yaml", config))
     assert applied.status == 0, applied
