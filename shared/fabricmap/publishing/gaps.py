@@ -18,13 +18,14 @@ from fabricmap.publishing.reconcile import Assessment
 
 
 class Gaps(NamedTuple):
-    nodes: list[str]  # those that the source should know, since it knows others like them
-    findings: list[Finding]  # about the rest
-    not_new: Collection[str] = ()  # an adopted file or another topology has them: nobody is late
+    nodes: list[str]  # nodes that the source should know, since it knows others like them
+    findings: list[Finding]  # about the unplaced GPU nodes that are not in `nodes`
+    # Nodes that get no time to arrive, since an adopted file or another topology already has them.
+    not_new: Collection[str] = ()
     without_jobs: Collection[str] = ()  # the engine has a finding for these; `ignore` hides none
 
     def since(self, before: Mapping[str, float], now: float) -> dict[str, float]:
-        """Return since when each node has been lacking. A new one has time to get its place."""
+        """Return since when each node has lacked its place. A new node gets time to arrive."""
         nodes = (*self.nodes, *self.without_jobs)
         first = {node: now - ARRIVAL_SECONDS * (node in self.not_new) for node in nodes}
         return {node: min(before.get(node, at), at) for node, at in first.items()}
@@ -43,7 +44,11 @@ def find_gaps(
 def _unplaced_gpu_nodes(
     graph: Graph, assessment: Assessment, ignored: Collection[str], bounds: Guard
 ) -> Gaps:
-    """Find them by type, since a source may rightly know none of one, such as those on Ethernet."""
+    """Find the running GPU nodes that should have a place.
+
+    They are judged by GPU type, since a source may rightly know no node of some type, such as those
+    on Ethernet.
+    """
     output, nodes = assessment.output, assessment.nodes
     by_hand = nodes_named(output.findings, HAND_PLACED)
     partly = nodes_named(output.findings, PARTLY_PLACED)

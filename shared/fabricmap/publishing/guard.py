@@ -1,4 +1,7 @@
-"""Measures what a plan takes away, each topology by itself, against the last day's places."""
+"""Holds a plan that takes away too many nodes' places, or that collapses their groups.
+
+Each topology is judged by itself. Losses of the last day count too, so that small ones add up.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -27,7 +30,7 @@ class Verdict(NamedTuple):
     @property
     def message(self) -> str:
         result = "They keep their places" if self.nodes else "Nothing is changed"
-        remedy = f"If that is right, run `fabricmap {self.verb} --force`"
+        remedy = f"To accept that loss, run `fabricmap {self.verb} --force`"
         return self.reason and f"{self.reason}. {result}. {remedy}"
 
     def joined_with(self, other: "Verdict") -> "Verdict":
@@ -47,7 +50,8 @@ class Past:
 
     memory: GuardMemory = field(default_factory=GuardMemory)
     now: float = 0
-    # Node -> instance id, at the last publication. None: every place in the scheduler counts.
+    # Returns each node's instance id at the last publication. If that is None, every place that the
+    # scheduler has counts as the node's own.
     read_published: Callable[[], Mapping[str, str] | None] = lambda: None
     rolled_back: bool = False
     has_new_settings: bool = False  # the target was last published with other parameters
@@ -60,13 +64,13 @@ class Past:
         return self.read_published()
 
     def is_own_place(self, name: str, node: Node | None, id_pattern: str) -> bool:
-        """False if the node's place was given to an earlier machine of that name."""
+        """Return False if the node's place was given to an earlier machine of the same name."""
         memory, machine = self._at_start, node.instance_id if node else ""
         if name in memory.kept:
             return not machine or memory.kept[name] in ("", machine)
         if self._published is None:
             return True
-        if name not in self._published:  # it was powered down then
+        if name not in self._published:  # the node was powered down at the last publication
             return False
         if not machine or self._published[name] == machine:
             return True
@@ -111,7 +115,7 @@ def recall(
     override: Override,
     now: float,
 ) -> Past:
-    """A change of the target's parameters starts the day afresh."""
+    """Load what the guard remembers of a target. A change of its parameters clears that."""
     if state.guard is None or state.guard.target != identity:
         return Past(
             GuardMemory(target=identity),
@@ -133,8 +137,12 @@ def recall(
 def check_losses(
     bounds: Guard | None, past: Past, graph: Graph, state: State, output: Output, plan: Plan
 ) -> Verdict:
-    """With no `bounds` the plan is forced, and the day starts afresh."""
-    # Where no scheduler lists nodes, the instances that a rollback lacks may never have been real.
+    """Return what to hold of a plan, and add the losses that go ahead to `past`.
+
+    Without `bounds` the plan is forced: nothing is held, and the last day's losses are forgotten.
+    """
+    # A rollback also passes if no scheduler lists the nodes, since the instances that the earlier
+    # graph lacks may never have been real.
     if bounds is None or (past.rolled_back and state.nodes is None):
         past.memory = GuardMemory(target=past.memory.target)
         past.note(state, output, (), {})
@@ -176,7 +184,10 @@ def check_losses(
 
 
 def _judge(bounds: Guard, topology: str, grouping: Grouping, earlier: set[str]) -> Verdict | None:
-    """`earlier` nodes had a place within the day, and have none now."""
+    """Return a hold if too many nodes lose their place, or most groups collapse into one.
+
+    `earlier` are the nodes that have already lost their place within the last day.
+    """
     before, after = grouping.before, grouping.after
     total = len(before) + len(earlier)
     most = bounds.most_of(total)
@@ -210,7 +221,11 @@ def _judge(bounds: Guard, topology: str, grouping: Grouping, earlier: set[str]) 
 def _judge_each_type(
     bounds: Guard, topology: str, grouping: Grouping, earlier: set[str], nodes: Mapping[str, Node]
 ) -> Iterator[Verdict]:
-    """Among many CPU nodes, or another fabric's, the loss of most GPUs of one type looks small."""
+    """Judge the nodes of each GPU type by themselves.
+
+    Among many CPU nodes, or another fabric's nodes, the loss of most GPUs of one type would look
+    small.
+    """
     alike = defaultdict(set)
     for name in (*grouping.before, *earlier):
         if name in nodes and nodes[name].gpu_type:
@@ -223,7 +238,7 @@ def _judge_each_type(
 
 
 def _judge_page(topology: str, grouping: Grouping) -> Verdict | None:
-    """Saved output that lacks its later pages takes no node's place, however few they are."""
+    """Hold every loss, however small, when the source's saved output lacks its later pages."""
     losing = frozenset(name for name in grouping.before if grouping.after.get(name) == "")
     where = f" ({topology})" if topology else ""
     reason = (
@@ -238,7 +253,10 @@ def is_up(node: Node | None) -> bool:
 
 
 def _from_losing(plan: Plan, output: Output, nodes: Mapping[str, Node]) -> dict[str, Grouping]:
-    """An engine that tells only who loses has one topology, with each node a group of its own."""
+    """Build a grouping for an engine that reports only which nodes lose their place.
+
+    It has one topology, in which each node is a group of its own.
+    """
     if not plan.losing:
         return {}
     before = {name: name for name in (*output.placed, *plan.losing)}

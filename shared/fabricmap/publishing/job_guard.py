@@ -10,9 +10,10 @@ _MOST_POOLS = 8  # in one message
 
 
 def check_jobs(bounds: Guard, past: Past, graph: Graph, state: State, plan: Plan) -> Verdict:
-    """Let the source take away what is within the bounds, and let nothing else take any.
+    """Hold a plan that would make the scheduler refuse jobs, unless the source causes the loss and
+    it is within the bounds.
 
-    The verdict's nodes are those whose moves cause the loss, so that the rest can go ahead.
+    The verdict names the nodes whose moves cause the loss, so that the rest can go ahead.
     """
     losses = [effect for effect in plan.jobs or () if effect.is_loss]
     if losses and past.rolled_back:

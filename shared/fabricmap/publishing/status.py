@@ -267,8 +267,10 @@ def _why_unplaced(nodes: str, override: Override) -> str:
             "source again with `fabricmap rollback --release`"
         )
     return (
-        f"the source has no place for these running GPU nodes: {nodes}. Check its scope (regions, "
-        "tags, hosts), its names for them and, for blocks, their accelerator domains. If they "
+        f"the source has no place for these running GPU nodes: {nodes}. On a cabled fabric, "
+        "check their power and cables, and on InfiniBand that rdma-ndd runs. In a cloud, check "
+        "the source's scope (regions, tags). Also check that the source has the same names for "
+        "them and, for blocks, knows their accelerator domains. If they "
         f'need no place, add to the target: ignore: "{nodes}"'
     )
 

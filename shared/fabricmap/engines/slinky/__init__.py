@@ -1,4 +1,4 @@
-"""Slurm on Kubernetes: the `slurm` engine's layout, in a ConfigMap and in Node annotations."""
+"""The `slinky` engine: writes the `slurm` engine's layout to a ConfigMap and Node annotations."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -37,7 +37,7 @@ class SlinkyEngine(WritingEngine[SlinkyParams, SlinkyState, SlinkyOutput]):
         return plan_withdrawal(self.params, state)
 
     def find_workload(self, query: str) -> Workload:
-        """With the pods' Nodes under their Slurm names, as everywhere else in this engine."""
+        """Find a workload's pods, and give their Nodes the Slurm names that this engine uses."""
         workload = super().find_workload(query)
         hosts = read_hosts(self.cluster, self.params, self.context)
         workers, _ = read_workers(self.cluster, self.params, hosts)
@@ -47,7 +47,7 @@ class SlinkyEngine(WritingEngine[SlinkyParams, SlinkyState, SlinkyOutput]):
         )
 
     def list_workloads(self, since: float, pool: str) -> Iterable[Workload]:
-        raise BadInput("Slurm's jobs are no pods; save `sacct -P` in a login pod, and give --jobs")
+        raise BadInput("Slurm's jobs are not pods; save `sacct -P` in a login pod, and give --jobs")
 
     def read_capacity(self, pool: str) -> Capacity:
         raise BadInput("Kubernetes does not know which of Slinky's nodes are free; ask `sinfo`")

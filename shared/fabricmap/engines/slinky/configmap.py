@@ -1,4 +1,4 @@
-"""Our key of the ConfigMap, and the annotations that describe it."""
+"""Builds and writes our key of the ConfigMap, and the annotations that describe it."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -47,7 +47,7 @@ def annotations(params: SlinkyParams, file: Topologies) -> Annotations:
 
 
 def manifest(params: SlinkyParams, file: Topologies, state: SlinkyState) -> str:
-    """With no time in it, so that it changes only when the topology does."""
+    """Return the ConfigMap as YAML. It has no timestamp, so it changes only with the topology."""
     metadata = {
         "name": params.topology_configmap_name,
         "namespace": params.namespace,
@@ -60,7 +60,7 @@ def manifest(params: SlinkyParams, file: Topologies, state: SlinkyState) -> str:
 
 
 def write_key(params: SlinkyParams, state: SlinkyState, text: str, notes: Annotations) -> Write:
-    """Other keys and annotations are not named, so they stay."""
+    """Return the write that sets our key. It names no other key or annotation, so those stay."""
     stamp = datetime.fromtimestamp(state.now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     notes = {_UPDATED: stamp, **notes}
     name, data = params.topology_configmap_name, {params.topology_config_path: text}

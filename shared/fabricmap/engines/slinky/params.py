@@ -31,7 +31,8 @@ class SlinkyTopology(TopologyParams):
     members_by = "nodes, podSelector or partition"
 
     pod_selector: PodSelector = Field(
-        default_factory=PodSelector, description="Its slurmd pods, in place of `nodes`."
+        default_factory=PodSelector,
+        description="Selects this topology's slurmd pods, in place of `nodes`.",
     )
 
     @model_validator(mode="after")
@@ -49,11 +50,13 @@ class SlinkyTopology(TopologyParams):
 
 class SlinkyParams(LayoutParams, PlaceParams):
     namespace: Namespace = Field(description="Where Slinky's pods and the ConfigMap are.")
-    pod_selector: PodSelector = Field(description="The slurmd pods.")
-    topology_configmap_name: ObjectName = Field(description="The ConfigMap; made if absent.")
+    pod_selector: PodSelector = Field(description="Selects the slurmd pods.")
+    topology_configmap_name: ObjectName = Field(
+        description="The ConfigMap to write. It is created if absent."
+    )
     topology_config_path: str = Field(
         pattern=r"^[A-Za-z0-9_-][A-Za-z0-9_.-]{0,252}$",
-        description="The key in it: `topology.conf`, or with `topologies`, `topology.yaml`.",
+        description="The ConfigMap's key: `topology.conf`, or with `topologies`, `topology.yaml`.",
     )
     topologies: dict[str, SlinkyTopology] = Field(  # type: ignore[assignment]
         {}, description="Named topologies, for topology.yaml."

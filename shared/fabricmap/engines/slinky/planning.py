@@ -1,4 +1,4 @@
-"""The writes that bring the ConfigMap, and then the Nodes, to what was rendered."""
+"""Plans the writes that bring the ConfigMap, and then the Nodes, to what was rendered."""
 
 from collections.abc import Mapping
 
@@ -119,7 +119,7 @@ def plan_withdrawal(params: SlinkyParams, state: SlinkyState) -> WritePlan:
     if file:
         owned |= file.stored.as_owned(is_withdrawing=True) if second else Memory().as_owned()
     if adopted and state.text == adopted:
-        owned["adopted"] = None  # it is back, and the site may change it
+        owned["adopted"] = None  # the adopted value is restored, and the site may change it again
     in_use = with_annotated_nodes(state.written, Graph(), params, state)
     return WritePlan(
         changes=tuple(changes),
@@ -140,7 +140,8 @@ def _adopted_again(params: SlinkyParams) -> Finding:
 
 
 def _drop_yaml(params: SlinkyParams) -> str:
-    """We cannot see whether a partition names a topology, and then Slurm needs the key."""
+    """Tell the user how to remove topology.yaml by hand. fabricmap cannot remove it, because it
+    cannot see whether a partition names a topology, in which case Slurm needs the key."""
     patch = '{"data":{"topology.yaml":null}}'
     return (
         "once TopologyPlugin is set and no partition has `Topology=`, run `kubectl -n "
@@ -155,7 +156,7 @@ def _file_changes(params: SlinkyParams, output: SlinkyOutput, state: SlinkyState
     if not state.workers:
         return [Change("add", "key", _key(params))] * is_lost
     old, new, ours = state.written, output.file, state.file.is_managed
-    # Topograph lists blocks by name. That alone is not worth a reconfigure.
+    # Topograph sorts blocks by name. A different order alone is not worth a reconfigure.
     edits = differences(old, new, order=ours)
     if params.config_update_mode == "skeleton-only":
         differs = _outline(old) != _outline(new) if ours else _lacks_a_place(old, output)
@@ -212,7 +213,7 @@ def _why_not_write(params: SlinkyParams, file: Topologies, state: SlinkyState) -
 
 
 def _annotated(params: SlinkyParams, state: SlinkyState) -> set[str]:
-    """The Nodes whose annotation is ours. Elsewhere it may be another Slurm cluster's."""
+    """Return the Nodes that we annotated. Another's annotation may be another Slurm cluster's."""
     hosts = {*state.owned.get("annotated", ())}
     hosts.update(state.host_of.values() if params.use_dynamic_nodes else ())
     return {host for host in hosts if host in state.hosts and state.hosts[host].spec is not None}

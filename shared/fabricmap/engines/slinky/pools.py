@@ -13,7 +13,7 @@ from fabricmap.plugin.hosts import expand
 def pools_of(
     params: SlinkyParams, state: SlinkyState, before: Topologies, after: Topologies
 ) -> list[Pool]:
-    """Take each topology's nodes for one partition, or for blocks, its nodes of each GPU type."""
+    """Treat each topology's nodes as one partition. For blocks, split them by GPU type."""
     if params.config_update_mode and not params.use_dynamic_nodes:
         return []  # neither the file nor our annotations say where the nodes are
     up = {node.name: node for node in state.nodes or () if node.running and not node.down}

@@ -1,4 +1,4 @@
-"""From the graph and the cluster's state to the file and the annotations."""
+"""Renders the topology file and the Node annotations from the graph and the cluster's state."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -27,7 +27,10 @@ from fabricmap.plugin import BadInput, Finding, Graph, Instance, Join, Output, j
 
 
 def spec_of(topologies: Topologies, nodes: Iterable[str]) -> str:
-    """`fabric:core:spine:leaf,nvlink:block1` for the Slurm nodes of one machine, or ""."""
+    """Return the annotation for the Slurm nodes of one machine, or "" if they have no place.
+
+    An example is `fabric:core:spine:leaf,nvlink:block1`.
+    """
     places = {
         name: place
         for node in sorted(nodes)
@@ -38,13 +41,16 @@ def spec_of(topologies: Topologies, nodes: Iterable[str]) -> str:
 
 
 def places_in(spec: str | None) -> dict[str, Place]:
-    """By topology name."""
+    """Parse an annotation into the node's place in each topology, by topology name."""
     items = (item.strip().split(":") for item in (spec or "").split(","))
     return {name: tuple(path[::-1]) for name, *path in items if path and all(path)}
 
 
 def lacks_unit(file: Topologies, spec: str) -> bool:
-    """Whether Slurm would refuse the annotation: it makes lower switches, but no root or block."""
+    """Return whether Slurm would refuse an annotation, because the file lacks its root or block.
+
+    Slurm creates the lower switches that an annotation names, but no root or block.
+    """
     return any(
         name not in file or place[-1] not in file[name].units
         for name, place in places_in(spec).items()
@@ -52,7 +58,10 @@ def lacks_unit(file: Topologies, spec: str) -> bool:
 
 
 def skeleton(topology: Topology, in_use: Topology) -> Topology:
-    """Top switches, or blocks, without their members: it changes far less often than they do."""
+    """Return only a topology's top switches or blocks, without their members.
+
+    Such a file changes far less often than the members do.
+    """
     children = {child for switch in topology.switches for child in switch.children}
     roots = [Switch(s.name, label=s.label) for s in topology.switches if s.name not in children]
     # Nodes may still name a former root, and Slurm cannot start without it.
@@ -72,7 +81,10 @@ def skeleton(topology: Topology, in_use: Topology) -> Topology:
 def filled(
     file: Topology, plugin: str, places: Mapping[str, Place], labels: Mapping[str, str]
 ) -> Topology:
-    """What Slurm makes of a skeleton and the annotations. `labels` are switch ids by name."""
+    """Return the topology that Slurm builds from a skeleton and the nodes' annotations.
+
+    `labels` has each switch's id by its name.
+    """
     nodes_of = defaultdict(list)
     for node, place in places.items():
         nodes_of[place[0]].append(node)
@@ -139,7 +151,8 @@ def render(graph: Graph, params: SlinkyParams, state: SlinkyState) -> SlinkyOutp
             specs={},
         )
     specs = _specs(output, state) if params.use_dynamic_nodes else {}
-    # A Node manifest would create the Node if it were gone, so these are only shown.
+    # Show the annotations as comments only, since applying a Node manifest would create a Node that
+    # is gone.
     shown = "".join(f"# Node {host}: {SPEC_ANNOTATION}={specs[host]}\n" for host in sorted(specs))
     text = "" if params.config_update_mode == "none" else manifest(params, output.file, state)
     return replace(output, text=text + shown, specs=specs, findings=tuple(findings))
@@ -165,7 +178,8 @@ def _site(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topo
         previous=previous,
         held=state.held,
         absent=state.missing.keys(),
-        partitions=state.partitions or {},  # there is a Slurm, even if none was asked for
+        # not None, since a Slurm exists even if it was not asked
+        partitions=state.partitions or {},
         selected=selected,
         read_original=lambda: _taken_over(params, state),
         nodes_name_roots=params.use_dynamic_nodes,
@@ -184,7 +198,10 @@ def _taken_over(params: SlinkyParams, state: SlinkyState) -> Topologies:
 
 
 def _join(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topologies) -> Join:
-    """Through the Kubernetes Node: a pod's name says nothing of the machine that it is on."""
+    """Match Slurm's nodes to instances through their Kubernetes Nodes.
+
+    A pod's name says nothing about the machine that it runs on.
+    """
     host_of = {name: worker.host for name, worker in state.workers.items()}
     if graph.requested:
         requested = {id_: host_of.get(name, name) for id_, name in graph.requested.items()}
@@ -210,7 +227,10 @@ def _join(graph: Graph, params: SlinkyParams, state: SlinkyState, previous: Topo
 
 
 def _previous(graph: Graph, params: SlinkyParams, state: SlinkyState) -> Topologies:
-    """What is in use, under our names: from our key, or from the other file that it follows."""
+    """Return the topologies in use, under the target's names for them.
+
+    They come from our key, or from the other topology file if our key is taking its place.
+    """
     owner, other = state.owner, state.other
     if params.config_update_mode == "none":
         return with_annotated_nodes(state.written, graph, params, state)
@@ -231,7 +251,7 @@ def _previous(graph: Graph, params: SlinkyParams, state: SlinkyState) -> Topolog
 def with_annotated_nodes(
     written: Topologies, graph: Graph, params: SlinkyParams, state: SlinkyState
 ) -> Topologies:
-    """Where a file lists no nodes, their annotations say where they are."""
+    """Fill in the nodes of each topology that lists none, from the Nodes' annotations."""
     if not params.use_dynamic_nodes:
         return written
     labels = {name: id_ for id_, name in graph.switch_names.items() if not params.topologies}

@@ -1,4 +1,4 @@
-"""What the cluster has, with restarting slurmd pods counted as still there."""
+"""Reads Slinky's state from the cluster. A slurmd pod that is restarting counts as present."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -32,15 +32,18 @@ class OtherFile(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class SlinkyState(State):
-    """`owned` has `adopted` (the key's former value), `file` (a `Memory`), `annotated` (Nodes),
-    `labels` (switch ids by name), and by Slurm name `hosts` and `missing` (since when it has no
-    pod).
+    """What the cluster has, with what the last publication remembered in `owned`.
+
+    The keys of `owned` are `adopted` (the former value of our key), `file` (a `Memory`),
+    `annotated` (the Nodes that we annotated), `labels` (switch ids by name), `hosts` (each Slurm
+    node's Kubernetes Node) and `missing` (since when each Slurm node has had no pod).
     """
 
     hosts: Mapping[str, Host] = field(default_factory=dict)
     workers: Mapping[str, Worker] = field(default_factory=dict)  # by Slurm name
     missing: Mapping[str, float] = field(default_factory=dict)  # within the grace period
-    host_of: Mapping[str, str] = field(default_factory=dict)  # for both of those, where known
+    # the Node of each worker and missing node, if known
+    host_of: Mapping[str, str] = field(default_factory=dict)
     nameless: Sequence[str] = ()
     config_map: Object | None = None
     text: str | None = None
@@ -119,7 +122,7 @@ def observe(
 
 
 def _slurm_node(name: str, host: Node) -> Node:
-    """Its Kubernetes Node's machine, under Slurm's name."""
+    """Return a Kubernetes Node's machine as a node with Slurm's name."""
     return host._replace(name=name, hostnames=(host.name, *host.hostnames), running=True)
 
 

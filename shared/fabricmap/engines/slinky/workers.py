@@ -1,4 +1,4 @@
-"""Slurm's own pods: which node runs on which Kubernetes Node, and what `scontrol` answers there."""
+"""Reads Slurm's pods: which Slurm node runs on which Kubernetes Node, and what `scontrol` says."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -89,7 +89,7 @@ class Worker(NamedTuple):
 
 
 def read_hosts(cluster: Cluster, params: SlinkyParams, context: Context) -> dict[str, Host]:
-    """All of them, since one that has left `nodeSelector` may still bear our annotation."""
+    """Read all Nodes, since one that no longer matches `nodeSelector` may have our annotation."""
     hosts = {}
     for page in cluster.pages(NODES):
         for item in page:
@@ -109,7 +109,7 @@ def read_hosts(cluster: Cluster, params: SlinkyParams, context: Context) -> dict
 def read_workers(
     cluster: Cluster, params: SlinkyParams, hosts: Mapping[str, Host]
 ) -> tuple[dict[str, Worker], list[str]]:
-    """By Slurm name; and the pods that have no such name."""
+    """Return the slurmd pods by Slurm name, and the names of the pods that have no Slurm name."""
     selectors = {name: spec.pod_selector for name, spec in params.topologies.items()}
     found, nameless = [], []
     for page in cluster.pages(PODS, params.namespace, selector=params.pod_selector.text):
@@ -123,7 +123,8 @@ def read_workers(
                     key for key, selector in selectors.items() if selector.matches(labels)
                 )
                 worker = Worker(host.node.name, is_ready(pod), matched)
-                # Of two pods with one name, the successor counts.
+                # If two pods have the same Slurm name, the newer one that is not being deleted
+                # counts.
                 rank = "deletionTimestamp" not in metadata, metadata["creationTimestamp"]
                 found.append((rank, worker.host, name, worker))
             else:
@@ -137,7 +138,8 @@ def slurm_name(pod: Object, host: Host) -> str:
         return name
     hostname: str = spec.get("hostname", "")
     if labels.get(f"{_NODESET}scaling-mode") == "DaemonSet":
-        # The operator fixes it when it makes the pod; a later override waits for the next pod.
+        # The operator sets the host name when it creates the pod. A later override takes effect
+        # only with the next pod.
         return hostname or host.daemon_name
     if spec.get("hostNetwork"):
         return host.node.name

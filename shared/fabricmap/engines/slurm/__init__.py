@@ -217,5 +217,8 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
 
 
 def _sourced(state: SlurmState) -> set[str]:
-    """Return what release 42e01e3 stored of a file that it had adopted and not yet changed."""
+    """Return the nodes that the source has placed since a file was adopted.
+
+    Only release 42e01e3 stored them, for a file that it had adopted and not yet changed.
+    """
     return set(expand(state.owned.get("sourced", "")))

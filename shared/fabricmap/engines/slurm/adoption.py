@@ -24,7 +24,7 @@ from fabricmap.plugin.hosts import abbreviate
 
 
 def as_kept_by_site(topologies: Topologies, *, mendable: bool = True) -> Topologies:
-    """Marks the topologies of a site's own file, and the rows that it has padded."""
+    """Mark the topologies of a site's own file as adopted, and note which ones it has padded."""
     return {
         name: replace(
             topology, adopted=mendable, keeps_positions=not all(b.nodes for b in topology.blocks)
@@ -77,9 +77,10 @@ def with_edits_by_hand(
 def left_as_adopted(
     previous: Topology, unplaced: Iterable[str], machines: Mapping[str, str]
 ) -> dict[str, str]:
-    """Return those of the unplaced nodes whose place is the site's word, each with its machine.
+    """Return the unplaced nodes that keep the place which the site gave them, with their machines.
 
-    At the adoption that is all of them. The word lapses when the node gets another machine.
+    When a file is adopted, that is all of them. A node loses such a place when it gets another
+    machine.
     """
     if previous.hand_placed is None:
         return {node: machines.get(node, "") for node in sorted(unplaced) if previous.adopted}
@@ -125,7 +126,8 @@ def mend_tree(
     display: Mapping[str, str],
     forbidden: str,
 ) -> list[Switch]:
-    """`live` nodes go where the source says, and `staying` ones remain where they are."""
+    """Return the site's tree, with `live` nodes where the source says and `staying` ones
+    unmoved."""
     mender = _Mender(previous, live, display, forbidden)
     mender.join_groups()
     mender.keep_other_links()
@@ -161,7 +163,7 @@ class _Mender:
         self._orphaned: dict[_Group, set[str]] = defaultdict(set)  # parents that children left
 
     def join_groups(self) -> None:
-        """Gives every group a switch, and hangs it below those of the group above."""
+        """Give every group a switch, and put that switch below those of the group above."""
         for name, group in self._group_of.items():
             self._parents[name] = set(self._old_parents[name]).intersection(self._named[group])
         for group in sorted(self._above):
@@ -175,7 +177,8 @@ class _Mender:
                 self._orphaned[above] |= old - self._parents[top]
 
     def keep_other_links(self) -> None:
-        """Those that the source knows nothing of: to other networks, and above its own roots."""
+        """Keep the site's links that the source cannot know: to other networks, or above its
+        roots."""
         wanted = {n: self._old_parents[n] for n in self._switches if n not in self._group_of}
         for root in sorted(group for group, above in self._above.items() if above is None):
             for top in self._tops(root):
@@ -217,7 +220,11 @@ class _Mender:
         ]
 
     def _match(self) -> dict[str, _Group]:
-        """Only nodes that both know count, so a group that has grown is still itself."""
+        """Match each of the site's switches to a group of the source.
+
+        Only nodes that both know are compared, so that a group that has grown still matches its
+        switch.
+        """
         switches = list(self._switches.values())
         listed = {node for switch in switches for node in switch.nodes if node in self._groups}
         sizes = Counter[_Group]()
@@ -286,7 +293,10 @@ class _Mender:
 
 
 def _groups_above(live: Mapping[str, Instance]) -> dict[str, tuple[_Group, ...]]:
-    """Each node's groups, closest first. A switch with the same nodes as its child is left out."""
+    """Return each node's groups, closest first.
+
+    A switch that has the same nodes as its child makes no group of its own.
+    """
     direct = Counter(instance.path for instance in live.values())
     sizes = Counter[str]()
     for path, count in direct.items():
@@ -302,7 +312,10 @@ def _groups_above(live: Mapping[str, Instance]) -> dict[str, tuple[_Group, ...]]
 def _most_alike(
     paths: Counter[tuple[_Group, ...]], sizes: Counter[_Group], *, is_leaf: bool
 ) -> _Group | None:
-    """The group that shares most of its nodes with a switch, within the switch's main fabric."""
+    """Return the group that shares most of its nodes with a switch, or None if there is none.
+
+    Only the fabric that has most of the switch's nodes is searched.
+    """
     roots = Counter[_Group]()
     for path, count in paths.items():
         roots[path[-1]] += count

@@ -1,4 +1,7 @@
-"""Slurm forms larger blocks by position. These keep each within one part of the network."""
+"""Pads a row of blocks, so that each aggregate stays within one part of the network.
+
+An aggregate is a larger block, which Slurm forms from neighbouring blocks by their position.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,7 +14,10 @@ Paths = Mapping[str, tuple[str, ...]]  # by domain: its switches from the top do
 
 
 def aligned(row: Sequence[Block], paths: Paths, spans: Sequence[int]) -> list[Block]:
-    """Pads the blocks below each switch to whole aggregates. `spans` count blocks, rising."""
+    """Pad the blocks below each switch to whole aggregates.
+
+    `spans` are the aggregates' sizes in blocks, smallest first.
+    """
 
     def lay(blocks: Sequence[tuple[tuple[str, ...], Block]], tier: int) -> list[Block]:
         if tier == len(blocks[0][0]):
@@ -35,7 +41,7 @@ def aligned(row: Sequence[Block], paths: Paths, spans: Sequence[int]) -> list[Bl
 
 
 def straddling(topology: Topology, paths: Paths, names: Mapping[str, str]) -> list[Finding]:
-    """One finding that names an aggregate which mixes the blocks of two switches."""
+    """Return a finding for the first aggregate that mixes the blocks of two switches, if any."""
     blocks, spans = topology.blocks, [size // topology.sizes[0] for size in topology.sizes]
     where = {
         index: paths[block.group.domain]

@@ -23,7 +23,7 @@ def label_of(group: Group) -> str:
 def blocks_in_use(
     previous: Sequence[Block], live: Mapping[Group, Sequence[str]], kept: Collection[str]
 ) -> dict[Group, list[Block]]:
-    """Finds each published block's group, by its comments or else by most of its nodes.
+    """Find each published block's group, by its comments or else by most of its nodes.
 
     The blocks come in their old order, with only the nodes that are kept or still in the group.
     """
@@ -63,9 +63,9 @@ def blocks_in_use(
 def pack(
     nodes: Sequence[str], in_use: Sequence[Block], kept: Collection[str], size: int
 ) -> list[Block]:
-    """One group's blocks, of at most `size` live nodes each. A new block has no name yet.
+    """Split one group into blocks of at most `size` live nodes. A new block has no name yet.
 
-    Kept nodes stay in their block and take no room, as their machines are gone.
+    Kept nodes stay in their block and take no room, since their machines are gone.
     """
     if not in_use and len(nodes) <= size:
         return [Block("", nodes)]
@@ -97,21 +97,22 @@ Positions = Mapping[str, tuple[int, tuple[str, ...], str]]
 class Row(NamedTuple):
     blocks: list[Block]
     sizes: tuple[int, ...]
-    inferred: tuple[int, ...]  # the sizes of a fresh start, where none are given
+    # the sizes that a new file would get; empty if `blockSizes` gives them
+    inferred: tuple[int, ...]
     keeps_positions: bool = False
 
 
 class Style(NamedTuple):
     yaml: bool
     full_blocks: bool  # this Slurm loads no block below the base size
-    forbidden: str  # characters, in names
+    forbidden: str  # characters that a name may not have
     whole_row: bool  # inferred sizes must let one job span all blocks
     may_grow: bool = False  # nobody else chose the sizes in use
     align: bool = False
 
 
 def fabric_positions(instances: Iterable[Instance]) -> Positions:
-    """Where a breadth-first walk of the fabric first meets each domain."""
+    """Return where a breadth-first walk of the fabric first meets each domain."""
     met = [
         (len(path), path[::-1], min(map(attrgetter("id"), neighbours)), domain)
         for (domain, path), neighbours in groupby(instances, attrgetter("domain", "path"))
@@ -132,7 +133,10 @@ def build_blocks(
     positions: Positions,
     style: Style,
 ) -> Row:
-    """`live` nodes go where their domain is, and `kept` ones stay in their `previous` block."""
+    """Build the row of blocks.
+
+    `live` nodes go where their domain is, and `kept` ones stay in their `previous` block.
+    """
     by_pair = defaultdict(list)
     for node, instance in live.items():
         by_pair[instance.domain, instance.subdomain].append(node)
@@ -187,7 +191,7 @@ def counts_of(blocks: Sequence[Block]) -> list[int]:
 
 
 def _aligned_row(row: Row, previous: Topology, paths: Paths, style: Style, plain: bool) -> Row:
-    """Inferred sizes go on doubling until they span the padding too."""
+    """Pad a row for `alignBlocks`. Inferred sizes are doubled until they span the padding too."""
     base = row.sizes[0]
     spans = [1 << level for level in range(16)] if plain else [s // base for s in row.sizes]
     blocks = aligned(row.blocks, paths, spans)
@@ -210,7 +214,7 @@ def _sizes_in_use(
 def _pad(
     packed: dict[Group, list[Block]], weights: Mapping[Group, int], sizes: Sequence[int]
 ) -> list[Block]:
-    """Appends each group's padding, and returns that of the row's end."""
+    """Append each group's padding to `packed`, and return the padding for the end of the row."""
     lengths = {group: len(blocks) for group, blocks in packed.items()}
     # Kept nodes can overfill a block, or leave one half empty.
     nodes = {
@@ -231,7 +235,7 @@ def _pad(
 def _fabric_order(
     groups: Sequence[Group], in_use: Mapping[Group, object], positions: Positions
 ) -> dict[str, int]:
-    """A rank for each domain. One with no known switch stays behind its old neighbour."""
+    """Rank the domains in fabric order. One with no known switch stays after its old neighbour."""
     before = {domain: i for i, domain in enumerate(dict.fromkeys(g.domain for g in in_use))}
     domains = list(dict.fromkeys(group.domain for group in groups))
     followers = defaultdict(list)
@@ -255,7 +259,7 @@ def _fabric_order(
 
 
 def _number(rows: Sequence[list[Block]], previous: Topology, style: Style) -> None:
-    """Gives each block without a name the lowest number that no published block has."""
+    """Name each unnamed block with the lowest number that no published block has."""
     taken = {block.name for block in previous.blocks if block.nodes}
     taken.update(block.name for blocks in rows for block in blocks)
     names = (f"block{number:0{1 if style.yaml else 3}}" for number in count(1))

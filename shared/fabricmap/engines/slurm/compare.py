@@ -1,4 +1,4 @@
-"""How two sets of topologies differ in meaning. Comments, spelling and line order do not count."""
+"""Compares two sets of topologies by meaning. Comments, spelling and line order do not count."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Literal
@@ -12,7 +12,10 @@ Members = Callable[[str], Collection[str]]  # the running nodes that a topology 
 def differences(
     old: Topologies, new: Topologies, nodes: Collection[str] | None = None, *, order: bool = True
 ) -> list[Change]:
-    """As they concern `nodes`, by default all. Without `order`, blocks may be listed anyhow."""
+    """List the changes that concern `nodes`, by default all nodes.
+
+    Without `order`, a different order of blocks is not a change.
+    """
     changes = []
     for name in sorted(old.keys() | new.keys()):
         before, after = old.get(name, Topology(name)), new.get(name, Topology(name))
@@ -45,7 +48,10 @@ def same_order(before: Topology, after: Topology, nodes: Collection[str]) -> boo
 def groupings(
     old: Topologies, new: Topologies, plugins: Mapping[str, str], members: Members
 ) -> dict[str, Grouping]:
-    """Each member's leaf or block. A change of plugin is somebody's decision, and is left out."""
+    """Return each member's leaf or block, before and after, for the guard.
+
+    A topology whose plugin changes is left out, since somebody chose that change.
+    """
     found = {}
     for name, before in old.items():
         if before.plugin == plugins.get(name):

@@ -133,7 +133,7 @@ def _new_line(kind: str, unit: Unit) -> str:
 
 
 def _comments_of(statement: str) -> str:
-    """Return what stays of a statement that goes: the site's comments on it."""
+    """Return the site's comments on a statement, which stay when the statement is removed."""
     comments = (split_line(line)[2] for line in statement.split("\n"))
     return "".join(f"{comment}\n" for comment in comments if comment)
 

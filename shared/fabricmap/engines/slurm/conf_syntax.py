@@ -1,4 +1,4 @@
-"""The lines of a topology.conf or slurm.conf, as Slurm's own parser takes them."""
+"""Splits a topology.conf or slurm.conf into settings, as Slurm's own parser does."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -24,7 +24,10 @@ class SlurmConf:
 
 
 def read_slurm_conf(lines: str) -> SlurmConf:
-    """From the controller script, which has followed includes and joined continued lines."""
+    """Parse slurm.conf's lines from the controller script.
+
+    The script has already followed includes and joined continued lines.
+    """
     partitions, node_sets, unreadable = {}, {}, []
     defaults: dict[str, str] = {}
     flags = ""
@@ -45,7 +48,8 @@ def read_slurm_conf(lines: str) -> SlurmConf:
     return SlurmConf(partitions, node_sets, tuple(re.findall(r"\w+", flags)), tuple(unreadable))
 
 
-Includes = Callable[[str], Text | None]  # the file that `Include NAME` means, if it is to be had
+# Returns the file that `Include NAME` means, or None if it cannot be read.
+Includes = Callable[[str], Text | None]
 
 SETTING = re.compile(r'\s*+(\w++)\s*+[-*+/]?=\s*+(?:"([^"]*+)"|(\S++))')
 _KEYS = {"switchname", "switches", "nodes", "linkspeed", "blockname", "blocksizes"}
@@ -67,7 +71,7 @@ def included_names(content: str) -> list[str]:
 
 
 def conf_lines(text: Text, includes: Includes | None) -> Iterator[Line]:
-    """The lines that have settings, with those of included files in their place."""
+    """Yield the lines that have settings, with an included file's lines in place of its Include."""
     reading = [(text, joined_lines(text))]
     room = _MOST_INCLUDES
     while reading:

@@ -1,4 +1,4 @@
-"""The verbs of the controller script, and their answers as data."""
+"""Calls the verbs of the controller script, and parses their answers."""
 
 import base64
 import hashlib
@@ -53,7 +53,7 @@ class NodeSettings(NamedTuple):
 
     @property
     def is_free(self) -> bool:
-        """`IDLE` also comes with flags such as DRAIN, RESERVED and PLANNED."""
+        """Return whether the node is idle, with no flag such as DRAIN, RESERVED or PLANNED."""
         return set(self.state.split("+")) - _HARMLESS == {"IDLE"}
 
 
@@ -64,7 +64,7 @@ class Report:
     version: Version
     plugin: str  # TopologyPlugin, as the next reconfigure will find it
     folder: str  # of slurm.conf
-    role: str  # the name under which Slurm finds our file; "" if under none
+    role: str  # the name under which Slurm reads our file, or "" if Slurm does not read it
     has_yaml: bool
     is_link: bool
     content: bytes | None
@@ -78,8 +78,9 @@ class Report:
     node_settings: Mapping[str, NodeSettings] = field(default_factory=dict)
     has_our_yaml: bool = False
     conf: bytes | None = None  # the topology.conf beside our topology.yaml; empty if unreadable
-    missing_includes: Mapping[str, str] = field(default_factory=dict)  # of file, adopted and conf
-    may_not_write: str = ""  # the user, if the file's folder is closed to it
+    # A missing included file, for each of "file", "adopted" and "conf".
+    missing_includes: Mapping[str, str] = field(default_factory=dict)
+    may_not_write: str = ""  # the script's user, if that user cannot write in the file's folder
 
 
 class Script:
@@ -122,7 +123,7 @@ class Script:
         return Text("Slurm's accounting", self._call("history", [str(max(1, int(since)))]))
 
     def canary(self, partition: str, excluded: str) -> str:
-        """What `sbatch --test-only` says of a job of two nodes."""
+        """Return what `sbatch --test-only` says about a job of two nodes."""
         return self._call("canary", [partition], f"{excluded}\n".encode())
 
     def _call(self, verb: str, words: Sequence[str] = (), stdin: bytes = b"") -> str:

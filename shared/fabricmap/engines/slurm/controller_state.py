@@ -1,4 +1,4 @@
-"""What a controller's report means: whose file it is, and whether Slurm reads it."""
+"""Interprets a controller's report: who owns the topology file, and whether Slurm reads it."""
 
 import re
 from collections.abc import Mapping
@@ -106,7 +106,8 @@ class ControllerState:
 
     @cached_property
     def previous(self) -> Topologies:
-        """The names and places in use: the file's, or if that is lost, what Slurm still has."""
+        """Return the names and places in use: the file's, or if it is lost, what Slurm has
+        loaded."""
         if not self.params:
             return self.written
         specs = self.params.topologies.items()
@@ -130,7 +131,10 @@ class ControllerState:
         return {topology.sizes for topology in (*adopted.values(), *theirs.values())}
 
     def _in_other_file(self) -> Topologies:
-        """What is in use from topology.conf or topology.yaml, when ours is to take its place."""
+        """Return the topology in use from the other file, if our file is about to take its place.
+
+        The other file is topology.conf for a topology.yaml, and the reverse.
+        """
         report, conf = self.report, self.without_yaml
         if self.yaml and conf and self.owner == "nobody" and conf.written and not conf.unread:
             return conf.written
@@ -142,7 +146,8 @@ class ControllerState:
         shown = report.loaded.get("", Topology())
         if not (taking_over and shown.units - {NO_TOPOLOGY}):
             return {}
-        # Slurm does not show whose word a place is. What began as the site's map stays so.
+        # Slurm does not show who chose each place. A map that began as the site's own stays marked
+        # as adopted.
         is_sites = any(topology.adopted for topology in self.written.values())
         return {CONF_NAME: replace(_as_shown(shown), adopted=is_sites)}
 
@@ -166,7 +171,7 @@ class ControllerState:
 
     @property
     def would_hide_sites_conf(self) -> bool:
-        """Whether a first topology.yaml would put a topology.conf out of use that is not ours."""
+        """Return whether a first topology.yaml would hide a topology.conf that is not ours."""
         conf = self.without_yaml
         if conf is None or self.report.has_yaml or conf.report.content is None:
             return False
@@ -177,7 +182,7 @@ class ControllerState:
 
     @cached_property
     def topology_of_partition(self) -> list[tuple[str, str]]:
-        """Each partition that names one, in memory or in slurm.conf."""
+        """List each partition that names a topology, in the running Slurm or in slurm.conf."""
         on_disk = self.slurm_conf.partitions
         return [
             (partition, name)
@@ -202,7 +207,7 @@ class ControllerState:
 
     @cached_property
     def members(self) -> Mapping[str, frozenset[str]]:
-        """The nodes of each partition."""
+        """Return the nodes of each partition."""
         partitions = self.report.partitions.items()
         return {name: frozenset(host_names(keys.get("Nodes"))) for name, keys in partitions}
 
@@ -225,7 +230,7 @@ class ControllerState:
 
     @cached_property
     def unread(self) -> str:
-        """Why Slurm would not read our file, or ""."""
+        """Return why Slurm would not read our file, or ""."""
         report = self.report
         if not report.role:
             return f"Slurm reads only topology.yaml or topology.conf in {report.folder}"
@@ -250,7 +255,7 @@ class ControllerState:
         return ""
 
     def refusal(self, topologies: Topologies, *, site_wrote: bool = False) -> str:
-        """Why these must not be written, or ""."""
+        """Return why these topologies must not be written, or ""."""
         report = self.report
         if self.wrong_form:
             return self.wrong_form
@@ -266,7 +271,7 @@ class ControllerState:
         return broken_overrides(topologies, self.overrides)
 
     def how_to_be_read(self, plugin: str) -> str:
-        """What mends `unread`. `plugin` is the one that a topology.conf of ours needs."""
+        """Return the remedy for `unread`. `plugin` is the one that our topology.conf needs."""
         report = self.report
         if not report.role:
             name = "topology.yaml" if self.yaml else "topology.conf"
@@ -279,7 +284,7 @@ class ControllerState:
         return f"set `TopologyPlugin={plugin}`{select} there, and restart slurmctld"
 
     def _how_to_leave_yaml(self, plugin: str) -> str:
-        """Without the steps before it, removing topology.yaml would stop slurmctld."""
+        """Return the steps for removing topology.yaml, which done alone would stop slurmctld."""
         named = {
             f"`Topology={name}` off partition {partition}"
             for partition, name in self.topology_of_partition
@@ -304,7 +309,10 @@ def _own_lines(text: Text) -> Topology:
 
 
 def _as_shown(topology: Topology) -> Topology:
-    """Slurm shows no comments, so only its name tells a site's padding from ours."""
+    """Mark a loaded topology as padded by the site, if an empty block has a name unlike ours.
+
+    Slurm shows no comments, so only the name can tell.
+    """
     if all(block.nodes or re.fullmatch("block[0-9]+", block.name) for block in topology.blocks):
         return topology
     return replace(topology, keeps_positions=True)

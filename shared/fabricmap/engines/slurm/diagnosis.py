@@ -1,4 +1,4 @@
-"""For `doctor`: whether Slurm has loaded the file, heeds it, and places a job by it."""
+"""Checks for `doctor` that Slurm has loaded the file, uses it, and places a job by it."""
 
 import re
 from collections import defaultdict
@@ -102,7 +102,11 @@ def _canary(
 
 
 def _decoy_and_pair(topology: Topology, partition: str, now: ControllerState) -> list[str]:
-    """Without a map Slurm takes a run of consecutive nodes, or else the first: here the decoy."""
+    """Pick three free nodes that show whether Slurm uses the map: a decoy, and then a pair.
+
+    The pair shares a leaf or block, but is not consecutive. Without a map, Slurm takes a run of
+    consecutive nodes, or else the first node, which is the decoy.
+    """
     kinds = defaultdict(list)
     for position, node in enumerate(now.report.nodes):
         own = now.report.node_settings[node.name]

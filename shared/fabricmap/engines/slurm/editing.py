@@ -1,4 +1,4 @@
-"""What the editors of topology.conf and topology.yaml share: which entries change, and how."""
+"""Works out which entries change, for the editors of topology.conf and topology.yaml."""
 
 import re
 from collections import defaultdict

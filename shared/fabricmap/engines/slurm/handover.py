@@ -15,7 +15,10 @@ from fabricmap.plugin.hosts import expand
 def carried_over(
     other: Topologies, params: LayoutParams, members: Mapping[str, Collection[str]]
 ) -> Topologies:
-    """The other file's topologies under our names. `members` are by name, where not `nodes`."""
+    """Return the other file's topologies under the target's names for them.
+
+    `members` has the nodes of each topology that gives no `nodes`.
+    """
     by_plugin = {
         topology.plugin: topology for topology in sorted(other.values(), key=lambda t: t.default)
     }
@@ -33,7 +36,7 @@ def carried_over(
 def with_renamed(
     written: Topologies, params: LayoutParams, members: Mapping[str, Collection[str]]
 ) -> Topologies:
-    """A topology with a new name follows on from one whose name is given up."""
+    """Let a topology with a new name inherit from one whose name the target no longer uses."""
     given_up = {
         name: topology for name, topology in written.items() if name not in params.plugins()
     }
@@ -41,7 +44,7 @@ def with_renamed(
 
 
 def standing_in(names: Collection[str], conf: Topologies) -> Topologies:
-    """A topology.yaml that has these names, and acts as the topology.conf that it hides."""
+    """Return a topology.yaml that has these names, and acts as the topology.conf that it hides."""
     if CONF_NAME not in conf:
         return all_flat(names)
     return {

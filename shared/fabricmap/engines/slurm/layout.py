@@ -1,4 +1,4 @@
-"""From the graph and a scheduler's nodes to Slurm's topologies. `slinky` shares all of it."""
+"""Lays a scheduler's nodes out in Slurm's topologies. The `slinky` engine uses it too."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -62,8 +62,8 @@ class Site:
 
     nodes: Join
     previous: Topologies = field(default_factory=dict)
-    held: Collection[str] = frozenset()  # keep their previous place, whatever the graph says
-    absent: Collection[str] = frozenset()  # keep it where the graph has none for them
+    held: Collection[str] = frozenset()  # nodes that keep their place, whatever the graph says
+    absent: Collection[str] = frozenset()  # nodes that keep their place if the graph has none
     powered_down: bool = False
     partitions: Mapping[str, Collection[str]] | None = None  # None: there is no Slurm to ask
     topology_of: Mapping[str, str] = field(default_factory=dict)  # of partitions that name one
@@ -76,7 +76,7 @@ class Site:
     sourced: Collection[str] = frozenset()  # placed by the source since the file was adopted
     nodes_name_roots: bool = False  # in their `Topology=`, so Slurm cannot start if one goes
     fixed_roots: bool = False  # somebody else writes the file, so we can add no root to it
-    forbidden: str = ""  # characters, in the names of switches and blocks
+    forbidden: str = ""  # characters that a switch's or block's name may not have
 
 
 class Layout:
@@ -153,7 +153,10 @@ class Layout:
     def _build(
         self, name: str, plugin: str, shape: Shape, nodes: list[str]
     ) -> tuple[Topology, dict[str, str]]:
-        """The topology, flat if it would be empty, and why some nodes have no place in it."""
+        """Return one topology, and the reason for each node that has no place in it.
+
+        A topology that would be empty is flat.
+        """
         site = self._site
         previous = site.previous.get(name)
         if previous is None or previous.plugin != plugin or previous.is_one_filler_block:
@@ -243,7 +246,7 @@ class Layout:
     def _sort_out(
         self, nodes: list[str], plugin: str, by_leaf: bool
     ) -> tuple[dict[str, Instance], dict[str, str]]:
-        """The nodes that the graph can place, and the reason for each other one."""
+        """Return the nodes that the graph can place, and the reason for each other node."""
         matched, unmatched = self._site.nodes.matched, self._site.nodes.unmatched
         tree, all_plain = plugin == TREE or by_leaf, is_plain("".join(nodes)) and all(nodes)
         everyone = all_plain and not unmatched and len(nodes) == len(matched)

@@ -1,4 +1,4 @@
-"""Names that Slurm can carry, which depend on an id alone and never on a position."""
+"""Makes names that Slurm accepts. A name depends on an id alone, and never on a position."""
 
 import hashlib
 import json
@@ -18,12 +18,12 @@ _REFERENCE = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)\})", re.ASCII)
 
 
 def is_plain(text: str) -> bool:
-    """Whether it has no character that means something in a host list or a line of the file."""
+    """Return whether the text has no character that is special in a host list or in the file."""
     return text.isprintable() and not _SYNTAX.search(text)
 
 
 def is_safe(name: str, forbidden: str = "") -> bool:
-    """Whether a switch or a block can have this name."""
+    """Return whether a switch or a block can have this name."""
     return (
         is_plain(name)
         and 0 < len(name.encode()) <= _LONGEST
@@ -33,13 +33,13 @@ def is_safe(name: str, forbidden: str = "") -> bool:
 
 
 def derived_name(preferred: str, identity: str) -> str:
-    """As much of `preferred` as is safe, and a hash of `identity`."""
+    """Return a safe name, made of as much of `preferred` as fits and a hash of `identity`."""
     digest = hashlib.sha256(identity.encode(errors="backslashreplace")).hexdigest()[:12]
     return f"{re.sub(r'[^A-Za-z0-9_.-]+', '_', preferred)[: _LONGEST - len(digest) - 1]}-{digest}"
 
 
 def comment_text(text: str) -> str:
-    """`text` as it can stand in a comment: as it is, or else as a JSON string."""
+    """Return the text for use in a comment, quoted as a JSON string if it needs that."""
     plain = text.isprintable() and text == text.strip() and not re.search(r'["\\]', text)
     return text if plain else json.dumps(text)
 
@@ -47,7 +47,7 @@ def comment_text(text: str) -> str:
 def name_switches(
     ids: Iterable[str], display: Mapping[str, str], in_use: Sequence[Switch], forbidden: str
 ) -> dict[str, str]:
-    """A distinct name for each id: the one in use, else its display name, else the id."""
+    """Give each switch id a distinct name: the one in use, else its display name, else the id."""
     known = {
         switch.label or switch.name: switch.name
         for switch in in_use
@@ -55,7 +55,7 @@ def name_switches(
     }
     taken = set(known.values())
     names: dict[str, str] = {}
-    # Ids go first, so that no display name takes another switch's only name.
+    # Switches without a display name go first, so that no display name takes another switch's id.
     for id_ in sorted(ids, key=lambda id_: (id_ in display, id_)):
         name = known.pop(id_, "")
         if not is_safe(name, forbidden):
@@ -70,7 +70,10 @@ def name_switches(
 def name_after_nodes(
     blocks: Sequence[Block], pattern: str, template: str, forbidden: str, previous: Topology
 ) -> tuple[list[Block], list[Finding]]:
-    """Applies `blockName`. Of blocks that want a published name, the published one keeps it."""
+    """Name blocks by the `blockName` rule.
+
+    If two blocks get a name that is already published, the published block keeps it.
+    """
     search = compile_pattern(pattern).search
     claims = defaultdict(list)
     for index, block in enumerate(blocks):
@@ -110,7 +113,10 @@ def name_after_nodes(
 
 
 def _second_name(name: str, block: Block, taken: Container[str]) -> str:
-    """It stays while the block does, whichever nodes or domain id that has."""
+    """Name a block whose wanted name is taken.
+
+    The block keeps this name for as long as it exists, even if its nodes or its domain's id change.
+    """
     stem = derived_name(name, "").rpartition("-")[0]
     if re.fullmatch(rf"{re.escape(stem)}-[0-9a-f]{{12}}", block.name):
         return block.name

@@ -1,4 +1,8 @@
-"""A node's own `Topology=` outlives the file. If it names what the file lacks, slurmctld dies."""
+"""Keeps the file in step with the nodes that have a `Topology=` setting of their own.
+
+That setting outlives the file. If it names a switch or block that the file lacks, slurmctld cannot
+start.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,7 +35,7 @@ def read_overrides(report: Report) -> Overrides:
 
 
 def broken_overrides(topologies: Topologies, overrides: Overrides) -> str:
-    """Why slurmctld could not start on these topologies, and what to do; or ""."""
+    """Return why slurmctld could not start on these topologies, and what to do, or ""."""
     if not overrides:
         return ""
     switches = {
@@ -55,7 +59,7 @@ def broken_overrides(topologies: Topologies, overrides: Overrides) -> str:
 
 
 def keep_named_units(wanted: Topologies, previous: Topologies, overrides: Overrides) -> Topologies:
-    """Adds, empty, each switch or block that a node names and `wanted` lacks."""
+    """Add each switch or block that a node names and `wanted` lacks, with no members."""
     lacking: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for (name, path), nodes in overrides.items():
         if name in wanted and wanted[name].plugin != FLAT and path[0] not in wanted[name].units:
@@ -92,7 +96,11 @@ def _problems(
 def _with_switches(
     topology: Topology, previous: Topology, lacking: Mapping[str, Sequence[str]]
 ) -> Topology:
-    """One that finds no parent is left out: as a root, it would cut its nodes off from the rest."""
+    """Add the `lacking` switches to a tree, each below a suitable parent.
+
+    One that has no such parent is left out, since as a root it would cut its nodes off from the
+    rest.
+    """
     upper = {switch.name for switch in topology.switches if switch.children}
     before = {switch.name: switch for switch in previous.switches}
     parents = {child: switch.name for switch in previous.switches for child in switch.children}

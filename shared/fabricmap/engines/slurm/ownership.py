@@ -44,7 +44,7 @@ def has_content(text: str) -> bool:
 
 
 def all_alike(plugin: str, nodes: Collection[str]) -> Topologies:
-    """A loadable topology.conf that prefers no node to another."""
+    """Return a topology.conf that Slurm can load, and that prefers no node to another."""
     if plugin == BLOCK:
         blocks = [Block(NO_TOPOLOGY, sorted(nodes))]
         return {CONF_NAME: Topology(blocks=blocks, sizes=(max(1, len(nodes)),))}
@@ -52,6 +52,6 @@ def all_alike(plugin: str, nodes: Collection[str]) -> Topologies:
 
 
 def all_flat(names: Collection[str]) -> Topologies:
-    """The same for topology.yaml. The names stay, since partitions may refer to them."""
+    """Return a topology.yaml of flat topologies. The names stay, since partitions may use them."""
     ordered = sorted(names) or [CONF_NAME]
     return {name: Topology(name, default=name == ordered[0]) for name in ordered}

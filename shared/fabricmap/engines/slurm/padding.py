@@ -1,8 +1,8 @@
 """Keeps a row of blocks as the site padded it.
 
-Slurm forms larger blocks by position, so one block more or less shifts all that follow into
-other neighbours' company. Here no block moves: one that goes leaves padding, and a new one takes
-padding among blocks from its own part of the network, or starts a larger block of its own.
+Slurm forms larger blocks by position, so adding or removing one block gives all later ones other
+neighbours. Here no block moves. A block that goes leaves padding. A new block takes padding among
+blocks from its own part of the network, or starts a larger block of its own.
 """
 
 from collections import defaultdict, deque
@@ -20,14 +20,17 @@ def fill_slots(
     sizes: Sequence[int],
     paths: Mapping[str, tuple[str, ...]],
 ) -> list[Block]:
-    """Puts `blocks` in the row `previous`. `paths` are by domain. New padding has no name yet."""
+    """Put `blocks` into the row `previous`.
+
+    `paths` has each domain's switches. New padding has no name yet.
+    """
 
     def location(block: Block) -> Location:
         domain = block.group.domain if block.group else ""
         return (*paths.get(domain, ()), domain)
 
     staying = {block.name: block for block in blocks if block.name}
-    # Padding remembers the domain that left it, which gets it back.
+    # Padding remembers which domain left it, so that the domain gets the position back.
     row = [staying.pop(old.name, old._replace(nodes=())) for old in previous]
     spans = [size // sizes[0] for size in sizes[1:]] or [1]
     occupied = {index: location(block) for index, block in enumerate(row) if block.nodes}
@@ -35,7 +38,10 @@ def fill_slots(
     depths = {span: min(map(len, shared[span].values()), default=0) for span in spans}
 
     def part(where: Location, span: int) -> tuple[int, Location]:
-        """Where neighbours share no switch that we know of, only a domain's own blocks fit."""
+        """Return the key of the free slots that suit a location.
+
+        If neighbours share no known switch, a slot suits only their own domain.
+        """
         return span, where[: depths[span]] or where
 
     free: dict[tuple[int, Location], deque[int]] = defaultdict(deque)
@@ -47,7 +53,7 @@ def fill_slots(
             unused[index // spans[-1]].append(index)
 
     def openings() -> Iterator[int]:
-        """The first index of each largest block that is empty."""
+        """Yield the first index of each largest block that is empty, and then of new ones."""
         yield from (slots[0] for slots in unused.values())
         while True:
             yield len(row) + -len(row) % spans[-1]
@@ -69,7 +75,7 @@ def fill_slots(
 
 
 def _shared_locations(occupied: Mapping[int, Location], span: int) -> dict[int, Location]:
-    """What the blocks in each larger one have in common."""
+    """Return the part of their location that the blocks in each larger block share."""
     shared: dict[int, Location] = {}
     for index, where in occupied.items():
         pairs = zip(where, shared.get(index // span, where), strict=False)

@@ -1,4 +1,4 @@
-"""What to lay out, shared with `slinky`, and where the `slurm` engine puts it."""
+"""Defines the parameters of the `slurm` engine. `slinky` shares those of the layout."""
 
 import re
 from itertools import pairwise
@@ -87,8 +87,12 @@ class TopologyParams(Shape):
     nodes: list[str] | None = Field(
         None, description="Its nodes, as host lists. By default a tree has all nodes."
     )
-    partition: str | None = Field(None, description="Without `nodes`: ask Slurm for this one's.")
-    cluster_default: bool = Field(False, description="For partitions that name no topology.")
+    partition: str | None = Field(
+        None, description="Without `nodes`, use the nodes of this Slurm partition."
+    )
+    cluster_default: bool = Field(
+        False, description="Use this topology for the partitions that name none."
+    )
 
     @field_validator("nodes")
     @classmethod
@@ -154,7 +158,7 @@ class LayoutParams(Shape, EngineParams):
         return self
 
     def plugins(self) -> dict[str, str]:
-        """By topology name."""
+        """Return the plugin of each topology, by the topology's name."""
         named: dict[str, str] = {name: spec.plugin for name, spec in self.topologies.items()}
         return named or {CONF_NAME: self.plugin or TREE}
 
@@ -172,7 +176,8 @@ class SlurmParams(LayoutParams):
         False, description="Run `scontrol reconfigure` when a running node's place is wrong."
     )
     controller: ControllerParams = Field(
-        default_factory=ControllerParams, description="How to reach it; by default this machine."
+        default_factory=ControllerParams,
+        description="How to reach the Slurm controller; by default this machine.",
     )
     adopt: bool = Field(
         False, description="Replace a file or symlink that another tool or a person keeps."

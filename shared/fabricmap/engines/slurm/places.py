@@ -15,7 +15,7 @@ def places_in_slurm(
 ) -> dict[str, Instance]:
     """Return the place of every node that has one in Slurm, whether by the source or by hand.
 
-    What Slurm has no word for, such as the switches above its blocks, keeps the source's name.
+    A switch that Slurm does not know, such as one above its blocks, keeps the source's name.
     """
     uses = Counter(graph.readable.values())
     names = {id_: name for id_, name in graph.readable.items() if uses[name] == 1}

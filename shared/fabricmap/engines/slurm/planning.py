@@ -44,7 +44,8 @@ def plan_publication(
     """Plan the file and the reconfigure. `placed` are the nodes that the source has a place for."""
     path, old, file = params.path() or "", now.report.content, now.file
     aligns = any(shape.align_blocks for shape in (params, *params.topologies.values()))
-    # Topograph lists blocks by name, and nodes that Slurm lacks. Neither is worth a reconfigure.
+    # Topograph's file sorts blocks by name, and lists nodes that Slurm lacks. Neither difference is
+    # worth a reconfigure.
     concerned = None if file.is_managed else now.known
     edits = differences(now.written, wanted, concerned, order=file.is_managed or aligns)
     if file.problem:
@@ -120,7 +121,10 @@ def plan_recreation(memory: Memory, time: float, failure: str = "") -> SlurmPlan
 
 
 def may_reconfigure(params: SlurmParams, now: ControllerState, *, forced: bool) -> bool:
-    """Return False also if a reconfigure would load somebody's unfinished edit of slurm.conf."""
+    """Return whether to reconfigure when needed.
+
+    Unless forced, that is refused while it would load somebody's unfinished edit of slurm.conf.
+    """
     return params.reconfigure and not now.unread and (forced or not now.has_staged_edits)
 
 
@@ -160,7 +164,10 @@ def _groupings(
     params: SlurmParams, wanted: Topologies, now: ControllerState
 ) -> dict[str, Grouping]:
     def members(name: str) -> frozenset[str]:
-        """A node that the operator took out of a topology's partition loses nothing by us."""
+        """Return a topology's running nodes.
+
+        One that the operator took out of the topology's partition does not count as a loss.
+        """
         spec = params.topologies.get(name)
         if spec and (partition := now.report.partitions.get(spec.partition_to_ask() or "")):
             return now.running.intersection(host_names(partition.get("Nodes")))
@@ -218,7 +225,10 @@ def not_loaded(
 
 
 def _overridden(wanted: Topologies, now: ControllerState) -> list[Finding]:
-    """A node's own `Topology=` beats the file, so reconfiguring for it could go on for ever."""
+    """Report the nodes whose own `Topology=` overrides the file with another place.
+
+    No reconfigure would correct them, so none is planned for them.
+    """
     nodes = now.running & now.report.overridden
     wrong = {
         change.name
@@ -233,7 +243,7 @@ def _overridden(wanted: Topologies, now: ControllerState) -> list[Finding]:
 def check_publication(
     plan: SlurmPlan, params: SlurmParams, wanted: Topologies, now: ControllerState, *, forced: bool
 ) -> SlurmPlan:
-    # Whoever is told to reconfigure by hand needs the warning too.
+    # An operator who is told to reconfigure by hand must also be warned of what that would undo.
     is_concerned = params.reconfigure or bool(plan.unused)
     if not (plan.hold or now.unread):
         unused, findings = usage(params, only_named(wanted, params), now)

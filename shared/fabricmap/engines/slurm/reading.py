@@ -34,7 +34,10 @@ _Place = tuple[str | int, ...]  # the keys and indexes that lead to a value
 
 
 def parse_file(text: Text, *, yaml: bool, includes: Includes | None = None) -> Topologies:
-    """Takes whatever Slurm loads, also a node or a switch in two places. Raises `BadInput`."""
+    """Parse a topology file, or raise `BadInput`.
+
+    Whatever Slurm loads is accepted, even a node or a switch in two places.
+    """
     if byte := _NOT_UTF8.search(text.content):
         if yaml:
             raise text.fault("not UTF-8; save it as UTF-8", text.line_at(byte.start()))
@@ -51,7 +54,7 @@ def parse_file(text: Text, *, yaml: bool, includes: Includes | None = None) -> T
 
 
 def read_file(text: str, *, yaml: bool, includes: Includes | None = None) -> Topologies:
-    """Empty if the text is no topology, or has anything in it that we do not know."""
+    """Parse a topology file. Return no topologies if any of it cannot be understood."""
     try:
         return parse_file(Text("", text), yaml=yaml, includes=includes)
     except BadInput:
@@ -75,13 +78,13 @@ def read_loaded(name: str, text: str) -> Topology:
 
 
 def read_partitions(text: str) -> dict[str, dict[str, str]]:
-    """The settings of each partition in `scontrol --oneliner show partition`."""
+    """Parse the settings of each partition from `scontrol --oneliner show partition`."""
     lines = map(settings, text.splitlines())
     return {keys["PartitionName"]: keys for keys in lines if "PartitionName" in keys}
 
 
 def settings(line: str) -> dict[str, str]:
-    """The `Key=value` words of a line that `scontrol` printed."""
+    """Parse the `Key=value` words of a line that `scontrol` printed."""
     return {key: value for key, _, value in (word.partition("=") for word in line.split())}
 
 
@@ -90,7 +93,7 @@ def host_names(hostlist: str | None) -> list[str]:
 
 
 class _Expander:
-    """Holds a whole file to the limit on names, rather than each of its lists."""
+    """Expands host lists, and applies the limit on names to the whole file, not to each list."""
 
     def __init__(self) -> None:
         self._room = 2 * MAX_LISTED_NODES  # nodes, and the switches above them

@@ -1,4 +1,4 @@
-"""What a reconfigure would undo: it rebuilds every partition from slurm.conf."""
+"""Finds what a reconfigure would undo, since it rebuilds every partition from slurm.conf."""
 
 import re
 from collections import defaultdict
@@ -25,7 +25,10 @@ class Loss(NamedTuple):
 
 
 def losses(now: ControllerState) -> list[Loss]:
-    """The grave ones first. None if slurm.conf could not be read whole."""
+    """List what a reconfigure would undo, grave losses first.
+
+    The list is empty if part of slurm.conf could not be read.
+    """
     conf = now.slurm_conf
     if conf.unreadable:
         return []
@@ -48,7 +51,7 @@ def losses(now: ControllerState) -> list[Loss]:
 
 
 def describe(found: list[Loss], now: ControllerState) -> str:
-    """Ends the sentence "A reconfigure would ...", and gives the line that prevents it."""
+    """Complete the sentence "A reconfigure would ...", and say how to prevent the losses."""
     what = ", and ".join(loss.what for loss in found[:_SHOWN])
     if len(found) > _SHOWN:
         what += f", and make {len(found) - _SHOWN} more changes to partitions"
@@ -76,7 +79,7 @@ def _setting_losses(name: str, live: Mapping[str, str], written: Settings) -> It
 
 
 def _minutes(time: str) -> int | None:
-    """Any of Slurm's forms of a time limit, rounded up as Slurm does. None: there is no limit."""
+    """Parse a Slurm time limit into minutes, rounded up as Slurm does. None means no limit."""
     match = re.fullmatch(r"(?:([0-9]{1,9})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})", time)
     if not match:
         return None

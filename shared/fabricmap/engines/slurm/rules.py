@@ -1,4 +1,4 @@
-"""What slurmctld refuses to load. Such a file stops it from starting, so none is written."""
+"""Finds what slurmctld refuses to load. Such a file stops it from starting, so none is written."""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator
@@ -15,7 +15,8 @@ SIZED: Version = (24, 5)
 def flaw(
     topologies: Topologies, version: Version, nodes: Container[str], *, site_wrote: bool = False
 ) -> str:
-    """The first reason why this Slurm, which has these nodes, must not get the file; or ""."""
+    """Return the first reason why a Slurm of this version and nodes must not get the file, or
+    ""."""
     if not topologies:
         return "it defines no topology"
     for topology in topologies.values():
@@ -42,7 +43,8 @@ def _always(topology: Topology, site_wrote: bool) -> Iterator[str]:
         yield "it has both switches and blocks"
     if twice := _repeated(names):
         yield f"names are defined twice: {twice}"
-    # Slurm loads this, and a site may mean it. From us it would be a mistake.
+    # Slurm loads a node in two places, and a site may intend that. In a file that fabricmap
+    # generated, it would be a mistake.
     meant = site_wrote or topology.adopted
     if not meant and (twice := _repeated(node for nodes in lists for node in nodes)):
         yield f"nodes have two places: {twice}"

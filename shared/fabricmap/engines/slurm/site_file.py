@@ -1,4 +1,4 @@
-"""A topology file that people and other tools write too: what they did, and how to edit it.
+"""Works out what others did to a topology file that they write too, and how to edit it.
 
 The `slurm` engine's file and the `slinky` engine's ConfigMap key are both handled here. It is pure.
 """
@@ -157,7 +157,10 @@ class SiteFile:
 
     @cached_property
     def in_use(self) -> Topologies:
-        """Return the names and places to keep. A file that somebody flattened says nothing."""
+        """Return the names and places to keep.
+
+        If somebody flattened a topology, its last version is used.
+        """
         last = self._last if self.was_changed else {}
         flattened = {
             name: last[name]
@@ -308,7 +311,7 @@ class SiteFile:
         return is_generated and not self.topologies[name].other_plugin
 
     def _undone(self, wanted: Topologies, placed: Collection[str]) -> str:
-        """Name what somebody else has changed, and `wanted` changes again."""
+        """Name the edits by somebody else that writing `wanted` would undo, or return ""."""
         nodes, resized = set[str](), False
         for name, ours in wanted.items() if self.was_changed else ():
             last, theirs = (file.get(name, Topology()) for file in (self._last, self.topologies))

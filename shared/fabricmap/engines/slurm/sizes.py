@@ -1,4 +1,4 @@
-"""Block sizes, and the empty blocks that keep each domain aligned to them."""
+"""Works out block sizes, and the empty blocks that keep each domain aligned to them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ _MOST_LEVELS = 16  # that Slurm loads
 
 
 def infer_sizes(nodes: Counts, whole_row: bool = False) -> tuple[int, ...]:
-    """With `whole_row`, the last size spans all blocks.
+    """Infer block sizes from each group's number of nodes. With `whole_row`, the last spans all.
 
     Slurm gives a job above the last size no block beyond the last full group of that size: with
     three blocks and sizes of 18 and 36, it refuses every job of more than 36 nodes.
@@ -29,16 +29,16 @@ def infer_sizes(nodes: Counts, whole_row: bool = False) -> tuple[int, ...]:
 
 
 def spanning_sizes(row: Row, base: int) -> tuple[int, ...]:
-    """Doubles `base` until one size holds every block, and every node."""
+    """Return sizes that double from `base` until one holds every block and every node."""
     levels = _span(max(len(row) * base, sum(row)), base).bit_length()
     return tuple(base << level for level in range(min(levels, _MOST_LEVELS)))
 
 
 def grown_sizes(sizes: Sequence[int], before: Row, row: Row) -> tuple[int, ...]:
-    """For a row that gained nodes: a rack that was half seen, or one that is half seen now.
+    """Return new sizes for a row that gained nodes, as when a rack was or is only half seen.
 
-    The first size rises with the smallest block. It falls only if a job would be refused that the
-    row could take before.
+    The first size rises with the smallest block. It falls only if Slurm would otherwise refuse a
+    job that the row could take before.
     """
     could_run = (smallest_refused_job(before, sizes) or sum(before) + 1) - 1
     for base in range(max(sizes[0], min(row)), 0, -1):
@@ -55,7 +55,7 @@ def smallest_refused_job(row: Row, sizes: Sequence[int]) -> int | None:
 
 
 def padded_counts(nodes: Counts, blocks: Counts, sizes: Sequence[int]) -> tuple[Counts, int]:
-    """How many blocks each group takes up with its padding, and how many more end the row.
+    """Return how many blocks each group takes with its padding, and how many more end the row.
 
     The groups of a domain come in the order in which they are listed.
     """
@@ -88,7 +88,7 @@ def padded_counts(nodes: Counts, blocks: Counts, sizes: Sequence[int]) -> tuple[
 
 
 def _span(nodes: int, base: int) -> int:
-    """The least power of two of blocks that holds so many nodes."""
+    """Return the fewest blocks, as a power of two, that hold this many nodes."""
     return 1 << ((nodes - 1) // base).bit_length()
 
 

@@ -11,7 +11,8 @@ BLOCK: Final = "topology/block"
 FLAT: Final = "topology/flat"
 
 CONF_NAME = "default"  # what Slurm calls the topology of topology.conf
-# Fabrics that must stay apart cannot share these two, so further ones end in -2, -3 and so on.
+# Fabrics that must stay apart cannot share the next two switches, so further ones get names that
+# end in -2, -3 and so on.
 NO_TOPOLOGY = "no-topology"  # the leaf switch of nodes without a place
 COMMON_ROOT = "fabricmap-root"  # the switch above roots whose nodes must be able to share a job
 _FILLER = re.compile(rf"{NO_TOPOLOGY}(-[0-9]{{1,6}})?")
@@ -54,7 +55,7 @@ class Switch(NamedTuple):
 
 class Block(NamedTuple):
     name: str
-    nodes: Sequence[str] = ()  # none: padding
+    nodes: Sequence[str] = ()  # empty for a block that is only padding
     label: str = ""
     group: Group | None = None
 
@@ -79,7 +80,7 @@ class Topology:
 
     @cached_property
     def units(self) -> frozenset[str]:
-        """The names of its switches or blocks."""
+        """Return the names of the topology's switches or blocks."""
         return frozenset([switch.name for switch in self.switches] + [b.name for b in self.blocks])
 
     @cached_property
@@ -98,14 +99,17 @@ class Topology:
 
     @property
     def is_one_filler_block(self) -> bool:
-        """Then its size says nothing of the domains."""
+        """Return whether the only block is the filler, whose size says nothing about domains."""
         return [block.name for block in self.blocks] == [NO_TOPOLOGY]
 
     def has_place(self, node: str) -> bool:
         return not is_filler(self.places.get(node, (NO_TOPOLOGY,))[0])
 
     def aggregates(self, sizes: Sequence[int], nodes: Collection[str]) -> set[frozenset[str]]:
-        """What the order of the blocks means to these nodes: which blocks form a larger one."""
+        """Return the sets of blocks that form a larger block, among those with any of `nodes`.
+
+        That is all that the order of the blocks means to these nodes.
+        """
         used = [
             (index, block.name)
             for index, block in enumerate(self.blocks)
@@ -122,5 +126,5 @@ Topologies = Mapping[str, Topology]  # by name, in the file's order
 
 
 def doubles(small: int, large: int) -> bool:
-    """Whether `large` is `small` times 2, 4, 8 and so on."""
+    """Return whether `large` is `small` times 2, 4, 8 and so on."""
     return 0 < small < large and large % small == 0 and (large // small).bit_count() == 1

@@ -14,7 +14,10 @@ def roots_of(switches: Sequence[Switch]) -> list[str]:
 
 
 def nodes_below(switches: Sequence[Switch], tops: Iterable[str]) -> dict[str, list[str]]:
-    """A file kept by hand may put a switch or a node below several others."""
+    """Return the nodes below each of `tops`.
+
+    A file kept by hand may put a switch or a node below several others.
+    """
     by_name = {switch.name: switch for switch in switches}
     nodes: dict[str, list[str]] = defaultdict(list)
     for top in tops:
@@ -34,7 +37,7 @@ def build_tree(
     kept: Mapping[str, Place],
     previous: Topology,
 ) -> list[Switch]:
-    """The switches that have nodes below them, breadth first.
+    """Return the switches that have nodes below them, breadth first.
 
     `names` is by switch id. `live` nodes go where the graph says, and `kept` ones where given.
     """
@@ -76,7 +79,7 @@ def build_tree(
 def _children(
     leaves: Mapping[str, object], parents: Mapping[str, str | None]
 ) -> dict[str | None, set[str]]:
-    """Only the branches that lead to `leaves`. The roots are below None."""
+    """Return each switch's children, on the branches that lead to `leaves`. None has the roots."""
     children: dict[str | None, set[str]] = {}
     for leaf in leaves:
         name: str | None = leaf

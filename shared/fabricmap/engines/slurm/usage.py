@@ -1,4 +1,4 @@
-"""Whether jobs are placed by a topology that Slurm has loaded, and what to set if they are not."""
+"""Checks whether jobs are placed by the topology that Slurm has loaded, and says what to set."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -16,7 +16,8 @@ _RECONFIGURE = "and run `scontrol reconfigure`"
 def usage(
     params: SlurmParams, wanted: Topologies, now: ControllerState
 ) -> tuple[str, list[Finding]]:
-    """Why the map is unused, or ""; and each setting that makes some jobs ignore it."""
+    """Return why the map is unused, or "", and a finding for each setting that makes jobs ignore
+    it."""
     placed = _placed(wanted)
     if not placed:
         return "", []
@@ -55,7 +56,10 @@ def usage(
 
 
 def unscheduled_findings(graph: Graph, nodes: Join) -> list[Finding]:
-    """Whole racks and leaves that Slurm lacks. A cloud's may well be another cluster's."""
+    """Report the whole racks and leaves that Slurm lacks.
+
+    A cloud's are not reported, since they may belong to another cluster.
+    """
     if graph.id_pattern or not nodes.matched:
         return []
     units = defaultdict(list)
@@ -85,7 +89,7 @@ def _placed(wanted: Topologies) -> dict[str, set[str]]:
 
 
 def partitions_using(wanted: Topologies, now: ControllerState) -> Mapping[str, list[str]]:
-    """By topology: the partitions that select it, and have a node that is placed in it."""
+    """Return, for each topology, the partitions that select it and have a node placed in it."""
     default = max(wanted.values(), key=lambda topology: topology.default).name  # or the first
     placed, users = _placed(wanted), defaultdict(list)
     for partition, keys in now.report.partitions.items():
@@ -135,7 +139,7 @@ def _least_loaded(partition: str, now: ControllerState) -> bool:
 def _tree_settings(
     tree: Topology, users: list[str], topology_aware: list[str], now: ControllerState
 ) -> Iterator[Finding]:
-    """None of these affects blocks."""
+    """Yield a finding for each setting that makes jobs ignore a tree. None affects blocks."""
     if _has(now, "SelectTypeParameters", "CR_LLN"):
         yield _ignored(
             "with `CR_LLN` all jobs ignore the tree", "remove it from `SelectTypeParameters=`"
@@ -160,7 +164,10 @@ def _tree_settings(
 
 
 def _overridden_by_weight(tree: Topology, partitions: list[str], now: ControllerState) -> set[str]:
-    """Weights that only set kinds of node apart, such as CPU and GPU nodes, split no job."""
+    """Return the nodes whose weight differs from that of like nodes on their leaf.
+
+    Weights that only set kinds of node apart, such as CPU and GPU nodes, split no job.
+    """
     weights = {node: settings.weight for node, settings in now.report.node_settings.items()}
     found: set[str] = set()
     if len(set(weights.values())) < 2:

@@ -1,4 +1,4 @@
-"""Leaves what was there before us, or else a file on which Slurm can start."""
+"""Plans `unpublish`: restores the adopted file, or else leaves one on which Slurm can start."""
 
 from dataclasses import replace
 
@@ -111,12 +111,12 @@ def _what_is_not_back(path: str, now: ControllerState, load: bool) -> tuple[Find
 
 
 def _why_not_restore(now: ControllerState, load: bool) -> str:
-    """Slurm may have changed since the file was adopted."""
+    """Return why Slurm, which may have changed since, would refuse the adopted file, or ""."""
     return "" if now.unread else _why_not_load("adopted", now.report.adopted or b"", now, load)
 
 
 def _why_not_uncover(conf: ControllerState, load: bool) -> str:
-    """`conf` is how things would be without topology.yaml."""
+    """Return why topology.yaml cannot be removed, or "". `conf` is the state without it."""
     if named := {p: name for p, name in conf.topology_of_partition if name != CONF_NAME}:
         return "; ".join(
             f"partition {partition} has `Topology={name}` in slurm.conf"

@@ -1,4 +1,4 @@
-"""Topologies as the text of topology.conf or topology.yaml."""
+"""Writes topologies as the text of topology.conf or topology.yaml."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -49,7 +49,7 @@ def _setting(key: str, names: Sequence[str]) -> str:
 
 
 def _group_note(block: Block) -> str:
-    """Lets a later run find the block's domain when none of its nodes is running."""
+    """Return the comment by which a later run finds a block's domain if none of its nodes runs."""
     return f"# {block.name} holds {json.dumps([part for part in block.group or () if part])}\n"
 
 

@@ -201,7 +201,7 @@ class _Document:
         return "".join(" " * column + line + self._line_end for line in lines)
 
     def _comments(self, start: int, end: int) -> str:
-        """Return what stays of lines that go: the site's comments in them."""
+        """Return the site's comments in some lines, which stay when the lines are removed."""
         lines = self._text[start:end]
         indent = lines[: len(lines) - len(lines.lstrip(" "))]
         return "".join(indent + comment + self._line_end for comment in _COMMENT.findall(lines))
