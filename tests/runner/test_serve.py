@@ -135,6 +135,7 @@ def test_it_does_not_start_open_by_mistake(fabricmap, write, settings, cause):
     assert status == 2 and cause in err
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(write, tmp_path):
     params = {"topologyConfigPath": f"{tmp_path}/out.json"}
     settings = QUICK | {"auth": "none", "http": {"host": "127.0.0.1", "port": 0}}

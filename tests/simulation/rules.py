@@ -21,7 +21,9 @@ class Rule(NamedTuple):
 
 
 RULES = [
-    Rule("follow-up discoveries", "converges", "dispatch.py", {"(0, *FOLLOW_UPS)": "(0,)"}, 3),
+    Rule(
+        "follow-up discoveries", "converges", "dispatch.py", {"(90, 180, 300, 420, 600)": "()"}, 3
+    ),
     Rule("re-checks", "is prompt", "dispatch.py", {"if times and hops": "if False and hops"}),
     Rule(
         "grace period",
@@ -96,9 +98,9 @@ RULES = [
         "follows its pin",
         "publishing/publish.py",
         {
-            "            current = runtime": "            if pin := view.override.pin:\n"
+            "result = replace(result, graph=": "if pin := view.override.pin:\n"
             "                runtime.records.graph(pin.source, pin.version)\n"
-            "            current = runtime"
+            "            result = replace(result, graph="
         },
         first_seed=14,
         aim=("scheduler", "pause"),
