@@ -32,7 +32,7 @@ def pools_of(
 
 
 def nodes_without_jobs(pools: list[Pool], state: SlinkyState) -> list[Finding]:
-    return no_jobs_findings(pools, {node.name: node.gpu_type for node in state.nodes or ()})
+    return no_jobs_findings(pools, state.nodes or ())
 
 
 def _members(

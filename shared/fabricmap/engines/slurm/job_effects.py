@@ -1,12 +1,12 @@
 """Asks the model of jobs what a plan changes in each partition, and which nodes can run none."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
-from fabricmap.engines.slurm.jobs import JobModel, Runnable
+from fabricmap.engines.slurm.jobs import JobModel
 from fabricmap.engines.slurm.topology import TREE, Place, Topology, is_common_root
-from fabricmap.plugin import NO_JOBS, PARTLY_PLACED, Check, Finding, JobEffect, Output
+from fabricmap.plugin import NO_JOBS, PARTLY_PLACED, Check, Finding, JobEffect, Node, Output
 from fabricmap.plugin.hosts import abbreviate
 
 _NOT_LOADED = (
@@ -36,23 +36,23 @@ class _Models:
     def __init__(self) -> None:
         self._models: dict[int, JobModel] = {}
 
-    def runnable(self, topology: Topology, nodes: Set[str]) -> Runnable:
-        return self._models.setdefault(id(topology), JobModel(topology)).runnable(nodes)
+    def of(self, topology: Topology) -> JobModel:
+        return self._models.setdefault(id(topology), JobModel(topology))
 
 
 def job_effects(pools: Iterable[Pool], output: Output | None = None) -> tuple[JobEffect, ...]:
     """Return an effect for each pool that would accept other jobs. `unpublish` has no `output`."""
     models, effects = _Models(), []
     for pool in pools:
-        before, after = (models.runnable(t, pool.nodes) for t in (pool.before, pool.after))
-        gaps = (size for size in before.sizes if size < after.largest and size not in after.sizes)
+        before, after = (models.of(t).runnable(pool.nodes) for t in (pool.before, pool.after))
+        gaps = (size for size in range(1, after.largest) if size not in after.sizes)
         effect = JobEffect(
             pool.name,
             before.largest,
             after.largest,
             stranded=frozenset(after.stranded - before.stranded),
             freed=frozenset(before.stranded - after.stranded),
-            refused_size=min(gaps, default=0),
+            refused_size=next((size for size in gaps if size in before.sizes), 0),
         )
         if effect.is_loss and output:
             effect = effect._replace(moved=_moved_by_source(pool, output))
@@ -80,15 +80,18 @@ def _moved_by_source(pool: Pool, output: Output) -> frozenset[str]:
     )
 
 
-def no_jobs_findings(pools: Sequence[Pool], gpu_types: Mapping[str, str]) -> list[Finding]:
+def no_jobs_findings(pools: Sequence[Pool], known: Iterable[Node]) -> list[Finding]:
     """Name the nodes that jobs cannot use now, with the remedy.
 
     A tree is meant to have every node of its partitions. Blocks are not: a node without one is
     named only if no other partition can use it, and no job can ask for it by its type of GPU.
     """
     models, usable = _Models(), set[str]()
-    stranded = [models.runnable(pool.before, pool.nodes).stranded for pool in pools]
-    for pool, nodes in zip(pools, stranded, strict=True) if any(stranded) else ():
+    stranded = [models.of(pool.before).stranded(pool.nodes) for pool in pools]
+    if not any(stranded):
+        return []
+    gpu_types = {node.name: node.gpu_type for node in known}
+    for pool, nodes in zip(pools, stranded, strict=True):
         usable.update(pool.nodes - nodes)
     pools_of: dict[tuple[frozenset[str], str], list[str]] = defaultdict(list)
     for pool, nodes in zip(pools, stranded, strict=True):
@@ -96,7 +99,7 @@ def no_jobs_findings(pools: Sequence[Pool], gpu_types: Mapping[str, str]) -> lis
             types_in_blocks = {gpu_types.get(node) for node in pool.nodes - nodes}
             nodes = {node for node in nodes - usable if gpu_types.get(node) in types_in_blocks}
         if nodes:
-            lasting = nodes & models.runnable(pool.after, pool.nodes).stranded
+            lasting = nodes & models.of(pool.after).stranded(pool.nodes)
             for group, why in (lasting, _why(pool.after)), (nodes - lasting, _NOT_LOADED):
                 pools_of[frozenset(group), why].append(pool.name)
     return [
@@ -132,7 +135,7 @@ def job_checks(pools: Sequence[Pool], findings: Collection[Finding]) -> Iterator
         limits = [
             f"{largest:,} of the {len(pool.nodes):,} nodes of {pool.name}"
             for pool in pools
-            if (largest := models.runnable(pool.before, pool.nodes).largest) < len(pool.nodes)
+            if (largest := models.of(pool.before).runnable(pool.nodes).largest) < len(pool.nodes)
         ]
         limit = f", and one job can have at most {', or '.join(limits[:5])}" if limits else ""
         yield Check("jobs", "ok", f"every running node can run jobs{limit}")

@@ -42,16 +42,21 @@ class JobModel:
 
     def runnable(self, members: Set[str]) -> Runnable:
         """Return what a partition of these nodes can run."""
+        stranded = self.stranded(members)
         if self.topology.plugin == TREE:
             groups = [shared for nodes in self._below_roots if (shared := nodes & members)]
-            largest = max(map(len, groups), default=0)
-            return Runnable(groups, members - self._listed, range(1, largest + 1))
-        # Slurm ignores blocks for a job that could use none of their nodes.
+            return Runnable(groups, stranded, range(1, max(map(len, groups), default=0) + 1))
         if self.topology.plugin == BLOCK and (in_blocks := members & self._listed):
             row = [sum(node in members for node in block.nodes) for block in self.topology.blocks]
             sizes = accepted_sizes(row, self.topology.sizes or self._default_sizes)
-            return Runnable([in_blocks], members - in_blocks, sizes)
-        return Runnable([members], frozenset(), range(1, len(members) + 1))
+            return Runnable([in_blocks], stranded, sizes)
+        return Runnable([members], stranded, range(1, len(members) + 1))
+
+    def stranded(self, members: Set[str]) -> Set[str]:
+        """Return only `runnable(members).stranded`, which is much quicker."""
+        # Slurm ignores blocks for a job that could use none of their nodes.
+        is_flat = self.topology.plugin != TREE and members.isdisjoint(self._listed)
+        return frozenset() if is_flat else members - self._listed
 
     @cached_property
     def _below_roots(self) -> list[frozenset[str]]:

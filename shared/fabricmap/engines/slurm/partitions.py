@@ -56,7 +56,7 @@ def running_pools(wanted: Topologies, now: ControllerState) -> list[Pool]:
 
 
 def nodes_without_jobs(pools: list[Pool], now: ControllerState) -> list[Finding]:
-    return no_jobs_findings(pools, {node.name: node.gpu_type for node in now.report.nodes})
+    return no_jobs_findings(pools, now.report.nodes)
 
 
 def _changing_pools(
