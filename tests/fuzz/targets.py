@@ -156,14 +156,14 @@ SEEDS = {
     _saved("cables", switches="leaf|spine"): [
         each for each in FORMS.values() if isinstance(each, str)
     ],
-    _saved("lldp"): [*LLDP, *good_files("LLDP, nv")],
+    _saved("lldp", switches="sw|leaf|spine|02"): [*LLDP, *good_files("LLDP, nv")],
     _saved("ufm"): [json.dumps(UFM_PORTS)],
     _saved("netbox", switches="leaf|spine"): _replies("netbox"),
     _saved("nautobot", deviceRole=["gpu"], switchRoles=["leaf", "spine"]): _replies("nautobot"),
     _saved("http"): ['{"items": [{"instance_id": "n1", "network_path": ["a", "b"]}]}'],
     _saved("minerva"): [json.dumps({"complete": True, "eastWest": {"records": EAST_WEST}})],
     _saved("firebird"): ['{"nodes": [{"nodeId": "n1", "networkPath": ["a", null, "b"]}]}'],
-    _saved("slurm"): [TREE, BLOCKS, YAML, *good_files("scontrol")],
+    _saved("slurm"): [TREE, BLOCKS, YAML, *good_files("scontrol show topology")],
     sharp: [SHARP],
     ibnetdiscover: [_sample("examples/fabric.ibnet"), PORTS, *good_files("iblinkinfo")],
     name_map: ['# site\n0x0002c90300080e84 "n1 HCA-1"\nH-003048c74e4a0000 n2\n'],
