@@ -63,6 +63,8 @@ class Operator:
             redirect_stderr(err),
         ):
             status = main([*args, "-c", str(self._configuration())])
+        if status == 130:  # the command caught the signal that was to stop the judge
+            raise KeyboardInterrupt
         if "--json" not in args:
             said = out.getvalue() + err.getvalue()
             self.transcript.append(f"$ fabricmap {' '.join(args)}  # exit {status}\n{said}")

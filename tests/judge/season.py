@@ -98,6 +98,8 @@ class Season:
             cause = "a partition changed in memory"
         elif self.changing_format and "is written, not loaded" in hold:
             cause = "a file that Slurm does not read yet"
+        elif operator.lie and operator.lie.scan:
+            cause = "an order during a failed scan"  # `plan` fails too, so it cannot be weighed
         elif self.judge.would_refuse_jobs(operator.files_if_forced()):
             cause = "jobs that Slurm would refuse"
         else:
