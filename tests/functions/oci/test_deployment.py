@@ -20,6 +20,8 @@ from fabricmap.dispatch import Dispatcher
 from fabricmap.errors import FabricmapError
 from fabricmap.graph.names import label_value
 from fabricmap.publishing.status import ALARMING
+from fabricmap.records.acceptances import accept, acceptances_key
+from fabricmap.records.store import RecordStore
 from tests.functions.oci.module import Applied
 from tests.functions.oci.runtime import Platform, apply_rbac
 from tests.rigs.slurm import running_slurm
@@ -311,6 +313,14 @@ def test_each_step_may_prune_its_own_records_and_the_bucket_its_old_versions(wor
     assert ("previous-object-versions", "DELETE") in rules
     service = f"Allow service objectstorage-{REGION} to manage object-family"
     assert any(each.startswith(service) for each in world.cloud.statements)
+
+
+def test_the_api_may_store_an_accepted_fault(world, monkeypatch):
+    become(world, monkeypatch, world.applied.function("api")["id"], [])
+    records = RecordStore(open_store(world.applied.outputs["store"]))
+    for name in ("leaf1", "leaf2"):  # the first creates the record, and the second replaces it
+        accept(records, "gpu", [name], 1)
+    assert b"leaf2" in records.store.get(acceptances_key("gpu")).data
 
 
 def test_no_call_was_denied_and_no_statement_is_idle(world):

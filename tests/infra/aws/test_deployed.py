@@ -369,9 +369,17 @@ def test_the_roles_stop_at_their_own(world):
     role = world.kube.call(
         "GET", "/apis/rbac.authorization.k8s.io/v1/clusterroles/fabricmap-publish-k8s"
     )
-    assert role["rules"] == [
-        {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "patch"]}
-    ]
+    granted = {(rule["apiGroups"][0], *rule["resources"]): rule["verbs"] for rule in role["rules"]}
+    assert granted == {
+        ("", "nodes"): ["list", "patch"],
+        # With these, it can tell that a scheduler still uses a label that it would remove.
+        ("grove.io", "clustertopologybindings"): ["get", "list"],
+        ("grove.io", "podcliquesets"): ["list"],
+        ("kai.scheduler", "topologies"): ["get"],
+        ("kueue.x-k8s.io", "resourceflavors"): ["list"],
+        ("kueue.x-k8s.io", "topologies"): ["get"],
+        ("scheduling.run.ai", "podgroups"): ["list"],
+    }
 
 
 def test_the_secret_reached_only_the_sdk(world):
