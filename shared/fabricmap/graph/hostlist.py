@@ -10,7 +10,7 @@ from fabricmap.limits import MAX_NAME_LENGTH, MAX_NODES
 _DIGITS = "0123456789"
 _LONGEST_NUMBER = 18  # Slurm silently clamps numbers that overflow 64 bits
 _LONGEST_RANGE = 65_536  # Slurm refuses more in one range
-_TERM = re.compile(r"(?:[^\s,\[\]]++|\[[^\[\]]*+\])++|([\[\]])")
+_TERM = re.compile(r"(?>(?:[^\s,\[\]]++|\[[^\[\]]*+\])+)|([\[\]])")
 # A name that ends in a hexadecimal id is written whole, so that grep can find it.
 _HEX_ID = re.compile(r"(?:^|[^0-9A-Za-z]|0x)[0-9A-Fa-f]{12,}$")
 _BRACKETS = re.compile(r"\[([^\]]*)\]")

@@ -43,9 +43,9 @@ _YAML = re.compile(r"^(?:---|[ \t]*-\s+\w+:)", re.MULTILINE)
 _LIKE_SHOWN = re.compile(r"^[ \t]*+\w++=\S++[ \t]++(?:Level|BlockIndex)=", re.MULTILINE)
 _SHOWN = re.compile(
     r'(?P<unit>(?:SwitchName|BlockName|AggregatedBlock)=[^\s"]++)\s++(?:Level|BlockIndex)=\d++'
-    r'(?P<settings>(?:\s++\w++=[^\s"]*+)*+)'
+    r'(?P<settings>(?>(?:\s++\w++=[^\s"]*+)*))'
 )
-_OPEN_QUOTE = re.compile(r'^[^#"\n]*+(?:"[^"\n]*+"[^#"\n]*+)*+"', re.MULTILINE)
+_OPEN_QUOTE = re.compile(r'^[^#"\n]*+(?>(?:"[^"\n]*+"[^#"\n]*+)*)"', re.MULTILINE)
 _MOST_READS = 10  # the most times that one file may be included
 _MOST_COMPARED = 10_000_000  # the most names to visit when choosing among parallel spines
 

@@ -22,7 +22,7 @@ _BLOCK = 128  # names of a prefix are made in blocks, of which ranges are slices
 _MOST_REMEMBERED = 8  # longer ranges seldom come up again
 _SIMPLE_LIST = re.compile(r"([\w.-]++)\[([0-9,-]{1,4000})\]")
 _HOST_LIST = re.compile(r"[\w.,\[\]-]++")
-_JOB_ID = re.compile(r"[0-9]++(?:[_+][0-9,%:\[\]-]*+)?+(\.[\w.+]++)?+\+?")
+_JOB_ID = re.compile(r"[0-9]++(?>(?:[_+][0-9,%:\[\]-]*+)?)(?>(\.[\w.+]++)?)\+?")
 _ELAPSED = re.compile(r"(?:([0-9]{1,5})-)?(?:([0-9]{1,6}):)?([0-9]{1,2}):([0-9]{2})")
 _GPUS = re.compile(r"(?:^|,)gres/gpu=([0-9]{1,9})(?:,|$)")
 _WORD = re.compile(r"[\w.,:=+/ -]*+")

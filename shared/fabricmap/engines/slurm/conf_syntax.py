@@ -53,7 +53,7 @@ Includes = Callable[[str], Text | None]
 
 SETTING = re.compile(r'\s*+(\w++)\s*+[-*+/]?=\s*+(?:"([^"]*+)"|(\S++))')
 _KEYS = {"switchname", "switches", "nodes", "linkspeed", "blockname", "blocksizes"}
-_CODE = re.compile(r"(?:[^#\\]++|\\.?)*+")  # all before a comment
+_CODE = re.compile(r"(?>(?:[^#\\]++|\\.?)*)")  # all before a comment
 _INCLUDE = re.compile(r"^[ \t]*+include[ \t]++([^\s#=]++)", re.IGNORECASE | re.MULTILINE)
 _MOST_INCLUDES = 10_000
 _DEEPEST = 16

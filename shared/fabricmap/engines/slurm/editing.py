@@ -10,7 +10,7 @@ from fabricmap.engines.slurm.topology import Block, Switch, Topology
 from fabricmap.plugin.hosts import compress, expand
 
 Unit = Switch | Block
-_TERM = re.compile(r"(?:[^\s,\[]++|\[[^\]]*+\])++")
+_TERM = re.compile(r"(?>(?:[^\s,\[]++|\[[^\]]*+\])+)")
 
 
 class Arrangement(NamedTuple):

@@ -21,8 +21,8 @@ _TOPOGRAPH_BANNER = re.compile(r"\n#+\n#.*\n#.*plugin.*\n#+\n")
 _CONTENT = re.compile(r"(?:^|\r)[ \t]*[^#\s]", re.MULTILINE)
 # What `unpublish` writes below the placeholder's banner. Any other line is somebody's own.
 _NEUTRAL_LINES = re.compile(
-    rf"(?:(?:(?:Switch|Block)Name={NO_TOPOLOGY}(?: Nodes=\S++)?|BlockSizes=[0-9]++"
-    r'|- topology: ".*"|  cluster_default: \w++|  flat: true|)\n)*+'
+    rf"(?>(?:(?:(?:Switch|Block)Name={NO_TOPOLOGY}(?: Nodes=\S++)?|BlockSizes=[0-9]++"
+    r'|- topology: ".*"|  cluster_default: \w++|  flat: true|)\n)*)'
 )
 
 Owner = Literal["nobody", "fabricmap", "topograph", "other"]

@@ -21,12 +21,12 @@ from fabricmap.engines.slurm.topology import (
 from fabricmap.plugin import MAX_LISTED_NODES, BadInput, Text, line_of, parse_yaml
 from fabricmap.plugin.hosts import expand
 
-_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})*+"'
+_STRING = r'"(?>(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})*)"'
 _GROUP_NOTE = re.compile(rf"^ *# (\S+) holds (\[{_STRING}(?:, {_STRING})?\])$", re.MULTILINE)
 _SWITCH_NOTE = re.compile(rf"^ *# (\S+) is ({_STRING})$", re.MULTILINE)
-_PAIRS = rf"(?:{_STRING}: {_STRING}(?:, (?=\"))?)*+"
+_PAIRS = rf"(?>(?:{_STRING}: {_STRING}(?:, (?=\"))?)*)"
 _ADOPTED = re.compile(rf"^ *{ADOPTED_NOTE}(\[{_STRING}, \{{{_PAIRS}\}}\])$", re.MULTILINE)
-_SIZES = re.compile(r"(?: *+[0-9]{1,10}+ *+(?:,|$))++")
+_SIZES = re.compile(r"(?>(?: *+[0-9]{1,10}+ *+(?:,|$))+)")
 _ENTRY_START = re.compile(r"^(?=- )", re.MULTILINE)
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 

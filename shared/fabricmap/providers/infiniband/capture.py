@@ -19,9 +19,9 @@ from fabricmap.providers.infiniband.port_lists import Incomplete, Link, read_lin
 # with a literal, which is fast, and takes the rest of its line, so that a host's description cannot
 # pass for a record or a cable. `_RECORD` also finds each line that is no cable, comment or GUID.
 _RECORD = re.compile(
-    r'\n[ \t]*+(?:Switch[ \t]++\d++[ \t]++"(S-[0-9a-f]{16})"(.*+)(?:\n\[.*+)*+'
+    r'\n[ \t]*+(?:Switch[ \t]++\d++[ \t]++"(S-[0-9a-f]{16})"(.*+)(?>(?:\n\[.*+)*)'
     r'|(Ca|Rt)[ \t]++\d++[ \t]++"(?:R-|H-([0-9a-f]{16})".*+(\s++\[[^"\n]*+"S-)?)'
-    r".*+(?:\n++[a-z]++=0x.*+)*+"
+    r".*+(?>(?:\n++[a-z]++=0x.*+)*)"
     r"|(ibwarn:)|(?![\[#]|[a-z]++=0x).)"
 )
 _CABLE_LINE = re.compile(r"\n[ \t]*+\[.*+")
@@ -32,8 +32,8 @@ _IRRELEVANT = (
 _TO_SWITCH = re.compile(r'\n[^"\n]*+"(S-.{16})".*+')
 _TO_ADAPTER = re.compile(r'"H-([0-9a-f]{16})"[^("\n]*+\(([0-9a-f]{1,16})\)[^"\n]*+"(.*)"')
 # The same lines, with both ports and the rate.
-_NEAR, _FAR = r'\n[ \t]*+(?:\[(\d++)\])?+[^"\n]*+', r"(?:\[(\d++)\])?+"
-_RATE = r"(?:[ \t]++lid[ \t]++\d++[ \t]++(\w++))?+"
+_NEAR, _FAR = r'\n[ \t]*+(?>(?:\[(\d++)\])?)[^"\n]*+', r"(?>(?:\[(\d++)\])?)"
+_RATE = r"(?>(?:[ \t]++lid[ \t]++\d++[ \t]++(\w++))?)"
 _TRUNK = re.compile(rf'{_NEAR}"(S-.{{16}})"{_FAR}(?:.*"{_RATE})?')
 _HOST_LINK = re.compile(
     rf'{_NEAR}"H-([0-9a-f]{{16}})"{_FAR}[^("\n]*+\(([0-9a-f]{{1,16}})\)[^"\n]*+"(.*)"{_RATE}'

@@ -17,7 +17,7 @@ QUERY = ("ibqueryerrors", "--threshold-file", "/dev/null", "--suppress", "PortXm
 
 _VALUE = r" == \d{1,20}(?: \([\w. ]++\))?\]"
 _JUDGED = "SymbolErrorCounter|PortRcvErrors|LinkDownedCounter"
-_PORT = re.compile(rf"GUID 0x([0-9a-f]{{1,16}}) port (\d{{1,3}}):((?: \[\w++{_VALUE})*+)")
+_PORT = re.compile(rf"GUID 0x([0-9a-f]{{1,16}}) port (\d{{1,3}}):((?>(?: \[\w++{_VALUE})*))")
 # A device with 64-bit counters adds a rounded figure in parentheses. Such counters never stop.
 _COUNT = re.compile(rf"\[({_JUDGED}) == (\d++)( ?)")
 _STOPS_AT = {
@@ -29,7 +29,7 @@ _SUMMARY = re.compile(r"## Summary: (\d{1,9}) nodes checked, \d++ bad nodes foun
 _FAILURES = re.compile(r"## ++(\d{1,9}) PMA query failures")
 _UNANSWERED = re.compile(r'ibwarn: \[\d++\] \w++: \w++ query failed on ([^"]*), Lid \d++ port \d++')
 _IRRELEVANT = (
-    rf"GUID 0x[0-9a-f]++ port (?:ALL:.*|\d++:(?: \[(?!{_JUDGED})\w++{_VALUE})*+)"
+    rf"GUID 0x[0-9a-f]++ port (?:ALL:.*|\d++:(?>(?: \[(?!{_JUDGED})\w++{_VALUE})*))"
     r"|Errors for .*|Link info: .*|## ++\d++ ports checked, .*|## Thresholds:|## Suppressed:.*"
     r"|ibwarn: (?!.*query failed on).*|\S*libibnetdisc/.*"
 )

@@ -35,7 +35,9 @@ _GUID = re.compile(r"0x[0-9a-f]{8,16}", re.IGNORECASE)
 _IBSTAT = "output of `ibstat` after a host's name"
 _PORT_GUID = re.compile(r"(?:Port GUID: *+)?(0x[0-9a-f]{8,16})", re.IGNORECASE)
 _OTHER_FACT = re.compile(r"CA '[\w-]++'|(?!Port GUID)[A-Z][\w ]*+:[\w .()/-]*+")
-_LINE = re.compile(r"SwitchName=([\w.-]++)((?:\s++(?:Nodes|Switches)=[\w.,-]*+)*+)", re.IGNORECASE)
+_LINE = re.compile(
+    r"SwitchName=([\w.-]++)((?>(?:\s++(?:Nodes|Switches)=[\w.,-]*+)*))", re.IGNORECASE
+)
 _ASK_SHARP = """set -e
 for folder in /opt/mellanox/sharp/bin /opt/hpcx*/sharp/bin; do PATH=$PATH:$folder; done
 work=$(mktemp -d)
