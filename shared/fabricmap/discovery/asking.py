@@ -149,8 +149,11 @@ def _judge_blank(graph: Graph, source: Source) -> Graph:
     knows_none = unknown.issuperset(map(graph.node_name, graph.instances))
     if params.reads_a_file or source.provider_class.cabled or knows_none:
         raise (BadInput if params.reads_a_file else Permanent)(problem + _causes(graph))
-    advice = "that is normal while no GPU instance runs; if one does, check the source's parameters"
-    return replace(graph, findings=(*graph.findings, Finding(_BLANK, f"{problem}; {advice}")))
+    advice = (
+        "Jobs are not placed by topology. That is normal while no GPU instance runs; if one does, "
+        "check the source's parameters"
+    )
+    return replace(graph, findings=(*graph.findings, Finding(_BLANK, f"{problem}. {advice}")))
 
 
 def refuse_lost_topology(found: Graph, previous: Graph) -> None:
@@ -173,7 +176,7 @@ def refuse_lost_topology(found: Graph, previous: Graph) -> None:
 
 def _causes(graph: Graph) -> str:
     return "".join(
-        f"\n{finding.message}" for finding in graph.findings[:5] if finding.kind != _BLANK
+        f"\n{finding.without_advice}" for finding in graph.findings[:5] if finding.kind != _BLANK
     )
 
 

@@ -63,13 +63,20 @@ def settle(
 
     findings = found.findings
     if missing:
-        problem = (
-            "not on the saved pages, and kept in place"
-            if found.is_partial
-            else f"no longer listed, and kept in place for up to {format_duration(grace)}"
-        )
+        if found.is_partial:
+            problem = "these nodes are not on the saved pages, and are kept in place"
+            advice = "Jobs are placed as before. Save every page to bring the nodes up to date"
+        else:
+            problem = (
+                "these nodes are no longer listed by the source, and are kept in place for up to "
+                f"{format_duration(grace)}"
+            )
+            advice = (
+                "Jobs are placed as before until then. Nothing needs doing if the nodes were "
+                "stopped or removed on purpose"
+            )
         names = (previous.node_name(instances[id_]) for id_ in missing)
-        findings += (Finding.about("missing", problem, names),)
+        findings += (Finding.about("missing", problem, names, advice),)
     graph = replace(
         found,
         instances=tuple(instance for _, instance in sorted(instances.items())),

@@ -242,8 +242,15 @@ class _Tree:
         for id_, hosts in below.items():
             if strays := {host for host in hosts if home[host] != group_of[id_]}:
                 switch = self._describe(id_ if id_ in leaves else id_.removesuffix(_OWN_LEAF))
-                problem = f"a cable leads to {switch}, outside the group of the host's others"
-                self.findings.append(Finding.about("miscabled", problem, strays))
+                problem = (
+                    f"these hosts have a cable that leads to {switch}, outside the group of "
+                    "leaves that their other cables lead to"
+                )
+                advice = (
+                    "Jobs are placed by the other cables, so traffic on this one may take a "
+                    "longer path. Check where it is plugged in"
+                )
+                self.findings.append(Finding.about("miscabled", problem, strays, advice))
         return {id_: group for id_, group in group_of.items() if self._sizes[group]}
 
     def _find_leaves(self, hosts_on: Mapping[str, list[str]]) -> set[str]:
@@ -317,7 +324,8 @@ class _Tree:
                 message = (
                     f"the group of {self._describe(child)} has {count} of its uplinks in the "
                     f"group of {self._describe(group)}, and is placed under "
-                    f"{self._describe(parent_of[child])}"
+                    f"{self._describe(parent_of[child])}. Jobs are placed as if those uplinks did "
+                    "not exist. Check where they are plugged in"
                 )
                 self.findings.append(Finding("miscabled", message))
 

@@ -77,8 +77,9 @@ def unplaced_findings(reasons: Mapping[str, str]) -> list[Finding]:
     nodes_of = defaultdict(list)
     for node, reason in reasons.items():
         nodes_of[reason].append(node)
+    advice = "Jobs are not placed by topology on a node without a place"
     return [
-        Finding.about("unplaced", f"no place, because {reason}", nodes)
+        Finding.about("unplaced", f"no place, because {reason}", nodes, advice)
         for reason, nodes in sorted(nodes_of.items())
     ]
 

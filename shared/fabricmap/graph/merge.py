@@ -261,5 +261,6 @@ def _disagreements(
             for node in nodes
         ]:
             winner, loser = parts[first].source, parts[second].source
-            problem = f"{winner} and {loser} put these in different {what}, and {winner} wins"
-            yield Finding.about("disagreement", problem, strays)
+            problem = f"sources {winner} and {loser} put these nodes in different {what}"
+            advice = f"Jobs are placed as {winner} says. Correct the source that is wrong"
+            yield Finding.about("disagreement", problem, strays, advice)

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from fabricmap.graph.cables import CableMap
 
 PARTIAL = "partial"  # the kind of finding which says that the graph lists only some instances
+# What it means for jobs when a discovery misses a host, or learns less about it than before.
+KEEPS_PLACE = (
+    "A host that had a place keeps it for the grace period, so jobs are placed as before until then"
+)
 
 
 class Instance(NamedTuple):
@@ -48,10 +52,29 @@ class Finding(NamedTuple):
     nodes: tuple[str, ...] = ()
 
     @classmethod
-    def about(cls, kind: str, problem: str, nodes: Iterable[str]) -> "Finding":
-        """Return one finding for many nodes, with a message such as "<problem>: n[1-3]"."""
+    def about(cls, kind: str, problem: str, nodes: Iterable[str], advice: str = "") -> "Finding":
+        """Return one finding for many nodes, with a message such as "<problem>: n[1-3]. <advice>".
+
+        The advice says what the problem means for jobs, and what to do about it.
+        """
         names = tuple(sorted(nodes))
-        return cls(kind, f"{problem}: {abbreviate(names)}", names)
+        message = f"{problem}: {abbreviate(names)}"
+        return cls(kind, f"{message}. {advice}" if advice else message, names)
+
+    @property
+    def without_advice(self) -> str:
+        """Return the message up to the end of its nodes, for an error that has its own advice."""
+        problem, _ = self._problem_and_advice()
+        return f"{problem}: {abbreviate(self.nodes)}" if problem else self.message
+
+    def only_about(self, nodes: Iterable[str]) -> "Finding":
+        """Return a finding that `about` made, with other nodes in place of its own."""
+        problem, advice = self._problem_and_advice()
+        return self.about(self.kind, problem, nodes, advice)
+
+    def _problem_and_advice(self) -> tuple[str, str]:
+        problem, _, advice = f"{self.message}. ".rpartition(f": {abbreviate(self.nodes)}. ")
+        return problem, advice.removesuffix(". ")
 
 
 def nodes_named(findings: Iterable[Finding], kind: str) -> set[str]:

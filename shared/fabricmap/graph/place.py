@@ -39,7 +39,11 @@ def with_hand_places(graph: Graph, places: Iterable[HandPlace]) -> Graph:
                 f"`place` is ignored for these nodes, because they are to be like {place.like}, "
                 "for which the source has no place"
             )
-            findings.append(Finding.about("bad-override", problem, place.nodes))
+            advice = (
+                "Jobs are placed as if the entry were not there. Set its `like` to a node that "
+                "has a place"
+            )
+            findings.append(Finding.about("bad-override", problem, place.nodes, advice))
             continue
         caught_up = []
         for name in place.nodes:
@@ -53,11 +57,9 @@ def with_hand_places(graph: Graph, places: Iterable[HandPlace]) -> Graph:
                 found[name] = instances[own.id] = placed
                 overrides[own.id] = place.describe()
         if caught_up:
-            problem = (
-                "the source now gives these nodes the same place as `place` does, so "
-                "their entry can go"
-            )
-            findings.append(Finding.about("needless-override", problem, caught_up))
+            problem = "the source now gives these nodes the same place as `place` does"
+            advice = "Jobs are not affected, and you can remove the nodes from `place`"
+            findings.append(Finding.about("needless-override", problem, caught_up, advice))
     return replace(
         graph,
         instances=tuple(instance for _, instance in sorted(instances.items())),

@@ -33,11 +33,12 @@ def pad_bottom(graph: Graph, depth: int) -> Graph:
     if not deeper:
         return result
     deepest = max(len(instance.path) for instance in deeper)
-    problem = (
-        f"the source has `depth: {depth}`, but some nodes have more switch tiers, so their tiers "
-        f"do not line up with the others'; set `depth: {deepest}` to fit these nodes"
+    problem = f"the source has `depth: {depth}`, but these nodes have more switch tiers"
+    advice = (
+        "A job that asks for a tier by its number gets a different level of the fabric on them "
+        f"than on other nodes. Set `depth: {deepest}` to line the tiers up"
     )
-    finding = Finding.about("too-deep", problem, map(graph.node_name, deeper))
+    finding = Finding.about("too-deep", problem, map(graph.node_name, deeper), advice)
     return replace(result, findings=(*graph.findings, finding))
 
 

@@ -142,7 +142,12 @@ class Provider(ABC, Generic[P]):
         findings: Iterable[Finding] = graph.findings
         if absent:
             names = (node.name for node in absent)
-            findings = [*findings, Finding.about("unknown", "the source does not know", names)]
+            problem = "the source does not know these nodes"
+            advice = (
+                "They get no place, so jobs are not placed on them by topology. Check their ids "
+                "and names in `nodes`"
+            )
+            findings = [*findings, Finding.about("unknown", problem, names, advice)]
         return replace(
             graph,
             instances=tuple(instance for _, (_, instance) in sorted(kept.items())),

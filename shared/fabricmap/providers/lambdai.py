@@ -151,7 +151,11 @@ class LambdaProvider(ListingProvider[LambdaParams]):
             except Refused as error:
                 if error.status not in (400, 403, 404):
                     raise
-                problem = f"nodes match by instance id alone: {error}"
+                problem = (
+                    "the instances' names and addresses cannot be read, so nodes match by "
+                    "instance id alone. A node that does not know its id gets no place, and jobs "
+                    f"are not placed on it by topology. The cause: {error}"
+                )
                 yield Page(findings=[Finding("unnamed", problem)])
         regions = regions or sorted({m.region.name for m in machines.values() if m.region})
         if not regions:

@@ -127,8 +127,9 @@ class MinervaProvider(CabledProvider[MinervaParams]):
         graph = self._graph(links, racks, requested, lambda why: Permanent(f"Minerva: {why}"))
         if failures:
             message = (
-                "one of Minerva's two layers cannot be read, so it gives the hosts no "
-                f"switches or no NVLink domains: {failures[0]}"
+                "one of Minerva's two layers cannot be read, so it gives the hosts no switches or "
+                "no NVLink domains. A host keeps those that it had for the grace period, so jobs "
+                f"are placed as before until then. The cause: {failures[0]}"
             )
             unanswered = Finding("unanswered", message, tuple(graph.by_id))
             graph = replace(graph, findings=(*graph.findings, unanswered))
@@ -194,7 +195,11 @@ class MinervaProvider(CabledProvider[MinervaParams]):
             instances[host]._replace(domain=domains.get(host, "")) for host in sorted(instances)
         )
         notes = [
-            Finding("empty-layer", f"no host has a place in Minerva's {layer} layer")
+            Finding(
+                "empty-layer",
+                f"no host has a place in Minerva's {layer} layer, so it gives nothing to place "
+                "jobs by. That is normal if the cluster has no such network",
+            )
             for layer in gives
             if not gives[layer]
         ]

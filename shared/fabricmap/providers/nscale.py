@@ -214,5 +214,5 @@ class NscaleProvider(ListingProvider[NscaleParams]):
                 answers.failures[host] = str(error)
         findings = answers.findings("the metadata service")
         if hosts and not servers:
-            raise Transient(f"no host told its server id; {findings[0].message}")
+            raise Transient(f"no host told its server id; {findings[0].without_advice}")
         return servers, findings

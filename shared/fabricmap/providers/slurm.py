@@ -122,10 +122,14 @@ class SlurmProvider(Provider[SlurmSourceParams]):
                 paths = {node: above[names[0]] for node, names in units.items()} | paths
             if twice := [node for node, names in units.items() if names[1:]]:
                 problem = (
-                    "these nodes are listed under more than one switch or block, and are "
-                    "kept in the first"
+                    "these nodes are listed under more than one switch or block, and are kept in "
+                    "the first"
                 )
-                findings.append(Finding.about("two-places", problem, twice))
+                advice = (
+                    "Jobs are placed by that one. If it is the wrong one, correct the topology "
+                    "that the source reads"
+                )
+                findings.append(Finding.about("two-places", problem, twice, advice))
         if not (paths or domains):
             raise fault("its topology gives no node a switch or a block")
         graph = Graph.of(

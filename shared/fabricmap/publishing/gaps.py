@@ -74,9 +74,10 @@ def _unplaced_gpu_nodes(
     findings = [
         Finding.about(
             "unknown-type",
-            f"the source places no GPU node of type {gpu_type}; if that is intended, add these to "
-            "the target's `ignore`",
+            f"the source places no GPU node of type {gpu_type}",
             names,
+            "Jobs are not placed on these nodes by topology. If that is intended, add them to the "
+            "target's `ignore`",
         )
         for gpu_type, names in sorted(others.items())
     ]

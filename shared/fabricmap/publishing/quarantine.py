@@ -103,7 +103,8 @@ def observe_quarantine(plan: QuarantinePlan, lease: Lease[TargetState]) -> None:
     for action, words in (("add", "go into"), ("remove", "return from")):
         if nodes := [change.name for change in plan.verdict.changes if change.action == action]:
             problem = f"without `observeOnly`, these nodes would {words} quarantine"
-            findings.append(Finding.about(QUARANTINE, problem, nodes))
+            advice = "Nothing was changed, so jobs are not affected"
+            findings.append(Finding.about(QUARANTINE, problem, nodes, advice))
     _store(lease, old.model_copy(update={"suspicions": new.suspicions, "findings": findings}))
 
 

@@ -62,8 +62,7 @@ class Assessment:
         if not self.ignored or finding.kind not in _ABOUT_ABSENCE:
             return finding
         nodes = [node for node in finding.nodes if node not in self.ignored]
-        problem = finding.message.rpartition(": ")[0]
-        return Finding.about(finding.kind, problem, nodes) if nodes else None
+        return finding.only_about(nodes) if nodes else None
 
     def ignoring(self, nodes: Collection[str]) -> "Assessment":
         return replace(self, ignored=nodes)

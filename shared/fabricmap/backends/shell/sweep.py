@@ -15,6 +15,7 @@ from fabricmap.backends.shell import Completed, SshLogin, open_shell
 from fabricmap.errors import BadInput, FabricmapError, Permanent, Transient
 from fabricmap.graph import Finding
 from fabricmap.graph.hostlist import expand
+from fabricmap.graph.model import KEEPS_PLACE
 from fabricmap.inputs.params import Duration, Params
 
 # Names come from other machines, and pdsh gives a meaning to `-`, `^`, `/`, `@`, `:` and `[`.
@@ -45,7 +46,8 @@ class Answers(NamedTuple):
         if not self.failures:
             return []
         problem = f"no answer from {what} (first cause: {self.failures[min(self.failures)]})"
-        return [Finding.about("unanswered", problem, self.failures)]
+        advice = f"{KEEPS_PLACE}. Check that the hosts are up and can be reached"
+        return [Finding.about("unanswered", problem, self.failures, advice)]
 
 
 def hosts_to_ask(hosts: str | None, requested: Collection[str], deadline: Deadline) -> set[str]:

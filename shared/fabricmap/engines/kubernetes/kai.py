@@ -37,7 +37,11 @@ class KaiEngine(LevelsEngine[KaiParams]):
                 if len(nodes_of) > 1:
                     problem = (
                         f"KAI joins label values with dots, so it will mistake {len(nodes_of)} "
-                        f"separate groups for one, named {joined}; their nodes are"
+                        f"separate groups for one, named {joined}, with these nodes"
+                    )
+                    advice = (
+                        "A job that asks for one group may be spread over them. Rename one of the "
+                        "switches or domains"
                     )
                     nodes = (node for nodes in nodes_of.values() for node in nodes)
-                    yield Finding.about("level", problem, nodes)
+                    yield Finding.about("level", problem, nodes, advice)

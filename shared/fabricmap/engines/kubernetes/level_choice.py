@@ -54,11 +54,12 @@ def check_nesting(
     chooser.domain = next((key for key in keys if key in domains), params.domain_key)
     for outer, inner in pairwise(keys):
         if torn := chooser.split(outer, inner):
-            problem = (
-                f"nodes with the same {inner} have different values of {outer}, so the scheduler "
-                "will treat them as separate groups; reorder `levels` or drop one of the two"
+            problem = f"these nodes have the same {inner} but different values of {outer}"
+            advice = (
+                "The scheduler treats them as separate groups, so a job that requires one "
+                f"{inner} cannot use them all. Reorder `levels`, or drop one of the two"
             )
-            yield Finding.about("level", problem, torn)
+            yield Finding.about("level", problem, torn, advice)
 
 
 class _Chooser:
@@ -98,7 +99,8 @@ class _Chooser:
                 below.append(tier)
             else:
                 remedy = f"to have it in place of the domain, add {self.domain} to omitLevels"
-                self.leave_out(tier, f"it would split accelerator domains ({remedy})", torn)
+                reason = f"it would split the accelerator domains of these nodes ({remedy})"
+                self.leave_out(tier, reason, torn)
         return [*above, self.domain, *below]
 
     def with_subdomain(self, keys: list[str]) -> list[str]:
@@ -112,8 +114,11 @@ class _Chooser:
 
     def leave_out(self, key: str, reason: str, nodes: Sequence[str] = ()) -> None:
         problem = f"{key} is not a level, because {reason}"
+        effect = "Jobs cannot ask for it as a level of this topology"
         self.findings.append(
-            Finding.about("level", problem, nodes) if nodes else Finding("level", problem)
+            Finding.about("level", problem, nodes, effect)
+            if nodes
+            else Finding("level", f"{problem}. {effect}")
         )
 
     def _unit(self, pairs: Labels, key: str) -> object:

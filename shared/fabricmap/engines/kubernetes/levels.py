@@ -354,7 +354,7 @@ class LevelsEngine(WritingEngine[P, LevelsState, LevelsOutput]):
             "check that the source gives them that level, and that a `k8s` target labels them, "
             "with the same source and label keys"
         )
-        yield from (Check("loaded", "fail", finding.message, remedy) for finding in excluded)
+        yield from (Check("loaded", "fail", finding.without_advice, remedy) for finding in excluded)
         if not excluded:
             yield Check("loaded", "ok", f"every placed node has each level of {what}")
         yield from self.check_policy(what, state)
@@ -499,4 +499,8 @@ def _excluded(keys: list[str], state: LevelsState) -> Iterator[Finding]:
         if lacking := {name for name in left if key not in state.labels(name)}:
             left -= lacking
             problem = f"the scheduler leaves these nodes out of the topology, as they lack {key}"
-            yield Finding.about("excluded", problem, lacking)
+            advice = (
+                "They take no job that is placed by this topology. `fabricmap doctor --node NAME` "
+                "shows what the source knows of a node"
+            )
+            yield Finding.about("excluded", problem, lacking, advice)

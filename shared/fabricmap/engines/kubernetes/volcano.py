@@ -267,7 +267,10 @@ class VolcanoEngine(WritingEngine[VolcanoParams, VolcanoState, VolcanoOutput]):
             )
             for topology, unit_of in ((SWITCHES, _leaf), (DOMAINS, _domain))
         }
-        old_crd = "this Volcano has no tierName (from 1.14), so jobs must use highestTierAllowed"
+        old_crd = (
+            "this Volcano has no `tierName`, which came with 1.14, so a job must ask for a tier "
+            "by its number, with `highestTierAllowed`"
+        )
         return WritePlan(
             changes=tuple(changes),
             groupings=groupings,

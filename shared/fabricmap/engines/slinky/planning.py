@@ -22,8 +22,8 @@ from fabricmap.plugin.hosts import abbreviate
 from fabricmap.plugin.kubernetes import NODES, Write, WritePlan, change_of
 
 UNCHECKED = (
-    "whether slurmctld has loaded the file is not checked, and Slinky does not always have it do "
-    "so; set `checkLoaded: true`"
+    "fabricmap does not check whether slurmctld has loaded the file. Slinky does not always make "
+    "it do so, and jobs are then placed by an older topology, or by none. Set `checkLoaded: true`"
 )
 
 
@@ -52,8 +52,15 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
     if params.config_update_mode == "none" and state.written:
         refused = [host for host, spec in specs.items() if lacks_unit(state.written, spec)]
         if refused:
-            problem = f"not annotated, as {_key(params)} lacks their top switch or block"
-            findings.append(Finding.about("unit-missing", problem, refused))
+            problem = (
+                f"these Nodes are not annotated with their place, because {_key(params)} lacks "
+                "their top switch or block"
+            )
+            advice = (
+                "Slurm does not learn the place, so jobs are not placed by it. Add the switch or "
+                "block to that file"
+            )
+            findings.append(Finding.about("unit-missing", problem, refused, advice))
         specs |= {host: state.hosts[host].spec or "" for host in refused}
     ours = _annotated(params, state)
     node_lines, second = _annotate({**dict.fromkeys(ours, ""), **specs}, state)
@@ -95,7 +102,10 @@ def plan_withdrawal(params: SlinkyParams, state: SlinkyState) -> WritePlan:
     hidden = state.other if state.other and state.other.key == "topology.conf" else None
     left = state.written
     if hidden and not adopted and state.text is not None and state.owner != "other":
-        message = f"{_key(params)} stays and hides topology.conf; {_drop_yaml(params)}"
+        message = (
+            f"{_key(params)} stays and hides topology.conf, which Slurm therefore does not read; "
+            f"{_drop_yaml(params)}"
+        )
         findings.append(Finding("not-restored", message))
     file = state.file
     is_ours = file and file.is_managed and file.found != adopted

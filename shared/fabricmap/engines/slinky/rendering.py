@@ -119,8 +119,12 @@ def render(graph: Graph, params: SlinkyParams, state: SlinkyState) -> SlinkyOutp
     previous = _previous(graph, params, state)
     findings = []
     if state.nameless:
-        problem = "these pods have no host name, so no Slurm name"
-        findings.append(Finding.about("unnamed-pod", problem, state.nameless))
+        problem = "these pods have no host name, so their Slurm node names are not known"
+        advice = (
+            "They get no place, so jobs are not placed on them by topology. Give each the label "
+            "`slurm.node.name`"
+        )
+        findings.append(Finding.about("unnamed-pod", problem, state.nameless, advice))
     if state.nodes is not None and not state.workers:
         problem = (
             f"namespace {params.namespace} has no ready pod that matches "
@@ -128,7 +132,8 @@ def render(graph: Graph, params: SlinkyParams, state: SlinkyState) -> SlinkyOutp
         )
         if not state.written:
             raise BadInput(f"{problem}; check namespace, podSelector and nodeSelector")
-        findings.append(Finding("no-pods", f"{problem}, so the topology stays as it is"))
+        advice = "If slurmd pods are running, check namespace, podSelector and nodeSelector"
+        findings.append(Finding("no-pods", f"{problem}, so the topology stays as it is. {advice}"))
         output = SlinkyOutput(
             text="", topologies=previous, file=state.written, previous=previous, specs={}
         )

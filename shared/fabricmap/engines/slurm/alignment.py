@@ -63,10 +63,12 @@ def straddling(topology: Topology, paths: Paths, names: Mapping[str, str]) -> li
                     (s for s in where[outsiders[0]] if s not in where[min(own)]), "another switch"
                 )
                 message = (
-                    f"in topology {topology.name}, the aggregate of "
-                    f"{abbreviate(blocks[index].name for index in members)} spans "
-                    f"{names.get(switch, switch)} and {names.get(other, other)}, so Slurm takes "
-                    "their nodes for neighbours; set `alignBlocks: true` to pad them apart"
+                    f"in topology {topology.name}, Slurm combines "
+                    f"{abbreviate(blocks[index].name for index in members)} into one larger "
+                    f"block, which spans {names.get(switch, switch)} and "
+                    f"{names.get(other, other)}. A job that needs several blocks may therefore be "
+                    "spread over both switches. Set `alignBlocks: true` to keep them apart with "
+                    "empty blocks"
                 )
                 return [Finding("unaligned", message)]
     return []

@@ -105,10 +105,14 @@ def name_after_nodes(
             named[index] = block._replace(name=own)
             if index != winner:
                 problem = (
-                    f"blockName gives {name} to two blocks, so the newer one is called {own}; "
-                    f"check why these nodes are not in the domain of {name}"
+                    f"blockName gives {name} to two blocks, so the newer one is called {own}, and "
+                    "has these nodes"
                 )
-                findings.append(Finding.about("block-name", problem, block.nodes))
+                advice = (
+                    "Slurm places jobs on them as on a separate block. Check why they are not in "
+                    f"the domain of {name}"
+                )
+                findings.append(Finding.about("block-name", problem, block.nodes, advice))
     return named, findings
 
 

@@ -75,12 +75,18 @@ def plan_publication(
 
     findings = [*revision.findings, *_overridden(effective, now)]
     if not (rewrite or file.is_managed) and differences(now.written, wanted, now.known):
-        message = f"{path} lists its blocks out of fabric order; the next change reorders them"
+        message = (
+            f"{path} lists its blocks out of fabric order, so a job that needs several blocks may "
+            "get some that are far apart. Nothing needs doing: the next change reorders them"
+        )
         findings.append(Finding("block-order", message))
     hold = (_why_not_write(path, params.adopt, wanted, now) or revision.hold) if rewrite else ""
     unused = ""
     if not hold and (now.unread or (stale and not load)):
-        unused = f"{path} is written, not loaded: {_how_to_load(params, now)}"
+        unused = (
+            f"{path} is written, not loaded, so jobs are not placed by it yet: "
+            f"{_how_to_load(params, now)}"
+        )
         if now.unread and params.reconfigure and not rewrite:
             hold = unused
         else:
@@ -236,8 +242,12 @@ def _overridden(wanted: Topologies, now: ControllerState) -> list[Finding]:
         if name in wanted and not now.unread
         for change in node_changes(loaded, wanted[name], nodes)
     }
-    problem = "their own Topology= setting overrides the file"
-    return [Finding.about("overridden", problem, wrong)] if wrong else []
+    problem = (
+        "these nodes have a `Topology=` setting of their own, which overrides the file with "
+        "another place"
+    )
+    advice = "Slurm places jobs on them by that setting. Unless that is intended, remove it"
+    return [Finding.about("overridden", problem, wrong, advice)] if wrong else []
 
 
 def check_publication(
@@ -297,7 +307,8 @@ def _unchecked(params: SlurmParams, now: ControllerState) -> list[Finding]:
         message = (
             f"{', '.join(now.slurm_conf.unreadable)} cannot be read on the controller, so "
             "publishing goes on without checking whether a reconfigure would reopen or change a "
-            "partition; let fabricmap's user read it"
+            "partition. If it reopens one, the jobs that wait there start. Let fabricmap's user "
+            "read it"
         )
         return [Finding("slurm-conf-unreadable", message)]
     return []

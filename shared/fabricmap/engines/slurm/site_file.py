@@ -346,9 +346,11 @@ class SiteFile:
         if can_keep_includes(self.text, present, wanted[CONF_NAME]):
             return []
         message = (
-            f"a line that {self.name} includes must change, and fabricmap writes no other file. So "
-            f"it copies the switches and blocks of {', '.join(included_names(self.text)[:5])} into "
-            "this one, without their comments and LinkSpeed, and comments out each `Include`"
+            f"a line that {self.name} includes must change, and fabricmap writes no other file. "
+            f"So it copies the switches and blocks of {', '.join(included_names(self.text)[:5])} "
+            "into this one, without their comments and LinkSpeed, and comments out each "
+            "`Include`. The copying does not affect jobs, but make your future edits in "
+            f"{self.name}"
         )
         return [Finding("includes-copied", message)]
 

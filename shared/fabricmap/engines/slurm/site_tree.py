@@ -187,9 +187,13 @@ def unknown_switch_findings(
     for top, nodes in nodes_below(real, tops).items():
         if paths.keys() >= set(nodes) and cut_off_nodes(set(nodes), partitions):
             close = get_close_matches(top, tree.units - {top, *paths[nodes[0]]}, n=1, cutoff=0.5)
+            example = f", such as {close[0]}" if close else ""
             problem = (
-                f"`place` puts these nodes under {top}, which is no switch of the source or above "
-                "any other node, so it makes a root of their own; end the path with a switch that "
-                f"exists{f', such as {close[0]}' if close else ''}"
+                f"`place` puts these nodes under {top}, which is not a switch of the source and "
+                "has no other node below it"
             )
-            yield Finding.about("unknown-switch", problem, nodes)
+            advice = (
+                "It becomes a root of their own, and Slurm runs no job across two roots unless a "
+                f"common root joins them. End the path with a switch that exists{example}"
+            )
+            yield Finding.about("unknown-switch", problem, nodes, advice)

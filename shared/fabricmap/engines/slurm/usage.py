@@ -24,7 +24,7 @@ def usage(
     # Only a Slurm whose select/linear still reads a tree can start with both in slurm.conf.
     if now.selects_linearly and (now.yaml or params.plugins() != {CONF_NAME: TREE}):
         message = (
-            "`SelectType=select/linear` ignores the topology; "
+            "`SelectType=select/linear` ignores the topology when it places jobs; "
             "set `SelectType=select/cons_tres` in slurm.conf and restart slurmctld"
         )
         return message, [Finding("topology-ignored", message)]
@@ -71,9 +71,10 @@ def unscheduled_findings(graph: Graph, nodes: Join) -> list[Finding]:
     return [
         Finding.about(
             "unscheduled",
-            f"{graph.readable.get(unit, unit)} is on the fabric but not in Slurm; add its nodes to "
-            "slurm.conf, or to the target's `ignore`",
+            f"{graph.readable.get(unit, unit)} is on the fabric but not in Slurm, with these hosts",
             map(graph.node_name, instances),
+            "Jobs on other nodes are not affected. Add the hosts to slurm.conf, or to the "
+            "target's `ignore` if Slurm is not meant to use them",
         )
         for unit, instances in sorted(units.items())
         if len(instances) > 1
@@ -119,7 +120,10 @@ def _no_partition(
     else:
         members = compress(topology.places)
         remedy = f"add `PartitionName={name.replace(' ', '-')} Nodes={members} {setting}`"
-    message = f"no partition uses topology {name}; in slurm.conf, {remedy} {_RECONFIGURE}"
+    message = (
+        f"no partition uses topology {name}, so no job is placed by it; in slurm.conf, {remedy} "
+        f"{_RECONFIGURE}"
+    )
     return Finding("topology-unused", message)
 
 
@@ -157,8 +161,8 @@ def _tree_settings(
         )
     if nodes := _overridden_by_weight(tree, topology_aware, now):
         yield _ignored(
-            f"{abbreviate(nodes)} differ in weight from like nodes on their leaf, "
-            "and Slurm prefers a low weight to a near node",
+            f"{abbreviate(nodes)} differ in weight from similar nodes on their leaf, and Slurm "
+            "gives a job the nodes with the lowest weight, even if others are closer together",
             "give each leaf's nodes one `Weight=` on their `NodeName=` lines",
         )._replace(nodes=tuple(sorted(nodes)))
 

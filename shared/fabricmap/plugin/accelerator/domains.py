@@ -20,6 +20,11 @@ from fabricmap.plugin.placeholders import Placeholders
 
 _NO_GPU = (6, 127)  # The exit statuses when nvidia-smi finds no device, or is not installed.
 
+_KEEPS_DOMAIN = (
+    "A host that had an NVLink domain keeps it for the grace period, so jobs are placed as before "
+    "until then"
+)
+
 
 class _Reported(NamedTuple):
     """What the second source reported.
@@ -83,14 +88,15 @@ def _from_saved(graph: Graph, path: str) -> _Reported:
         raise text.fault(f"names none of the source's hosts; its first is {min(saved)!r}")
     outputs = {instance.id: saved[host] for host, instance in joined.matched.items()}
     silent = [graph.node_name(host) for host in graph.instances if host.id not in outputs]
-    findings = [
-        Finding.about(kind, f"{text.origin} {problem}", hosts)
-        for kind, problem, hosts in (
-            ("unanswered", "has no row for", silent),
-            ("unknown", "has rows that match no single host of the source", list(joined.unmatched)),
-        )
-        if hosts
-    ]
+    findings = []
+    if silent:
+        problem = f"{text.origin} has no row for these hosts"
+        advice = f"{_KEEPS_DOMAIN}. Save the file again, with every GPU host"
+        findings.append(Finding.about("unanswered", problem, silent, advice))
+    if joined.unmatched:
+        problem = f"{text.origin} has rows that match no single host of the source"
+        advice = "The rows are not used. If they are for this cluster's hosts, correct their names"
+        findings.append(Finding.about("unknown", problem, joined.unmatched, advice))
     return _read_cliques(graph, outputs, [*findings, *unread])
 
 
@@ -102,10 +108,20 @@ def _read_cliques(graph: Graph, outputs: dict[str, str], findings: list[Finding]
             domains[id_] = clique_of(output)
         except BadInput as error:
             hosts_with.setdefault(str(error), []).append(graph.node_name(graph.by_id[id_]))
-    for problem, hosts in hosts_with.items():
-        findings.append(Finding.about("no-clique", f"no domain, because {problem}", hosts))
+    for cause, hosts in hosts_with.items():
+        problem = f"these hosts have no NVLink domain, because {cause}"
+        advice = (
+            "Jobs are not placed by NVLink domain on a host without one. Check nvidia-smi and the "
+            "fabric manager there"
+        )
+        findings.append(Finding.about("no-clique", problem, hosts, advice))
     if not any(domains.values()):
-        findings.append(Finding("no-clique", "nvidia-smi reports no NVLink clique on any host"))
+        message = (
+            "nvidia-smi reports no NVLink clique on any host, so it gives no domains to place "
+            "jobs by. That is normal unless NVLink connects several hosts; if it does, check the "
+            "fabric manager"
+        )
+        findings.append(Finding("no-clique", message))
     return _Reported(domains, findings)
 
 
@@ -149,8 +165,9 @@ def _from_nodes(
         problem = f"{among} has the annotation {ANNOTATION} yet; does the node agent run?"
         findings.append(_raise_unless_empty(graph, Transient(problem)))
     elif silent := [graph.node_name(instance) for instance, value in ours if value is None]:
-        problem = f"the node agent has not written {ANNOTATION}"
-        findings.append(Finding.about("unanswered", problem, silent))
+        problem = f"the node agent has not written {ANNOTATION} on these nodes"
+        advice = f"{_KEEPS_DOMAIN}. Check that the agent's pod runs there"
+        findings.append(Finding.about("unanswered", problem, silent, advice))
     return _Reported(domains, findings)
 
 
@@ -161,4 +178,6 @@ def _raise_unless_empty(graph: Graph, error: FabricmapError) -> Finding:
     """
     if graph.has_topology:
         raise error
-    return Finding("no-clique", str(error))
+    return Finding(
+        "no-clique", f"there are no NVLink domains, as is normal while no GPU node runs: {error}"
+    )

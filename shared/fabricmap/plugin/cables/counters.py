@@ -69,8 +69,9 @@ def with_counters(
             return wiring
     except FabricmapError as error:
         message = (
-            f"the links' error counters were not read, so `errors` and `flapping` faults neither "
-            f"open nor close; mend the cause, or set `counters: false`: {error}"
+            "the links' error counters were not read, so `errors` and `flapping` faults neither "
+            "open nor close. The topology is not affected. Mend the cause, or set `counters: "
+            f"false`: {error}"
         )
         reading, findings = Reading(Baseline({})), [Finding(COUNTERS, message)]
     reading = reading._replace(errors_per_hour=params.errors_per_hour)
@@ -87,6 +88,9 @@ def _read_saved(path: str, parse: Callable[[Text], Counted]) -> Counted:
     stamp = f"{saved_at} {zlib.crc32(text.content.encode(errors='replace'))}"
     reading, findings = parse(text)
     if time.time() - saved_at > _OLD_FILE:
-        problem = "so the links' errors since then are not known; check the job that saves it"
+        problem = (
+            "so the links' errors since then are not known. The topology is not affected. Check "
+            "the job that saves the file"
+        )
         findings.append(Finding(COUNTERS, f"{path} was saved at {timestamp(saved_at)}, {problem}"))
     return reading._replace(stamp=stamp), findings

@@ -12,6 +12,7 @@ from fabricmap.graph import Finding, Graph
 from fabricmap.graph.cables import Wiring, distinct
 from fabricmap.graph.fold import Cabling, Switch, fold
 from fabricmap.graph.hostlist import abbreviate
+from fabricmap.graph.model import KEEPS_PLACE
 from fabricmap.inputs.params import Params
 from fabricmap.inputs.patterns import compile_pattern
 from fabricmap.inputs.text import Text, read_text
@@ -163,11 +164,13 @@ class CabledProvider(Provider[P]):
         findings = list(wiring.findings)
         cabled = {host for switch in cabling.values() for host in switch.hosts}
         if not cabled:
-            causes = "".join(f"\n{finding.message}" for finding in findings[:5])
+            causes = "".join(f"\n{finding.without_advice}" for finding in findings[:5])
             raise fault(f"no host is cabled to a switch{causes}")
         explained = {node for finding in findings for node in finding.nodes}
         if loose := set(wiring.hosts) - cabled - explained:
-            findings.append(Finding.about("uncabled", "linked to no switch", loose))
+            problem = "these hosts are linked to no switch"
+            advice = f"{KEEPS_PLACE}. Check their cables"
+            findings.append(Finding.about("uncabled", problem, loose, advice))
         graph = self.params.fold(
             cabling,
             findings,

@@ -25,6 +25,11 @@ _INFERRED = (
 )
 _ALONE = "the source leaves out a switch tier for these nodes, so a made-up switch stands in for it"
 _ROOTLESS = "the source leaves out the top tier, so these nodes are in a tree of their own"
+_EFFECTS = {
+    _INFERRED: "Jobs are placed as if the source had named it, so nothing needs doing",
+    _ALONE: "Jobs still run there, but the scheduler cannot tell which nodes share the real switch",
+    _ROOTLESS: "A job may be unable to use them together with other nodes. Check the source",
+}
 
 
 def without_repeated_tiers(path: Iterable[str]) -> Path:
@@ -67,7 +72,10 @@ def complete_paths(instances: list[Instance]) -> tuple[list[Instance], list[Find
             nodes_with[_INFERRED if reported.issuperset(path) else _ALONE].append(name)
         elif path and not instance.path[-1] and tiers[len(path) - 1] < tiers[-1]:
             nodes_with[_ROOTLESS].append(name)
-    findings = [Finding.about("missing-tier", why, nodes) for why, nodes in nodes_with.items()]
+    findings = [
+        Finding.about("missing-tier", why, nodes, _EFFECTS[why])
+        for why, nodes in nodes_with.items()
+    ]
     return completed, findings
 
 
@@ -190,8 +198,9 @@ def one_page_only(text: Text, key: str, command: str) -> Finding:
     """Return the finding for saved output that lacks its later pages."""
     return Finding(
         PARTIAL,
-        f"{text.origin} has the page token {key}, so later pages are missing, and no node that it "
-        f"lacks loses its place; save every page of {command}",
+        f"{text.origin} has the page token {key}, so later pages are missing. The nodes on those "
+        "pages keep the places that they have, but new ones get none. To mend that, save every "
+        f"page of {command}",
     )
 
 
@@ -229,7 +238,8 @@ def _merge_repeats(listed: Iterable[Instance]) -> tuple[list[Instance], list[Fin
         by_id[first.id] = first._replace(path=tuple(path), domain=domain, subdomain=subdomain)
         repeated[first.id] = first.names[0] if first.names else first.id
     problem = "these instances are listed more than once, and count once"
-    findings = [Finding.about("repeated", problem, repeated.values())] if repeated else []
+    advice = "Jobs are not affected"
+    findings = [Finding.about("repeated", problem, repeated.values(), advice)] if repeated else []
     return list(by_id.values()), findings
 
 

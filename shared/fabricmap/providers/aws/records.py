@@ -40,10 +40,15 @@ def page_of(listed: Iterable[tuple[Instance, Record]], placeholders: Placeholder
             types_with_domain.add(kind)
     without_domain = [name for kind, name in lacking if kind in types_with_domain]
     problem = (
-        "other instances of the same type have an UltraServer, but EC2 names none yet, as happens "
-        "just after a launch, for"
+        "EC2 names no UltraServer for these instances, though it does for others of the same type"
     )
-    findings = [Finding.about("no-domain", problem, without_domain)] if without_domain else []
+    advice = (
+        "That is usual just after a launch, and then needs no action. Jobs are not placed by "
+        "NVLink domain on an instance without one"
+    )
+    findings = (
+        [Finding.about("no-domain", problem, without_domain, advice)] if without_domain else []
+    )
     return Page(instances, findings)
 
 

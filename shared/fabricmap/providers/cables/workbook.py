@@ -38,9 +38,11 @@ def read_workbook(path: str, plan: CablePlan) -> None:
         raise BadInput(f"{path}: {problem}") from None
     for text, is_visible in sheets:
         if not is_visible:
-            plan.findings.append(
-                Finding("unread", f"{text.origin}: left out, because it is hidden")
+            message = (
+                f"{text.origin}: left out, because it is hidden. If it lists cables that should "
+                "count, unhide it"
             )
+            plan.findings.append(Finding("unread", message))
         elif text.content.strip():
             try:
                 read_sheet(text, plan)

@@ -142,8 +142,12 @@ def page_of(records: Iterable[Any], params: GcpParams, placeholders: Placeholder
     findings = []
     blank = {path for path in {e.path for e in instances} if all(s in placeholders for s in path)}
     if unplaced := {instance.names[0] for instance in instances if instance.path in blank}:
-        problem = "Compute Engine reports no topology (machine type or placement policy) for"
-        findings.append(Finding.about("no-topology", problem, unplaced))
+        problem = "Compute Engine reports no topology for these instances"
+        advice = (
+            "Jobs are not placed on them by topology. If they need a place, check their machine "
+            "type and placement policy"
+        )
+        findings.append(Finding.about("no-topology", problem, unplaced, advice))
     return Page(instances, findings)
 
 

@@ -77,7 +77,9 @@ class HttpProvider(ListingProvider[HttpParams]):
         graph = super().narrow(graph, scope)
         for finding in graph.findings if self.params.missing_nodes == "error" else ():
             if finding.kind == "unknown":
-                raise Permanent(f"{finding.message}; to go on without them, set missingNodes: warn")
+                raise Permanent(
+                    f"{finding.without_advice}; to go on without them, set missingNodes: warn"
+                )
         return graph
 
     def _api(self, url: str, deadline: Deadline) -> tuple[JsonApi, str]:

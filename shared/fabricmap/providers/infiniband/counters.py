@@ -134,7 +134,8 @@ def read_counters(text: Text, capture: Capture, wiring: Wiring) -> Counted:
     if report.failed_queries:
         names = _listed(sorted(set(report.unanswered))) or "only its standard error names them"
         problem = "some devices did not answer ibqueryerrors, so their errors are not known"
-        findings.append(Finding(COUNTERS, f"{problem}: {names}"))
+        advice = "The topology is not affected. If this lasts, check those devices"
+        findings.append(Finding(COUNTERS, f"{problem}: {names}. {advice}"))
     findings += _saturation_findings(set().union(*saturated.values()), wiring)
     return Reading(Baseline(counts, is_complete, unread), True, saturated), findings
 
@@ -187,8 +188,8 @@ def _saturation_findings(links: set[Link], wiring: Wiring) -> list[Finding]:
     hosts = sorted({name for link in links for name in link[::2] if name in wiring.hosts})
     message = (
         f"an error counter has reached its maximum on {_listed(ports)}, so further errors there "
-        "cannot be seen. Check the cable, and clear the counter with `perfquery -R`; fabricmap "
-        "never clears one"
+        "cannot be seen. The topology is not affected. Check the cable, and clear the counter "
+        "with `perfquery -R`; fabricmap never clears one"
     )
     return [Finding("saturated", message, tuple(hosts))]
 

@@ -161,6 +161,7 @@ def _unnamed_finding(description: str, ports: list[tuple[int, str]]) -> Finding:
     more = f" and {len(ports) - 8:,} more" if len(ports) > 8 else ""
     return Finding(
         "unnamed",
-        f"the description {description[:80]!r} names no host; run rdma-ndd there, or put the "
-        f"port GUIDs in a nodeNameMap: {guids}{more}",
+        f"the description {description[:80]!r} names no host, so these adapters are left out: "
+        f"{guids}{more}. Jobs cannot be placed by topology on a host that has no other adapter. "
+        "Run rdma-ndd on the hosts, or put the port GUIDs in a nodeNameMap",
     )

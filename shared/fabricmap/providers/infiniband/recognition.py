@@ -32,11 +32,12 @@ def restore_names(capture: Capture, remembered: Mapping[str, str]) -> list[Findi
                 descriptions[index] = earlier
                 hosts.add(earlier.partition(" ")[0])
         capture[id_] = listed._replace(descriptions=tuple(descriptions))
-    problem = (
-        "the adapters of these hosts have lost their descriptions. The same GUIDs are on the same "
-        "switch ports, so the hosts keep their places; run rdma-ndd on them"
+    problem = "the adapters of these hosts have lost their descriptions"
+    advice = (
+        "The same GUIDs are on the same switch ports, so the hosts keep their places, and jobs "
+        "are not affected. Run rdma-ndd on them"
     )
-    return [Finding.about("recognised", problem, hosts)] if hosts else []
+    return [Finding.about("recognised", problem, hosts, advice)] if hosts else []
 
 
 def _adapters(switch: str, listed: Listed) -> Iterator[tuple[str, str]]:

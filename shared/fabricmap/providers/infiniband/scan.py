@@ -106,10 +106,14 @@ class Scan:
         if lost := self._unseen(list(self._failures)):
             cause = self._failures[lost[0]]
             problem = (
-                "these hosts are on no fabric that was scanned, and scanning from them "
-                f"failed (first cause: {cause})"
+                "these hosts are on no fabric that was scanned, and scanning from them failed "
+                f"(first cause: {cause})"
             )
-            self.findings.append(Finding.about("unscanned", problem, lost))
+            advice = (
+                "If they are on a separate fabric, its nodes get no place from this scan. Check "
+                "that ibnetdiscover works on them"
+            )
+            self.findings.append(Finding.about("unscanned", problem, lost, advice))
 
     def query_errors(self) -> Text:
         """Run `ibqueryerrors` once on each subnet that was scanned, and return all that it said."""
@@ -212,8 +216,8 @@ class Scan:
         for run in runs:
             problem = (
                 f"the scan from {run.adapter or 'the first active port'} on {run.host} reached "
-                f"little or none of the known fabric, so another port's was used; check that "
-                f"port, and the uplinks of switch {next(iter(run.capture))}"
+                "little or none of the known fabric, so the topology comes from another port's "
+                f"scan. Check that port, and the uplinks of switch {next(iter(run.capture))}"
             )
             self.findings.append(Finding("cut-off", problem))
         kept = [run for run in self._runs if run not in runs]
@@ -311,7 +315,11 @@ def _discover(entry: Entry, adapter: str, seconds: float, with_cables: bool) -> 
     warning = unread[0].message if unread else ""
     if lines := err.strip().splitlines():
         first = re.sub(r"\[\d+\] ", "", lines[0])[:200]  # a process id differs each time
-        warning = f"ibnetdiscover on {entry.host} may have missed devices; it warned: {first}"
+        warning = (
+            f"ibnetdiscover on {entry.host} may have missed devices. A host that it missed keeps "
+            "its place for the grace period, so jobs are placed as before until then. It warned: "
+            f"{first}"
+        )
     return _Run(entry.host, adapter, capture, warning, entry, options)
 
 

@@ -146,7 +146,12 @@ def _wiring(text: Text, host_of: Mapping[int, str], findings: list[Finding]) -> 
     if not switches:
         raise text.fault("has no line `SwitchName=...`; give the file that sharp_cmd wrote")
     if unknown_guids:
-        findings.append(Finding.about("unnamed", "no host has these port GUIDs", unknown_guids))
+        problem = "SHARP shows these port GUIDs, but ibstat shows them on no host"
+        advice = (
+            "Jobs cannot be placed by topology on a host that has no other port. Check that "
+            "`hosts` or `guids` covers every host"
+        )
+        findings.append(Finding.about("unnamed", problem, unknown_guids, advice))
     cables += [Cable(a, "", b, "") for a, b in sorted(trunks)]
     hosts = set(host_of.values())
     # SHARP's switch names are only counters, so `heard_from` lists the hosts alone, and only their

@@ -223,8 +223,9 @@ def _wiring(found: Iterable[_Link]) -> Wiring:
     findings = [
         Finding(
             "unnamed",
-            f"the description {description[:80]!r} names no host; run rdma-ndd where these "
-            f"ports are: {abbreviate(guids)}",
+            f"the description {description[:80]!r} names no host, so these ports are left out: "
+            f"{abbreviate(guids)}. Jobs cannot be placed by topology on a host that has no other "
+            "port. Run rdma-ndd on the hosts",
         )
         for description, guids in sorted(unnamed.items())
     ]

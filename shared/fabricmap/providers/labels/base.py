@@ -185,7 +185,8 @@ class LabelProvider(ListingProvider[P]):
         ]
         if clones := [name for name, id_ in id_of.items() if uses[id_] > 1]:
             problem = "these nodes share an instance id, so each is identified by its name instead"
-            findings = [*findings, Finding.about("duplicate", problem, clones)]
+            advice = "Each keeps the place that its own labels give, so jobs are not affected"
+            findings = [*findings, Finding.about("duplicate", problem, clones, advice)]
         return Page(instances, findings)
 
     def _check(self, rows: list[Row], scope: Scope, fault: Fault) -> list[Finding]:
@@ -194,7 +195,14 @@ class LabelProvider(ListingProvider[P]):
         for instance, place, _, problem in rows:
             if place.lacks and not (asked and asked.isdisjoint((instance.id, *instance.names))):
                 lacking[f"label {place.lacks} {problem}"].add(instance.names[0])
-        findings = [Finding.about("unlabelled", *problem) for problem in sorted(lacking.items())]
+        advice = (
+            "Jobs cannot be placed by that label on these nodes. If they need it, check whatever "
+            "sets it; otherwise leave them out with the source's `nodeSelector`"
+        )
+        findings = [
+            Finding.about("unlabelled", problem, nodes, advice)
+            for problem, nodes in sorted(lacking.items())
+        ]
         if findings and self.params.on_missing_label == "fail":
             raise fault(_in_words(findings))
         return findings
@@ -238,7 +246,7 @@ def _with_lower_gaps(paths: Mapping[Tiers, Tiers]) -> dict[Tiers, Tiers]:
 
 
 def _in_words(findings: list[Finding]) -> str:
-    return "; ".join(finding.message.replace(": ", " on ", 1) for finding in findings)
+    return "; ".join(finding.without_advice.replace(": ", " on ", 1) for finding in findings)
 
 
 def qualified(switch: Tiers) -> str:

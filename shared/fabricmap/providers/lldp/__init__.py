@@ -178,7 +178,8 @@ class _Provider(CabledProvider[P]):
         switches: Collection[str] = (),
     ) -> Wiring:
         if not tables:
-            raise fault("\n".join(finding.message for finding in findings) or "no device was asked")
+            causes = "\n".join(finding.without_advice for finding in findings)
+            raise fault(causes or "no device was asked")
         pattern = self.params.switches
         if not (pattern or switches) and hear_each_other(tables):
             raise fault(

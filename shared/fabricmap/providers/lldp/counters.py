@@ -57,7 +57,8 @@ def ask_hosts(wiring: Wiring, params: SweepParams, deadline: Deadline) -> Counte
     if silent := [host for host in hosts if not counts.get(host)]:
         cause = answers.failures.get(min(silent), "it printed none")
         problem = f"the error counters of these hosts were not read (first cause: {cause})"
-        findings.append(Finding.about(COUNTERS, problem, silent))
+        advice = "The topology is not affected, but new errors on their links go unnoticed"
+        findings.append(Finding.about(COUNTERS, problem, silent, advice))
     return _reading(counts, wiring), findings
 
 

@@ -138,7 +138,12 @@ class NetqProvider(Provider[NetqParams]):
         if not cabled:
             raise fault("the topology has no host that is linked to a switch; is LLDP on?")
         if loose := hosts - cabled:
-            findings.append(Finding.about("uncabled", "linked to no switch", loose))
+            problem = "these hosts are linked to no switch"
+            advice = (
+                "A host that had a place keeps it for the grace period, so jobs are placed as "
+                "before until then. Check their cables, and that LLDP runs on them"
+            )
+            findings.append(Finding.about("uncabled", problem, loose, advice))
         linked = {id_: switch for id_, switch in cabling.items() if switch.hosts or switch.peers}
         wiring = Wiring(
             cables, linked, hosts, {id_: switch.name for id_, switch in cabling.items()}
@@ -178,7 +183,11 @@ class NetqProvider(Provider[NetqParams]):
             listed = list_compute_nodes(api, unexpected(api.name))
         except (Permanent, Transient) as error:
             if isinstance(error, Refused) and error.status == 404 and not had_domains:
-                absent = f"{api.name} has no NVLink service, so there are no domains"
+                absent = (
+                    f"{api.name} has no NVLink service, so there are no domains, and jobs are "
+                    "placed by switches alone. If that is intended, set `accelerator: "
+                    f"{{source: none}}`"
+                )
                 return replace(graph, findings=(*graph.findings, Finding("no-clique", absent)))
             # A server may echo the password, and only errors are redacted later, not findings.
             cause = str(error).replace(password, "[secret]") if password else str(error)
@@ -191,9 +200,9 @@ class NetqProvider(Provider[NetqParams]):
 def _unanswered(graph: Graph, cause: str) -> Graph:
     """Add an "unanswered" finding for every host, so that the hosts keep their stored domains."""
     message = (
-        f"NVLink domains cannot be read ({cause}). Known domains stay for the grace period, and "
-        "new hosts get none. Repair NetQ's NVLink service, or set `accelerator: {source: none}` "
-        "to do without it"
+        f"NVLink domains cannot be read ({cause}). Known domains stay for the grace period, so "
+        "jobs are placed as before until then, but new hosts get none. Repair NetQ's NVLink "
+        f"service, or set `accelerator: {{source: none}}` to do without it"
     )
     finding = Finding("unanswered", message, tuple(graph.by_id))
     return replace(graph, findings=(*graph.findings, finding))

@@ -62,10 +62,14 @@ def with_domains(graph: Graph, listed: Iterable[_ComputeNode]) -> Graph:
     findings = graph.findings
     if unused := domains_of.keys() - matched.keys():
         problem = (
-            "these NVLink compute nodes get no domain, because they match no cabled "
-            "host or are in two domains"
+            "these NVLink compute nodes get no domain, because they match no cabled host or are "
+            "in two domains"
         )
-        findings += (Finding.about("unknown", problem, unused),)
+        advice = (
+            "Jobs are not placed by NVLink domain on a node without one. Check their host names "
+            "and domains in NetQ"
+        )
+        findings += (Finding.about("unknown", problem, unused, advice),)
     return replace(graph, instances=instances, findings=findings)
 
 
@@ -172,5 +176,8 @@ def _left_out(what: str, problems: list[str], total: int, fault: Fault) -> Itera
     summary = f"{len(problems):,} of {total:,} {what} cannot be used (the first: {problems[0]})"
     if 2 * len(problems) > total:
         raise fault(summary)
-    remedy = "check the NetQ agent and LLDP on those devices with `netq show agents`"
-    yield Finding("incomplete", f"in NetQ's topology, {summary}, and are left out; {remedy}")
+    message = (
+        f"in NetQ's topology, {summary}, and are left out. Jobs are placed by the rest. Check the "
+        "NetQ agent and LLDP on those devices with `netq show agents`"
+    )
+    yield Finding("incomplete", message)

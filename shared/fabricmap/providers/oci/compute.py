@@ -133,7 +133,11 @@ class _Region:
                         raise
                     hidden, denial = hidden + 1, str(error)
         if unread:
-            problem = f"{len(unread)} instances can be matched to nodes only by id, since {denial}"
+            problem = (
+                f"the names of {len(unread)} instances cannot be read, so they can be matched to "
+                "nodes only by id. A node that does not know its id gets no place, and jobs are "
+                f"not placed on it by topology. The cause: {denial}"
+            )
             self.findings.append(Finding("unnamed", problem, tuple(sorted(unread))))
 
     def _read_compartment(self, compartment: str) -> set[str]:
