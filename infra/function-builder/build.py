@@ -68,7 +68,7 @@ def _install(recipe: Recipe, wheel: Path, libraries: Path) -> None:
         *(recipe["plugins"] or ["--require-hashes"]),
         UV_COMPILE_BYTECODE="0",
     )
-    # The README follows the headers, and is no part of the fingerprint.
+    # The README follows the headers, and is not part of the fingerprint.
     (metadata,) = libraries.glob("fabricmap-*.dist-info/METADATA")
     metadata.write_bytes(metadata.read_bytes().partition(b"\n\n")[0] + b"\n")
 

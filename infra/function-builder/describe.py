@@ -80,7 +80,7 @@ def check_packages(packages: dict[str, str], recipes: dict[str, Recipe]) -> None
     known.update(f"publish-{name}" for name in registry.installed("engine"))
     for name, path in packages.items():
         if name not in known:
-            raise BadInput(f"packages: {name} is no function; these are: {', '.join(recipes)}")
+            raise BadInput(f"packages: {name} is not a function; choose from: {', '.join(recipes)}")
         built = recipe_in(Path(path)) if name in recipes else None
         if built and (problem := misfit(built, recipes[name])):
             raise BadInput(

@@ -49,7 +49,7 @@ resource "terraform_data" "image" {
       "--file", "${module.packaging.packages[each.key].path}/functions/oci/Dockerfile",
     ]
     command = module.packaging.packages[each.key].path
-    # Attestations would make it an image index, with an entry that is no image.
+    # Attestations would make it an image index, with an entry that is not an image.
     environment = { BUILDX_NO_DEFAULT_ATTESTATIONS = "1" }
   }
 

@@ -54,7 +54,7 @@ def test_the_recipe_labels_every_node(fabricmap, kube, tmp_path, monkeypatch):
     [
         ({"nodes": ["A_1", "a-1"]}, [], "'A_1' and 'a-1' are both Node 'a-1'"),
         ({"nodes": ["__"]}, [], "cannot be made the name of a Node"),
-        ({"nodes": ["a"], "labels": {"k": "two words"}}, [], "is no Kubernetes label"),
+        ({"nodes": ["a"], "labels": {"k": "two words"}}, [], "is not a Kubernetes label"),
         ({"nodes": ["a"]}, ["--memory", "1 GB"], "--memory should be a quantity"),
         ({"nodes": ["a"]}, ["--gpus=-1"], "--gpus should be 0 or more"),
         ({"nodes": ["a"]}, ["--gpu-resource-name", "gpu"], "DOMAIN/NAME"),

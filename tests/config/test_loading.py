@@ -55,7 +55,7 @@ FILE = "{source: s, engine: graph, params: {topologyConfigPath: /f}}"
     [
         ("\nshedule: 5m", "line 2: shedule: unknown key 'shedule'; did you mean 'schedule'?"),
         ("MaxAge: 5m", "did you mean 'maxAge'?"),
-        ("schedule: 5", "'5' is no duration"),
+        ("schedule: 5", "'5' is not a duration"),
         ("schedule: 0s", "at least 10ms"),
         ("http: {port: '80'}", "http.port: Input should be a valid integer"),
         ("http: {ssl: true}", "needs ssl.cert and ssl.key"),

@@ -49,3 +49,13 @@ def test_a_remembered_path_follows_todays_ancestors():
     parents = {"spine": "new-core", "new-core": None}
     assert graft(("leaf", "spine", "old-core"), parents) == ("leaf", "spine", "new-core")
     assert "old-core" not in parents
+
+
+@pytest.mark.parametrize("advice", ["", "Jobs wait. Check: the cables"])
+def test_a_findings_advice_follows_its_nodes_and_survives_a_change_of_them(advice):
+    problem, ending = "no answer (first cause: n1: refused)", advice and f". {advice}"
+    finding = Finding.about("unanswered", problem, ["n2", "n1"], advice)
+    assert finding.message == f"{problem}: n[1-2]{ending}"
+    assert finding.without_advice == f"{problem}: n[1-2]"
+    assert finding.only_about(["n1"]) == ("unanswered", f"{problem}: n1{ending}", ("n1",))
+    assert Finding("unread", "line 3: left out. Mend it").without_advice.endswith("Mend it")

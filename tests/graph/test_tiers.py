@@ -28,7 +28,7 @@ def test_a_unit_never_takes_the_id_of_a_switch():
 def test_a_longer_path_stays_and_is_reported():
     paths, (finding,) = padded(2, deep="c b a", short="a")
     assert paths == {"deep": "c b a", "short": "a-pad0 a"}
-    assert finding.nodes == ("deep",) and "set `depth: 3`" in finding.message
+    assert finding.nodes == ("deep",) and "Set `depth: 3`" in finding.message
 
 
 def test_depth_counts_the_tiers_that_trimming_leaves(fabricmap):

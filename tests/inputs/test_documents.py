@@ -92,7 +92,7 @@ def test_durations(text, seconds):
 
 @pytest.mark.parametrize("text", ["", "15", "-5s", "5 minutes", "s", "11ss", "nan"])
 def test_what_is_no_duration(text):
-    with pytest.raises(ValueError, match="is no duration"):
+    with pytest.raises(ValueError, match="is not a duration"):
         parse_duration(text)
 
 

@@ -82,7 +82,8 @@ def test_a_source_at_another_site_is_merged_once_its_head_is_stored(config, step
 
 def test_the_first_source_wins_and_a_finding_says_so(config, run, write):
     write("roce", model(x="n[1-2]", y="n[3-6]", z="e1"))
-    assert "ib and roce put these in different leaves, and ib wins: n3" in run("apply")
+    said = "ib and roce put these nodes in different leaves: n3. Jobs are placed as ib says"
+    assert said in run("apply")
     assert [place(run, node)["source"] for node in ("n3", "e1")] == ["ib", "roce"]
     assert place(run, "n3")["path"][0] == "a"
 
@@ -114,7 +115,7 @@ def test_a_place_by_hand_is_told_and_reported_once_the_fabric_agrees(config, run
     assert (place(run, "n3")["path"][0], place(run, "n3")["override"]) == ("b", "like n4")
     assert "mgmt (no adapter): login2" in run("explain", "login2")
     write("ib", model(a="n[1-2]", b="n[3-6]"))
-    assert "their entry can go: n3" in run("apply")
+    assert "the same place as `place` does: n3. Jobs are not affected" in run("apply")
 
 
 def test_a_pause_leaves_the_output_while_discovery_goes_on(config, run, write, tmp_path):

@@ -9,11 +9,11 @@ import time
 import pytest
 from werkzeug import Response
 
-from fabricmap.config import Target
+from fabricmap.config import Source, Target
 from fabricmap.errors import Permanent, Transient
-from fabricmap.publishing.status import ALARMING
+from fabricmap.publishing.status import ALARMING, describe
 from fabricmap.records import overrides
-from fabricmap.records.schema import Failure, Override, TargetState
+from fabricmap.records.schema import Failure, Head, Override, TargetState
 from fabricmap.records.store import head_key, target_key
 from fabricmap.runner.workers import Poller
 from tests.rigs import wait_for
@@ -248,3 +248,17 @@ def test_a_saved_scan_is_as_old_as_its_file_and_a_model_has_no_age(stepper, conf
         os.utime(file)
         steps.tick()
     assert not steps.dispatcher.statuses()[0].causes
+
+
+@pytest.mark.parametrize(
+    ("source", "said", "not_said"),
+    [
+        ({"provider": "aws"}, "regions", "cables"),
+        ({"provider": "infiniband"}, "cables", "regions"),
+        ({"provider": "merge", "params": {"sources": ["ib", "roce"]}}, "ib, roce", "regions"),
+    ],
+)
+def test_the_advice_on_missing_nodes_fits_the_source(source, said, not_said):
+    state = TargetState(unknown_since={"g1": 0})
+    status = describe("out", state, Head(), Override(), 3600, source=Source.parse(source))
+    assert said in status.incomplete and not_said not in status.incomplete

@@ -50,7 +50,9 @@ def test_a_device_without_a_role_is_left_out_when_both_roles_are_given():
     cables = [*CABLES, Cable("pdu", "0", "leaf1", "5")]
     graph = folded(Wiring(cables, SWITCHES | {"dead"}, {*PATHS, "gpu3"}))
     assert graph.by_id.keys() == PATHS.keys() and graph.switches.keys() == SWITCHES
-    assert [each.message for each in graph.findings] == ["linked to no switch: gpu3"]
+    assert [finding.without_advice for finding in graph.findings] == [
+        "these hosts are linked to no switch: gpu3"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,9 @@ def test_a_missing_label_is_a_finding_or_fails_the_run():
     nodes = [node("a", {"rack": "r", "zone": "z"}), node("b1", {"rack": "r"}), node("b2", None)]
     graph = parse(KubernetesProvider, *nodes, **RACK_ZONE)
     assert paths(graph)["b2"] == () and set(paths(graph)["b1"]).isdisjoint(paths(graph)["a"])
-    messages = [finding.message for finding in graph.findings if finding.kind == "unlabelled"]
+    messages = [
+        finding.without_advice for finding in graph.findings if finding.kind == "unlabelled"
+    ]
     assert messages == ["label rack is missing: b2", "label zone is missing: b1"]
     with pytest.raises(BadInput, match="label rack is missing on b2; label zone is missing on b1"):
         parse(KubernetesProvider, *nodes, **RACK_ZONE, onMissingLabel="fail")
@@ -242,7 +244,7 @@ def test_a_live_cluster_gives_what_its_saved_nodes_give(kube):
     provider = make(KubernetesProvider, context, **params)
     assert provider.discover(Scope()).instances == ()
     kube.add_node("bare", labels={"gpu": "yes"})
-    assert [each.message for each in provider.discover(Scope()).findings] == [
+    assert [finding.without_advice for finding in provider.discover(Scope()).findings] == [
         "label rack is missing: bare"
     ]
 

@@ -160,5 +160,5 @@ def test_report_counts_saved_jobs_with_no_store(fabricmap, write, tmp_path, text
 def test_report_names_the_line_that_it_cannot_read(fabricmap, write):
     flags = ("report", "--provider=test", "--input", write("model.yaml", model(**WIRING)), "--jobs")
     done = fabricmap(*flags, write("jobs.txt", JOBS.replace("1700000120", "noon")))
-    assert done.status == 2 and "jobs.txt, line 4: 'noon' is no time" in done.err
+    assert done.status == 2 and "jobs.txt, line 4: 'noon' is not a time" in done.err
     assert "sacct -aXPD" in fabricmap(*flags, write("jobs.txt", JOBS.replace("|", " "))).err

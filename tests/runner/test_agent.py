@@ -129,7 +129,7 @@ def test_keeps_current_until_sigterm(kube, nvidia_smi, tmp_path):
         (["--node", "a/b"], "should be a Kubernetes name"),
         (["--node", "a", "--cloud", "nscale"], "go together"),
         (["--node", "a", "--interval", "0s"], "--interval should be"),
-        (["--node", "a", "--interval", "soon"], "is no duration"),
+        (["--node", "a", "--interval", "soon"], "is not a duration"),
     ],
 )
 def test_bad_flags_are_refused(fabricmap, monkeypatch, flags, words):

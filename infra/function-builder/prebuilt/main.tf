@@ -88,7 +88,7 @@ locals {
           [for key in setsubtract(keys(spec), keys(part.schema.properties)) : "${group}.${name}.${key}: unknown key"],
           try(
             [for key in setsubtract(keys(merge({}, spec.params)), local.params_keys[group][spec[part.kind]]) : "${group}.${name}.params.${key}: unknown key"],
-            ["${group}.${name}: unknown ${part.kind}, or its params are no mapping"],
+            ["${group}.${name}: unknown ${part.kind}, or its params are not a mapping"],
           ),
         ]
       ]

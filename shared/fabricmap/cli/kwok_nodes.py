@@ -61,7 +61,10 @@ def run(args: Namespace) -> int:
             raise BadInput(f"{args.model}: {other.names[0]!r} and {own!r} are both Node {name!r}")
     for key, value in sorted({pair for instance in graph.instances for pair in instance.labels}):
         if not (is_label_key(key) and is_label_value(value)):
-            raise BadInput(f"{args.model}: {key[:80]!r}: {value[:80]!r} is no Kubernetes label")
+            raise BadInput(
+                f"{args.model}: {key[:80]!r}: {value[:80]!r} is not a Kubernetes label, such as "
+                "`example.com/rack: r1`"
+            )
     # Each item is JSON, so that no YAML reader mistakes text such as `1e3` or `y`.
     items = (
         f"- {json.dumps(_node(name, instance, capacity))}\n" for name, instance in named.items()

@@ -121,6 +121,16 @@ class Source(Params):
         return fingerprint(self.provider, _normal(self.settings), self.node_map)
 
     @property
+    def advice_on_missing_nodes(self) -> str:
+        """Return what to check when this source lacks nodes that the scheduler has."""
+        names = "that the source has the same names for the nodes as the scheduler"
+        if self.inputs:
+            return f"check that one of {', '.join(self.inputs)} covers the nodes, and {names}"
+        if self.provider_class.cabled:
+            return f"check the nodes' power and cables (on InfiniBand, also rdma-ndd), and {names}"
+        return f"check the source's scope (such as its regions, tags or selector), and {names}"
+
+    @property
     def grace_seconds(self) -> float:
         if self.grace is not None:
             return self.grace

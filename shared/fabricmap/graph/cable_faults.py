@@ -524,7 +524,7 @@ class _Peers:
     def faster(self, cable: Cable) -> str:
         """Describe the peers' rate if it is higher than this cable's, or else return "".
 
-        Two cases are no fault: several links at the same lower rate, which are older cards, and two
+        Two cases are normal: several links at the same lower rate, which are older cards, and two
         neighbouring ports at half width, which are a split port.
         """
         rates, usual = self._company(cable)

@@ -177,7 +177,7 @@ class _Tree:
         self._cabling = cabling
         self._parents: dict[str, str] = {}
         self._sizes = Counter[str]()  # hosts below each group
-        self._made: dict[str, str] = {}  # names of the leaves and roots that are no switch
+        self._made: dict[str, str] = {}  # names of the leaves and roots that are not switches
         self._placed: set[str] = set()  # switches that have a tier
         self._group_of: dict[str, str] = {}  # the group of each switch that has a tier
         self._tier_of: dict[str, int] = {}

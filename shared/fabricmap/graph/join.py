@@ -45,7 +45,7 @@ class Join:
 
 NOT_FOUND = "the source lists no instance with its id, name or address"
 GONE = "the source does not list its instance id"
-AMBIGUOUS = "it and the source's instances do not match one to one"
+AMBIGUOUS = "it matches several instances, or another node matches the same instance"
 
 Lookup = Callable[[Node], set[str]]
 

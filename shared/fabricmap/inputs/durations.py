@@ -13,7 +13,7 @@ def parse_duration(text: str) -> float:
     """
     compact = text.replace(" ", "").lower()
     if compact != "0" and (not compact or _PART.sub("", compact)):
-        raise ValueError(f"{text[:40]!r} is no duration; write it as 15s, 1m30s or 2h")
+        raise ValueError(f"{text[:40]!r} is not a duration; write it as 15s, 1m30s or 2h")
     return sum((float(number) * _SECONDS[unit] for number, unit in _PART.findall(compact)), 0.0)
 
 

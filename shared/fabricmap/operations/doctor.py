@@ -28,7 +28,6 @@ from fabricmap.records.instance_events import read_events
 from fabricmap.records.runtime import Runtime
 
 _CHECK_SOURCE = "correct the source's `params` and `credentials`, or grant what is denied"
-_CHECK_SCOPE = "check the source's scope (regions, tags, hosts) and its names for the nodes"
 
 
 def examine(runtime: Runtime, name: str, node: str = "") -> list[Check]:
@@ -123,7 +122,7 @@ def _source(runtime: Runtime, name: str, checks: list[Check]) -> SourcePreview:
         checks.append(
             Check("source", "ok", listed)
             if placed
-            else Check("source", "warn", listed, _CHECK_SCOPE)
+            else Check("source", "warn", listed, config.sources[name].advice_on_missing_nodes)
         )
     checks += (Check("source", "warn", finding.message) for finding in graph.findings[:5])
     if affected := {node for fault in graph.faults for node in fault.nodes}:
@@ -146,26 +145,31 @@ def _at_the_scheduler(
     own = list(engine.diagnose(assessment.output, replace(engine.observe(owned), owned=owned)))
     denied = [check for check in own if check.link == "access"]
     yield from denied or [Check("access", "ok", f"reached {target.destination}")]
+    advice = runtime.config.sources[target.source].advice_on_missing_nodes
     if assessment.has_scheduler:
-        yield _join(graph, assessment, target, runtime.config.guard)
+        yield _join(graph, assessment, target, runtime.config.guard, advice)
     yield from _published(assessment, status)
     yield from (check for check in own if check.link != "access")
     if node:
-        yield from _story(graph, assessment, node)
+        yield from _story(graph, assessment, node, advice)
 
 
-def _join(graph: Graph, assessment: Assessment, target: Target, bounds: Guard) -> Check:
+def _join(
+    graph: Graph, assessment: Assessment, target: Target, bounds: Guard, advice: str
+) -> Check:
     placed, unplaced = assessment.output.placed, assessment.unplaced
     running = [node.name for node in assessment.nodes if node.running]
     if gaps := find_gaps(graph, assessment, target.ignored, bounds).nodes:
         message = f"the source has no place for these running GPU nodes: {abbreviate(gaps)}"
-        return Check("join", "fail", message, f"{_CHECK_SCOPE}, or add them to `ignore`")
+        return Check(
+            "join", "fail", message, f"{advice}. If they need no place, add them to `ignore`"
+        )
     if running and not placed and graph.has_topology:
         theirs = abbreviate(map(graph.node_name, graph.instances), 100)
         message = (
             f"no node is placed: the scheduler has {abbreviate(running, 100)}, the source {theirs}"
         )
-        return Check("join", "fail", message, _CHECK_SCOPE)
+        return Check("join", "fail", message, advice)
     message = f"{len(placed):,} of {len(assessment.nodes):,} nodes have a place from the source"
     if lacking := unplaced.keys() & running:
         remedy = "`--node NAME` tells why; add those that need none to the target's `ignore`"
@@ -195,7 +199,7 @@ def _published(assessment: Assessment, status: Status) -> Iterator[Check]:
         yield Check("schedule", "fail", *status.stale_cause.split("; ", 1))
 
 
-def _story(graph: Graph, assessment: Assessment, name: str) -> Iterator[Check]:
+def _story(graph: Graph, assessment: Assessment, name: str, advice: str) -> Iterator[Check]:
     known = next((node for node in assessment.nodes if node.name == name), None)
     instance = assessment.output.placed.get(name) or join(graph, [known or Node(name)]).matched.get(
         name
@@ -218,7 +222,7 @@ def _story(graph: Graph, assessment: Assessment, name: str) -> Iterator[Check]:
             "node", "ok", f"{who} {place_of(instance, graph.readable)} (instance {instance.id})"
         )
     if why := assessment.output.unplaced.get(name):
-        yield Check("node", "fail", f"{name} has no place, because {why}", _CHECK_SCOPE)
+        yield Check("node", "fail", f"{name} has no place, because {why}", advice)
     for change in assessment.plan.changes:
         if change.name == name:
             now, due = (place or "no place" for place in (change.before, change.after))

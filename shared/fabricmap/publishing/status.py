@@ -168,7 +168,9 @@ def describe(
         failing=bool(lasting),
         stale_cause=stale_cause,
         unused=state.unused if active else "",
-        incomplete=_why_incomplete(state, override, now, target) if active and not paused else "",
+        incomplete=_why_incomplete(state, override, now, target, source)
+        if active and not paused
+        else "",
         paused=paused,
         inputs={source: timestamp(at or None) for source, at in inputs},
         cable_faults=len(head.faults),
@@ -249,29 +251,28 @@ def _why_stale(
 
 
 def _why_incomplete(
-    state: TargetState, override: Override, now: float, target: Target | None
+    state: TargetState, override: Override, now: float, target: Target | None, source: Source | None
 ) -> str:
     overdue = {n for n, since in state.unknown_since.items() if now - since >= ARRIVAL_SECONDS}
     without_jobs = [finding for finding in state.findings if finding.kind == NO_JOBS]
     causes = [finding.message for finding in without_jobs if not overdue.isdisjoint(finding.nodes)]
     overdue -= nodes_named(without_jobs, NO_JOBS).union(target.ignored if target else ())
     if overdue:
-        causes.append(_why_unplaced(abbreviate(overdue), override))
+        causes.append(_why_unplaced(abbreviate(overdue), override, source))
     return ". ".join(causes)
 
 
-def _why_unplaced(nodes: str, override: Override) -> str:
+def _why_unplaced(nodes: str, override: Override, source: Source | None) -> str:
     if override.pin:
         return (
             f"the pinned graph has no place for these running GPU nodes: {nodes}. Follow the "
             "source again with `fabricmap rollback --release`"
         )
+    advice = source.advice_on_missing_nodes if source else "check why the source lacks them"
     return (
-        f"the source has no place for these running GPU nodes: {nodes}. On a cabled fabric, "
-        "check their power and cables, and on InfiniBand that rdma-ndd runs. In a cloud, check "
-        "the source's scope (regions, tags). Also check that the source has the same names for "
-        "them and, for blocks, knows their accelerator domains. If they "
-        f'need no place, add to the target: ignore: "{nodes}"'
+        f"the source has no place for these running GPU nodes: {nodes}. Jobs are not placed on "
+        f"them by topology. To mend that, {advice}. For blocks, the source must also know their "
+        f'accelerator domains. If they need no place, add to the target: ignore: "{nodes}"'
     )
 
 

@@ -94,7 +94,7 @@ class _Request(HTTPMessageDelegate):
         )
         token = self._listener.token
         self._admitted = token is None or presents(headers.get("Authorization", ""), token)
-        with suppress(ValueError):  # Tornado refuses a length that is no number
+        with suppress(ValueError):  # Tornado refuses a length that is not a number
             if int(headers.get("Content-Length", "0")) > MAX_REQUEST_BYTES:
                 return self._listener.answer(self._request)
         return None

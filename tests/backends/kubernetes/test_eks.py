@@ -64,7 +64,7 @@ def test_a_cluster_is_known_by_its_account_and_not_by_the_role():
     arn = f"arn:aws:eks:us-east-1:{SECOND_ACCOUNT}:cluster/train"
     assert identity("train", a) == identity("train", b) != identity("train", None) == "train"
     assert identity(arn, a) == identity(arn, None) == arn
-    with pytest.raises(BadInput, match="roleArn goes with eks"):
+    with pytest.raises(BadInput, match="roleArn is used only with eks"):
         identity(None, a)
     with pytest.raises(BadInput, match="a role of the cluster's own account"):
         identity(arn.replace(SECOND_ACCOUNT, ACCOUNT), a)

@@ -39,7 +39,7 @@ def test_arguments_and_host_names_stay_text(run):
     words = ["100%h %u %% a  b", "$HOME;`id`", "it's"]
     answers = run("n1 -V ^file n[1-2] root@n1", "printf", "%s\n", *words)
     assert answers.outputs == {"n1": "".join(f"{word}\n" for word in words)}
-    assert all("is no host name" in cause for cause in answers.failures.values())
+    assert all("is not a host name" in cause for cause in answers.failures.values())
 
 
 @pytest.mark.fault("A17")

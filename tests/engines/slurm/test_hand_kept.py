@@ -102,7 +102,7 @@ def test_an_aggregate_across_two_spines_is_a_finding_until_it_is_aligned(start_s
     graph = graph_of(*(f"n[{2 * n}-{2 * n + 1}] l{n}<{s}<core d{n}" for n, s in enumerate(spines)))
     params = {"plugin": BLOCK, "blockSizes": [2, 4, 8]}
     (finding,) = rendered(graph, **params).findings
-    assert "the aggregate of block[001-004] spans s and t" in finding.message
+    assert "block[001-004] into one larger block, which spans s and t" in finding.message
     aligned = rendered(graph, **params, alignBlocks=True)
     assert "unaligned" not in {each.kind for each in aligned.findings}
     slurm = start_slurm("n[0-11]", aligned.text)

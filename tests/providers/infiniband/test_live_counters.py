@@ -82,7 +82,7 @@ def test_only_growth_is_a_fault_and_an_unanswered_port_is_no_repair(sim, stepper
         sim.console(f'Error "{adapter.id}"[1] 0 18')
     assert [fault.kind for fault in head.faults] == ["errors"]
     (unanswered,) = [finding for finding in head.findings if finding.kind == "counters"]
-    assert unanswered.message.endswith("are not known: n2 mlx5_1")
+    assert "are not known: n2 mlx5_1. The topology is not affected" in unanswered.message
     assert refresh().faults, "its first reading after a gap is only a baseline"
     head = refresh()
     assert not head.faults and set(head.outcomes.values()) == {"repaired"}

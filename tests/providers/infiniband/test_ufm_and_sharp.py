@@ -145,7 +145,7 @@ def test_sharp_reads_neighbours_and_guids_without_their_zeros(write):
     graph = parsed("sharp", SHARP, guids=guids)
     assert tiers(graph)[:2] == [["n3", "n[1-2]"], ["n[1-3]"]]
     assert [each.nodes for each in graph.findings] == [("0x00155dfffd340004",)]
-    with pytest.raises(BadInput, match="line 2: 'n1' is no port GUID"):
+    with pytest.raises(BadInput, match="line 2: 'n1' is not a port GUID"):
         parsed("sharp", "\nSwitchName=s Nodes=n1\n", guids=guids)
 
 

@@ -120,7 +120,9 @@ class ClusterParams(Params):
         if sum(map(bool, (self.eks, self.gke, self.oke, self.kubeconfig or self.context))) > 1:
             raise ValueError("give one of eks, gke, oke and kubeconfig")
         if self.role_arn and not self.eks:
-            raise ValueError("roleArn goes with eks")
+            raise ValueError(
+                "roleArn is used only with eks; name the cluster in eks, or remove roleArn"
+            )
         if self.role_arn and aws_account_of(self.eks) not in (None, aws_account_of(self.role_arn)):
             raise ValueError("roleArn should be a role of the cluster's own account")
         return self

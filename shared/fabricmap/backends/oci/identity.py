@@ -109,7 +109,7 @@ def _principal(signer: Any) -> Identity:
 
 
 def _instance_principal() -> Identity:
-    # The SDK's own retries last minutes, which is long to learn that this is no OCI instance.
+    # The SDK's own retries take minutes to find that this is not an OCI instance.
     once = oci.retry.NoneRetryStrategy()
     return _principal(signers.InstancePrincipalsSecurityTokenSigner(retry_strategy=once))
 

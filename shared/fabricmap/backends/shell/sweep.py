@@ -113,7 +113,7 @@ def sweep(
 
 def _run(host: str, argv: Sequence[str], login: SshLogin | None, timeout: float) -> Completed:
     if not _PLAIN_HOST.fullmatch(host):
-        raise BadInput(f"{host[:80]!r} is no host name")
+        raise BadInput(f"{host[:80]!r} is not a host name, such as gpu01 or gpu01.example.com")
     if login is not None:
         return open_shell(login.at(host)).run(argv, timeout=timeout)
     # Run one pdsh for each host, because only then does pdsh report that host's exit status.

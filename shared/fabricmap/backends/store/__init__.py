@@ -24,7 +24,7 @@ class Store(Protocol):
         """Return the sorted names between `prefix` and the next `/`, without listing every key."""
 
     def delete(self, key: str) -> None:
-        """Delete a key. It is no error if the key is absent."""
+        """Delete a key. It is not an error if the key is absent."""
 
     def create(self, key: str, data: bytes) -> str | None:
         """Create a key and return its version, or return None if the key exists."""

@@ -178,7 +178,7 @@ def _node_names(text: Text, row: _Row) -> tuple[str, ...]:
         return ()
     try:
         if not _HOST_LIST.fullmatch(hostlist):
-            raise BadInput(f"{hostlist[:40]!r} is no host list")
+            raise BadInput(f"{hostlist[:40]!r} is not a host list, such as gpu[01-18]")
         return tuple(expand(hostlist))
     except BadInput as error:
         raise text.fault(str(error), row.line) from None
@@ -231,7 +231,9 @@ def _table_rows(table: Table, findings: list[Finding]) -> Iterator[_Row]:
         try:
             if not id_.isdecimal():
                 if not (found := _JOB_ID.fullmatch(id_)):
-                    table.lines.leave_out(number, "it does not begin a job: its JobID is no number")
+                    table.lines.leave_out(
+                        number, "it does not begin a job: its JobID is not a number"
+                    )
                     continue
                 if found[1]:  # A step is part of a job that has its own row.
                     first_step = first_step or number
@@ -302,7 +304,10 @@ def _time(cell: str) -> float | None:
     with suppress(ValueError, OverflowError):
         if 0 <= (seconds := datetime.fromisoformat(cell).timestamp()) < _LAST_TIME:
             return seconds
-    raise BadInput(f"{cell[:40]!r} is no time; save with SLURM_TIME_FORMAT=%s")
+    raise BadInput(
+        f"{cell[:40]!r} is not a time, such as 2026-01-31T12:00:00; save the file with "
+        "SLURM_TIME_FORMAT=%s"
+    )
 
 
 def _seconds(cell: str) -> float | None:
@@ -314,7 +319,7 @@ def _seconds(cell: str) -> float | None:
         return int(cell)
     if cell.upper() == "INVALID":  # sacct's word for an end before the start
         return None
-    raise BadInput(f"{cell[:40]!r} is no elapsed time, such as 1-02:03:04")
+    raise BadInput(f"{cell[:40]!r} is not an elapsed time, such as 1-02:03:04")
 
 
 def _json_rows(text: Text) -> Iterator[_Row]:

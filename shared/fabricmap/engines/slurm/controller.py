@@ -116,7 +116,7 @@ class Script:
 
     def job(self, job_id: str) -> Workload:
         if not _JOB_ID.fullmatch(job_id):
-            raise BadInput(f"{job_id[:40]!r} is no job id; write it as 1234, 1234_5 or 1234+0")
+            raise BadInput(f"{job_id[:40]!r} is not a job id; write it as 1234, 1234_5 or 1234+0")
         return one_job(job_id, Text("Slurm's answer", self._call("trace", [job_id])))
 
     def history(self, since: float) -> Text:

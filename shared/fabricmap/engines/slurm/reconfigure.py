@@ -102,7 +102,7 @@ class _Members:
             return
         try:
             after = self._resolve(written.get("nodes", ""))
-        except BadInput:  # Slurm may read a host list that we cannot, and that is no loss
+        except BadInput:  # Slurm may read a host list that we cannot, and that is not a loss
             return
         before, settings = self._now.members[name], self._now.report.node_settings
         # Slurm 22.05 lists powered-down nodes only in their partitions, so we cannot judge those.

@@ -174,7 +174,7 @@ def _from_nodes(
 def _raise_unless_empty(graph: Graph, error: FabricmapError) -> Finding:
     """Raise the error for a missing domain, or return it as a finding if the graph has no topology.
 
-    A graph without topology may mean that no GPU instance is running, and that is no failure.
+    A graph without topology may mean that no GPU instance is running, which is not a failure.
     """
     if graph.has_topology:
         raise error

@@ -64,7 +64,7 @@ class Pods:
             yield from resource.needs("list")
 
     def gangs(self) -> list[Gang]:
-        """Return the GPU jobs that run or wait now. A DaemonSet is no job."""
+        """Return the GPU jobs that run or wait now. A DaemonSet is not a job."""
         members = defaultdict(list)
         for pod in (pod for page in self._cluster.pages(PODS, fields=_UNFINISHED) for pod in page):
             metadata, spec, owner = pod["metadata"], pod["spec"], _owner_of(pod)

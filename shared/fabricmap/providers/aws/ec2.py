@@ -59,7 +59,7 @@ def _requested(scope: Scope, defaults: list[str]) -> dict[str, list[str] | None]
     ids_of: dict[str, list[str]] = {}
     for region, nodes in scope.nodes.items():
         if region and not REGION.fullmatch(region):
-            raise BadInput(f"nodes: {region[:40]!r} is no AWS region, such as us-east-1")
+            raise BadInput(f"nodes: {region[:40]!r} is not an AWS region, such as us-east-1")
         for region_name in [region] if region else defaults:
             ids_of.setdefault(region_name, []).extend(nodes)
     return {

@@ -29,7 +29,7 @@ _MOST_TITLE_LINES = 50
 
 _IS_HOST = {"host": True, "server": True, "switch": False}
 _PANEL_PORTS = ("dcim.frontport", "dcim.rearport")
-# The type of a cable, or of one of its ends, that is no part of the fabric.
+# The type of a cable, or of one of its ends, that is not part of the fabric.
 _OTHER_KIND = re.compile(
     r"nvlink|power|pdu|console|serial|dcim\.(?:power|console)\w+|circuits\.\w+"
 )

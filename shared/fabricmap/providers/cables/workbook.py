@@ -34,7 +34,7 @@ def read_workbook(path: str, plan: CablePlan) -> None:
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror or 'is not an Excel workbook'}") from None
     except Exception:  # openpyxl passes on the errors of zipfile, of XML and of its own checks.
-        problem = "is damaged, has a password, or is no workbook; save it again as .xlsx or CSV"
+        problem = "is damaged, has a password, or is not a workbook; save it again as .xlsx or CSV"
         raise BadInput(f"{path}: {problem}") from None
     for text, is_visible in sheets:
         if not is_visible:

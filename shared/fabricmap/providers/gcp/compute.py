@@ -73,7 +73,10 @@ def _zones(params: GcpParams, scope: Scope, all_zones: Callable[[], list[str]]) 
         return all_zones()
     for place in places:
         if not re.fullmatch(f"{ZONE}|{REGION}", place):
-            raise Permanent(f"nodes: region {place[:100]!r} is no zone or region of Compute Engine")
+            raise Permanent(
+                f"nodes: region {place[:100]!r} is not a zone or region of Compute Engine, such "
+                "as us-central1-a or us-central1"
+            )
     zones = {place for place in places if re.fullmatch(ZONE, place)}
     if regions := places - zones:
         region_of = {zone: zone.rpartition("-")[0] for zone in all_zones()}

@@ -17,7 +17,7 @@ from fabricmap.providers.infiniband.port_lists import Incomplete, Link, read_lin
 
 # A large capture has a million lines, so these patterns read whole records at a time. Each starts
 # with a literal, which is fast, and takes the rest of its line, so that a host's description cannot
-# pass for a record or a cable. `_RECORD` also finds each line that is no cable, comment or GUID.
+# pass for a record or a cable. `_RECORD` also finds all lines but cables, comments and GUIDs.
 _RECORD = re.compile(
     r'\n[ \t]*+(?:Switch[ \t]++\d++[ \t]++"(S-[0-9a-f]{16})"(.*+)(?>(?:\n\[.*+)*)'
     r'|(Ca|Rt)[ \t]++\d++[ \t]++"(?:R-|H-([0-9a-f]{16})".*+(\s++\[[^"\n]*+"S-)?)'

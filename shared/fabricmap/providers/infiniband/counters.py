@@ -11,7 +11,7 @@ from fabricmap.plugin import Finding, Lines, Text
 from fabricmap.plugin.cables import COUNTERS, Baseline, Counted, Counts, Link, Reading, Wiring, end
 from fabricmap.providers.infiniband.capture import Capture
 
-# Suppress PortXmitWait: nearly every port counts congestion, which is no fault. Never add an option
+# Suppress PortXmitWait: nearly every port counts congestion, which is normal. Never add an option
 # that clears a counter.
 QUERY = ("ibqueryerrors", "--threshold-file", "/dev/null", "--suppress", "PortXmitWait")
 

@@ -138,7 +138,8 @@ def _wiring(text: Text, host_of: Mapping[int, str], findings: list[Finding]) -> 
                 if key.lower() == "switches":
                     trunks.add((min(switch, item), max(switch, item)))
                 elif not _GUID.fullmatch(item):
-                    raise text.fault(f"{item[:40]!r} is no port GUID", number)
+                    problem = f"{item[:40]!r} is not a port GUID, such as 0x0c42a10300a1b2c4"
+                    raise text.fault(problem, number)
                 elif host := host_of.get(guid := int(item, 16)):
                     cables.append(Cable(host, f"{guid:#018x}", switch, ""))
                 else:

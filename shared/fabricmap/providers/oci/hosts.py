@@ -22,7 +22,7 @@ _HOST_KEYS = frozenset(_INSTANCE).union(*_TIERS)
 
 
 def text_of(record: Mapping[str, Any], *keys: str) -> str:
-    """Return the first of these keys' values that is set. Raise ValueError if it is no valid id."""
+    """Return the first of these keys' values that is set. Raise ValueError for an invalid id."""
     for key in keys:
         if (value := record.get(key)) is not None:
             if not isinstance(value, str) or len(value) > MAX_NAME_LENGTH:

@@ -356,7 +356,7 @@ function showJob() {
 /** Returns a note's nodes and switches, or else those that its text names, its target, or the whole map. */
 function subjectsOf([text, names, switches, target]) {
   const listed = [...names.map(nodeNamed), ...switches.map((id) => things.get(`switch ${id}`) ?? things.get(`group ${id}`))];
-  const named = text.split(/[\s,:;/()]+/).flatMap((word) => thingsCalled(word).filter(({ kind, rail }) => kind !== "node" && rail !== word));
+  const named = text.split(/\.?[\s,:;/()]+/).flatMap((word) => thingsCalled(word).filter(({ kind, rail }) => kind !== "node" && rail !== word));
   const roots = data.roots.map((root) => things.get(`group ${root.id || `: ${root.name}`}`));
   const choices = [listed, named, [things.get(`target ${target}`)], roots].map((found) => [...new Set(found.filter(Boolean))]);
   return choices.find((found) => found.length) ?? [];
