@@ -2,48 +2,50 @@ openapi: 3.0.3
 info:
   title: fabricmap
   version: "1"
-  description: Topograph's API, with status and the canonical graph besides. Errors are plain text.
+  description: >-
+    Topograph's API, with further routes for status, graphs, cables and overrides. A source is where
+    a topology comes from, and a target is where it is published. Errors are plain text.
 security: [{token: []}, {}]
 paths:
   /v1/generate:
     post:
       summary: Ask for a discovery and a publication. An empty body refreshes the configured targets.
       parameters:
-        - {name: force, in: query, description: Pass the guard once., schema: {type: boolean}}
+        - {name: force, in: query, description: "Publish once even if the guard would hold the change. Nodes may then lose their places, and Slurm may refuse jobs that it accepts now.", schema: {type: boolean}}
       requestBody: {$ref: "#/components/requestBodies/Request"}
       responses:
         "202": {$ref: "#/components/responses/Id"}
         "400": {$ref: "#/components/responses/Bad"}
         "401": {$ref: "#/components/responses/NoToken"}
         "403":
-          description: It names something that the configuration does not allow, or a web page sent it.
+          description: The request names something that the configuration does not allow, or it was sent by a web page.
           content: &text {text/plain: {schema: {type: string}}}
-        "409": {description: A configured target writes there with other parameters., content: *text}
+        "409": {description: A configured target writes to the same destination with other parameters., content: *text}
         "413": {description: The body is over 32 MB., content: *text}
         "429": {description: 100 other requests are waiting., content: *text}
         default: {$ref: "#/components/responses/Other"}
   /v1/topology:
     get:
-      summary: The result of a request.
+      summary: Get the result of a request, by the id that /v1/generate returned.
       parameters:
         - {name: uid, in: query, required: true, schema: {type: string}}
       responses: &result
-        "200": {description: "The output, or `OK` where it was written somewhere.", content: *text}
+        "200": {description: "The engine's output, or `OK` if the engine wrote it to a file or a cluster.", content: *text}
         "202": {description: Still pending., content: *text}
         "400": {$ref: "#/components/responses/Bad"}
         "401": {$ref: "#/components/responses/NoToken"}
         "404": {$ref: "#/components/responses/Unknown"}
         "409": {description: "The plan is held, or the target is suspended.", content: *text}
-        "502": {description: The run failed for now; it is tried again., content: *text}
+        "502": {description: "The request failed, but will be tried again.", content: *text}
         default: {$ref: "#/components/responses/Other"}
   /v1/lookup:
     post:
-      summary: The result of the request in the body. Starts nothing.
+      summary: Get the result of an earlier request that had the same body. This starts no work.
       requestBody: {$ref: "#/components/requestBodies/Request"}
       responses: *result
   /v1/status:
     get:
-      summary: Each target's state, with its causes.
+      summary: Get each target's states, with their causes.
       responses:
         "200":
           description: One entry for each target.
@@ -58,13 +60,13 @@ paths:
         default: {$ref: "#/components/responses/Other"}
   /v1/graph:
     get:
-      summary: A source's canonical graph.
+      summary: Get a source's graph, which lists each instance with its switches and its domain.
       parameters:
-        - &source {name: source, in: query, description: By default the only one., schema: {type: string}}
+        - &source {name: source, in: query, description: The source's name. It may be left out if there is only one source., schema: {type: string}}
         - &at
           name: at
           in: query
-          description: A graph's number, the start of its digest, or a time. By default the latest.
+          description: A graph's number, the start of its digest, or a time. The default is the latest graph.
           schema: {type: string}
       responses:
         "200":
@@ -76,7 +78,7 @@ paths:
         default: {$ref: "#/components/responses/Other"}
   /v1/page:
     get:
-      summary: The page that `fabricmap show --html` writes. A browser takes the token as password.
+      summary: Get the page that `fabricmap show --html` writes. In a browser, give the token as the password.
       parameters:
         - *source
         - *at
@@ -89,10 +91,10 @@ paths:
         default: {$ref: "#/components/responses/Other"}
   /v1/cables:
     get:
-      summary: The faults of the stored cables, as `fabricmap cables --json` gives them.
+      summary: Get the faults of the stored cables, as `fabricmap cables --json` gives them.
       parameters:
-        - {name: source, in: query, description: By default every one that has cables., schema: {type: string}}
-        - {name: at, in: query, description: A time. By default now., schema: {type: string}}
+        - {name: source, in: query, description: The source's name. The default is every source that has cables., schema: {type: string}}
+        - {name: at, in: query, description: The time for which to list the faults. The default is now., schema: {type: string}}
       responses: &document
         "200": {description: A JSON object., content: &json {application/json: {schema: {type: object}}}}
         "400": {$ref: "#/components/responses/Bad"}
@@ -112,21 +114,21 @@ paths:
               required: [verb]
               properties:
                 verb: {type: string, enum: [rollback, unpublish, pause]}
-                targets: {type: array, items: {type: string}, description: By default all.}
-                release: {type: boolean}
-                force: {type: boolean}
-                graph: {type: string, description: For rollback. By default the one before.}
+                targets: {type: array, items: {type: string}, description: The default is all targets.}
+                release: {type: boolean, description: "End the rollback, the suspension or the pause."}
+                force: {type: boolean, description: "Go ahead even if the guard would hold the change. Nodes may then lose their places, and Slurm may refuse jobs that it accepts now."}
+                graph: {type: string, description: The graph to roll back to. The default is the one that was published before the present one.}
                 for: {type: string, description: "How long a pause lasts, such as 4h."}
       responses: &asked
         "202": {description: "Accepted, with the ids to give to /v1/answers.", content: *json}
         "400": {$ref: "#/components/responses/Bad"}
         "401": {$ref: "#/components/responses/NoToken"}
-        "403": {description: It is not allowed., content: *text}
+        "403": {description: The configuration does not allow this., content: *text}
         "404": {$ref: "#/components/responses/Unknown"}
         default: {$ref: "#/components/responses/Other"}
   /v1/acceptances:
     post:
-      summary: "Accept the faults of hosts or switches. It needs `allow: {overrides: true}`."
+      summary: "Close the open cable faults of hosts or switches by accepting them. It needs `allow: {overrides: true}`."
       requestBody:
         required: true
         content:
@@ -137,17 +139,17 @@ paths:
               required: [name]
               properties:
                 name: {type: string, description: "A host, a switch, or a host list of them."}
-                source: {type: string, description: By default every source that knows the name.}
+                source: {type: string, description: The default is every source that knows the name.}
       responses:
         "200": {description: The accepted names and the faults that this closes., content: *json}
         "400": {$ref: "#/components/responses/Bad"}
         "401": {$ref: "#/components/responses/NoToken"}
-        "403": {description: It is not allowed., content: *text}
+        "403": {description: The configuration does not allow this., content: *text}
         "404": {$ref: "#/components/responses/Unknown"}
         default: {$ref: "#/components/responses/Other"}
   /v1/questions:
     post:
-      summary: Have a target's publisher ask its scheduler, for doctor, fit, report or explain.
+      summary: Queue a question for a target's scheduler, as `doctor`, `fit`, `report` and `explain` do with `--remote`.
       requestBody:
         required: true
         content:
@@ -159,13 +161,13 @@ paths:
               properties:
                 target: {type: string}
                 kind: {type: string, enum: [doctor, fit, report, workload]}
-                subject: {type: string, description: "A node, a partition or selector, or a job or pods."}
-                number: {type: number, description: "For fit, how many nodes. For report, since which Unix time."}
-                split: {type: number, description: "For report, the Unix time that parts before from after."}
+                subject: {type: string, description: "For doctor, a node. For fit and report, a partition or a selector. For workload, a job or pods."}
+                number: {type: number, description: "For fit, the number of nodes. For report, the Unix time at which the report begins."}
+                split: {type: number, description: "For report, a Unix time. The jobs before it are compared with the jobs after it."}
       responses: *asked
   /v1/answers:
     get:
-      summary: The answer to a question or an override, as `document` or `failure`.
+      summary: Get the answer to a question or an override. It is in the key `document`, or in `failure` if it failed.
       parameters:
         - {name: target, in: query, required: true, schema: {type: string}}
         - {name: id, in: query, required: true, schema: {type: string}}
@@ -174,11 +176,11 @@ paths:
         "202": {description: Still pending., content: *text}
   /v1/outline:
     get:
-      summary: The sources and targets, without their parameters. For `--remote`.
+      summary: List the sources and targets, without their parameters. The command uses this with `--remote`.
       responses: *document
   /v1/records:
     get:
-      summary: One record of the store's history in base64, or a listing. For `--remote`.
+      summary: Get one record of the store in base64, or list the records under a prefix. The command uses this with `--remote`.
       parameters:
         - {name: key, in: query, schema: {type: string}}
         - {name: prefix, in: query, schema: {type: string}}
@@ -186,25 +188,25 @@ paths:
       responses: *document
   /v1/openapi.yaml:
     get:
-      summary: This document.
+      summary: Get this document.
       responses:
         "200": {description: OpenAPI 3.0., content: {application/yaml: {}}}
         "401": {$ref: "#/components/responses/NoToken"}
   /healthz:
     get:
-      summary: Whether the server answers.
+      summary: Check that the server answers. This says nothing about the targets.
       security: []
       responses:
         "200": {description: "`OK`", content: *text}
   /v1/metrics:
     get:
-      summary: The series of /metrics, and those that name nodes and faults.
+      summary: Get the series of /metrics, together with those that name nodes and faults, which need the token.
       responses:
         "200": {description: The text format., content: *text}
         "401": {$ref: "#/components/responses/NoToken"}
   /metrics:
     get:
-      summary: Prometheus metrics.
+      summary: Get the Prometheus metrics.
       security: []
       responses:
         "200": {description: The text format., content: *text}
@@ -212,11 +214,11 @@ components:
   securitySchemes:
     token: {type: http, scheme: bearer}
   responses:
-    Id: {description: "The request's id, the same for the same request.", content: *text}
-    Bad: {description: "Bad input, with the place and the cause.", content: *text}
+    Id: {description: "The request's id. Equal requests get the same id.", content: *text}
+    Bad: {description: "The input is wrong. The text says where, and why.", content: *text}
     NoToken: {description: The token is missing or wrong., content: *text}
     Unknown: {description: "No such request, source or graph.", content: *text}
-    Other: {description: "A failure with its cause, or a faked answer of the `test` provider.", content: *text}
+    Other: {description: "A failure with its cause, or a status that the `test` provider was told to simulate.", content: *text}
   requestBodies:
     Request:
       description: Read as JSON or YAML, whatever its content type.
@@ -256,35 +258,35 @@ components:
         source: {type: string}
         provider: {type: string}
         engine: {type: string}
-        seq: {type: integer, description: Of the published graph.}
+        seq: {type: integer, description: The number of the published graph.}
         digest: {type: string}
         observed_at: &time {type: string, format: date-time, nullable: true}
         published_at: *time
         verified_at: *time
-        age: {type: number, nullable: true, description: Seconds since observed_at; null if that lies in the future.}
+        age: {type: number, nullable: true, description: Seconds since observed_at. It is null if that time is unknown or lies in the future.}
         max_age: {type: number, nullable: true}
         stale: {type: boolean}
         placed: {type: integer}
-        unplaced: {type: object, additionalProperties: {type: string}, description: Node to reason.}
-        drift: {type: integer, description: Changes left unmade.}
-        hold: {type: string}
-        pinned: {type: integer, nullable: true}
+        unplaced: {type: object, additionalProperties: {type: string}, description: "Why each unplaced node has no place, by node name."}
+        drift: {type: integer, description: The number of changes that are needed but have not been made.}
+        hold: {type: string, description: Why a change is held. It is empty if none is.}
+        pinned: {type: integer, nullable: true, description: The number of the graph that a rollback keeps in place.}
         suspended: {type: boolean}
         findings: &texts {type: array, items: {type: string}}
-        error: {type: string, description: "Of the last step, even if a retry may still mend it."}
+        error: {type: string, description: "The error of the last discovery or publication, even if a retry may still succeed."}
         failing: {type: boolean, description: "The last step failed permanently, or the last two failed."}
         stale_cause: {type: string}
         unused: {type: string, description: Why the scheduler will not act on what is published.}
-        incomplete: {type: string, description: The running GPU nodes that the source does not know.}
-        paused: {type: string, description: Until when.}
-        inputs: {type: object, description: "Of a merge: when each source was observed, oldest first."}
+        incomplete: {type: string, description: "Which running GPU nodes have no place, or which running nodes can run no job, and what to do."}
+        paused: {type: string, description: When the pause ends. It is empty if the target is not paused.}
+        inputs: {type: object, description: "For a source that merges others, when each of them was observed, oldest first."}
         quarantined: {type: object, additionalProperties: {type: string}, description: Why each node is in quarantine.}
         over_cap: {type: integer, description: Faulty nodes that stay in service because the quarantine is full.}
-        awaiting_acceptance: {type: integer, description: Nodes that stay in quarantine until they are accepted.}
+        awaiting_acceptance: {type: integer, description: Nodes that stay in quarantine until they are given to `cables --accept`.}
         cable_faults: {type: integer}
         tainted: {type: integer, description: Nodes that still have the startup taint.}
-        taint_overdue: {type: number, description: Seconds since the first of them should have been released.}
-        force: {type: string, description: A force that still waits for its publication.}
+        taint_overdue: {type: number, description: Seconds since the first node with the startup taint should have been released.}
+        force: {type: string, description: Describes a `--force` that no publication has used yet.}
         configured: {type: boolean, description: False if a request made the target.}
         states:
           description: Empty when the target is current. A later release may add to these.

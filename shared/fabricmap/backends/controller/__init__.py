@@ -2,7 +2,7 @@
 
 The script is called as `fabricmap-slurm VERB PATH [WORD...]`. PATH is the topology file, each WORD
 matches `WORD_PATTERN`, a file to install comes on standard input, and the answer goes to standard
-output. Every transport carries only that, so none needs a general shell.
+output. Each way of reaching the controller carries only these, so none needs a general shell.
 """
 
 from collections.abc import Sequence
@@ -22,7 +22,10 @@ class Controller(Protocol):
     def call(
         self, verb: str, path: str, words: Sequence[str] = (), stdin: bytes = b""
     ) -> Completed:
-        """Returns whatever the script's status. Raises if it is not reached by the deadline."""
+        """Run the script, and return its result whatever its exit status.
+
+        Raise an error if the controller cannot be reached by the deadline.
+        """
 
 
 def open_controller(params: ControllerParams, context: Context) -> Controller:

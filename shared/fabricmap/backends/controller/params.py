@@ -1,4 +1,4 @@
-"""Where the Slurm controller is."""
+"""The parameters that say how to reach the Slurm controller."""
 
 from typing import Any, Self
 
@@ -9,10 +9,14 @@ from fabricmap.inputs.params import Need, Needs, Params
 
 
 class Ssm(Params):
-    """An instance by id or by tags; the id alone for short."""
+    """An EC2 instance, given by its id or by its tags. A plain string is taken as the id."""
 
-    instance: str | None = Field(None, pattern=r"^m?i-[0-9a-f]+$", description="Instance id.")
-    tags: dict[str, str] = Field({}, description="Tags of exactly one running instance.")
+    instance: str | None = Field(
+        None, pattern=r"^m?i-[0-9a-f]+$", description="The controller's instance id."
+    )
+    tags: dict[str, str] = Field(
+        {}, description="Tags that only the controller has, in place of its id."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -22,9 +26,9 @@ class Ssm(Params):
     @model_validator(mode="after")
     def _one_way(self) -> Self:
         if bool(self.instance) == bool(self.tags):
-            raise ValueError("give instance or tags")
+            raise ValueError("give either instance or tags")
         if any(sign in value for value in self.tags.values() for sign in "*?"):
-            raise ValueError("a tag's value is matched exactly, so it takes no * or ?")
+            raise ValueError("a tag's value is matched exactly, so it cannot contain * or ?")
         return self
 
     @property
@@ -39,10 +43,10 @@ class Ssm(Params):
 
 
 class ControllerParams(Params):
-    """By default this machine."""
+    """How to reach the Slurm controller. The default is this machine."""
 
-    ssh: Ssh | None = Field(None, description="Reach it over ssh.")
-    ssm: Ssm | None = Field(None, description="Reach it by AWS Systems Manager.")
+    ssh: Ssh | None = Field(None, description="Reach the controller over ssh.")
+    ssm: Ssm | None = Field(None, description="Reach the controller by AWS Systems Manager.")
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:

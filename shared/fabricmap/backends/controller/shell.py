@@ -1,4 +1,4 @@
-"""The controller script, run on this machine or over ssh."""
+"""Runs the controller script on this machine, or over ssh."""
 
 from collections.abc import Sequence
 from importlib.resources import files
@@ -17,7 +17,8 @@ class ShellController:
     def call(
         self, verb: str, path: str, words: Sequence[str] = (), stdin: bytes = b""
     ) -> Completed:
-        # The script travels with the call, so nothing need be installed. Under a forced command
-        # the controller's own copy runs instead, and takes only the words after the script's name.
+        # The script is sent with each call, so nothing need be installed. If the ssh key has a
+        # forced command, the controller's own copy runs instead, and reads only the words after
+        # the script's name.
         argv = ["bash", "-c", SCRIPT.read_text(), SCRIPT.name, verb, path, *words]
         return self._shell.run(argv, stdin=stdin, timeout=self._deadline.remaining())

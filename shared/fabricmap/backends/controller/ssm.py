@@ -1,4 +1,4 @@
-"""Runs the controller script by SSM Run Command, through the document of infra/aws.
+"""Runs the controller script by SSM Run Command, with the SSM document that infra/aws creates.
 
 SSM cuts output at 24,000 characters, so input and output travel through the bucket, by signed
 URLs and with checksums. The controller needs no permission of its own.
@@ -24,7 +24,7 @@ from fabricmap.errors import BadInput, FabricmapError, OutOfTime, Permanent, Ref
 _RECEIPT = re.compile(r"^fabricmap ([0-9]+) ([0-9a-f]{64})\b", re.MULTILINE)
 _UNDER_WAY = ("Pending", "InProgress", "Delayed", "Cancelling")
 _ADVICE = {
-    "InvalidDocument": "the SSM document that is named after the bucket is missing",
+    "InvalidDocument": "the SSM document named after the bucket is missing; apply the module again",
     "InvalidParameters": "the module's document does not allow this path; apply the module again",
 }
 
@@ -58,13 +58,13 @@ class SsmController:
                 parameters["InputSha256"] = hashlib.sha256(stdin).hexdigest()
             return self._collect(self._await(self._send(parameters)), answered)
         finally:
-            # A command that starts after we gave up then finds nothing to install.
+            # Delete the input, so that a command which starts late finds nothing to install.
             for key in (given, answered) if stdin else (answered,):
-                with suppress(FabricmapError):  # the bucket's lifecycle rule takes what is left
+                with suppress(FabricmapError):  # a lifecycle rule deletes any leftovers
                     self._bucket.delete(key)
 
     def _signature(self, verb: Literal["get", "put"], key: str) -> str:
-        """Only the query: the document fixes the host and the folder."""
+        """Return the query of a signed URL. The SSM document supplies its host and folder."""
         return urlsplit(self._bucket.signed_url(verb, key, self._deadline.remaining(3600))).query
 
     @cached_property
@@ -128,7 +128,8 @@ class SsmController:
                     CommandId=command, InstanceId=self._instance
                 )
         except Refused as error:
-            if error.code != "InvocationDoesNotExist":  # not yet: the API is eventually consistent
+            # The API is eventually consistent, so it may not know a new command yet.
+            if error.code != "InvocationDoesNotExist":
                 raise
         return None
 

@@ -1,5 +1,5 @@
 "use strict";
-// Names come from the fabric, so they are only ever set as textContent.
+// Names come from the fabric and cannot be trusted, so they are set only as text, and never as HTML.
 const POLL_SECONDS = 15;
 const RELOAD_SECONDS = 300;
 const MOST_SEARCHED = 100000;
@@ -23,9 +23,9 @@ let data = dataOf(document);
 // A thing is a node, a real switch, a group of switches (drawn as a box) or a line of the header.
 let things; // by key, such as "node gpu1"
 let index; // the things that each lower-case word finds
-let chosen = null; // a key
-let pointed = []; // keys
-let serverProblem = null; // { since, status } while the server gives no news
+let chosen = null; // the key of the thing whose details are shown
+let pointed = []; // the keys of the things that are outlined
+let serverProblem = null; // { since, status } while requests to the server fail
 
 const nodeNamed = (name) => things.get(`node ${name}`);
 const elementWith = (key) => document.querySelector(`[data-key="${CSS.escape(key)}"]`);
@@ -54,7 +54,10 @@ function when(milliseconds) {
 
 // The top of the page
 
-/** Returns a target's states in words, and their tone. Unless the server vouches, the clock decides. */
+/**
+ * Returns a target's states in words, and the class that colours them.
+ * A saved page, or one that has lost its server, says "out of date" once its data is too old.
+ */
 function verdictOn(target) {
   const words = target.states.map((state) => (state === "pinned" ? `pinned to graph ${target.pinned}` : state));
   const isAlarming = target.states.some((state) => ALARMING.includes(state));
@@ -68,7 +71,7 @@ function verdictOn(target) {
 
 function describeServerProblem({ since, status }) {
   if (!status) return `The server has not answered since ${when(since)}.`;
-  const remedy = status === 401 ? "Reload the page, and give the current token as the password." : "Its log tells why.";
+  const remedy = status === 401 ? "Reload the page, and give the current token as the password." : "The server's log says why.";
   return `The server has refused this page's requests (HTTP ${status}) since ${when(since)}. ${remedy}`;
 }
 
@@ -95,7 +98,7 @@ function showStates() {
 
 // The fabric
 
-/** Each name within `most` characters, without what all of them share. */
+/** Shortens names to `most` characters by cutting what they share. Names that would become equal stay whole. */
 function distinguish(names, most) {
   if (names.every((name) => name.length <= most)) return names;
   const shared = (at) => {
@@ -110,7 +113,7 @@ function distinguish(names, most) {
     const kept = name.slice(start, Math.min(end, start + most));
     return `${start ? "…" : ""}${kept}${start + kept.length < name.length ? "…" : ""}`;
   });
-  return short.map((each, at) => (short.indexOf(each) === short.lastIndexOf(each) ? each : names[at]));
+  return short.map((label, at) => (short.indexOf(label) === short.lastIndexOf(label) ? label : names[at]));
 }
 
 function remember(word, thing) {
@@ -125,7 +128,7 @@ function rememberSwitch(word, box) {
   remember(guidIn(word), box);
 }
 
-/** A GUID in one spelling, whether it is typed as S-..., 0x... or with colons. */
+/** Returns a GUID in one spelling, whether it is typed as S-..., 0x... or with colons. Other words give "". */
 function guidIn(word) {
   const digits = word.replaceAll(":", "").match(/^(?:S-|0x|lldp-)?([0-9a-f]{10,16})$/i)?.[1];
   return digits ? `guid ${digits.toLowerCase().replace(/^0+/, "")}` : "";
@@ -170,7 +173,7 @@ function drawFabric() {
     grid.style.setProperty("--width", `${dense ? 11 * Math.min(columns, 60) : Math.min(columns, 6) * (7.3 * widest + 22)}px`);
     branch.nodes.forEach(([name, id, domain, subdomain, placedBy], at) => {
       const element = addChip(grid, labels[at] ?? "", name, "node");
-      // Steps of the golden angle keep neighbouring domains apart.
+      // The hue advances by the golden angle, so that neighbouring domains get clearly different colours.
       if (domain && !colours.has(domain)) colours.set(domain, `hsl(${(colours.size * 137.5 + 205) % 360} 62% 74%)`);
       if (domain) element.style.setProperty("--colour", colours.get(domain));
       for (const [mark, names] of marks) element.classList.toggle(mark, names.has(name));
@@ -268,7 +271,7 @@ function choose(thing, { note, origin } = {}) {
   addFacts(panel, [...thing.facts, ...(thing.cables ?? [])]);
 }
 
-/** Outlines things. The job's own marks stay. */
+/** Outlines the given things in place of the earlier ones. The marks on a job's nodes stay. */
 function outline(found) {
   for (const element of document.querySelectorAll("main .found, header .found")) element.classList.remove("found");
   for (const { element } of found) element.classList.add("found");
@@ -297,7 +300,7 @@ function reveal(element) {
   (element.querySelector(":scope > summary") ?? element).scrollIntoView({ block: element.closest("main") ? "center" : "nearest" });
 }
 
-/** Slurm's host lists. A term that is still being typed, or is too long, stays as it is. */
+/** Expands host lists such as gpu[1-4]. A term that is still being typed, or has too many names, stays as it is. */
 function expand(query) {
   return (query.match(/(?:[^\s,[]|\[[^\]]*\]?)+/g) ?? []).flatMap((term) => {
     let names = [""];
@@ -322,7 +325,7 @@ function search(options) {
   const [all, unknown] = [new Set(), []];
   for (const term of terms) {
     let found = thingsCalled(term);
-    // Only a single word that names nothing is taken for a part of names.
+    // If the query is one word that matches no whole name, look for names that contain it.
     if (!found.length && terms.length === 1) found = [...index].flatMap(([word, named]) => (word.includes(term.toLowerCase()) ? [...named] : []));
     for (const thing of found) all.add(thing);
     if (!found.length) unknown.push(term);
@@ -330,7 +333,7 @@ function search(options) {
   point([...all], { unknown, ...options });
 }
 
-// The side
+// The side panel
 
 function showJob() {
   const panel = byId("job");
@@ -353,7 +356,10 @@ function showJob() {
   });
 }
 
-/** Returns a note's nodes and switches, or else those that its text names, its target, or the whole map. */
+/**
+ * Returns what to outline for a note. That is the first of these that exists: the nodes and switches that it
+ * lists, the switches that its text names, its target, or the whole map.
+ */
 function subjectsOf([text, names, switches, target]) {
   const listed = [...names.map(nodeNamed), ...switches.map((id) => things.get(`switch ${id}`) ?? things.get(`group ${id}`))];
   const named = text.split(/\.?[\s,:;/()]+/).flatMap((word) => thingsCalled(word).filter(({ kind, rail }) => kind !== "node" && rail !== word));
@@ -432,7 +438,7 @@ if (first && !isNarrow()) reveal(first.element);
 if (data.selected.length === 1) choose(first);
 setTimeout(tick, POLL_SECONDS * 1000);
 
-// On a phone the search field would scroll away under the typing, so only Enter goes to what it found.
+// On a phone, scrolling to a match would move the search field out of view, so only Enter scrolls.
 byId("search").addEventListener("input", () => search({ scroll: !isNarrow() }));
 byId("search").addEventListener("keydown", ({ key }) => key === "Enter" && search({ origin: "search" }));
 byId("fabric").addEventListener("click", ({ target }) => {
@@ -451,7 +457,7 @@ byId("fabric").addEventListener("keydown", (event) => {
   next.click();
 });
 document.addEventListener("keydown", ({ key }) => key === "Escape" && elementWith("leave details")?.click());
-// The browser does not scroll to a focus that is on the screen, even if the details cover it.
+// The browser does not scroll to a focused element that is on the screen, even if the details panel covers it.
 document.addEventListener("focusin", ({ target }) => {
   if (isNarrow() && target.matches(":focus-visible") && !target.closest("#details")) target.scrollIntoView({ block: "nearest" });
 });
