@@ -105,7 +105,7 @@ def test_a_wrong_place_is_named(gcp):
         discover({"regions": ["us-centrall1"]})
     with pytest.raises(Permanent, match="us-central1-z.*Unknown zone"):
         discover({"zones": ["us-central1-z"]})
-    with pytest.raises(Permanent, match="no zone or region"):
+    with pytest.raises(Permanent, match="not a zone or region"):
         discover({}, nodes={"none": {"1": "node"}})
 
 

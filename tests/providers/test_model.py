@@ -55,7 +55,7 @@ def test_nodes_filter_the_test_provider_and_name_a_simulated_cloud(fabricmap, wr
     assert "Nodes=n[1-2]" in fabricmap("render", *flags, "--provider=test", "--engine=slurm").out
     cloud = fabricmap("render", *flags, "--provider=aws-sim", "--engine=slurm")
     assert "leaf Nodes=gpu1\n" in cloud.out and "no-topology Nodes=gpu2\n" in cloud.out
-    assert "the source does not know: gpu2" in cloud.err
+    assert "the source does not know these nodes: gpu2" in cloud.err
 
 
 @pytest.mark.parametrize(("name", "size"), [("small-tree.yaml", 8), ("medium", 64), ("nvl72", 72)])

@@ -288,7 +288,7 @@ def test_given_credentials_are_used_and_else_the_sdks_own(aws):
 
 
 def test_a_region_must_be_one(aws):
-    with pytest.raises(BadInput, match="no AWS region"):
+    with pytest.raises(BadInput, match="not an AWS region"):
         discover(nodes={"us-east-1a": {"i-0123456789abcdef0": "a"}})
     with pytest.raises(BadInput, match=r"regions\[0\]"):
         discover({"regions": ["US East"]})

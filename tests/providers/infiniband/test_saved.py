@@ -134,7 +134,7 @@ def test_placeholders_are_reported_and_are_no_host(description):
     graph = parse(one_switch("n1 mlx5_0", *[description] * 24).capture())
     (finding,) = graph.findings
     assert list(graph.by_id) == ["n1"]
-    assert finding.kind == "unnamed" and finding.message.endswith("and 16 more")
+    assert finding.kind == "unnamed" and "and 16 more. Jobs" in finding.message
     with pytest.raises(BadInput, match="no host is named .* nodeNameMap: 0xe09d"):
         parse(one_switch(description).capture())
 
