@@ -350,7 +350,11 @@ def test_a_job_is_found_with_its_times(start_slurm):
     slurm.run("scancel", job)
     ended = wait_for(lambda: (found := engine.find_workload(job)).ended and found, "its end")
     assert ended.nodes == running.nodes and ended.ended >= running.started
-    for query, problem in (waiting, "not started"), ("999", "knows no job"), ("1;id", "no job id"):
+    for query, problem in (
+        (waiting, "not started"),
+        ("999", "knows no job"),
+        ("1;id", "not a job id"),
+    ):
         with pytest.raises(BadInput, match=problem):
             engine.find_workload(query)
 

@@ -135,7 +135,7 @@ def test_placeholders_are_reported_and_are_no_host(description):
     (finding,) = graph.findings
     assert list(graph.by_id) == ["n1"]
     assert finding.kind == "unnamed" and "and 16 more. Jobs" in finding.message
-    with pytest.raises(BadInput, match="no host is named .* nodeNameMap: 0xe09d"):
+    with pytest.raises(BadInput, match="no host is named .* left out: 0xe09d.* nodeNameMap"):
         parse(one_switch(description).capture())
 
 
