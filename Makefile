@@ -58,7 +58,7 @@ images: $(VENV)/.dev
 	pytest --timeout 3600 tests/images/check_images.py $(ARGS)
 
 clouds: $(VENV)/.dev
-	pytest --timeout 3600 tests/infra/aws/check_stories.py $(ARGS)
+	pytest --timeout 3600 tests/infra/aws/check_*.py $(ARGS)
 
 packages: $(VENV)/.dev
 	python infra/packages/build.py $(ARGS)

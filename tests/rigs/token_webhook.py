@@ -12,7 +12,7 @@ from tests.standins.server import serving
 
 
 @contextmanager
-def kube_with_token_webhook(folder, identify):
+def kube_with_token_webhook(folder, identify, **options):
     """`identify(token)` returns (user name, groups), or None to refuse. Yields a running Kube.
 
     Answers are not cached, so a token that `identify` stops accepting is refused at once.
@@ -45,5 +45,5 @@ def kube_with_token_webhook(folder, identify):
             "--authentication-token-webhook-version=v1",
             "--authentication-token-webhook-cache-ttl=0s",
         )
-        with running_kube(folder, api_flags=flags) as kube:
+        with running_kube(folder, api_flags=flags, **options) as kube:
             yield kube

@@ -21,6 +21,7 @@ from tests.rigs.terraform import run_tool
 from tests.standins.aws.awslambda import install_runtime, running_function
 from tests.standins.aws.calls import ACCOUNT
 
+ARCHITECTURE = "x86_64" if platform.machine() == "x86_64" else "arm64"
 PROVIDER = """
 provider "aws" {
   skip_metadata_api_check = true
@@ -56,11 +57,10 @@ _PLATFORM_VARIABLES = (
 
 
 def root_module(address, kubeconfig):
-    architecture = "x86_64" if platform.machine() == "x86_64" else "arm64"
     return PROVIDER + _ROOT % {
         "kubeconfig": kubeconfig,
         "repository": address,
-        "architecture": architecture,
+        "architecture": ARCHITECTURE,
     }
 
 
@@ -76,7 +76,7 @@ class Deployment(ExitStack):
         self._environment = environment or build_environment()
         self._runtime = install_runtime(folder / "runtime")
         self._running = self.enter_context(ExitStack())
-        self.functions, self._queues = {}, {}
+        self.functions, self._queues, self._roles = {}, {}, {}
 
     def apply_saved_plan(self, config):
         """Plans in one folder and applies in another, as a CI system does."""
@@ -136,8 +136,12 @@ class Deployment(ExitStack):
             self.aws.policies[site] = json.loads(policy)
         return said
 
-    def start_functions(self):
+    def stop_functions(self):
         self._running.close()
+        self.functions, self._queues = {}, {}
+
+    def start_functions(self):
+        self.stop_functions()
         for described in self.aws.client("lambda").list_functions()["Functions"]:
             self._start(described)
         for mapping in self.aws.client("lambda").list_event_source_mappings()[
@@ -152,6 +156,7 @@ class Deployment(ExitStack):
 
     def _start(self, described):
         name = described["FunctionName"].removeprefix("fabricmap-")
+        self._roles[name] = described["Role"]
         role = described["Role"].rpartition("/")[2]
         iam = self.aws.client("iam")
         assert not iam.list_attached_role_policies(RoleName=role)["AttachedPolicies"]
@@ -177,7 +182,7 @@ class Deployment(ExitStack):
 
     def groups_of(self, key, cluster):
         """The Kubernetes groups that the cluster's access entries give a function."""
-        entry = self.aws.eks.access_entries.get((ACCOUNT, cluster, self.outputs["roles"].get(key)))
+        entry = self.aws.eks.access_entries.get((ACCOUNT, cluster, self._roles.get(key)))
         return entry and entry["kubernetesGroups"]
 
     def start_refresh(self, **changes):

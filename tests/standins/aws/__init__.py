@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import threading
 from contextlib import contextmanager
 
@@ -19,6 +20,7 @@ from tests.standins.server import serving
 
 __all__ = ["Aws", "Call", "refusal", "running_aws"]
 
+_MOTO_FUNCTION_URL = rb"https://\w+\.lambda-url\.[\w-]+\.on\.aws"
 _KEY_ACTIONS = dict.fromkeys(("s3:GetObject", "sqs:ReceiveMessage"), "kms:Decrypt")
 _KEY_ACTIONS |= dict.fromkeys(("s3:PutObject", "sqs:SendMessage"), "kms:GenerateDataKey")
 
@@ -28,6 +30,7 @@ class Aws:
 
     `faults` maps an action to answers that it gives first. None there lets one call through.
     `invoke(name, event)` runs a function for Lambda's Invoke; without it, moto echoes the event.
+    `function_url` replaces the public address that moto makes up for a function.
     `keys` gives a bucket or a queue its KMS key, which a caller must then be allowed to use.
     `accounts` and `principals` give an access key another account, and its user's or role's ARN.
     """
@@ -55,7 +58,7 @@ class Aws:
         moto_api_backend.reset()
         self.calls, self.denied, self.faults, self.policies = [], [], {}, {}
         self.bucket_policies, self.accounts, self.principals = {}, {}, {}
-        self.invoke, self.keys = None, {}
+        self.invoke, self.function_url, self.keys = None, None, {}
         self.ec2, self.eks, self.ssm = Ec2(self), Eks(), Ssm(self)
 
     def client(self, service, region="us-east-1", key="admin"):
@@ -121,6 +124,8 @@ class Aws:
             answer = Response.from_app(self._moto, request.environ, buffered=True)
         if call.action == "ec2:DescribeInstances" and self.ec2.managed:
             answer.data = self.ec2.mark_managed(call, answer.data)
+        if call.service == "lambda" and self.function_url:
+            answer.data = re.sub(_MOTO_FUNCTION_URL, self.function_url.encode(), answer.data)
         if call.action == "sqs:GetQueueAttributes":
             # SQS writes a redrive policy without spaces; Terraform takes moto's for a change.
             answer.data = answer.data.replace(b'\\": ', b'\\":').replace(b', \\"', b',\\"')
