@@ -127,7 +127,7 @@ def test_keeps_current_until_sigterm(kube, nvidia_smi, tmp_path):
     [
         ([], "set NODE_NAME"),
         (["--node", "a/b"], "should be a Kubernetes name"),
-        (["--node", "a", "--cloud", "nscale"], "go together"),
+        (["--node", "a", "--cloud", "nscale"], "give both --cloud and --imds-url"),
         (["--node", "a", "--interval", "0s"], "--interval should be"),
         (["--node", "a", "--interval", "soon"], "is not a duration"),
     ],

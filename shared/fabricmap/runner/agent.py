@@ -78,7 +78,7 @@ class AgentParams(NvidiaSmi):
     @model_validator(mode="after")
     def _both_or_neither(self) -> Self:
         if bool(self.cloud) != bool(self.imds_url):
-            raise ValueError("--cloud and --imds-url go together")
+            raise ValueError("give both --cloud and --imds-url, or neither")
         return self
 
     def needs(self) -> Needs:

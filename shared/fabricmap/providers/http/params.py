@@ -102,7 +102,7 @@ class Parsing(Params):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if (self.type == "mapping") != bool(self.fields or self.mapping):
-            raise ValueError("`type: mapping` and `fields` go together")
+            raise ValueError("give both `type: mapping` and `fields`, or neither")
         return self
 
     @property
