@@ -161,6 +161,7 @@ def test_leaves_that_collapse_into_one_hold_the_whole_plan(start_slurm, on_slurm
     assert "3 of 3 leaves or domains would collapse into one" in refresh(
         listing("g[1-20]", leaf="one")
     )
+    assert "2 of 2 leaves" in refresh(listing("g[1-15]", leaf="one")), "beside a loss that is held"
     assert slurm.topology_file.read_text() == before
     assert not refresh(listing("g[1-20]", leaf="one"), force=True)
     assert not refresh(listing("g[1-20]", leaf="renamed"))

@@ -5,7 +5,7 @@ Each topology is judged by itself. Losses of the last day count too, so that sma
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -86,8 +86,9 @@ class Past:
         return {name: loss for name, loss in lost.items() if self.now - loss.at < DAY}
 
     def note(
-        self, state: State, output: Output, held: Collection[str], lost: Mapping[str, set[str]]
+        self, state: State, output: Output, held: Collection[str], lost: Mapping[str, Set[str]]
     ) -> None:
+        """Remember the losses that go ahead, and the places that no publication will record."""
         nodes = {node.name: node for node in state.nodes or ()}
 
         def machine(name: str) -> str:
@@ -101,7 +102,7 @@ class Past:
         down = {name for name, node in nodes.items() if node.running and node.down}
         self.memory = GuardMemory(
             target=self.memory.target,
-            lost={topology: each for topology, each in losses.items() if each},
+            lost={topology: by_node for topology, by_node in losses.items() if by_node},
             kept={name: machine(name) for name in sorted({*held, *down.difference(output.placed)})},
             joined_by_id=all(machine(name) in ("", i.id) for name, i in output.placed.items()),
         )
@@ -125,13 +126,34 @@ def recall(
         )
 
     def read_published() -> Mapping[str, str] | None:
-        keys = [each.key for each in records.publications(name) if each.number == state.publication]
+        listed = records.publications(name)
+        keys = [entry.key for entry in listed if entry.number == state.publication]
         with suppress(Corrupt):
             last = records.read(keys[-1], Publication) if keys else None
             return last.nodes if last and last.version else None
         return None
 
     return Past(state.guard, now, read_published, bool(override.pin))
+
+
+class _Counted(NamedTuple):
+    """The nodes that the guard counts in one topology, or those of them that have one GPU type.
+
+    Attributes:
+        label: The topology and the GPU type, for a message.
+        grouping: Its `before` has only the nodes that count.
+        earlier: The nodes that count because they have lost their place within the last day.
+    """
+
+    label: str
+    grouping: Grouping
+    earlier: set[str]
+
+    def total(self) -> int:
+        return len(self.grouping.before) + len(self.earlier)
+
+    def losing(self) -> frozenset[str]:
+        return frozenset(name for name in self.grouping.before if not self.grouping.after[name])
 
 
 def check_losses(
@@ -166,86 +188,90 @@ def check_losses(
             if name in grouping.after and name not in before and is_up(node := nodes.get(name))
             if not node or node.instance_id == loss.machine
         }
-        counted = grouping._replace(before=before)
-        if verdict := _judge(bounds, topology, counted, earlier):
-            verdicts.append(verdict)
-            continue
-        by_type = list(_judge_each_type(bounds, topology, counted, earlier, nodes))
-        verdicts += by_type
-        losing = {name for name in before if not grouping.after[name]}
-        lost[topology] = losing.difference(*(each.nodes for each in by_type))
+        counted = _Counted(topology, grouping._replace(before=before), earlier)
+        by_type = list(_split_by_gpu_type(counted, nodes))
+        # Holding a loss lets the rest of the plan through, so the rest is judged for a collapse.
+        for judge in (_judge_losses, _judge_collapse):
+            if verdict := judge(bounds, counted):
+                verdicts.append(verdict)
+            else:
+                verdicts += filter(None, (judge(bounds, one_type) for one_type in by_type))
+        lost[topology] = counted.losing()
     reason = "; ".join(verdict.reason for verdict in verdicts)
     if not all(verdict.nodes for verdict in verdicts):
         return Verdict(reason)
     held = frozenset(name for verdict in verdicts for name in verdict.nodes)
     if not plan.hold or held:
-        past.note(state, output, held, lost)
+        past.note(state, output, held, {topology: lost[topology] - held for topology in lost})
     return Verdict(reason, held)
 
 
-def _judge(bounds: Guard, topology: str, grouping: Grouping, earlier: set[str]) -> Verdict | None:
-    """Return a hold if too many nodes lose their place, or most groups collapse into one.
+def _judge_losses(bounds: Guard, counted: _Counted) -> Verdict | None:
+    """Return a hold if too many nodes lose their place, with those of the last day."""
+    grouping, losing = counted.grouping, counted.losing()
+    already = sum(not grouping.after[name] for name in counted.earlier)
+    if not losing or len(losing) + already <= bounds.most_of(counted.total()):
+        return None
+    also = f", after {already:,} that lost it within a day" if already else ""
+    reason = (
+        f"{len(losing):,} of {counted.total():,} running nodes would lose their "
+        f"topology{_in_brackets(counted.label)}{also}: {abbreviate(losing)}"
+    )
+    turns_flat = grouping.turns_flat and len(set(grouping.before.values())) > 1
+    return Verdict(reason, frozenset() if turns_flat else losing)
 
-    `earlier` are the nodes that have already lost their place within the last day.
+
+def _judge_collapse(bounds: Guard, counted: _Counted) -> Verdict | None:
+    """Return a hold of the whole plan if most groups collapse into one.
+
+    A group is merged into the one that gets more than half of its nodes. The nodes that count as
+    moved are those that join the largest part of the merged group.
     """
-    before, after = grouping.before, grouping.after
-    total = len(before) + len(earlier)
-    most = bounds.most_of(total)
-    where = f" ({topology})" if topology else ""
-    losing = frozenset(name for name in before if not after[name])
-    already = sum(not after[name] for name in earlier)
-    if losing and len(losing) + already > most:
-        also = f", after {already:,} that lost it within a day" if already else ""
-        reason = (
-            f"{len(losing):,} of {total:,} running nodes would lose their topology{where}{also}: "
-            f"{abbreviate(losing)}"
-        )
-        turns_flat = grouping.turns_flat and len(set(before.values())) > 1
-        return Verdict(reason, frozenset() if turns_flat else losing)
-
-    staying = {name: group for name, group in before.items() if after[name]}
-    sizes = Counter(staying.values())
-    for largest, _ in Counter(map(after.__getitem__, staying)).most_common(1):
-        arrivals = Counter(group for name, group in staying.items() if after[name] == largest)
-        merged = [group for group, count in arrivals.items() if 2 * count > sizes[group]]
-        moved = arrivals.total() - max(arrivals.values())
-        if len(merged) > 1 and 2 * len(merged) > len(sizes) and moved > most:
-            return Verdict(
-                f"{len(merged):,} of {len(sizes):,} leaves or domains{where} would collapse into "
-                f"{largest}, so the scheduler could no longer tell their {arrivals.total():,} "
-                "nodes apart"
-            )
+    before, after = counted.grouping.before, counted.grouping.after
+    sizes = Counter(old for name, old in before.items() if after[name])
+    moves = Counter((old, after[name]) for name, old in before.items() if after[name])
+    merged_into = Counter(new for (old, new), count in moves.items() if 2 * count > sizes[old])
+    for group, merged in merged_into.items():
+        if 2 * merged > len(sizes):
+            parts = [count for (_, new), count in moves.items() if new == group]
+            if sum(parts) - max(parts) > bounds.most_of(counted.total()):
+                return Verdict(
+                    f"{merged:,} of {len(sizes):,} leaves or domains{_in_brackets(counted.label)} "
+                    f"would collapse into {group}, so the scheduler could no longer tell their "
+                    f"{sum(parts):,} nodes apart"
+                )
     return None
 
 
-def _judge_each_type(
-    bounds: Guard, topology: str, grouping: Grouping, earlier: set[str], nodes: Mapping[str, Node]
-) -> Iterator[Verdict]:
-    """Judge the nodes of each GPU type by themselves.
+def _split_by_gpu_type(counted: _Counted, nodes: Mapping[str, Node]) -> Iterator[_Counted]:
+    """Yield the nodes of each GPU type, so that they can be judged by themselves.
 
     Among many CPU nodes, or another fabric's nodes, the loss of most GPUs of one type would look
     small.
     """
+    topology, grouping, earlier = counted
     alike = defaultdict(set)
     for name in (*grouping.before, *earlier):
         if name in nodes and nodes[name].gpu_type:
             alike[nodes[name].gpu_type].add(name)
     for gpu_type, names in sorted(alike.items()):
-        own = grouping._replace(before={n: grouping.before[n] for n in names - earlier})
+        own = grouping._replace(before={name: grouping.before[name] for name in names - earlier})
         label = ", ".join(filter(None, (topology, f"of type {gpu_type}")))
-        if verdict := _judge(bounds, label, own, earlier & names):
-            yield verdict
+        yield _Counted(label, own, earlier & names)
 
 
 def _judge_page(topology: str, grouping: Grouping) -> Verdict | None:
     """Hold every loss, however small, when the source's saved output lacks its later pages."""
     losing = frozenset(name for name in grouping.before if grouping.after.get(name) == "")
-    where = f" ({topology})" if topology else ""
     reason = (
         f"the source's input has only some of the pages, and these nodes would lose their "
-        f"topology{where}: {abbreviate(losing)}"
+        f"topology{_in_brackets(topology)}: {abbreviate(losing)}"
     )
     return Verdict(reason, losing) if losing else None
+
+
+def _in_brackets(label: str) -> str:
+    return f" ({label})" if label else ""
 
 
 def is_up(node: Node | None) -> bool:
