@@ -4,7 +4,7 @@ import pytest
 
 from fabricmap import registry
 from tests.quarantine.months import KINDS, SCHEDULER, Months
-from tests.quarantine.weather import HOUR
+from tests.quarantine.weather import DAY, HOUR
 
 pytestmark = pytest.mark.slow
 
@@ -50,3 +50,15 @@ def test_a_rail_that_returns_while_another_leaf_goes_down_is_no_longer_missing(t
     site.refresh(is_reliable=True)
     assert [fault.kind for fault in site.steps.records.head("ib").faults] == ["switch-gone"]
     assert site.taken == {}
+
+
+def test_a_faulty_host_that_is_off_for_longer_than_the_grace_period_stays_in_quarantine(tmp_path):
+    site = Months(tmp_path, seed=0)
+    site.weather.plant("slow-link", "n5", site.weather.now + 30 * DAY)
+    site.refresh(is_reliable=True)
+    for rail in range(4):
+        site.weather.fabric.remove(f"n5 mlx5_{rail}")
+    for wait in (0, 8 * DAY, HOUR):
+        site.steps.now += wait
+        site.refresh(is_reliable=True)
+        assert list(site.taken) == ["n5"]

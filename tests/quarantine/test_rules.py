@@ -11,7 +11,7 @@ from fabricmap.graph import Graph, Instance
 from fabricmap.graph.hostlist import compress, expand
 from fabricmap.graph.join import Node
 from fabricmap.graph.model import CableFault, Task
-from fabricmap.plugin import Marks, QuarantineParams
+from fabricmap.plugin import Change, Marks, QuarantineParams
 from fabricmap.publishing.quarantine_rules import Evidence, Lift, decide_quarantine, explain_stay
 from fabricmap.records.schema import QuarantineRecord
 
@@ -25,20 +25,23 @@ def fault(hosts, kind="errors", since=0, message="a bad cable"):
 
 
 class Cluster:
-    """A scheduler that shows exactly what the last verdict asked for."""
+    """A scheduler that shows what the last verdict asked for, until a test changes `marked`."""
 
     def __init__(self, **params):
         self.params, self.nodes, self.accepted = params, list(HOSTS), {}
         self.record, self.now = QuarantineRecord(), 1000.0
+        self.graph, self.marked, self.foreign = GRAPH, set(), set()
 
     def decide(self, basis):
-        marks = Marks(tuple(map(Node, self.nodes)), frozenset(self.record.stays))
+        marks = Marks(tuple(map(Node, self.nodes)), frozenset(self.marked), frozenset(self.foreign))
         self.record, self.changes = decide_quarantine(self.record, marks, basis, self.now)
+        self.marked = set(self.record.stays)
         return compress(self.record.stays)
 
     def scan(self, *faults, after=300, off=(), age=0):
         self.now += after
-        graph = replace(GRAPH, faults=faults, missing=frozenset(f"i-{host}" for host in off))
+        missing = frozenset(f"i-{host}" for host in off)
+        graph = replace(self.graph, faults=faults, missing=missing)
         params = QuarantineParams.parse(self.params)
         return self.decide(Evidence(params, graph, self.now - age, self.accepted))
 
@@ -114,6 +117,24 @@ def test_a_node_that_is_taken_a_third_time_in_a_week_stays_until_it_is_accepted(
         assert (cluster.scan(fault("n7")), cluster.scan()) == ("n7", "")
 
 
+@pytest.mark.parametrize(("span", "third"), [(7 * DAY - 1, "n7"), (7 * DAY, "")])
+def test_a_stay_is_forgotten_after_exactly_a_week(span, third):
+    cluster = Cluster(healthyFor="0s")
+    for after in (0, DAY, span - DAY):
+        cluster.scan(fault("n7"), after=after)
+        still_taken = cluster.scan(after=0)
+    assert still_taken == third
+
+
+def test_stays_that_an_operator_ended_do_not_make_the_next_one_a_third():
+    cluster = Cluster(healthyFor="0s")
+    for _ in range(2):
+        cluster.scan(fault("n7"))
+        cluster.accepted["n7"] = cluster.now
+        assert cluster.scan() == ""
+    assert (cluster.scan(fault("n7")), cluster.scan()) == ("n7", "")
+
+
 def test_unpublishing_twice_does_not_make_the_next_stay_a_third():
     cluster = Cluster(healthyFor="0s")
     for _ in range(2):
@@ -128,6 +149,99 @@ def test_a_node_returns_at_once_when_it_leaves_or_its_kind_no_longer_counts():
     cluster.nodes.remove("n1")
     cluster.params["kinds"] = ["errors"]
     assert cluster.scan(*faults) == "n3"
+
+
+def test_the_changes_are_those_that_the_schedulers_marks_need():
+    cluster = Cluster(healthyFor="0s")
+    cluster.scan(fault("n[1-4]"))
+    cluster.marked -= {"n2", "n4"}  # somebody removed these marks by hand
+    assert cluster.scan(fault("n[3-5]")) == "n[3-5]"
+    assert cluster.changes == (
+        Change("remove", "quarantine", "n1", before="it has had no fault for 0s"),
+        Change("add", "quarantine", "n4", after="errors: a bad cable"),
+        Change("add", "quarantine", "n5", after="errors: a bad cable"),
+    )
+
+
+def test_nodes_are_listed_in_the_order_of_their_numbers():
+    cluster = Cluster()
+    cluster.scan(fault("n[9-10]"))
+    assert tuple(cluster.record.stays) == cluster.record.events[0].nodes == ("n9", "n10")
+
+
+def test_the_oldest_fault_gets_the_room_and_may_fill_the_cap_exactly():
+    cluster = Cluster()
+    assert cluster.scan(fault("n[1-2]", since=2), fault("n[3-7]", since=1)) == "n[3-7]"
+    assert [finding.nodes for finding in cluster.record.findings] == [("n1", "n2")]
+
+
+def test_an_absence_is_confirmed_after_four_minutes_even_behind_one_that_cannot_be():
+    cluster = Cluster()
+    faults = fault("n1", "missing-rail", since=1), fault("n2", "missing-rail", since=2)
+    taken = [cluster.scan(*faults, off=["n1"], after=after) for after in (0, 239, 1)]
+    assert taken == ["", "", "n2"]
+
+
+def test_only_nodes_that_are_still_in_service_are_said_to_await_a_second_scan():
+    cluster = Cluster()
+    cluster.scan(fault("n1"))
+    cluster.scan(fault("n2"), fault("n[1-3]", "missing-rail"))
+    assert [finding.nodes for finding in cluster.record.findings] == [("n3",)]
+
+
+def test_a_switch_that_stays_away_takes_its_nodes_if_that_kind_counts():
+    cluster = Cluster(kinds=["switch-gone"])
+    work = (Task("", ("n7", "mlx5_0", "leaf0", "7")),)
+    gone = CableFault("switch-gone", "leaf0", "", ("n7",), devices=("leaf0",), work=work)
+    assert (cluster.scan(gone), cluster.scan(gone)) == ("", "n7")
+
+
+@pytest.mark.parametrize(
+    ("accepted", "taken"), [("n7", ""), ("n7.site", ""), ("i-n7", ""), ("leaf0", ""), ("n8", "n7")]
+)
+def test_accepting_the_node_its_host_or_the_faults_switch_returns_it_at_once(accepted, taken):
+    cluster = Cluster()
+    cluster.graph = Graph.of([Instance("i-n7", path=("leaf0",), names=("n7.site",))])
+    assert cluster.scan(fault("n7.site")._replace(devices=("leaf0",))) == "n7"
+    cluster.accepted[accepted] = cluster.now
+    assert cluster.scan() == taken
+
+
+@pytest.mark.parametrize(("open_faults", "taken"), [([fault("n7")], "n7"), ([fault("x")], "")])
+def test_a_host_that_the_source_has_dropped_stays_while_its_fault_is_open(open_faults, taken):
+    cluster = Cluster(healthyFor="0s")
+    cluster.scan(fault("n7"))
+    cluster.graph = Graph.of([])
+    assert cluster.scan(*open_faults) == taken
+
+
+def test_a_stay_keeps_its_first_reason_for_as_long_as_that_kind_counts():
+    cluster = Cluster()
+    cluster.scan(fault("n7"))
+    slow = fault("n7", "slow-link", message="it runs at 1xSDR")._replace(devices=("leaf0",))
+    cluster.scan(slow)
+    assert explain_stay("n7", cluster.record.stays["n7"]) == "errors: a bad cable"
+    cluster.params["kinds"] = ["slow-link"]
+    cluster.scan(slow)
+    assert explain_stay("n7", cluster.record.stays["n7"]) == "slow-link: it runs at 1xSDR"
+    cluster.accepted["leaf0"] = cluster.now
+    assert cluster.scan() == ""
+
+
+def test_a_mark_whose_record_is_lost_stays_until_its_node_has_been_healthy():
+    cluster = Cluster()
+    cluster.marked.add("n7")
+    assert cluster.scan() == "n7" and not cluster.changes
+    assert explain_stay("n7", cluster.record.stays["n7"]).startswith("it has fabricmap's mark")
+    assert cluster.scan(after=1800) == ""
+
+
+def test_a_node_that_an_administrator_has_marked_is_theirs():
+    cluster = Cluster()
+    cluster.scan(fault("n7"))
+    cluster.foreign |= {"n7", "n8"}
+    assert cluster.scan(fault("n[7-9]")) == "n9"
+    assert "an administrator" in cluster.record.events[1].reason
 
 
 @pytest.mark.parametrize(

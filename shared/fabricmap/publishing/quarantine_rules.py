@@ -146,9 +146,12 @@ class _Draft:
         params, observed_at = evidence.params, evidence.observed_at
         listed = {node.name for node in self._marks.nodes}
         fault_of = {node: fault for fault in reversed(faults) for node in fault.nodes}
+        # After its grace period a host that is off has no instance, but its faults stay open.
+        with_fault = {host for fault in evidence.graph.faults for host in fault.nodes}
         for node, stay in list(self.stays.items()):
             instance, fault = instances.get(node), fault_of.get(node)
             names = (node, *stay.devices, *((*instance.names, instance.id) if instance else ()))
+            is_off = instance.id in evidence.graph.missing if instance else with_fault & {*names}
             if node not in listed:
                 self.give_back(node, "it is no longer one of this target's nodes")
             elif node in self._marks.foreign:
@@ -156,13 +159,13 @@ class _Draft:
             elif fault:
                 cause = stay if stay.kind in params.kinds else fault
                 self.stays[node] = stay._replace(
-                    kind=cause.kind, message=cause.message, healthy_since=0
+                    kind=cause.kind, message=cause.message, devices=cause.devices, healthy_since=0
                 )
             elif any(evidence.accepted.get(name, 0) >= stay.taken_at for name in names):
                 self.give_back(node, "an operator accepted it")
             elif stay.kind and stay.kind not in params.kinds:
                 self.give_back(node, f"{stay.kind} is no longer among the quarantine's kinds")
-            elif instance and instance.id in evidence.graph.missing:
+            elif is_off:
                 # A host that is off the fabric shows no fault, but that does not prove a repair.
                 self.stays[node] = stay._replace(healthy_since=0)
             else:
