@@ -282,6 +282,14 @@ def test_a_new_id_shows_a_new_machine_if_the_scheduler_has_used_the_sources_ids(
     assert site.check("a:n[1-4]", "n[1-3] a:n4") == held
 
 
+def test_where_no_scheduler_lists_the_nodes_a_published_place_is_always_their_own(site):
+    site.lists_nodes = False
+    site.shrink(3, 3)
+    site.published = {name: f"i-{name}" for name in expand("n[1-3]")}
+    assert site.check("a:n[1-3]", "n[1-3]") == "n[1-3]"
+    assert site.memory.kept == {"n1": "", "n2": "", "n3": ""}
+
+
 @pytest.mark.parametrize("why", ["held", "down"])
 @pytest.mark.parametrize(
     ("first", "then", "held"),

@@ -151,6 +151,12 @@ def test_a_node_returns_at_once_when_it_leaves_or_its_kind_no_longer_counts():
     assert cluster.scan(*faults) == "n3"
 
 
+@pytest.mark.parametrize("kind", ["errors", "flapping", "slow-link", "wrong-rail", "miscabled"])
+def test_a_fault_on_a_link_that_is_up_takes_its_node_at_the_first_scan(kind):
+    cluster = Cluster(kinds=[kind, "left-domain"])
+    assert cluster.scan(fault("n7", kind), fault("n8", "left-domain")) == "n7"
+
+
 def test_the_changes_are_those_that_the_schedulers_marks_need():
     cluster = Cluster(healthyFor="0s")
     cluster.scan(fault("n[1-4]"))
