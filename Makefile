@@ -9,7 +9,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 INSTALL := uv pip install --quiet --python $(BIN)/python \
 	--constraints requirements/hashes.txt --build-constraints requirements/hashes.txt
 
-.PHONY: demo test test-fast rigs lint bench simulate months judge fuzz dist images clouds packages reference lock
+.PHONY: demo test test-fast rigs lint bench simulate months judge fuzz mutants dist images clouds packages reference lock
 
 demo: $(VENV)/.core
 	examples/demo.sh
@@ -49,6 +49,14 @@ judge: $(VENV)/.dev
 fuzz: $(VENV)/.dev
 	$(INSTALL) --group fuzz
 	python -m tests.fuzz $(ARGS)
+
+# mutmut expects a package in `src`, so it runs in a folder of links. pyproject.toml configures it.
+mutants: $(VENV)/.dev
+	$(INSTALL) --group mutants
+	rm -rf build/mutants && mkdir -p build/mutants
+	ln -s ../../shared build/mutants/src
+	ln -s ../../tests ../../pyproject.toml build/mutants
+	cd build/mutants && mutmut run $(ARGS) && mutmut results
 
 dist: $(VENV)/.dev
 	PATH="$$PATH:$(RIGS)/terraform/bin:$(RIGS)/python312/bin" \

@@ -13,7 +13,7 @@ lock() {
         --output-file "requirements/$1.txt" "${@:2}"
 }
 
-lock all pyproject.toml --all-extras --group build --group dev --group fuzz "$@"
+lock all pyproject.toml --all-extras --group build --group dev --group fuzz --group mutants "$@"
 lock hashes requirements/all.txt --no-deps --generate-hashes
 for group in installer gcp-runtime; do
     lock "$group" --group "$group" --constraints requirements/all.txt --generate-hashes
