@@ -61,6 +61,36 @@ def test_a_failing_target_fails_the_check(fabricmap, check, write, config, tmp_p
     assert ("model.yaml" if step == "discovery" else "cannot read") in result.out
 
 
+def test_an_observing_target_is_stale_only_when_its_comparisons_stop(stepper, config, caplog):
+    caplog.set_level(logging.INFO, "fabricmap.publishing.publish")
+    config["targets"]["out"]["observeOnly"] = True
+    steps = stepper(config)
+    for _ in range(5):
+        steps.tick(300)
+        assert states(steps) == ["drift"]
+    assert set(caplog.messages) >= {"compared"} and "published" not in caplog.messages
+    steps.now += 901
+    assert states(steps) == ["stale", "drift"]
+    assert "not been compared with the source" in steps.dispatcher.statuses()[0].stale_cause
+
+
+def test_status_of_an_observing_target(fabricmap, check, write, config):
+    def apply(*, observe_only):
+        config["targets"]["out"]["observeOnly"] = observe_only
+        fabricmap("apply", "-c", write("config.yaml", config))
+
+    apply(observe_only=True)
+    for said in check(config), fabricmap("status", "--check"):  # with only the store, too
+        assert said.status == 3 and said.out.startswith("out: 1 change not applied (only observ")
+        assert "  compared   20" in said.out and "8 placed" in said.out
+    config["targets"]["out"]["observeOnly"] = False
+    assert check(config).out.startswith("out: not published"), "a comparison is no publication"
+    apply(observe_only=False)
+    apply(observe_only=True)
+    said = check(config)
+    assert said.status == 0 and said.out.startswith("out: current (only observing)\n")
+
+
 def test_one_passing_failure_is_not_failing_but_two_are(stepper, config):
     steps = stepper(config)
     steps.tick()

@@ -71,7 +71,8 @@ class Reader:
         }
         file.write_text(json.dumps(json.loads(file.read_text()) | changed))
         self._server = self._pod.enter_context(running_serve(*args, env=self._env))
-        wait_for(lambda: self._server.logged("published"), "the pod's first refresh")
+        logged = self._server.logged
+        wait_for(lambda: logged("published") or logged("compared"), "the pod's first refresh")
 
     def _run_in_pod(self, args, env):
         with pytest.MonkeyPatch.context() as patch:

@@ -94,7 +94,9 @@ def test_a_reader_follows_the_guide_from_the_first_day_to_the_removal(
     assert guide.block("console", "~ node") in plan and "cpu[1-2]" in plan, plan
     reader.type("fabricmap apply")
     reader.type("show --html")
-    assert "gpu" in Path("fabric.html").read_text()
+    page = json.loads(re.search(r'id="data">(.*?)</script>', Path("fabric.html").read_text())[1])
+    assert page["flagged"] == ["gpu04", "gpu05"], "the CPU nodes need no attention"
+    assert "differs from the source for gpu[04-05]" in fabricmap("status").out
     reader.type("fabricmap cables")
     assert (slurm.topology_file.read_text(), slurm.reconfigures()) == (hand_kept, 0)
 

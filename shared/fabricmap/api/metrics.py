@@ -26,7 +26,10 @@ _SHARED_SECONDS = 3
 Reading = tuple[list[Status], dict[str, list[CableFault]]]  # with each source's open faults
 
 _TARGET_GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
-    "age_seconds": ("Time since the source showed the published graph.", lambda s: s.age),
+    "age_seconds": (
+        "Time since the source showed the graph that was last published or compared.",
+        lambda s: s.age,
+    ),
     "placed_nodes": ("Nodes that have a place.", lambda s: s.placed),
     "unplaced_nodes": ("Nodes that have no place.", lambda s: len(s.unplaced)),
     "tainted_nodes": ("Nodes that still have the startup taint.", lambda s: s.tainted),

@@ -269,6 +269,9 @@ components:
         placed: {type: integer}
         unplaced: {type: object, additionalProperties: {type: string}, description: "Why each unplaced node has no place, by node name."}
         drift: {type: integer, description: The number of changes that are needed but have not been made.}
+        drifting: {type: array, items: {type: string}, description: The nodes that those changes are about.}
+        observe_only: {type: boolean, description: "The target only compares. `observed_at`, `age` and `placed` are then those of the last comparison."}
+        compared_at: *time
         hold: {type: string, description: Why a change is held. It is empty if none is.}
         pinned: {type: integer, nullable: true, description: The number of the graph that a rollback keeps in place.}
         suspended: {type: boolean}

@@ -10,9 +10,9 @@ from fabricmap.engines.slurm.proposal import Proposal, propose
 from fabricmap.errors import FabricmapError, Permanent
 
 _HEAD = """\
-# Written by `fabricmap init`. Save it as fabricmap.yaml, and run
-#   fabricmap plan -c fabricmap.yaml
-# to see where Slurm's map and the fabric disagree. Nothing is changed while `observeOnly` is true.
+# Written by `fabricmap init`. To see where Slurm's topology and the fabric disagree, run
+# `fabricmap plan`, with this file's path in FABRICMAP_CONFIG or after -c.
+# Nothing is changed in Slurm while `observeOnly` is true.
 #"""
 _TARGET = """\
 targets:

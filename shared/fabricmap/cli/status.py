@@ -53,14 +53,15 @@ def _from_remote(args: Namespace) -> list[Status]:
 
 
 def _verdict(status: Status) -> tuple[str, str]:
+    never = "not compared" if status.observe_only else "not published"
     spelt = {
-        "stale": "stale" if status.observed_at else "not published",
+        "stale": "stale" if status.observed_at else never,
         "pinned": f"pinned to graph {status.pinned}",
         "drift": f"{count(status.drift, 'change')} not applied",
     }
     words = ", ".join(spelt.get(state, state) for state in status.causes)
     colour = "red" if any(status.alarms.values()) else "yellow" if words else "green"
-    return words or "current", colour
+    return (words or "current") + " (only observing)" * status.observe_only, colour
 
 
 def _quarantine_lines(reasons: dict[str, str]) -> list[str]:
@@ -78,14 +79,18 @@ def _say(status: Status) -> None:
     limit = f", at most {format_duration(status.max_age)}" if status.max_age else ""
     age = "" if status.age is None else f" ({format_duration(status.age)} ago{limit})"
     faults = status.cable_faults
+    # Under `observeOnly`, these would be the graph and time of the last agreement, however old.
+    is_writing = not status.observe_only
     rows = [
+        ("mode", status.observe_only and "observeOnly: fabricmap compares, and writes nothing"),
         ("source", status.source and f"{status.source} ({status.provider or 'no graph yet'})"),
         ("merges", ", ".join(f"{n} ({at or 'no graph yet'})" for n, at in status.inputs.items())),
         ("engine", status.engine),
-        ("graph", status.digest and f"{status.seq} ({status.digest[:12]})"),
+        ("graph", is_writing and status.digest and f"{status.seq} ({status.digest[:12]})"),
         ("observed", status.observed_at and status.observed_at + age),
-        ("published", status.published_at),
-        ("read back", status.verified_at),
+        ("compared", status.compared_at),
+        ("published", is_writing and status.published_at),
+        ("read back", is_writing and status.verified_at),
         ("nodes", f"{status.placed:,} placed, {len(status.unplaced):,} unplaced"),
         ("cables", faults and f"{count(faults, 'fault')}; `fabricmap cables` lists them"),
         *(("quarantine", line) for line in _quarantine_lines(status.quarantined)),

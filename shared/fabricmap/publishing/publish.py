@@ -13,6 +13,7 @@ from fabricmap.config.specs import AnyEngine, fingerprint
 from fabricmap.errors import FabricmapError, OutOfTime
 from fabricmap.graph import Graph, Instance
 from fabricmap.graph.job_line import JobMap
+from fabricmap.plugin.engine import count_changes
 from fabricmap.publishing.decide import Publish, Refuse, Settings, Skip, TargetView, decide
 from fabricmap.publishing.observations import record_observation
 from fabricmap.publishing.planning import Planner, graph_to_publish, planner, view_target
@@ -25,7 +26,7 @@ from fabricmap.publishing.quarantine import (
 from fabricmap.publishing.quarantine_rules import Verdict
 from fabricmap.publishing.rechecks import Wait, plan_rechecks, wait_for_arrivals
 from fabricmap.publishing.reconcile import Assessment, Owned, converge
-from fabricmap.publishing.result import PublishResult, Verified, next_state
+from fabricmap.publishing.result import PublishResult, Verified, last_seen, next_state
 from fabricmap.publishing.status import describe
 from fabricmap.publishing.timeline import scheduler_facts, target_events
 from fabricmap.publishing.waiting import plan_releases
@@ -190,9 +191,10 @@ def _record(target: LockedTarget, result: PublishResult) -> Verified | None:
     assert assessment is not None
     logs.note(
         log,
-        "published",
+        "compared" if view.target.observe_only else "published",
         engine=view.target.engine,
         changes=len(result.applied),
+        drift=count_changes(assessment.plan.changes).total() or None,
         placed=assessment.placed_count,
         unplaced=len(assessment.output.unplaced),
         hold=assessment.hold or None,
@@ -232,12 +234,11 @@ def _publication(
     graph = result.graph if view.target.destination else None
     places = target.engine.locate(graph, assessment.output) if graph else None
     version = result.decision.version if isinstance(result.decision, Publish) else None
-    is_latest = version == view.head.current
     return Publication(
         at=runtime.clock(),
         source=pin.source if pin else view.target.source,
         version=version,
-        observed_at=version and (view.head.seen_at if is_latest else version.at),
+        observed_at=version and last_seen(view, version),
         pinned=pin is not None,
         destination=destination_of(runtime.config, view.target),
         changes=len(result.applied),

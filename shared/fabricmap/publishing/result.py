@@ -14,7 +14,7 @@ from fabricmap.publishing.planning import standing_warnings
 from fabricmap.publishing.quarantine_rules import Verdict
 from fabricmap.publishing.rechecks import Rechecks
 from fabricmap.publishing.reconcile import Assessment
-from fabricmap.records.schema import Failure, Publication, TargetState
+from fabricmap.records.schema import Comparison, Failure, Publication, TargetState, Version
 
 
 class Verified(NamedTuple):
@@ -80,6 +80,11 @@ def handled_until(view: TargetView, now: float) -> float:
     return max(handled, min(view.state.handled_until, now))  # the clock may have been set back
 
 
+def last_seen(view: TargetView, version: Version) -> float:
+    """Return when the source is last known to have shown this graph."""
+    return view.head.seen_at if version == view.head.current else version.at
+
+
 def _assessed_fields(
     old: TargetState, result: PublishResult, assessment: Assessment, config: Config, now: float
 ) -> dict[str, Any]:
@@ -91,6 +96,8 @@ def _assessed_fields(
         "unused": plan.unused,
         "unknown_since": {},
         "drift": count_changes(plan.changes).total(),
+        "drifting": sorted({change.name for change in plan.changes if change.kind == "node"}),
+        "comparison": None,
     }
     if result.verified:
         fields["placed"] = assessment.placed_count
@@ -101,7 +108,14 @@ def _assessed_fields(
             fields["forced"] = override.force
             if not (assessment.hold or target.observe_only or result.error):
                 fields["withdrawn"] = override.suspended
-        case Publish() if result.graph:
+        case Publish(version) if result.graph:
+            if target.observe_only:
+                fields["comparison"] = Comparison(
+                    at=now,
+                    observed_at=last_seen(result.view, version),
+                    assignment=target.assignment,
+                    placed=assessment.placed_count,
+                )
             # A force that awaits a discovery lasts until that discovery has been published.
             published_until = min(result.view.head.observed_at, result.view.settings.valid_until)
             if override.force_awaits <= published_until:

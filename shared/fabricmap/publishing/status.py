@@ -48,6 +48,9 @@ class Status:
     placed: int = 0
     unplaced: dict[str, str] = field(default_factory=dict)
     drift: int = 0
+    drifting: list[str] = field(default_factory=list)  # the nodes that `drift` is about
+    observe_only: bool = False  # `observed_at`, `age` and `placed` are then of the last comparison
+    compared_at: str | None = None
     hold: str = ""
     pinned: int | None = None
     suspended: bool = False
@@ -71,6 +74,7 @@ class Status:
     @property
     def causes(self) -> dict[str, str]:
         """Return each state that the target is in, with its cause and remedy. Empty if current."""
+        where = f" for {abbreviate(self.drifting)}" if self.drifting else ""
         causes = {
             "stale": self.stale and (self.stale_cause or "it is older than maxAge"),
             "held": self.hold,
@@ -78,7 +82,8 @@ class Status:
             "unused": self.unused,
             "incomplete": self.incomplete,
             "drift": self.drift
-            and "the scheduler's map differs from the source; `fabricmap plan` lists the changes",
+            and f"the scheduler's map differs from the source{where}; `fabricmap plan` lists the "
+            "changes",
             "pinned": self.pinned is not None
             and f"it keeps graph {self.pinned} until `fabricmap rollback --release`",
             "suspended": self.suspended
@@ -110,6 +115,7 @@ class Status:
         return document | {
             "unplaced": len(self.unplaced),
             "quarantined": len(self.quarantined),
+            "drifting": len(self.drifting),
             "findings": [line[:_BRIEF_WIDTH] for line in (reasons + self.findings)[:_BRIEF_LINES]],
         }
 
@@ -124,12 +130,17 @@ def describe(
     source: Source | None = None,
 ) -> Status:
     """Work out a target's status. `target` and `source` are today's configuration, if known."""
+    observes = target.observe_only if target else state.comparison is not None
+    if comparison := state.comparison if observes else None:
+        # Such a target publishes nothing, so it is as fresh as its last comparison.
+        compared = {"verified_for": comparison.assignment, "observed_at": comparison.observed_at}
+        state = state.model_copy(update=compared | {"placed": comparison.placed})
     age = None
     if state.observed_at is not None and state.observed_at <= now + WORST_SKEW:
         age = max(0, round(now - state.observed_at, 3))
     active = not override.suspended
     edited = _edited(state, head, target, None if override.pin else source)
-    stale_cause = _why_stale(state, head, override, age, edited) if active else ""
+    stale_cause = _why_stale(state, head, override, age, edited, observes) if active else ""
     paused = _until_when_paused(state, override, now) if active else ""
     if paused and 0 <= now + WORST_SKEW - head.seen_at <= (state.max_age or inf) + WORST_SKEW:
         stale_cause = ""
@@ -160,6 +171,9 @@ def describe(
         placed=state.placed,
         unplaced=state.unplaced,
         drift=0 if paused else state.drift,
+        drifting=[] if paused else state.drifting,
+        observe_only=observes,
+        compared_at=timestamp(comparison.at) if comparison else None,
         hold="" if paused else state.hold,
         pinned=override.pin.version.seq if override.pin else None,
         suspended=bool(override.suspended),
@@ -220,12 +234,18 @@ def _edited(state: TargetState, head: Head, target: Target | None, source: Sourc
 
 
 def _why_stale(
-    state: TargetState, head: Head, override: Override, age: float | None, edited: str
+    state: TargetState,
+    head: Head,
+    override: Override,
+    age: float | None,
+    edited: str,
+    observes: bool,
 ) -> str:
     if state.observed_at is None:
-        problem = "nothing has been published yet"
+        problem = f"nothing has been {'compared' if observes else 'published'} yet"
     elif edited:
-        problem = f"the configuration of {edited} has changed since the last publication"
+        step = "comparison" if observes else "publication"
+        problem = f"the configuration of {edited} has changed since the last {step}"
     elif age is None:
         return (
             f"the last observation is dated in the future ({timestamp(state.observed_at)}), so "
@@ -234,19 +254,21 @@ def _why_stale(
         )
     elif state.max_age is not None and age > state.max_age:
         limit = format_duration(state.max_age)
-        problem = f"the scheduler's map has not been confirmed against the source for over {limit}"
+        checked = "compared with" if observes else "confirmed against"
+        problem = f"the scheduler's map has not been {checked} the source for over {limit}"
     else:
         return ""
     if state.failure or head.failure:
         return f"{problem}; fix the error, then run `fabricmap apply`"
-    if state.drift:
-        remedy = "remove the cause of the hold" if state.hold else "remove `observeOnly` to publish"
-        return f"{problem}; {remedy}"
+    if state.drift and state.hold and not observes:
+        return f"{problem}; remove the cause of the hold"
     if override.pin and not edited:
         return f"{problem}; follow the source again with `fabricmap rollback --release`"
     if head.saved_scan and state.observed_at == head.saved_scan.written_at and not edited:
         path, written_at = head.saved_scan
         return f"{problem}; save a new scan to {path}, which was written at {timestamp(written_at)}"
+    if state.observed_at is None:
+        return f"{problem}; wait for the first refresh, or run `fabricmap apply`"
     return f"{problem}; run `fabricmap apply`, and check that the schedule runs"
 
 

@@ -179,6 +179,15 @@ class QuarantineRecord(Record):
         return bool(self.stays) or self.is_unconfirmed
 
 
+class Comparison(Record):
+    """The last time that a target with `observeOnly` was compared with its source's graph."""
+
+    at: float
+    observed_at: float  # when the source last showed that graph
+    assignment: str  # the target's, at that time
+    placed: int
+
+
 class TargetState(Leased):
     """What a target's publisher last did and saw."""
 
@@ -198,6 +207,8 @@ class TargetState(Leased):
     unused: str = ""
     unknown_since: dict[str, float] = {}  # running GPU nodes that the source should know
     drift: int = 0  # changes that `observeOnly` or a hold left unmade
+    drifting: list[str] = []  # the nodes that those changes are about
+    comparison: Comparison | None = None  # None unless the last plan was made under `observeOnly`
     owned: dict[str, Any] = {}  # the engine's own record of what it wrote
     guard: GuardMemory | None = None
     quarantine: QuarantineRecord | None = None  # None until the target first has one

@@ -14,7 +14,7 @@ from fabricmap.graph.diff import Difference, diff
 from fabricmap.graph.hostlist import abbreviate, natural_key
 from fabricmap.graph.model import CableFault
 from fabricmap.publishing.status import Status, target_names
-from fabricmap.records.schema import Head, StoredCables, Version
+from fabricmap.records.schema import Head, StoredCables, TargetState, Version
 from fabricmap.records.store import Corrupt
 from fabricmap.reports.archive import Archive, NotFound
 from fabricmap.reports.cables import cabled_sources, cables_at
@@ -55,6 +55,8 @@ class Picture:
     fabrics: Callable[[], Sequence[CableMap]] = tuple
     accepted: Callable[[], Sequence[CableFault]] = tuple
     findings_of: Callable[[str], Sequence[Finding]] = lambda _: ()  # by target
+    # By target, the running GPU nodes that the source should place and does not.
+    lacking_in: Callable[[str], Sequence[str]] = lambda _: ()
 
     def name(self, instance: Instance) -> str:
         return self.node_names.get(instance.id) or self.graph.node_name(instance)
@@ -103,11 +105,15 @@ def stored_picture(archive: Archive, source: str, head: Head, version: Version) 
         feeds = archive.config.with_inputs
         return archive.statuses(n for n in targets if source in feeds([archive.source_of(n)]))
 
-    def findings_of(target: str) -> list[Finding]:
+    @cache
+    def state_of(target: str) -> TargetState:
         try:
-            state = archive.records.state(target)
+            return archive.records.state(target)
         except Corrupt:  # The target's status tells of that.
-            return []
+            return TargetState()
+
+    def findings_of(target: str) -> list[Finding]:
+        state = state_of(target)
         quarantine = state.quarantine.findings if state.quarantine else ()
         return [*head.findings, *state.findings, *quarantine]
 
@@ -134,6 +140,7 @@ def stored_picture(archive: Archive, source: str, head: Head, version: Version) 
         fabrics=lambda: [record.fabric for record in records()],
         accepted=lambda: [fault for record in records() for fault in record.accepted],
         findings_of=findings_of,
+        lacking_in=lambda target: list(state_of(target).unknown_since),
         made_at=archive.now,
     )
 

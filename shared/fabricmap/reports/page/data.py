@@ -13,6 +13,7 @@ from fabricmap.graph.job_line import nodes_by_host
 from fabricmap.graph.join import unplaced_findings
 from fabricmap.graph.model import CableFault
 from fabricmap.graph.tiers import real_switches
+from fabricmap.plugin.engine import HAND_PLACED
 from fabricmap.publishing.status import Status
 from fabricmap.reports.locality import Places, among, spans, verdicts
 from fabricmap.reports.picture import Branch, Picture
@@ -43,6 +44,11 @@ def page_data(picture: Picture) -> dict[str, Any]:
     lists = {
         "faults": [_fault_note(fault, switches) for fault in graph.faults],
         "quarantined": [note for status in statuses for note in _quarantine_notes(status)],
+        "drifting": [
+            Note(f"{status.target}: {status.causes['drift']}", status.drifting, (), status.target)
+            for status in statuses
+            if status.drift
+        ],
         "unplaced": [
             Note(f"{status.target}: {finding.message}", finding.nodes, target=status.target)
             for status in statuses
@@ -69,9 +75,23 @@ def page_data(picture: Picture) -> dict[str, Any]:
         "cables": _cables_by_node(fabrics, node_of),
         "selected": sorted(picture.highlighted, key=natural_key),
         "verdicts": _verdicts(picture, places),
+        "flagged": by_node_names(Note("", list(_needing_attention(picture, statuses)))).nodes,
         "changes": list(_change_notes(picture)),
         **lists,
     }
+
+
+def _needing_attention(picture: Picture, statuses: Iterable[Status]) -> Iterator[str]:
+    """Yield the nodes to outline in red. A place that the site gave by hand is no reason."""
+    findings = list(picture.graph.findings)
+    for status in statuses:
+        findings += picture.findings_of(status.target)
+        yield from status.drifting
+        yield from picture.lacking_in(status.target)
+    yield from (node for fault in picture.graph.faults for node in fault.nodes)
+    for finding in findings:
+        if finding.kind != HAND_PLACED:
+            yield from finding.nodes
 
 
 def _target(status: Status) -> dict[str, Any]:

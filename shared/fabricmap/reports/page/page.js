@@ -8,6 +8,7 @@ const ALARMING = ["stale", "held", "failing", "unused", "incomplete"];
 const LISTS = {
   faults: "Cable faults",
   quarantined: "In quarantine",
+  drifting: "Changes not applied",
   unplaced: "Without a place",
   findings: "Findings",
   accepted: "Accepted faults",
@@ -87,7 +88,8 @@ function showStates() {
     const [words, tone] = verdictOn(target);
     const [line, key] = [add(panel, "p"), `target ${target.target}`];
     add(line, "strong", `${target.target}: ${words}`, tone);
-    const age = target.observed_at && `has graph ${target.seq}, confirmed ${when(Date.parse(target.observed_at))}`;
+    const checked = target.observe_only ? "only observing, compared with the scan of" : `has graph ${target.seq}, confirmed`;
+    const age = target.observed_at && `${checked} ${when(Date.parse(target.observed_at))}`;
     const remarks = [age, ...target.remarks].filter((remark) => remark && remark !== data.failure);
     add(line, "span", remarks.map((remark) => ` · ${remark}`).join(""));
     line.classList.toggle("found", pointed.includes(key));
@@ -152,7 +154,7 @@ function drawFabric() {
   const dense = total + data.absent.length > 400;
   const namesIn = (notes) => new Set(notes.flatMap(([, names]) => names));
   const marks = Object.entries({
-    flagged: namesIn([...data.findings, ...data.faults]),
+    flagged: new Set(data.flagged),
     quarantined: namesIn(data.quarantined),
     unplaced: namesIn(data.unplaced),
     changed: namesIn(data.changes),
