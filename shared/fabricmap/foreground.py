@@ -66,12 +66,25 @@ def publish_now(runtime: Runtime, name: str) -> PublishResult | None:
     return result
 
 
-def release_waiting_nodes(runtime: Runtime, targets: list[str]) -> None:
-    """Publish after a failed discovery, so that no node keeps its startup taint because of it."""
+def publish_what_cannot_wait(runtime: Runtime, targets: list[str]) -> None:
+    """Publish the last good graph after a failed discovery, where waiting would do harm.
+
+    That is where new nodes would keep their startup taint, or the scheduler could not start.
+    """
     for name in targets:
-        if runtime.config.targets[name].settings.has_waiting_nodes:
-            with suppress(FabricmapError):  # the source's failure is the one that is reported
+        has_waiting_nodes = runtime.config.targets[name].settings.has_waiting_nodes
+        with suppress(FabricmapError):  # the source's failure is the one that is reported
+            if has_waiting_nodes or _needs_repair(runtime, name):
                 _publish_to_the_end(runtime, name)
+
+
+def _needs_repair(runtime: Runtime, name: str) -> bool:
+    from fabricmap.discovery.preview import stored_source
+    from fabricmap.publishing.preview import preview_target
+
+    source = stored_source(runtime, runtime.config.targets[name].source)
+    assessment = preview_target(runtime, name, source).assessment
+    return assessment is not None and assessment.plan.is_repair
 
 
 def _publish_to_the_end(runtime: Runtime, name: str) -> PublishResult | None:

@@ -72,7 +72,7 @@ def main():
         return 1
     if tally["placement checked"] < LEAST_CHECKED * tally["events"]:
         return "the target was so seldom current that (d) was hardly checked"
-    print(f"the five checks held over {tally['events']:,} events")
+    print(f"the six checks held over {tally['events']:,} events")
     return bool(offline.attempts)
 
 

@@ -1,4 +1,4 @@
-"""The five checks. They ask Slurm's own programs and the site's truth, and never fabricmap."""
+"""The six checks. They ask Slurm's own programs and the site's truth, and never fabricmap."""
 
 import os
 import re
@@ -9,10 +9,10 @@ from collections import defaultdict
 from contextlib import contextmanager, suppress
 
 from tests.rigs import free_port, wait_for
-from tests.rigs.slurm import Slurm
+from tests.rigs.slurm import Crashed, Slurm
 
 JOBS, START, PARTITIONS, PLACEMENT = "(a) jobs", "(b) start", "(c) partitions", "(d) placement"
-APART = "(e) fabrics"
+APART, SURVIVAL = "(e) fabrics", "(f) survival"
 SEGMENT = 8
 _ON_THE_FABRIC = ("train", "nvl")
 
@@ -127,6 +127,18 @@ class Judge:
             nodes = self._try("all", options)
             if not (nodes.isdisjoint(one) or nodes.isdisjoint(other)):
                 raise Broken(APART, f"`sbatch -p all {' '.join(options)}` spans both networks")
+
+    def check_survival(self):
+        """No job that asks for more nodes than there are crashes slurmctld.
+
+        One does if its partition has leaves at different depths, so it is not tried where the
+        site's own file has those.
+        """
+        for partition in ("train", "cpu", *("eth", "all") * self.site.is_even):
+            try:
+                self._try(partition, ["-N2-999"])
+            except Crashed as crash:
+                raise Broken(SURVIVAL, str(crash)) from None
 
     def check_start(self):
         """A second slurmctld starts on a copy of the files and of the saved state."""

@@ -197,22 +197,24 @@ def force(season):
     yield "the operator applies with --force"
 
 
-def _order(season, verb):
+def _order(season, verb, release):
     if not season.order:
         season.order = verb
         season.operator.fabricmap(verb)
         yield verb
         season.order = None
-        season.operator.fabricmap(verb, "--release")
+        release()
         yield f"{verb} --release"
 
 
 def rollback(season):
-    yield from _order(season, "rollback")
+    yield from _order(
+        season, "rollback", lambda: season.operator.fabricmap("rollback", "--release")
+    )
 
 
 def unpublish(season):
-    yield from _order(season, "unpublish")
+    yield from _order(season, "unpublish", season.operator.hand_back)
 
 
 def change_format(season):
@@ -228,7 +230,7 @@ def change_format(season):
         season.order = None
     operator.file = "topology.conf" if operator.file == "topology.yaml" else "topology.yaml"
     if tidy:
-        operator.fabricmap("unpublish", "--release")
+        operator.hand_back()
     yield f"the target changes to {operator.file}{' after unpublish' * tidy}"
 
     yaml = season.slurm.folder / "topology.yaml"

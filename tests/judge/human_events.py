@@ -3,16 +3,14 @@
 A fault in the file would stop the operator's other work, so such an event runs its own steps.
 """
 
-import re
-
-from fabricmap.graph.hostlist import compress, expand
+from fabricmap.graph.hostlist import compress
 from tests.judge.checks import Broken
 from tests.judge.events import DAY, move_host, pick_host
+from tests.judge.operating import node_lists, renamed
 from tests.rigs.site import SPARE_UNIT, UNITS, Host
 
 TYPO, OVERWRITTEN = "a typo", "another tool's writes"
 FILE = "the site's file"
-_NODE_LIST = re.compile(r'(Nodes=|nodes: "?)([^\s"]+)')
 
 
 def _is_published(season):
@@ -21,20 +19,8 @@ def _is_published(season):
     return is_in_force and season.operator.path.exists()
 
 
-def _renamed(text, new_names):
-    """Rewrite each node list of either format that has one of these names."""
-
-    def rewrite(found):
-        names = expand(found[2])
-        if new_names.keys().isdisjoint(names):
-            return found[0]
-        return found[1] + compress(new for name in names for new in new_names.get(name, [name]))
-
-    return _NODE_LIST.sub(rewrite, text)
-
-
 def _leaf_mates(season, node):
-    lists = (expand(found[2]) for found in _NODE_LIST.finditer(season.operator.path.read_text()))
+    lists = node_lists(season.operator.path.read_text())
     return next((names for names in lists if node in names), [])
 
 
@@ -50,7 +36,7 @@ def comment_by_hand(season):
 
 def _swap(season, one, other):
     swapped = {one.name: [other.name], other.name: [one.name]}
-    season.operator.write_file(_renamed(season.operator.path.read_text(), swapped))
+    season.operator.write_file(renamed(season.operator.path.read_text(), swapped))
 
 
 def cpu_nodes_moved_by_hand(season):
@@ -68,7 +54,7 @@ def cpu_nodes_moved_by_hand(season):
 
 def wrong_edit(season):
     one, other = pick_host(season, "train"), pick_host(season, "train")
-    if _is_published(season) and one.group != other.group:
+    if _is_published(season) and one and one.group != other.group:
         season.clock.skip(DAY)  # so that it is not the third in a day
         _swap(season, one, other)
         yield f"somebody swaps {one.name} and {other.name} in the file by mistake"
@@ -94,10 +80,8 @@ def typo(season):
 
 
 def file_deleted(season):
-    """Not while the scan fails, since `apply` then publishes nothing, unlike `serve`."""
     operator = season.operator
-    is_scan_failing = operator.lie and operator.lie.scan
-    if _is_published(season) and operator.file in season.earlier_files and not is_scan_failing:
+    if _is_published(season) and operator.file in season.earlier_files:
         operator.path.unlink()
         yield "the file is deleted"
 
@@ -140,7 +124,7 @@ def new_cpu_rack(season):
     if not (_is_published(season) and season.rng.random() < 0.5):
         yield story
         return
-    text = _renamed(operator.path.read_text(), {neighbour.name: [neighbour.name, *names]})
+    text = renamed(operator.path.read_text(), {neighbour.name: [neighbour.name, *names]})
     operator.write_file(text)
     was_listed = _leaf_mates(season, names[0])
     season.after(f"{story}, and by hand to the file")

@@ -9,6 +9,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from unittest import mock
 
+from fabricmap.graph.hostlist import compress, expand
 from tests.judge.checks import START, Broken
 from tests.rigs.site import write_slurm_conf
 
@@ -16,6 +17,24 @@ TOPOLOGIES = {
     "fabric": {"plugin": "topology/tree", "clusterDefault": True},
     "nvlink": {"plugin": "topology/block", "partition": "nvl"},
 }
+_NODE_LIST = re.compile(r'(Nodes=|nodes: "?)([^\s"]+)')
+
+
+def node_lists(text):
+    """Return the nodes of each leaf or block, in a file of either format."""
+    return [expand(found[2]) for found in _NODE_LIST.finditer(text)]
+
+
+def renamed(text, new_names):
+    """Rewrite each node list of either format that has one of these names."""
+
+    def rewrite(found):
+        names = expand(found[2])
+        if new_names.keys().isdisjoint(names):
+            return found[0]
+        return found[1] + compress(new for name in names for new in new_names.get(name, [name]))
+
+    return _NODE_LIST.sub(rewrite, text)
 
 
 @dataclass
@@ -80,6 +99,23 @@ class Operator:
         for path in self.folder.glob("*.txt"):  # a saved scan is as old as its file
             os.utime(path, (time.time(), time.time()))
         self.fabricmap("apply", *args)
+
+    def hand_back(self):
+        """End an `unpublish`. The files were the operator's meanwhile, so it lists its new hosts.
+
+        fabricmap adds those that the scan shows. Any other that a site's file lacks is taken to be
+        left out on purpose, and is only reported.
+        """
+        hosts = [host for host in self.site.members("cpu") if host.on]
+        for path in map(self.slurm.folder.joinpath, ("topology.conf", "topology.yaml")):
+            text = path.read_text() if path.exists() else ""
+            listed = set().union(*node_lists(text))
+            for host in hosts if listed else ():
+                if host.name not in listed:
+                    mate = next(h.name for h in hosts if h.group == host.group and h.name in listed)
+                    text = renamed(text, {mate: [mate, host.name]})
+                    path.write_text(text)
+        self.fabricmap("unpublish", "--release")
 
     def status(self):
         """The target's states in words, and its whole status as data."""

@@ -66,6 +66,7 @@ class Season:
             self.judge.check_start()
         self.judge.check_partitions()
         self.judge.check_jobs()
+        self.judge.check_survival()
         if self.site.apart:
             self.judge.check_apart()
         if status["hold"] and status["hold"] != self._last_hold:
@@ -115,8 +116,12 @@ class Season:
 
 @contextmanager
 def new_season(folder, seed, clock):
-    """Half the sites have powered-down nodes, half merge, and half keep their networks apart."""
+    """Half the sites have powered-down nodes, half merge, and half keep their networks apart.
+
+    Of those that join their networks, a third do so at different depths.
+    """
     site = Site(rails=2, cpus=40, cloud_nodes=4 * (seed % 2), apart=seed % 8 in (1, 2, 4, 7))
+    site.is_even = site.apart or seed % 3 != 2
     with running_site(folder / "slurm", site) as slurm:
         season = Season(folder, slurm, site, random.Random(seed), clock)
         season.operator.merges = seed % 4 in (0, 1)

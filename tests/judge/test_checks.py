@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.judge.checks import APART, JOBS, PARTITIONS, PLACEMENT, START, Broken
+from tests.judge.checks import APART, JOBS, PARTITIONS, PLACEMENT, START, SURVIVAL, Broken
 from tests.judge.season import new_season
 from tests.rigs.site import Host
 
@@ -48,6 +48,13 @@ def test_a_new_node_under_a_root_of_its_own_splits_its_partition(season):
     edit(season, r"\Z", "SwitchName=own Nodes=new1\n")
     season.operator.reconfigure()
     assert "`sbatch -p cpu -N41` is refused" in fails(season, PLACEMENT)
+
+
+def test_a_leaf_that_is_higher_than_the_others_lets_a_job_crash_slurmctld(season):
+    edit(season, r"Switches=ib,campus", "Switches=ib,ethernet")
+    edit(season, r"^SwitchName=campus .*\n")
+    season.slurm.run("scontrol", "reconfigure")
+    assert "-p all -N2-999" in fails(season, SURVIVAL)
 
 
 def test_a_hold_is_needless_only_if_forcing_would_refuse_no_job(season):

@@ -9,4 +9,4 @@ def test_slurm_is_never_left_worse_off():
     command = [sys.executable, "-m", "tests.judge", "50"]  # its own process, for its own clock
     done = subprocess.run(command, cwd=PROJECT, text=True, capture_output=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "the five checks held over 5" in done.stdout
+    assert "the six checks held over 5" in done.stdout

@@ -55,6 +55,7 @@ class Site:
     def __init__(self, rails=4, cpus=200, cloud_nodes=4, apart=False):
         self.rails = rails
         self.apart = apart  # whether the hand-kept file has no root above InfiniBand and Ethernet
+        self.is_even = apart  # whether that file has the leaves below each root at one depth
         self.joint_partitions = {}  # further ones, each with the partitions whose hosts it has
         self.hosts = {}
         self.dead_switches = set()  # by name, as `su02-leaf1`
@@ -200,8 +201,11 @@ class Site:
             "# Ethernet",
             *leaves(ETHERNET),
             f"SwitchName=ethernet Switches={','.join(n for n in ETHERNET if groups[n])}",
-            *([] if self.apart else ["", "SwitchName=site Switches=ib,ethernet"]),
         ]
+        if self.is_even and not self.apart:
+            lines += ["SwitchName=campus Switches=ethernet", "SwitchName=site Switches=ib,campus"]
+        elif not self.apart:
+            lines += ["", "SwitchName=site Switches=ib,ethernet"]
         return "\n".join(lines) + "\n"
 
 

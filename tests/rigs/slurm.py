@@ -12,6 +12,10 @@ from tests.rigs import RIGS, SCRIPTS, require, wait_for
 SUITES = {"26.05": "forky", "24.11": "trixie"}
 
 
+class Crashed(AssertionError):
+    """The client words that as an allocation failure too, so it must not pass for a refusal."""
+
+
 class Slurm:
     def __init__(self, folder, programs, name):
         self.folder = folder
@@ -48,6 +52,8 @@ class Slurm:
             timeout=60,
         )
         if done.returncode:
+            if re.search("Zero Bytes|Unable to contact", done.stderr):
+                raise Crashed(f"slurmctld died on `sbatch {' '.join(options)}`")
             assert "allocation failure" in done.stderr, done.stderr
             return ""
         return re.search(r"on nodes (\S+)", done.stderr)[1]

@@ -6,7 +6,7 @@ from pathlib import Path
 from fabricmap.cli import options, remote, terminal
 from fabricmap.cli.outcomes import Outcomes
 from fabricmap.errors import FabricmapError, Permanent
-from fabricmap.foreground import discover_now, release_waiting_nodes, runtime_for
+from fabricmap.foreground import discover_now, publish_what_cannot_wait, runtime_for
 from fabricmap.operations.overriding import force_latest_graph
 from fabricmap.records import overrides
 from fabricmap.records.origins import request_origin
@@ -46,7 +46,8 @@ def run(args: Namespace) -> int:
                 with terminal.progress(f"discovering {source}"):
                     report.warn_of(discover_now(runtime, source, args.force))
             except FabricmapError:
-                release_waiting_nodes(runtime, [name for name in targets if name in config.targets])
+                configured = [name for name in targets if name in config.targets]
+                publish_what_cannot_wait(runtime, configured)
                 raise
             for scanned in runtime.config.with_inputs([source]) if args.force else ():
                 _force_scan_elsewhere(runtime, scanned, targets)

@@ -24,12 +24,19 @@ class SourcePreview(NamedTuple):
     graph: Graph
 
 
+def stored_source(runtime: Runtime, name: str) -> SourcePreview:
+    """Return the source's last stored graph, without asking the source."""
+    head = runtime.records.head(name)
+    return SourcePreview(head, stored_graph(runtime, name, head))
+
+
 def preview_source(runtime: Runtime, name: str, force: bool = False) -> SourcePreview:
     """Ask the source for its graph. If this process cannot ask it, use the last stored graph."""
-    config, head = runtime.config, runtime.records.head(name)
+    config = runtime.config
     source = config.sources[name]
     if not runtime.runs_in_this_process(source):
-        return SourcePreview(head, stored_graph(runtime, name, head))
+        return stored_source(runtime, name)
+    head = runtime.records.head(name)
     job = SourceJob(
         name, source, config.targets_of(name), lambda: runtime.inline.get(name), lambda _: force
     )

@@ -179,6 +179,7 @@ class JobEffect(NamedTuple):
         refused_size: The smallest job below `largest_after` that would newly be refused, or 0.
         moved: The nodes for which the source has another place, or none. The guard allows a small
             loss only if these explain it.
+        hazard: How a job could newly make the scheduler itself fail, or "".
     """
 
     pool: str
@@ -188,6 +189,7 @@ class JobEffect(NamedTuple):
     freed: frozenset[str] = frozenset()
     refused_size: int = 0
     moved: frozenset[str] = frozenset()
+    hazard: str = ""
 
     @property
     def shrinkage(self) -> int:
@@ -195,7 +197,7 @@ class JobEffect(NamedTuple):
 
     @property
     def is_loss(self) -> bool:
-        return bool(self.stranded or self.shrinkage or self.refused_size)
+        return bool(self.stranded or self.shrinkage or self.refused_size or self.hazard)
 
     def describe(self) -> str:
         """Return a line such as "partition h100: 32 nodes could run no job; ..."."""
@@ -215,6 +217,8 @@ class JobEffect(NamedTuple):
             )
         if self.refused_size:
             parts.append(f"a job of {nodes(self.refused_size)} would be refused")
+        if self.hazard:
+            parts.append(self.hazard)
         names = f" (without jobs: {abbreviate(self.stranded)})" if self.stranded else ""
         return f"{self.pool}: {'; '.join(parts)}{names}"
 
@@ -239,6 +243,8 @@ class Plan:
         findings: Problems that were found while planning.
         files: The text of each changed file before and after, by its path.
         effect: A sentence that says how the scheduler will load the changes.
+        is_repair: Whether the plan only puts back what the scheduler needs in order to start.
+            `apply` carries such a plan out even when the discovery fails.
     """
 
     changes: tuple[Change, ...] = ()
@@ -252,6 +258,7 @@ class Plan:
     findings: tuple[Finding, ...] = ()
     files: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     effect: str = ""
+    is_repair: bool = False
 
 
 class WaitingNode(NamedTuple):

@@ -19,6 +19,7 @@ from fabricmap.engines.slurm import (
     is_reserved,
     nodes_below,
     parse_file,
+    without_spacers,
 )
 from fabricmap.plugin import (
     MAX_TIERS,
@@ -108,7 +109,7 @@ class SlurmProvider(Provider[SlurmSourceParams]):
         domains: dict[str, str] = {}
         findings = []
         for topology in self._chosen(topologies, fault):
-            above = _paths(topology, fault)
+            above = _paths(without_spacers(topology), fault)
             units = defaultdict(list)
             for name, nodes in (
                 *((switch.name, switch.nodes) for switch in topology.switches),

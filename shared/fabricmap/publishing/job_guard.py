@@ -7,6 +7,7 @@ from fabricmap.plugin.engine import JobEffect, Plan, State
 from fabricmap.publishing.guard import Past, Verdict
 
 _MOST_POOLS = 8  # in one message
+_HAZARD = "the change would let a job crash the scheduler"
 
 
 def check_jobs(bounds: Guard, past: Past, graph: Graph, state: State, plan: Plan) -> Verdict:
@@ -16,6 +17,8 @@ def check_jobs(bounds: Guard, past: Past, graph: Graph, state: State, plan: Plan
     The verdict names the nodes whose moves cause the loss, so that the rest can go ahead.
     """
     losses = [effect for effect in plan.jobs or () if effect.is_loss]
+    if any(effect.hazard for effect in losses):
+        return Verdict(_HAZARD, verb="rollback" if past.rolled_back else "apply")
     if losses and past.rolled_back:
         return _whole("the rollback", "rollback")
     if losses and past.has_new_settings:
@@ -44,6 +47,8 @@ def check_jobs(bounds: Guard, past: Past, graph: Graph, state: State, plan: Plan
 
 
 def check_withdrawal(plan: Plan) -> Verdict:
+    if any(effect.hazard for effect in plan.jobs or ()):
+        return Verdict(_HAZARD, verb="unpublish")
     is_loss = any(effect.is_loss for effect in plan.jobs or ())
     return _whole("what `unpublish` leaves", "unpublish") if is_loss else Verdict()
 

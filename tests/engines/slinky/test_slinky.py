@@ -257,7 +257,8 @@ def test_a_large_loss_is_held(site):
     assert "w[2-4]" in target.publish(graph_of("k1 l1<s1<core")).hold
     assert site.written_since(before) == set()
     target.publish(graph_of("k1 l1<s1<core"), guard=False)
-    assert site.specs()["k2"] == "default:fabricmap-root:no-topology"
+    spacers = "fabricmap-spacer2-fabricmap-root:fabricmap-spacer1-fabricmap-root"
+    assert site.specs()["k2"] == f"default:fabricmap-root:{spacers}:no-topology"
 
 
 @pytest.mark.fault("C17")

@@ -62,13 +62,15 @@ def test_slurm_loads_each_skeleton_while_nodes_still_name_the_last_root(site, st
     target.publish(GRAPH)
     slurm = start_slurm("n1", site.file(), SLURM_EXTRA="MaxNodeCount=9")
     slurm.run("scontrol", "create", "NodeName=w[1-4]", "State=EXTERNAL", "CPUs=1")
-    for graph in (GRAPH, graph_of(RACKS[0], "k[3-4] l2"), GRAPH):
+    deeper = graph_of(RACKS[0], "k3 l3<s3<pod<hall", "k4 l4<s4<pod<hall")
+    for graph in (GRAPH, graph_of(RACKS[0], "k[3-4] l2"), GRAPH, deeper):
         target.publish(graph)
         slurm.topology_file.write_text(site.file())
         slurm.run("scontrol", "reconfigure")
         for host, spec in site.specs().items():
             slurm.run("scontrol", "update", f"NodeName=w{host[1:]}", f"Topology={spec}")
         slurm.run("sbatch", "--test-only", "-w", "w[1-4]", "--wrap", "true")
+        assert slurm.test_job("-N2-9") == "w[1-4]"  # which would crash on an uneven tree
 
 
 @pytest.mark.fault("E11", "E12", "E13")

@@ -90,8 +90,8 @@ class Target:
     def plan_unpublish(self):
         return assess_withdrawal(self.engine, self.owned).plan
 
-    def unpublish(self):
-        return self._run(lambda owned: assess_withdrawal(self.engine, owned))
+    def unpublish(self, forced=False):
+        return self._run(lambda owned: assess_withdrawal(self.engine, owned, forced=forced))
 
     def _run(self, look):
         result, self.changes = converge(self.engine, look, self.owned, self._remember)

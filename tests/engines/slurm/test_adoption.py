@@ -119,7 +119,8 @@ def test_included_lines_count_and_the_file_returns_only_with_them(start_slurm):
     moved = graph_of("n[1-2] a<t", "n[3-6] b<t")
     assert [each.name for each in cluster.plan(moved).changes[1:]] == ["n3"]
     cluster.publish(moved)
-    cluster.unpublish()
+    assert "cannot tell whether every node" in cluster.unpublish().hold  # the lines were copied in
+    cluster.unpublish(forced=True)
     assert slurm.topology_file.read_text() == first
 
     cluster.publish(moved)
@@ -127,6 +128,35 @@ def test_included_lines_count_and_the_file_returns_only_with_them(start_slurm):
     assert f"includes {included}, which is missing" in cluster.unpublish().hold
     slurm.run("scontrol", "reconfigure")
     assert places(slurm)["n3"] == ("b", "t")
+
+
+@pytest.mark.fault("E10")
+def test_unpublish_is_held_for_a_node_that_neither_the_original_nor_its_include_has(start_slurm):
+    slurm = start_slurm("n[1-7]")
+    first = "Include a.conf\nSwitchName=b Nodes=n[4-6]\nSwitchName=t Switches=a,b\n"
+    (slurm.folder / "a.conf").write_text("SwitchName=a Nodes=n[1-3]\n")
+    slurm.topology_file.write_text(first)
+    slurm.run("scontrol", "reconfigure")
+    cluster = target(slurm)
+    cluster.publish(graph_of("n[1-3] a<t", "n[4-7] b<t"))
+    assert slurm.topology_file.read_text() == first.replace("4-6", "4-7")
+    held = cluster.unpublish()
+    assert held.hold and held.plan.jobs[0].stranded == {"n7"} and slurm.test_job("-N7")
+
+    slurm.run("scontrol", "update", "NodeName=n7", "State=DOWN", "Reason=retired")
+    assert not cluster.unpublish().hold and slurm.topology_file.read_text() == first
+
+
+def test_a_node_that_our_topology_yaml_lacks_gets_a_place_in_topology_conf(start_slurm):
+    slurm = start_slurm("n[1-6]", HAND_KEPT)
+    yaml_target(slurm).publish(GRAPH)
+    with (slurm.folder / "slurm.conf").open("a") as conf:
+        conf.write("NodeName=cpu1 NodeAddr=127.0.0.1 State=EXTERNAL\n")
+    slurm.run("scontrol", "reconfigure")
+    target(slurm).publish(GRAPH)
+    (slurm.folder / "topology.yaml").unlink()
+    target(slurm).publish(GRAPH)
+    assert slurm.test_job("-N7")
 
 
 @pytest.mark.fault("D5")

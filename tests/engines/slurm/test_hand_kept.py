@@ -31,7 +31,8 @@ def test_the_first_plan_on_the_mixed_site_names_its_two_mistakes(
         assert re.findall(r"gpu\d+", plan.out) == sorted(SWAPPED)
         assert "su03 < pod2 -> su02 < pod1" in plan.out and "will be reconfigured" in plan.out
         assert "S-2c5" not in plan.out + plan.err
-        places, names = plan.err.splitlines()
+        places, names, uneven = plan.err.splitlines()
+        assert "in partition all, the leaves" in uneven and "can crash slurmctld" in uneven
         assert "keep their adopted places" in places and "keep their names" in names
         assert "+SwitchName=su02" in fabricmap("plan", "--diff", "-c", config).out
 

@@ -9,8 +9,11 @@ from itertools import islice
 
 import pytest
 
+from fabricmap.engines.slurm.depths import with_spacers
+from fabricmap.engines.slurm.fabrics import fabrics_of
 from fabricmap.engines.slurm.jobs import JobModel
 from fabricmap.engines.slurm.topology import Block, Switch, Topology
+from fabricmap.engines.slurm.tree import roots_of
 from fabricmap.engines.slurm.writing import write_file
 from fabricmap.graph.hostlist import compress
 
@@ -30,12 +33,22 @@ def dealt(pick, least, most):
 
 
 def random_tree(pick, name):
-    """Several roots of any depth, with some switches below two others."""
+    """Several roots of any depth, with some switches below two others.
+
+    Where an uneven fabric has several roots, even a job of one fixed size can crash slurmctld. Such
+    a tree gets a common root and spacers, and so does every third tree.
+    """
     switches = [Switch(f"l{n}", (), nodes) for n, nodes in enumerate(dealt(pick, 1, 5))]
     for number in range(pick.randint(0, 4)):
         children = pick.sample(switches, pick.randint(1, 3))
         switches.append(Switch(f"s{number}", [child.name for child in children]))
-    return Topology(name, switches=switches)
+    tree = Topology(name, switches=switches)
+    has_overlap = any(len(fabric.roots) > 1 for fabric in fabrics_of(switches))
+    if pick.random() < 1 / 3 or (has_overlap and JobModel(tree).uneven_leaves(set(NODES))):
+        joined = Topology(name, switches=[*switches, Switch("top", roots_of(switches))])
+        tree = with_spacers(joined)
+        assert not JobModel(tree).uneven_leaves(set(NODES))
+    return tree
 
 
 def random_blocks(pick, name, full=False):
@@ -67,6 +80,8 @@ def compare(slurm, partition, topology, members, pick):
         assert not slurm.test_job(option, f"--nodelist={min(members)}"), case
         sizes -= {1}  # see `Runnable.stranded`
     assert sizes == set(runnable.sizes), case
+    if topology.switches and len(sizes) > 1 and not JobModel(topology).uneven_leaves(members):
+        assert slurm.test_job(option, "-N2-99"), case  # it would crash slurmctld otherwise
     for _ in range(3 if topology.switches and len(members) > 2 else 0):
         pair = set(pick.sample(sorted(members), 2))
         is_accepted = bool(slurm.test_job(option, "-N2", f"--exclude={compress(members - pair)}"))

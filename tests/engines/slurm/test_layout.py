@@ -44,7 +44,9 @@ def test_a_tree_is_breadth_first_with_a_root_for_each_fabric():
         "SwitchName=l10 Nodes=c1\nSwitchName=l2 Nodes=a[1-2],b\n"
     )
     joined = rendered(graph, commonRoot=True).text
-    assert joined.startswith("SwitchName=fabricmap-root Switches=island,top\n")
+    assert joined.startswith(
+        "SwitchName=fabricmap-root Switches=fabricmap-spacer3-fabricmap-root,top\n"
+    )
 
 
 @pytest.mark.fault("A4")

@@ -104,6 +104,15 @@ def test_a_deleted_file_comes_back_while_slurmctld_is_down(start_slurm, fabricma
     assert site.text == RIGHT
 
 
+def test_a_failed_discovery_brings_a_deleted_file_back_but_corrects_no_edit(site, tmp_path):
+    site.run("apply")
+    (tmp_path / "wiring.conf").write_text("no wiring\n")
+    site.text = WRONG
+    assert site._fabricmap("apply", "-c", site.config).status and site.text == WRONG
+    site.slurm.topology_file.unlink()
+    assert site._fabricmap("apply", "-c", site.config).status and site.text == RIGHT
+
+
 @pytest.mark.fault("E12")
 def test_an_overwrite_is_corrected_and_told_twice_and_then_held(site, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

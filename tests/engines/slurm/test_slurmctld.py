@@ -34,6 +34,7 @@ RACKS = "n[1,3] l1<s x", "n[2,4] l2<s y"
 GRAPH = graph_of(*RACKS)
 BLOCKS = "BlockName=first Nodes=n[1-4]\n"
 FLAT_YAML = "- topology: t\n  cluster_default: true\n  flat: true\n"
+WITHOUT_A_PLACE = ("no-topology", "fabricmap-spacer1-fabricmap-root", "fabricmap-root")
 CLOUD = "SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=9999\n"
 
 
@@ -141,7 +142,7 @@ def test_24_11_loads_a_tree(start_slurm):
     slurm = start_slurm("n[1-5]", version="24.11")
     target(slurm).publish(GRAPH)
     assert places(slurm)["n2"] == ("l2", "s", "fabricmap-root")
-    assert places(slurm)["n5"] == ("no-topology", "fabricmap-root")
+    assert places(slurm)["n5"] == WITHOUT_A_PLACE
 
 
 def test_blocks_with_padding_load(start_slurm):
@@ -195,7 +196,7 @@ def test_a_power_cycle_keeps_the_place_and_costs_no_reconfigure(start_slurm):
     slurm = start_slurm("n[1-4]", SLURM_EXTRA=f"{CLOUD}NodeName=c[1-2] State=CLOUD")
     cluster = target(slurm)
     cluster.publish(GRAPH)
-    assert places(slurm)["c1"] == ("no-topology", "fabricmap-root")
+    assert places(slurm)["c1"] == WITHOUT_A_PLACE
 
     cluster.publish(graph_of(*RACKS, "c1 l3<s"))
     assert "SwitchName=l3 Nodes=c1\n" in slurm.topology_file.read_text()
@@ -223,7 +224,7 @@ def test_a_large_loss_is_held_while_new_nodes_are_placed(start_slurm):
     assert "n[2-5]" in cluster.publish(shrunk).hold
     assert (places(slurm)["n2"], places(slurm)["n6"]) == (("l2", "s"), ("l1", "s"))
     cluster.publish(shrunk, guard=False)
-    assert places(slurm)["n2"] == ("no-topology", "fabricmap-root")
+    assert places(slurm)["n2"] == WITHOUT_A_PLACE
 
 
 def test_a_lost_file_is_written_again_with_the_loaded_names(start_slurm):

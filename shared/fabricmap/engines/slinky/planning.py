@@ -10,7 +10,7 @@ from fabricmap.engines.slinky.state import SlinkyState
 from fabricmap.engines.slinky.workers import SPEC_ANNOTATION
 from fabricmap.engines.slurm.compare import differences, groupings, node_changes
 from fabricmap.engines.slurm.handover import standing_in
-from fabricmap.engines.slurm.job_effects import job_effects
+from fabricmap.engines.slurm.job_effects import job_effects, uneven_tree_findings
 from fabricmap.engines.slurm.memory import Memory
 from fabricmap.engines.slurm.ownership import PLACEHOLDER, all_alike
 from fabricmap.engines.slurm.reading import read_file
@@ -71,7 +71,7 @@ def plan_publication(params: SlinkyParams, output: SlinkyOutput, state: SlinkySt
     if state.other and state.other.key == "topology.yaml":
         unused = f"Slurm ignores {_key(params)} beside topology.yaml; {_drop_yaml(params)}"
     pools = pools_of(params, state, output.previous, output.topologies)
-    findings += nodes_without_jobs(pools, state)
+    findings += [*nodes_without_jobs(pools, state), *uneven_tree_findings(pools)]
     switches = (switch for topology in output.topologies.values() for switch in topology.switches)
     return WritePlan(
         changes=(*changes, *node_lines),

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from fabricmap.engines.slinky.configmap import manifest
 from fabricmap.engines.slinky.params import SlinkyParams
 from fabricmap.engines.slinky.state import SlinkyState
 from fabricmap.engines.slinky.workers import SPEC_ANNOTATION
+from fabricmap.engines.slurm.depths import without_spacers
 from fabricmap.engines.slurm.handover import carried_over, with_renamed
 from fabricmap.engines.slurm.layout import Layout, Site
 from fabricmap.engines.slurm.reading import read_file
@@ -22,6 +23,8 @@ from fabricmap.engines.slurm.topology import (
     Topology,
     is_common_root,
     is_filler,
+    is_reserved,
+    is_spacer,
 )
 from fabricmap.plugin import BadInput, Finding, Graph, Instance, Join, Output, join
 
@@ -62,18 +65,28 @@ def skeleton(topology: Topology, in_use: Topology) -> Topology:
 
     Such a file changes far less often than the members do.
     """
-    children = {child for switch in topology.switches for child in switch.children}
-    roots = [Switch(s.name, label=s.label) for s in topology.switches if s.name not in children]
+    parents = {child: switch.name for switch in topology.switches for child in switch.children}
     # Nodes may still name a former root, and Slurm cannot start without it.
-    tops = set() if in_use.places else {name for name in in_use.units if not is_filler(name)}
-    common_roots = [switch for switch in topology.switches if is_common_root(switch.name)]
-    former = {root.name: sorted(tops.intersection(root.children)) for root in common_roots}
-    roots = [root._replace(children=former.get(root.name, ())) for root in roots]
-    below = set[str]().union(*former.values())
-    roots += [Switch(s.name, label=s.label) for s in topology.switches if s.name in below]
+    tops = set() if in_use.places else {name for name in in_use.units if not is_reserved(name)}
+    joined = (s.children for s in without_spacers(topology).switches if is_common_root(s.name))
+    # Slurm moves no switch that exists, so a new spacer above a real one needs a reconfigure.
+    spacers = {
+        parent for child, parent in parents.items() if is_spacer(parent) and not is_reserved(child)
+    }
+    children = defaultdict(set)
+    for name in tops.intersection(chain.from_iterable(joined)) | spacers:
+        while name in parents:
+            children[parents[name]].add(name)
+            name = parents[name]
+    below = set[str]().union(*children.values())
+    kept = [
+        Switch(switch.name, sorted(children.get(switch.name, ())), label=switch.label)
+        for switch in topology.switches
+        if switch.name in below or switch.name not in parents
+    ]
     return replace(
         topology,
-        switches=[root for root in roots if not is_filler(root.name)] or roots,
+        switches=[switch for switch in kept if not is_filler(switch.name)] or kept,
         blocks=[block._replace(nodes=()) for block in topology.blocks],
     )
 

@@ -7,7 +7,9 @@ from typing import Any
 from fabricmap.engines.slurm.accounting import read_jobs
 from fabricmap.engines.slurm.controller import DownWithoutFile, Script
 from fabricmap.engines.slurm.controller_state import ControllerState
+from fabricmap.engines.slurm.depths import without_spacers
 from fabricmap.engines.slurm.diagnosis import diagnose
+from fabricmap.engines.slurm.job_effects import Pool, uneven_tree_findings
 from fabricmap.engines.slurm.layout import Layout, Site
 from fabricmap.engines.slurm.memory import Memory
 from fabricmap.engines.slurm.node_topology import keep_named_units
@@ -58,6 +60,7 @@ __all__ = [
     "is_reserved",
     "nodes_below",
     "parse_file",
+    "without_spacers",
 ]
 
 
@@ -103,6 +106,12 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
         if now := state.controller:
             topologies = keep_named_units(topologies, now.previous, now.overrides)
             layout.findings += unscheduled_findings(graph, site.nodes)
+        if not self.params.path():  # for an installed file, the plan tells this by partition
+            layout.findings += uneven_tree_findings(
+                Pool(f"topology {name}", tree.places.keys(), tree, tree)
+                for name, tree in topologies.items()
+                if tree.switches
+            )
         return SlurmOutput(
             text=write_file(topologies, yaml=bool(self.params.topologies)),
             placed=layout.placed,
@@ -133,7 +142,7 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
             return SlurmPlan()
         plan = plan_withdrawal(self.params, state.controller, forced=state.forced)
         plan = check_withdrawal(plan, self.params, state.controller, forced=state.forced)
-        return with_withdrawal_effects(plan, state.controller)
+        return with_withdrawal_effects(plan, state.controller, forced=state.forced)
 
     def apply(self, plan: SlurmPlan) -> None:
         if plan.changes:

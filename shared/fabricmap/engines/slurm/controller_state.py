@@ -76,6 +76,18 @@ class ControllerState:
         """Return whether the file is lost, and Slurm could still load its last text."""
         return self.file.is_lost and not self.refusal(self.written, site_wrote=True)
 
+    @property
+    def original_topologies(self) -> Topologies:
+        """Return what the file that was adopted holds, or nothing if that cannot be told.
+
+        What it includes is known only while the present file includes the same.
+        """
+        original = self.file.original or ""
+        if self.yaml or included_names(original) in ([], included_names(self.text)):
+            with suppress(BadInput):
+                return self._read(Text(self.path, original))
+        return {}
+
     def _read(self, text: Text) -> Topologies:
         """Read a version of the file. What it includes is taken from what Slurm has loaded."""
         names = [] if self.yaml else included_names(text.content)
@@ -149,7 +161,9 @@ class ControllerState:
         # Slurm does not show who chose each place. A map that began as the site's own stays marked
         # as adopted.
         is_sites = any(topology.adopted for topology in self.written.values())
-        return {CONF_NAME: replace(_as_shown(shown), adopted=is_sites)}
+        # A node that our own map lacks is new, and was not left out by the site.
+        by_hand = dict.fromkeys(shown.places, "") if is_sites and report.has_our_yaml else None
+        return {CONF_NAME: replace(_as_shown(shown), adopted=is_sites, hand_placed=by_hand)}
 
     @cached_property
     def without_yaml(self) -> "ControllerState | None":

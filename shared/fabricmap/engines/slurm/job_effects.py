@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
-from fabricmap.engines.slurm.jobs import JobModel
-from fabricmap.engines.slurm.topology import TREE, Place, Topology, is_common_root
+from fabricmap.engines.slurm.jobs import JobModel, Leaf
+from fabricmap.engines.slurm.topology import TREE, Place, Topology, without_joints
 from fabricmap.plugin import NO_JOBS, PARTLY_PLACED, Check, Finding, JobEffect, Node, Output
 from fabricmap.plugin.hosts import abbreviate
 
@@ -45,6 +45,9 @@ def job_effects(pools: Iterable[Pool], output: Output | None = None) -> tuple[Jo
     models, effects = _Models(), []
     for pool in pools:
         before, after = (models.of(t).runnable(pool.nodes) for t in (pool.before, pool.after))
+        was_uneven, uneven = (
+            models.of(topology).uneven_leaves(pool.nodes) for topology in (pool.before, pool.after)
+        )
         gaps = (size for size in range(1, after.largest) if size not in after.sizes)
         effect = JobEffect(
             pool.name,
@@ -53,6 +56,7 @@ def job_effects(pools: Iterable[Pool], output: Output | None = None) -> tuple[Jo
             stranded=frozenset(after.stranded - before.stranded),
             freed=frozenset(before.stranded - after.stranded),
             refused_size=next((size for size in gaps if size in before.sizes), 0),
+            hazard=_crash_risk(*uneven) if uneven and not was_uneven else "",
         )
         if effect.is_loss and output:
             effect = effect._replace(moved=_moved_by_source(pool, output))
@@ -69,7 +73,7 @@ def _moved_by_source(pool: Pool, output: Output) -> frozenset[str]:
     had_places = len(before.units) > 1 and before.plugin == after.plugin
 
     def place(topology: Topology, node: str) -> Place:
-        return tuple(name for name in topology.places.get(node, ()) if not is_common_root(name))
+        return without_joints(topology.places.get(node, ()))
 
     return frozenset(
         node
@@ -113,6 +117,30 @@ def no_jobs_findings(pools: Sequence[Pool], known: Iterable[Node]) -> list[Findi
     ]
 
 
+def uneven_tree_findings(pools: Iterable[Pool]) -> list[Finding]:
+    """Name the pools in which a job can crash slurmctld, because no spacers were added."""
+    models, pools_of = _Models(), defaultdict(list)
+    for pool in pools:
+        if uneven := models.of(pool.after).uneven_leaves(pool.nodes):
+            pools_of[uneven].append(pool.name)
+    remedy = (
+        "set `evenDepth: true` in the target's params, and fabricmap adds switches until all "
+        "leaves are equally deep"
+    )
+    return [
+        Finding("uneven-tree", f"in {' and '.join(names)}, {_crash_risk(*leaves)}; {remedy}")
+        for leaves, names in pools_of.items()
+    ]
+
+
+def _crash_risk(high: Leaf, low: Leaf) -> str:
+    return (
+        f"the leaves {high.name} and {low.name} have {high.depth} and {low.depth} switches above "
+        "them, and on such an uneven tree a job that asks for a range of nodes, such as "
+        "`sbatch -N2-64`, can crash slurmctld"
+    )
+
+
 def _why(topology: Topology) -> str:
     if topology.plugin == TREE:
         return (
@@ -130,6 +158,9 @@ def job_checks(pools: Sequence[Pool], findings: Collection[Finding]) -> Iterator
     for finding in findings:
         problem, _, remedy = finding.message.partition("; ")
         yield Check("jobs", "fail", problem, remedy)
+    for finding in uneven_tree_findings(pools):
+        problem, _, remedy = finding.message.partition("; ")
+        yield Check("jobs", "warn", problem, remedy)
     if not findings:
         models = _Models()
         limits = [

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import accumulate, zip_longest
 from typing import NamedTuple
 
+from fabricmap.engines.slurm.fabrics import fabrics_of
 from fabricmap.engines.slurm.topology import BLOCK, TREE, Topology
 from fabricmap.engines.slurm.tree import nodes_below, roots_of
 
@@ -34,6 +35,11 @@ class Runnable(NamedTuple):
         return max(self.sizes, default=0)
 
 
+class Leaf(NamedTuple):
+    depth: int  # the number of switches above it
+    name: str
+
+
 class JobModel:
     """Slurm's rules for one topology, to be asked about each partition that uses it."""
 
@@ -57,6 +63,28 @@ class JobModel:
         # Slurm ignores blocks for a job that could use none of their nodes.
         is_flat = self.topology.plugin != TREE and members.isdisjoint(self._listed)
         return frozenset() if is_flat else members - self._listed
+
+    def uneven_leaves(self, members: Set[str]) -> tuple[Leaf, Leaf] | None:
+        """Return the highest and the lowest leaf of a fabric in which these nodes differ in depth.
+
+        A job that may use both leaves can crash slurmctld; depths.py tells how.
+        """
+        for fabric in self._uneven_fabrics:
+            used = [leaf for leaf, nodes in fabric.items() if not members.isdisjoint(nodes)]
+            if used and min(used).depth != max(used).depth:
+                return min(used), max(used)
+        return None
+
+    @cached_property
+    def _uneven_fabrics(self) -> list[dict[Leaf, Sequence[str]]]:
+        """Return the nodes of each leaf, fabric by fabric, unless all leaves have one depth."""
+        paths = self.topology.paths
+        if len({len(paths[switch.name]) for switch in self.topology.switches if switch.nodes}) < 2:
+            return []
+        return [
+            {Leaf(len(paths[switch.name]) - 1, switch.name): switch.nodes for switch in switches}
+            for _, switches, _ in fabrics_of(self.topology.switches)
+        ]
 
     @cached_property
     def _below_roots(self) -> list[frozenset[str]]:

@@ -17,6 +17,7 @@ from fabricmap.engines.slurm.blocks import (
     fabric_positions,
     paths_of,
 )
+from fabricmap.engines.slurm.depths import with_spacers, without_spacers
 from fabricmap.engines.slurm.names import is_plain, name_after_nodes, name_switches
 from fabricmap.engines.slurm.ownership import all_alike
 from fabricmap.engines.slurm.params import LayoutParams, Shape, TopologyParams
@@ -36,6 +37,7 @@ from fabricmap.engines.slurm.topology import (
     Place,
     Topologies,
     Topology,
+    is_common_root,
 )
 from fabricmap.engines.slurm.tree import build_tree
 from fabricmap.plugin import (
@@ -161,6 +163,7 @@ class Layout:
         previous = site.previous.get(name)
         if previous is None or previous.plugin != plugin or previous.is_one_filler_block:
             previous = Topology(name)
+        as_written, previous = previous, without_spacers(previous)
         by_leaf = plugin == BLOCK and shape.blocks_from == "leaf"
         live, lost = self._sort_out(nodes, plugin, by_leaf)
         unit_of = attrgetter("domain" if plugin == BLOCK and not by_leaf else "path")
@@ -188,7 +191,7 @@ class Layout:
             # A running node that the site left out of its file stays out.
             left_out = (by_hand.keys() - previous.places.keys()).difference(site.absent)
             nowhere = [n for n, why in lost.items() if why != BAD_NAME and n not in left_out]
-            topology = self._tree(previous, live, kept, nowhere)
+            topology = self._evened(self._tree(previous, live, kept, nowhere), as_written)
         return replace(topology, adopted=previous.adopted, hand_placed=by_hand | beyond), lost
 
     def _tree(
@@ -223,6 +226,14 @@ class Layout:
             tree, rules, site.absent, lambda: site.read_original().get(previous.name)
         )
         self.findings += unknown_switch_findings(tree, by_name, rules.partitions)
+        return tree
+
+    def _evened(self, tree: Topology, previous: Topology) -> Topology:
+        """Add spacers, but not to text that is only returned and has just the source's switches."""
+        if self._params.even_depth:
+            return with_spacers(tree)
+        if self._site.installed or any(map(is_common_root, tree.units)):
+            return with_spacers(tree, previous, self._root_rules(tree.name).partitions.values())
         return tree
 
     def _root_rules(self, name: str) -> RootRules:

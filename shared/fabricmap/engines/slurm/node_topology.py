@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fabricmap.engines.slurm.controller import Report
+from fabricmap.engines.slurm.depths import with_spacers
 from fabricmap.engines.slurm.topology import BLOCK, FLAT, Block, Switch, Topologies, Topology
 from fabricmap.plugin.hosts import abbreviate, compress
 
@@ -113,4 +114,4 @@ def _with_switches(
             added.append(Switch(name, label=old.label))
             below[parent].append(name)
     grown = [s._replace(children=[*s.children, *below.get(s.name, ())]) for s in topology.switches]
-    return replace(topology, switches=[*grown, *added])
+    return with_spacers(replace(topology, switches=[*grown, *added]), previous)

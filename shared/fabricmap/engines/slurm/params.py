@@ -131,6 +131,11 @@ class LayoutParams(Shape, EngineParams):
         description="Put all roots under one switch, so that jobs may span them. "
         "By default only the roots whose nodes could share a job before.",
     )
+    even_depth: bool = Field(
+        False,
+        description="Put all leaves at one depth even in an adopted file that has them at several, "
+        "and in text that is only returned. A job can crash slurmctld on an uneven tree.",
+    )
     switch_names: Literal["ids", "readable"] | None = Field(
         None,
         description="What new switches are called. By default an installed file has readable "

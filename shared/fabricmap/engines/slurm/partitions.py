@@ -4,7 +4,12 @@ from collections.abc import Iterable, Set
 from dataclasses import replace
 
 from fabricmap.engines.slurm.controller_state import ControllerState
-from fabricmap.engines.slurm.job_effects import Pool, job_effects, no_jobs_findings
+from fabricmap.engines.slurm.job_effects import (
+    Pool,
+    job_effects,
+    no_jobs_findings,
+    uneven_tree_findings,
+)
 from fabricmap.engines.slurm.memory import as_text
 from fabricmap.engines.slurm.planning import SlurmPlan
 from fabricmap.engines.slurm.reading import read_file
@@ -13,6 +18,12 @@ from fabricmap.engines.slurm.usage import ignores_topology
 from fabricmap.plugin import Finding, JobEffect, Output
 
 _FLAT = Topology()
+_UNSEEN = (
+    "fabricmap cannot read all of the file that Slurm would use after `unpublish`, such as the "
+    "files that it includes, so it cannot tell whether every node could still run jobs. Nothing is "
+    "changed. Check that the file lists every node, then run `fabricmap unpublish --force`; a node "
+    "that it lacks can then run no job"
+)
 
 
 def with_publication_effects(
@@ -26,20 +37,23 @@ def with_publication_effects(
     if plan.changes and not now.file.problem:
         nodes = {node.name for node in now.report.nodes if node.running and not node.down}
         effects = job_effects(_changing_pools(plan, wanted, nodes, now), output)
-    findings = (*plan.findings, *nodes_without_jobs(running_pools(wanted, now), now))
+    pools = running_pools(wanted, now)
+    findings = (*plan.findings, *nodes_without_jobs(pools, now), *uneven_tree_findings(pools))
     return replace(plan, jobs=effects, findings=findings)
 
 
-def with_withdrawal_effects(plan: SlurmPlan, now: ControllerState) -> SlurmPlan:
-    """Add what `unpublish` does to jobs, unless the file that it leaves cannot be read here."""
+def with_withdrawal_effects(plan: SlurmPlan, now: ControllerState, *, forced: bool) -> SlurmPlan:
+    """Add what `unpublish` does to jobs, or hold it if the file that it leaves cannot be read."""
     if plan.action == "remove":
         conf = now.without_yaml
         left = {CONF_NAME: _FLAT} if conf is None or conf.unread else conf.written
+    elif plan.action == "restore":
+        left = now.original_topologies
     else:
-        content = now.report.adopted if plan.action == "restore" else plan.new
-        left = read_file(as_text(content or b""), yaml=now.yaml)
+        left = read_file(as_text(plan.new), yaml=now.yaml)
     if not (plan.changes and left):
-        return plan
+        is_unchecked = plan.changes and plan.action != "install" and not now.unread
+        return replace(plan, hold=plan.hold or _UNSEEN) if is_unchecked and not forced else plan
     nodes = {node.name for node in now.report.nodes if not node.down}
     return replace(plan, jobs=job_effects(_changing_pools(plan, left, nodes, now)))
 

@@ -120,6 +120,7 @@ def plan_recreation(memory: Memory, time: float, failure: str = "") -> SlurmPlan
         findings=revision.findings,
         files={memory.name: ("", revision.text)},
         unused=failure,
+        is_repair=True,
         action="recreate",
         new=as_bytes(revision.text),
         failure=failure and f"{failure}. The last file is back now, so start slurmctld",

@@ -19,11 +19,11 @@ from fabricmap.engines.slurm.params import LayoutParams
 from fabricmap.engines.slurm.rules import RELAXED, flaw
 from fabricmap.engines.slurm.topology import (
     ADOPTED_NOTE,
-    COMMON_ROOT,
     CONF_NAME,
     POSITIONS_NOTE,
     Topologies,
     Topology,
+    without_joints,
 )
 from fabricmap.engines.slurm.writing import write_file
 from fabricmap.engines.slurm.yaml_editing import edit_yaml
@@ -318,7 +318,7 @@ class SiteFile:
             resized |= last.sizes != theirs.sizes != ours.sizes
             for node in last.places.keys() | theirs.places.keys():
                 before, changed, after = (t.places.get(node, ()) for t in (last, theirs, ours))
-                is_wrong = node in placed and {*changed, COMMON_ROOT} != {*after, COMMON_ROOT}
+                is_wrong = node in placed and without_joints(changed) != without_joints(after)
                 if before != changed != after and (is_wrong or after == before):
                     nodes.add(node)
         return f"the places of {abbreviate(nodes)}" if nodes else "the block sizes" * resized

@@ -15,6 +15,7 @@ CONF_NAME = "default"  # what Slurm calls the topology of topology.conf
 # end in -2, -3 and so on.
 NO_TOPOLOGY = "no-topology"  # the leaf switch of nodes without a place
 COMMON_ROOT = "fabricmap-root"  # the switch above roots whose nodes must be able to share a job
+SPACER = "fabricmap-spacer"  # begins the name of a switch that only lengthens a branch
 _FILLER = re.compile(rf"{NO_TOPOLOGY}(-[0-9]{{1,6}})?")
 _COMMON_ROOT = re.compile(rf"{COMMON_ROOT}(-[0-9]{{1,6}})?")
 ADOPTED_NOTE = "# Adopted: names stay, and so do these nodes, which the source has never placed: "
@@ -34,9 +35,19 @@ def is_common_root(name: str) -> bool:
     return bool(_COMMON_ROOT.fullmatch(name))
 
 
+def is_spacer(name: str) -> bool:
+    """Return whether a switch is one that fabricmap adds to keep all leaves at one depth."""
+    return name.startswith(SPACER)
+
+
 def is_reserved(name: str) -> bool:
     """Return whether a switch is fabricmap's own, and so stands for no real one."""
-    return is_filler(name) or is_common_root(name)
+    return is_filler(name) or is_common_root(name) or is_spacer(name)
+
+
+def without_joints(place: Place) -> Place:
+    """Return a place without the common root and the spacers, which only hold the tree together."""
+    return tuple(name for name in place if not (is_common_root(name) or is_spacer(name)))
 
 
 class Group(NamedTuple):
@@ -84,17 +95,25 @@ class Topology:
         return frozenset([switch.name for switch in self.switches] + [b.name for b in self.blocks])
 
     @cached_property
-    def places(self) -> Mapping[str, Place]:
-        places: dict[str, Place] = {}
-        for block in self.blocks:
-            places.update(dict.fromkeys(block.nodes, (block.name,)))
+    def paths(self) -> Mapping[str, Place]:
+        """Return each switch with those above it. Of several parents, Slurm follows the last."""
         parents = {child: switch.name for switch in self.switches for child in switch.children}
+        paths = {}
         for switch in self.switches:
             path = {switch.name: None}
             above = switch.name
             while (above := parents.get(above, above)) not in path:  # ends on a cycle too
                 path[above] = None
-            places.update(dict.fromkeys(switch.nodes, tuple(path)))
+            paths[switch.name] = tuple(path)
+        return paths
+
+    @cached_property
+    def places(self) -> Mapping[str, Place]:
+        places: dict[str, Place] = {}
+        for block in self.blocks:
+            places.update(dict.fromkeys(block.nodes, (block.name,)))
+        for switch in self.switches:
+            places.update(dict.fromkeys(switch.nodes, self.paths[switch.name]))
         return places
 
     @property

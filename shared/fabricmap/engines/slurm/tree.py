@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from fabricmap.engines.slurm.names import derived_name, is_safe
-from fabricmap.engines.slurm.topology import Place, Switch, Topology, is_common_root
+from fabricmap.engines.slurm.topology import Place, Switch, Topology, without_joints
 from fabricmap.plugin import Graph, Instance, graft
 
 
@@ -47,7 +47,7 @@ def build_tree(
         by_id[instance.path[0]].append(node)
     nodes_of = {names[id_]: nodes for id_, nodes in by_id.items()}
     for place in sorted(set(kept.values())):
-        graft(tuple(name for name in place if not is_common_root(name)) or place, parents)
+        graft(without_joints(place) or place, parents)
     for node, place in kept.items():
         nodes_of.setdefault(place[0], []).append(node)
 
