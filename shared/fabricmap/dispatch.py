@@ -67,6 +67,15 @@ class Dispatcher(Runtime):
 
     # What starts a refresh.
 
+    def on_start(self) -> None:
+        """Discover without waiting for a slot to end, since a new process has no events to gather.
+
+        A start also counts as an event, because the configuration may have changed.
+        """
+        for name, source in self._sources_to_ask(self.config.sources).items():
+            self.queue.send(Discover(name=name, provider=source.provider, due=self.clock()), 0)
+        self.on_event()
+
     def on_event(self, sources: Iterable[str] | None = None) -> None:
         """Discover now and again later, because instances or the configuration have changed."""
         self.refresh(sources, (0, *FOLLOW_UPS))

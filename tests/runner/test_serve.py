@@ -57,6 +57,17 @@ def test_a_request_survives_kill_9_in_the_middle_of_its_discovery(write, tmp_pat
     assert status == 200 and "SwitchName=leaf Nodes=n[1-2]" in text
 
 
+def test_the_first_refresh_waits_for_no_slot(write, tmp_path, fabricmap):
+    params = {"topologyConfigPath": f"{tmp_path}/out.json"}
+    config = one_target(write("m", model(a="n1")), "graph", params, http={"port": 0})
+    path = write("config.yaml", config | {"requestAggregationDelay": "5m"})
+    too_soon = fabricmap("show", "-c", path)
+    assert too_soon.status == 2 and "nothing has been discovered yet" in too_soon.err
+    with running_serve("-c", path) as server:
+        wait_for(lambda: server.logged("published"), "the first refresh", 20)
+    assert "n1" in fabricmap("show", "-c", path).out
+
+
 def test_two_processes_on_one_store_publish_once(write, tmp_path):
     params = {"topologyConfigPath": f"{tmp_path}/out.json"}
     config = write("config.yaml", one_target(write("m", model(a="n1")), "graph", params, **QUICK))
@@ -90,7 +101,8 @@ def test_the_schedule_sites_orders_and_remote(write, tmp_path, fabricmap, monkey
     monkeypatch.setenv("FABRICMAP_TOKEN", "letmein")
     with running_serve("-c", path) as hub, running_serve("serve", "-c", path, "--site=lab"):
         wait_for(out.exists, "the site to pull")
-        assert fabricmap("apply", "--remote", hub.url, "--force") == (0, "OK\n", "")
+        done = fabricmap("apply", "--remote", hub.url, "--force")
+        assert done[:2] == (0, "OK\n") and "`fabricmap history` tells whether" in done.err
         assert "out: current" in fabricmap("status", "--check", "--remote", hub.url).out
         assert fabricmap("apply", "--remote", hub.url, "--engine=nonsense").status == 2
         assert "Its publisher will apply it" in fabricmap("unpublish", "-c", path).out

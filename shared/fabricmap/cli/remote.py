@@ -48,6 +48,12 @@ def apply(args: Namespace) -> int:
         terminal.say_json({"request": key, "text": answer[1]})
     else:
         terminal.say_verbatim(answer[1])
+        if answer[1] == "OK\n":  # any other answer is the output itself
+            terminal.tell(
+                "The refresh has finished, and nothing failed or was held. With the same --remote, "
+                "`fabricmap history` tells whether it changed anything, and `fabricmap diff` lists "
+                "the nodes of the latest change"
+            )
     return 0
 
 

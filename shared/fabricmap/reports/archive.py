@@ -22,6 +22,11 @@ from fabricmap.records.schema import Head, Publication, Version
 from fabricmap.records.store import Corrupt, Published, RecordStore
 
 log = logging.getLogger(__name__)
+_NOT_YET = (
+    "nothing has been discovered yet. If fabricmap has just started, try again in a moment. "
+    "If it does not run as a service, `fabricmap plan` shows what it finds and changes nothing, "
+    "and `fabricmap apply` stores and publishes that"
+)
 _SHORTEST_DIGEST = 7
 
 
@@ -121,7 +126,7 @@ class Archive:
         if not known or (wanted and wanted not in known):
             known = sorted({*known, *self.records.names("sources")})
         if not known:
-            raise NotFound(f"store {self.config.store_url} holds no graph yet")
+            raise NotFound(f"store {self.config.store_url} is empty, because {_NOT_YET}")
         if not wanted and len(known) > 1:
             raise BadInput(f"name one of the sources: {', '.join(known[:30])}")
         name = wanted or known[0]
@@ -129,8 +134,8 @@ class Archive:
             raise NotFound(unknown("source", name, known))
         head = read_head(self.config, self.records, name)
         if head.current is None:
-            cause = f": {head.failure.message}" if head.failure else ""
-            raise NotFound(f"source {name} has no graph yet{cause}")
+            why = f"its discovery failed: {head.failure.message}" if head.failure else _NOT_YET
+            raise NotFound(f"source {name} has nothing to show, because {why}")
         return name, head
 
     def version(self, head: Head, reference: str | None) -> Version:

@@ -105,7 +105,7 @@ class Poller:
             try:
                 if starting:
                     dispatcher.resume_requests()
-                    dispatcher.on_event()
+                    dispatcher.on_start()
                     self._warn_of_suspended_targets()
                     starting = False
                 if time.monotonic() >= next_tick:  # not the time of day, which may be set back
