@@ -94,10 +94,13 @@ def test_an_instance_that_goes_blank_keeps_its_place_for_a_while(stepper, config
     steps.tick()
     blank = model(a="n[1-4]", b="n[5-7]")
     write("model.yaml", blank | {"blocks": [*blank["blocks"], {"nodes": ["n8"]}]})
-    for expected in (("b", "spine"), ()):
+    for expected, versions in ((("b", "spine"), 1), ((), 2)):
         steps.tick(130)
-        graph = steps.records.current_graph("fabric", steps.records.head("fabric"))
-        assert graph.by_id["i-n8"].path == expected
+        head = steps.records.head("fabric")
+        assert steps.records.current_graph("fabric", head).by_id["i-n8"].path == expected
+        assert len(head.history) == versions
+        findings = steps.dispatcher.statuses()[0].findings
+        assert any("keep their last places for 2m: n8" in f for f in findings) == bool(expected)
 
 
 def test_observe_only_reports_and_writes_nothing(stepper, config, tmp_path):

@@ -41,6 +41,15 @@ def checks(site, *args):
     return found
 
 
+def test_a_rollback_is_named_as_the_reason_why_a_node_has_no_place(site):
+    assert "which starts no job" in checks(site)[-1]["message"]
+    for nodes in ("n[01-13]", "n[01-14]"):
+        site.write("model.yaml", model(a=nodes))
+        assert site.run("apply", "--force").status == 0
+    assert site.run("rollback").status == 0
+    assert "until `fabricmap rollback --release`: n14" in site.run("status").out
+
+
 def unload(site):
     ours = site.slurm.topology_file.read_text()
     site.slurm.topology_file.write_text("SwitchName=all Nodes=n[01-14]\n")

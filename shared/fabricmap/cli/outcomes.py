@@ -43,13 +43,17 @@ def say_changes(changes: Sequence[Change], names: Mapping[str, str]) -> None:
             )
         if rest := sum(map(len, list(alike.values())[_MOST_GROUPS:])):
             say(f"  {mark} and {count(rest, f'more {kind}')} (--json lists all)", colour)
+    if any(" < " in detail for alike in groups.values() for detail in alike):
+        say("  (a < b means that switch a is below switch b; a node's own switch is first)", "dim")
 
 
 def _detail(names: Mapping[str, str], before: str, after: str) -> str:
     old, new = differing_parts(before, after)
     readable = [_WORD.sub(lambda word: names.get(word[0], word[0]), text) for text in (old, new)]
     old, new = (old, new) if readable[0] == readable[1] else readable
-    return f"{old} -> {new}" if old and new else old or new
+    if not (old and new):
+        return old or new
+    return f"({old}) -> ({new})" if ", " in old + new else f"{old} -> {new}"
 
 
 def say_diffs(files: Mapping[str, tuple[str, str]]) -> None:
@@ -59,14 +63,24 @@ def say_diffs(files: Mapping[str, tuple[str, str]]) -> None:
 
 
 def tally(changes: Sequence[Change], words: tuple[str, str, str]) -> str:
-    """Count changes in words, such as `2 to add, 0 to change, 1 to remove`."""
-    counts = count_changes(changes)
-    return ", ".join(f"{counts[a]:,} {word}" for a, word in zip(_MARKS, words, strict=True))
+    """Count changes in words, such as `2 to add, 0 to change, 1 to remove`.
+
+    If some lines of the plan do not count, such as the file that holds the nodes, say which do.
+    """
+    counts, kinds = count_changes(changes), {change.kind for change in changes}
+    text = ", ".join(f"{counts[a]:,} {word}" for a, word in zip(_MARKS, words, strict=True))
+    counted = sorted(kinds.difference(CARRIERS)) or [changes[0].kind]
+    if len(counted) < len(kinds):
+        text += f" (counting only {' and '.join(map(_plural, counted))})"
+    return text
 
 
 def count(number: int, noun: str) -> str:
-    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
-    return f"{number:,} {noun if number == 1 else plural}"
+    return f"{number:,} {noun if number == 1 else _plural(noun)}"
+
+
+def _plural(noun: str) -> str:
+    return noun[:-1] + "ies" if noun.endswith("y") else noun.removesuffix("s") + "s"
 
 
 class Outcomes:
@@ -162,8 +176,12 @@ class Outcomes:
             result = f"Applied and read back: {tally(changes, ('added', 'changed', 'removed'))}."
         else:
             result = f"Plan: {tally(changes, ('to add', 'to change', 'to remove'))}."
-        unplaced = f", {len(summary.unplaced):,} without" if summary.unplaced else ""
-        say(f"{result} {count(summary.placed, 'node')} with a place{unplaced}.")
+        nodes = f"{count(summary.placed, 'node')} with a place"
+        if summary.hand_placed:
+            nodes += f" from the source, {summary.hand_placed:,} with one from the adopted file"
+        if summary.unplaced:
+            nodes += f", {len(summary.unplaced):,} without"
+        say(f"{result} {nodes}.")
         for line in summary.jobs:
             say(f"Jobs: {line}.")
         if changes and summary.observe_only:

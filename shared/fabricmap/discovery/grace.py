@@ -1,6 +1,7 @@
 """Keeps vanished instances for a grace period, so that a flickering source removes nothing."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -12,6 +13,9 @@ from fabricmap.inputs.durations import format_duration
 from fabricmap.records.schema import Head
 
 ARRIVAL_SECONDS = 600  # how long a new instance may take to get its topology and its node
+# The kinds of finding for a place that is only remembered: of an instance that the source no
+# longer lists, and of one that it lists without its switch or its domain.
+MISSING, BLANK = "missing", "place-remembered"
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ def settle(
     silent = nodes_named(found.findings, "unanswered")
     instances, parents = dict(found.by_id), dict(found.parents)
     missing, blank = {}, {}
+    blank_nodes = defaultdict(list)  # by how long they keep their places
     for before in previous.instances:
         current = instances.get(before.id)
         if current is None:
@@ -55,13 +60,16 @@ def settle(
         elif (before.path and not current.path) or (before.domain and not current.domain):
             since = head.blank_since.get(before.id, ended)
             asleep = not silent.isdisjoint((current.id, *current.names))
-            if began - since < (grace if asleep or found.is_partial else min(grace, CLOUD_GRACE)):
+            period = grace if asleep or found.is_partial else min(grace, CLOUD_GRACE)
+            if began - since < period:
                 blank[before.id] = since
                 instances[before.id] = _filled(current, before, parents)
+                if instances[before.id] != current:
+                    blank_nodes[period].append(found.node_name(current))
     if not missing and not blank:
         return Settled(found)
 
-    findings = found.findings
+    findings = (*found.findings, *map(_blank_finding, blank_nodes, blank_nodes.values()))
     if missing:
         if found.is_partial:
             problem = "these nodes are not on the saved pages, and are kept in place"
@@ -76,7 +84,7 @@ def settle(
                 "stopped or removed on purpose"
             )
         names = (previous.node_name(instances[id_]) for id_ in missing)
-        findings += (Finding.about("missing", problem, names, advice),)
+        findings += (Finding.about(MISSING, problem, names, advice),)
     graph = replace(
         found,
         instances=tuple(instance for _, instance in sorted(instances.items())),
@@ -88,6 +96,22 @@ def settle(
         ),
     )
     return Settled(graph, missing, blank)
+
+
+def _blank_finding(period: float, nodes: list[str]) -> Finding:
+    problem = (
+        "the source still lists these nodes, but no longer gives their switch or domain, so they "
+        "keep their last places"
+    )
+    if period == math.inf:
+        advice = "Jobs are placed as before. Save every page to bring the nodes up to date"
+        return Finding.about(BLANK, problem, nodes, advice)
+    advice = (
+        "Jobs are placed as before. The first refresh after that time takes away what the source "
+        "no longer gives, unless the guard holds the change. Check the labels, cables or tools "
+        "that the source reads"
+    )
+    return Finding.about(BLANK, f"{problem} for {format_duration(period)}", nodes, advice)
 
 
 def arrivals(

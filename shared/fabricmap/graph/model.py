@@ -20,6 +20,8 @@ KEEPS_PLACE = (
     "A host that had a place keeps it for the grace period, so jobs are placed as before until then"
 )
 
+HELD_BACK = "a rollback holds back its place until `fabricmap rollback --release`"
+
 
 class Instance(NamedTuple):
     """One machine. A text field that is not known is the empty string.
@@ -158,6 +160,8 @@ class Graph:
         id_pattern: A regular expression that matches the instance ids of the source's own cloud.
         requested: The node name of each instance id, if a request named its nodes.
         missing: The ids of the instances that are kept only by the grace period.
+        held_back: The ids of the instances to which the source now gives a path or a domain that
+            this graph lacks, because a rollback has pinned it. This is not stored with the graph.
         switches: The subnet of every switch that a scan reached, with or without hosts. It is ""
             for a subnet that gives no host a place. This is not stored with the graph.
         cables: The cables that the graph was folded from. They are stored separately.
@@ -170,6 +174,7 @@ class Graph:
     id_pattern: str = ""
     requested: Mapping[str, str] | None = None
     missing: frozenset[str] = frozenset()
+    held_back: frozenset[str] = field(default=frozenset(), compare=False)
     switches: Mapping[str, str] = field(default_factory=dict, compare=False)
     cables: "CableMap | None" = field(default=None, compare=False, repr=False)
     legend: Legend = field(default=Legend(), compare=False)
@@ -232,6 +237,10 @@ class Graph:
     def is_partial(self) -> bool:
         """Return whether there may be instances that the graph does not list."""
         return any(finding.kind == PARTIAL for finding in self.findings)
+
+    def why_unplaced(self, instance: Instance, usual_reason: str) -> str:
+        """Return why an instance has no place, so that a rollback is not blamed on the source."""
+        return HELD_BACK if instance.id in self.held_back else usual_reason
 
     def node_name(self, instance: Instance) -> str:
         """Return the name to use for an instance when no scheduler gives one."""

@@ -9,13 +9,14 @@ from fabricmap.backends.clock import timestamp
 from fabricmap.backends.clouds import CLOUD_NAMES
 from fabricmap.config import Target
 from fabricmap.config.model import Guard
-from fabricmap.discovery.grace import ARRIVAL_SECONDS
+from fabricmap.discovery.grace import ARRIVAL_SECONDS, BLANK, MISSING
 from fabricmap.discovery.preview import SourcePreview, preview_source
 from fabricmap.errors import FabricmapError
-from fabricmap.graph import Graph
+from fabricmap.graph import Graph, Instance
 from fabricmap.graph.diff import place_of
 from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.join import Node, join
+from fabricmap.graph.model import HELD_BACK
 from fabricmap.inputs.durations import format_duration
 from fabricmap.operations.first_refresh import Examination, examination_key
 from fabricmap.plugin.engine import RELOAD, Check, count_changes
@@ -28,6 +29,7 @@ from fabricmap.records.instance_events import read_events
 from fabricmap.records.runtime import Runtime
 
 _CHECK_SOURCE = "correct the source's `params` and `credentials`, or grant what is denied"
+_RELEASE = "follow the source again with `fabricmap rollback --release`"
 
 
 def examine(runtime: Runtime, name: str, node: str = "") -> list[Check]:
@@ -117,7 +119,8 @@ def _source(runtime: Runtime, name: str, checks: list[Check]) -> SourcePreview:
     preview = preview_source(runtime, name)
     graph = preview.graph
     placed = sum(bool(instance.path or instance.domain) for instance in graph.instances)
-    listed = f"{name} has a place for {placed:,} of the {len(graph.instances):,} instances it lists"
+    what = "hosts it found" if config.sources[name].provider_class.cabled else "instances it lists"
+    listed = f"{name} has a place for {placed:,} of the {len(graph.instances):,} {what}"
     if not checks:
         checks.append(
             Check("source", "ok", listed)
@@ -151,7 +154,7 @@ def _at_the_scheduler(
     yield from _published(assessment, status)
     yield from (check for check in own if check.link != "access")
     if node:
-        yield from _story(graph, assessment, node, advice)
+        yield from _story(graph, assessment, node, advice, is_pinned=status.pinned is not None)
 
 
 def _join(
@@ -159,7 +162,9 @@ def _join(
 ) -> Check:
     placed, unplaced = assessment.output.placed, assessment.unplaced
     running = [node.name for node in assessment.nodes if node.running]
-    if gaps := find_gaps(graph, assessment, target.ignored, bounds).nodes:
+    gaps = find_gaps(graph, assessment, target.ignored, bounds).nodes
+    held_back = {node for node in running if unplaced.get(node) == HELD_BACK}
+    if gaps := [node for node in gaps if node not in held_back]:
         message = f"the source has no place for these running GPU nodes: {abbreviate(gaps)}"
         return Check(
             "join", "fail", message, f"{advice}. If they need no place, add them to `ignore`"
@@ -171,10 +176,22 @@ def _join(
         )
         return Check("join", "fail", message, advice)
     message = f"{len(placed):,} of {len(assessment.nodes):,} nodes have a place from the source"
-    if lacking := unplaced.keys() & running:
+    if held_back:
+        message += f", but a rollback holds back the places of {abbreviate(held_back)}"
+        return Check("join", "warn", message, _RELEASE)
+    without_gpus = unplaced.keys() & _nodes_without_gpus(assessment)
+    if lacking := (unplaced.keys() & running) - without_gpus:
         remedy = "`--node NAME` tells why; add those that need none to the target's `ignore`"
         return Check("join", "warn", f"{message}, but not {abbreviate(lacking)}", remedy)
+    if without_gpus:
+        message += f". Nodes without GPUs need none ({len(without_gpus):,} here)"
     return Check("join", "ok", message)
+
+
+def _nodes_without_gpus(assessment: Assessment) -> set[str]:
+    """Return the nodes without GPUs. If no node shows any, the two kinds cannot be told apart."""
+    names = {node.name for node in assessment.nodes if not node.gpu_type}
+    return names if len(names) < len(assessment.nodes) else set()
 
 
 def _published(assessment: Assessment, status: Status) -> Iterator[Check]:
@@ -199,7 +216,9 @@ def _published(assessment: Assessment, status: Status) -> Iterator[Check]:
         yield Check("schedule", "fail", *status.stale_cause.split("; ", 1))
 
 
-def _story(graph: Graph, assessment: Assessment, name: str, advice: str) -> Iterator[Check]:
+def _story(
+    graph: Graph, assessment: Assessment, name: str, advice: str, *, is_pinned: bool
+) -> Iterator[Check]:
     known = next((node for node in assessment.nodes if node.name == name), None)
     instance = assessment.output.placed.get(name) or join(graph, [known or Node(name)]).matched.get(
         name
@@ -215,14 +234,17 @@ def _story(graph: Graph, assessment: Assessment, name: str, advice: str) -> Iter
             f"{name} is not among the nodes that this target reads from its scheduler",
             remedy,
         )
-    if instance:
-        by = graph.legend.overrides.get(instance.id), graph.legend.sources.get(instance.id)
-        who = f"`place` puts {name} {by[0]}:" if by[0] else f"{by[1] or 'the source'} has {name} at"
-        yield Check(
-            "node", "ok", f"{who} {place_of(instance, graph.readable)} (instance {instance.id})"
-        )
+    if instance and (instance.path or instance.domain):
+        yield _origin(graph, name, instance, is_pinned and name in assessment.output.placed)
     if why := assessment.output.unplaced.get(name):
-        yield Check("node", "fail", f"{name} has no place, because {why}", advice)
+        if why == HELD_BACK:
+            yield Check("node", "fail", f"{name} has no place, because of a rollback", _RELEASE)
+        elif name in assessment.ignored:
+            yield Check("node", "ok", f"{name} has no place, and is in the target's `ignore`")
+        elif name in _nodes_without_gpus(assessment):
+            yield Check("node", "ok", f"{name} has no GPUs, so it needs no place, and has none")
+        else:
+            yield Check("node", "fail", f"{name} has no place, because {why}", advice)
     for change in assessment.plan.changes:
         if change.name == name:
             now, due = (place or "no place" for place in (change.before, change.after))
@@ -235,3 +257,21 @@ def _story(graph: Graph, assessment: Assessment, name: str, advice: str) -> Iter
     for fault in graph.faults:
         if not aliases.isdisjoint(fault.nodes):
             yield Check("node", "warn", f"{fault.kind}: {fault.message}", "have the cable checked")
+
+
+def _origin(graph: Graph, name: str, instance: Instance, is_pinned: bool) -> Check:
+    """Say what a node's place is, and where it comes from."""
+    place = f"{place_of(instance, graph.readable)} (instance {instance.id})"
+    if is_pinned:
+        return Check("node", "ok", f"a rollback keeps {name} at {place}")
+    if override := graph.legend.overrides.get(instance.id):
+        return Check("node", "ok", f"`place` puts {name} {override}: {place}")
+    source = graph.legend.sources.get(instance.id, "")
+    if any(
+        finding.kind in (MISSING, BLANK)
+        and finding.message.startswith(source and f"{source}: ")  # as a merge marks its findings
+        and not {name, instance.id, *instance.names}.isdisjoint(finding.nodes)
+        for finding in graph.findings
+    ):
+        return Check("node", "warn", f"{name} only keeps the place that it last had: {place}")
+    return Check("node", "ok", f"{source or 'the source'} has {name} at {place}")

@@ -1,6 +1,7 @@
 """Summarizes a plan or a publication in the form that the command prints."""
 
-from fabricmap.plugin.engine import Change, Plan
+from fabricmap.graph.model import nodes_named
+from fabricmap.plugin.engine import HAND_PLACED, Change, Plan
 from fabricmap.publishing.decide import Publish, Skip, Withdraw
 from fabricmap.publishing.job_guard import describe_effects
 from fabricmap.publishing.result import PublishResult
@@ -16,6 +17,7 @@ class Summary(Record):
     is_forced: bool = False
     observe_only: bool = False
     placed: int = 0
+    hand_placed: int = 0  # further nodes, which keep their places in an adopted file
     unplaced: dict[str, str] = {}
     hold: str = ""
     unused: str = ""
@@ -52,6 +54,7 @@ def summarize(result: PublishResult | None, *, is_plan: bool = False) -> Summary
         return summary
     plan, destination = assessment.plan, target.destination or ""
     changes, findings = list(plan.changes or result.applied), list(assessment.findings)
+    by_hand = nodes_named(assessment.output.findings, HAND_PLACED)
     messages = []
     is_applied = not (is_plan or plan.changes)
     if verdict := result.quarantine:
@@ -70,6 +73,7 @@ def summarize(result: PublishResult | None, *, is_plan: bool = False) -> Summary
             "changes": changes,
             "is_applied": is_applied,
             "placed": assessment.placed_count,
+            "hand_placed": len(by_hand.difference(assessment.output.placed, assessment.kept)),
             "unplaced": {
                 n: why for n, why in assessment.unplaced.items() if n not in assessment.kept
             },

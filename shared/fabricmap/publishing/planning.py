@@ -55,9 +55,16 @@ def graph_to_publish(view: TargetView, current: Graph | None) -> Graph:
         for instance in current.instances
         if instance.id not in current.missing
     }
+    instances = present | dict(pinned.by_id)
     return replace(
         pinned,
-        instances=tuple(instance for _, instance in sorted((present | dict(pinned.by_id)).items())),
+        instances=tuple(instance for _, instance in sorted(instances.items())),
+        held_back=frozenset(
+            now.id
+            for now in current.instances
+            if (then := instances.get(now.id))
+            and ((now.path and not then.path) or (now.domain and not then.domain))
+        ),
         requested=current.requested,
         faults=current.faults,
         missing=frozenset(pinned.by_id.keys() - present.keys()),

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from fabricmap.graph import Graph
+from fabricmap.graph.join import Node, join
 from fabricmap.graph.model import graft
 from fabricmap.graph.tiers import real_switches
 from fabricmap.publishing.status import target_names
@@ -66,6 +67,7 @@ def as_scheduled(picture: Picture, found: Map | None) -> Picture:
         return picture
     graph, node_names = picture.graph, {place.id: node for node, place in found.places.items()}
     picture = replace(picture, node_names={**picture.node_names, **node_names})
+    picture = _with_names_of_unplaced_nodes(picture, found.target)
     if picture.eligible is None:
         picture = replace(picture, eligible=frozenset(found.places))
     if not (found.publication and found.has_own_names):
@@ -83,6 +85,19 @@ def as_scheduled(picture: Picture, found: Map | None) -> Picture:
         drawn_as={graph.readable.get(id_, id_): name for id_, name in drawn_as.items()} | drawn_as,
         kept=frozenset(found.places.keys() - found.publication.nodes.keys()),
     )
+
+
+def _with_names_of_unplaced_nodes(picture: Picture, target: str) -> Picture:
+    """Name the instances without a place as `status` does. A map has only the placed nodes."""
+    unnamed = tuple(i for i in picture.graph.instances if i.id not in picture.node_names)
+    if not unnamed:
+        return picture
+    unplaced = {
+        n for status in picture.statuses() if status.target == target for n in status.unplaced
+    }
+    nodes = [Node(name) for name in sorted(unplaced.difference(picture.node_names.values()))]
+    names = {instance.id: node for node, instance in join(Graph(unnamed), nodes).matched.items()}
+    return replace(picture, node_names={**picture.node_names, **names})
 
 
 def _scheduler_names(found: Map) -> dict[str, str]:

@@ -40,6 +40,75 @@ def failure(run, target):
     return next((f"{each['link']}: {each['message']}" for each in failed), None)
 
 
+def about(run, node):
+    """Return the result and the message of each check of `doctor --node`."""
+    checks = run("doctor", "--node", node)["checks"]
+    return [f"{c['result']} {c['link']}: {c['message']} | {c['remedy']}" for c in checks]
+
+
+def test_doctor_has_no_warning_for_nodes_without_gpus(kube, run):
+    add_nodes(kube, "n1", "system")
+    run("apply")
+    assert "warn join: 1 of 2" in about(run, "system")[2]  # no node shows that it has GPUs
+    kube.add_node("n2", gpus=8)
+    run("apply")
+    checks = about(run, "system")
+    assert all(check.startswith("ok") for check in checks), checks
+    assert "system has no GPUs, so it needs no place" in checks[-1]
+    kube.add_node("stray", gpus=8)
+    assert about(run, "stray")[-1].startswith("fail node: stray has no place")
+
+
+@pytest.mark.parametrize("blocks", [[], [{"nodes": ["n5"]}]], ids=["unlisted", "listed"])
+def test_doctor_tells_a_place_that_is_only_remembered(kube, config, run, write, blocks):
+    add_nodes(kube, "n1", "n5")
+    config["sources"]["fabric"]["grace"] = "1h"
+    run("apply")
+    rest = model(a="n[1-4]", b="n[6-8]")
+    write("model.yaml", rest | {"blocks": rest["blocks"] + blocks})
+    assert about(run, "n5")[-2].startswith("warn node: n5 only keeps the place that it last had: b")
+    assert about(run, "n1")[-1].startswith("ok node: the source has n1 at a")
+
+
+def test_a_rollback_is_named_as_the_reason_why_a_new_node_has_no_place(kube, run, write):
+    add_nodes(kube, "n1", "n9", "unknown")
+    run("apply")
+    write("model.yaml", model(a="n[2-4]", b="n[1,5-9]"))
+    run("apply")
+    run("rollback")
+    unplaced = run("status")["targets"][0]["unplaced"]
+    assert "`fabricmap rollback --release`" in unplaced["n9"]
+    assert "the source lists no instance" in unplaced["unknown"]
+    checks = about(run, "n9")
+    for check, link in ((checks[2], "warn join"), (checks[-1], "fail node")):
+        assert check.startswith(link) and check.endswith("`fabricmap rollback --release`")
+    assert about(run, "n1")[-1].startswith("ok node: a rollback keeps n1 at a")
+
+
+def test_a_plan_explains_its_lines(kube, config, fabricmap, write):
+    add_nodes(kube, "n1", "n2")
+    config["targets"]["out"]["params"] = {"levelLabels": True}
+    file, printed = write("c.yaml", config), []
+    for leaf in "ab":
+        blocks = [{"switch": leaf, "nodes": ["n[1-2]"]}]
+        write("model.yaml", model(**{leaf: ""}) | {"blocks": blocks})
+        printed.append(fabricmap("apply", "-c", file).out)
+    added, moved = printed
+    assert "2 nodes n[1-2]: a < spine, " in added and "in its own fabricmap/domain\n" in added
+    assert "switch a is below switch b" in added and "switch a is below" not in moved
+    assert "(a, fabricmap/leaf=a) -> (b, fabricmap/leaf=b)" in moved
+    assert "0 added, 2 changed, 0 removed. 2 nodes with a place." in moved
+
+
+def test_show_names_a_node_without_a_place_as_status_does(kube, config, fabricmap, write):
+    add_nodes(kube, "n1.example.com", "n2.example.com")
+    wiring = model(a="n1")
+    write("model.yaml", wiring | {"blocks": [*wiring["blocks"], {"nodes": ["n2"]}]})
+    file = write("c.yaml", config)
+    fabricmap("apply", "-c", file)
+    assert "n2.example.com" in fabricmap("show", "-c", file).out
+
+
 def test_doctor_follows_kueue_from_the_labels_to_a_queue(kube, create, config, run):
     add_nodes(kube, "n1", "n5")
     config["targets"]["queue"] = {"source": "fabric", "engine": "kueue", "params": {"name": "t"}}

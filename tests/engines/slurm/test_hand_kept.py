@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from fabricmap.graph.hostlist import compress
+from fabricmap.graph.hostlist import compress, expand
 from tests.engines.slurm.support import BLOCK, Target, graph_of, rendered, row, slurm_engine
 from tests.rigs.site import SWAPPED, Site, running_site, site_config
 
@@ -30,10 +30,13 @@ def test_the_first_plan_on_the_mixed_site_names_its_two_mistakes(
         plan = fabricmap("plan", "-c", config)
         assert re.findall(r"gpu\d+", plan.out) == sorted(SWAPPED)
         assert "su03 < pod2 -> su02 < pod1" in plan.out and "will be reconfigured" in plan.out
+        assert "0 to add, 2 to change, 0 to remove (counting only nodes)." in plan.out
         assert "S-2c5" not in plan.out + plan.err
         places, names, uneven = plan.err.splitlines()
         assert "in partition all, the leaves" in uneven and "can crash slurmctld" in uneven
         assert "keep their adopted places" in places and "keep their names" in names
+        by_hand = len(expand(places.rpartition(": ")[2]))
+        assert f"from the source, {by_hand} with one from the adopted file." in plan.out
         assert "+SwitchName=su02" in fabricmap("plan", "--diff", "-c", config).out
 
         assert fabricmap("apply", "-c", config).status == 0

@@ -1,7 +1,7 @@
 """The `k8s` engine: each node's place as labels."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -38,7 +38,6 @@ from fabricmap.engines.kubernetes.startup_taint import (
 from fabricmap.plugin import (
     CableFault,
     Change,
-    Check,
     EngineParams,
     Finding,
     Graph,
@@ -370,13 +369,6 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
         selector = selector_text(self.params.node_selector)
         tell_jobs(self.cluster, selector, places, faults, is_stale=is_stale)
 
-    def diagnose(self, output: LabelOutput, state: LabelState) -> Iterator[Check]:
-        yield from super().diagnose(output, state)
-        remedy = (
-            "add a kueue, kai, grove or volcano target, or give pods an affinity for the labels"
-        )
-        yield Check.unknown("policy", "labels steer only the workloads that ask for them", remedy)
-
     def _faults(self, graph: Graph, placed: Mapping[str, Instance]) -> dict[str, str]:
         """Return the kind of each node's most serious fault, for `faultLabel`."""
         faults = reversed(graph.faults) if self.params.fault_label else ()
@@ -543,9 +535,11 @@ class KubernetesEngine(WritingEngine[KubernetesParams, LabelState, LabelOutput])
 
     def _describe(self, node: str, labels: Labels) -> str:
         rest = dict(labels)
+        lone = ""
         if rest.get(DOMAIN_LEVEL) == lone_domain(node):  # so that a leaf's nodes share one line
-            rest[DOMAIN_LEVEL] = "node-NAME"
+            del rest[DOMAIN_LEVEL]
+            lone = f"each node in its own {DOMAIN_LEVEL}"
         switches = [rest.pop(key) for key in self.params.tier_keys if key in rest]
         domains = rest.pop(self.params.domain_key, None), rest.pop(SUBDOMAIN_KEY, None)
         others = (f"{key}={value}" for key, value in sorted(rest.items()))
-        return ", ".join(filter(None, (describe_place(switches, *domains), *others)))
+        return ", ".join(filter(None, (describe_place(switches, *domains), *others, lone)))

@@ -83,14 +83,17 @@ def _canary(
                 "canary", f"sbatch --test-only said: {' '.join(said.split())[:300]}"
             )
         got = expand(placed[1])
-        offered = f"offered {compress(three)} in partition {partition}, a test job"
+        chose = (
+            f"`sbatch --test-only`, which starts no job, chose {compress(got)} out of "
+            f"{compress(three)} in partition {partition}"
+        )
         unit = topology.places[pair[0]][0]
         if set(got) == set(pair):
-            return Check("canary", "ok", f"{offered} takes the two in {unit}")
+            return Check("canary", "ok", f"{chose}. Both are in {unit}, so Slurm uses the map")
         return Check(
             "canary",
             "fail",
-            f"{offered} takes {compress(got)}, though {compress(pair)} are both in {unit}",
+            f"{chose}, though {compress(pair)} are both in {unit}",
             "look for a job_submit plugin, cli_filter or SBATCH_ variable that sets --spread-job "
             "or --contiguous",
         )

@@ -271,7 +271,7 @@ class Layout:
             elif instance and (instance.path if tree else instance.domain):
                 live[node] = instance
             elif instance:
-                lost[node] = NO_SWITCH if tree else NO_DOMAIN
+                lost[node] = self._graph.why_unplaced(instance, NO_SWITCH if tree else NO_DOMAIN)
             elif self._site.powered_down and node in self._site.absent:
                 lost[node] = POWERED_DOWN
             else:

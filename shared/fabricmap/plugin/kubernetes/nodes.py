@@ -124,7 +124,7 @@ def place(graph: Graph, state: NodeState) -> Placement:
         if instance.path or instance.domain:
             placed[name] = instance
         else:
-            unplaced[name] = NO_TOPOLOGY
+            unplaced[name] = graph.why_unplaced(instance, NO_TOPOLOGY)
     if graph.requested:
         names = set(graph.requested.values())
         placed = {name: instance for name, instance in placed.items() if name in names}
