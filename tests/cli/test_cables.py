@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import time
 
 import pytest
@@ -53,12 +54,12 @@ def test_a_fault_comes_with_its_time_and_goes_and_is_no_new_graph(site, fabricma
     then = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     time.sleep(1.05)
     run("apply")
-    assert run("cables") == said
+    assert run("cables").splitlines()[:-1] == said.splitlines()[:-1]
 
     site.slow("4xHDR")
     run("apply")
     assert run("cables", "--nodes", "--check") == ""
-    assert run("cables", "--at", then) == said
+    assert run("cables", "--at", then).splitlines() == said.splitlines()[:-1]
     assert len(json.loads(run("history", "--json"))["graphs"]) == 1
 
 
@@ -124,7 +125,9 @@ def test_the_next_discovery_replaces_a_damaged_record(site, fabricmap, write, tm
 def test_the_work_list_has_one_action_for_each_row(site, fabricmap, write):
     fabric, config = site.fabric, write("config.yaml", site.config)
     fabricmap("apply", "-c", config)
-    assert fabricmap("cables", "--work", "-c", config).out == "No work: no fault is open\n"
+    assert fabricmap("cables", "--work", "-c", config).out.startswith(
+        "No work: no fault is open\nThis is from the last scan"
+    )
     plan = write("plan.csv", fabricmap("cables", "--csv", "-c", config).out)
     for one, other in (("n2 mlx5_1", "n5 mlx5_1"), ("n9 mlx5_0", "n9 mlx5_2")):
         leaves = [fabric.named[adapter].links[1][0] for adapter in (one, other)]
@@ -154,7 +157,7 @@ def test_the_work_list_has_one_action_for_each_row(site, fabricmap, write):
         [swaps[1], "su1-leaf1", "2", "su2-leaf1", "1", "n[2,5]"],
     ]
     said = fabricmap("cables", "--work", "--check", "-c", config)
-    assert (said.status, len(said.out.splitlines())) == (3, 5)
+    assert (said.status, len(said.out.splitlines())) == (3, 6)
     assert "missing-rail  n12 mlx5_2 - su3-leaf2/4: reconnect the cable" in said.out
     by_plan = json.loads(fabricmap("cables", "--work", "--json", "--plan", plan, "-c", config).out)
     assert [row["action"] for row in by_plan["work"] if row["kind"] == "misplaced"] == swaps[::-1]
@@ -189,9 +192,30 @@ def test_an_acceptance_shows_at_once_and_lasts(site, fabricmap, write):
     assert fabricmap("cables", "--check", *config).status == 3
     assert "accepted: slow-link: n7 mlx5_3" in fabricmap("cables", "--accept", "n7", *config).out
     for _ in range(3):
-        assert fabricmap("cables", "--check", *config).status == 0
+        said = fabricmap("cables", "--check", *config)
+        assert said.status == 0 and said.out.startswith("accepted      slow-link: n7 mlx5_3")
+        assert "No open fault among 72 cables, and 1 accepted. An acceptance ends" in said.out
         fabricmap("apply", *config)
     assert "fault" not in fabricmap("status", *config).out
+    assert "Left out: 1 accepted fault" in fabricmap("cables", "--work", *config).out
+
+    site.slow("4xHDR")
+    fabricmap("apply", *config)
+    assert json.loads(fabricmap("cables", "--json", *config).out)["accepted"] == []
+    site.slow()
+    fabricmap("apply", *config)
+    assert fabricmap("cables", "--check", *config).status == 3, "the repair ended the acceptance"
+
+
+def test_the_age_of_the_stored_scan_is_told(site, fabricmap, write):
+    path, config = site.scan(), ("-c", write("config.yaml", site.config))
+    os.utime(path, (time.time() - 7200,) * 2)
+    fabricmap("apply", *config)
+    said = fabricmap("cables", *config).out
+    assert "last scan of source ib, 2h ago" in said and f"save a new scan to {path}" in said
+    write("fabric.txt", "")
+    fabricmap("apply", *config)
+    assert "mend this error" in fabricmap("cables", *config).out
 
 
 @pytest.mark.fault("E56")

@@ -47,9 +47,12 @@ def test_one_timeline(stepper, write, tmp_path, start_slurm, fabricmap, caplog):
     assert "graph 1 again" in messages[-1] and f"wrote {slurm.topology_file}" in messages[-1]
     assert logged == messages
 
-    _, *lines = fabricmap("history", *config).out.splitlines()
-    assert len(lines) == 9 and "8 instances" in lines[-1] and lines[0].endswith(messages[-1])
-    assert len(fabricmap("history", "--graphs", *config).out.splitlines()) == 2
+    assert "added 1 node (n4)" in messages[-1]
+
+    _, headings, *lines = fabricmap("history", *config).out.splitlines()
+    assert headings.split() == ["TIME", "EVENT", "WHAT", "HAPPENED"]
+    assert len(lines) == 9 and "has 8 nodes" in lines[-1] and lines[0].endswith(messages[-1])
+    assert len(fabricmap("history", "--graphs", *config).out.splitlines()) == 3
 
 
 def test_the_quarantine_is_in_the_timeline(stepper, write, tmp_path, kube, fabricmap):
@@ -64,10 +67,10 @@ def test_the_quarantine_is_in_the_timeline(stepper, write, tmp_path, kube, fabri
         site.accept("n2")
         site.refresh()
     said = fabricmap("history", "-n4", "-c", write("config.yaml", site.config)).out.splitlines()
-    assert [line.split()[1] for line in said[1:5]] == [
+    assert [line.split()[1] for line in said[2:6]] == [
         "returned",
         "accepted",
         "quarantined",
         "fault",
     ]
-    assert said[1].endswith("target out, n2: an operator accepted it")
+    assert said[2].endswith("target out, n2: an operator accepted it")

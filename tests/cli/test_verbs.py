@@ -8,6 +8,8 @@ from contextlib import suppress
 import pytest
 
 from fabricmap.cli import VERBS, build_parser
+from fabricmap.graph import Instance
+from fabricmap.reports.locality import spans, verdicts
 from tests.samples import large_model, model, one_target
 
 
@@ -102,14 +104,17 @@ def test_history_and_diff(cluster):
     cluster.wire(a="n[1-4]", b="n[5-8]")
     cluster.wire(a="n[1-2]", b="n[3-7]", c="n9")
     cluster.wire(a="n[1-2]", b="n[3-7]", c="n[9-10]")
-    assert "1 added, 2 moved, 1 removed; published to out" in cluster("history").out
+    said = cluster("history").out
+    assert "graph 2      1 node added (n9), 2 nodes moved (n[3-4]), 1 node removed (n8);" in said
+    assert "from graph 3 back to graph 2; `fabricmap diff 3 2` shows" in said
+    assert "named as in the source" in cluster("diff", "3", "2").out
     graphs = json.loads(cluster("history", "--json", "-n2").out)["graphs"]
     assert [each["seq"] for each in graphs] == [3, 2]
-    assert cluster("diff").out.splitlines()[1:] == [
+    assert cluster("diff").out.splitlines()[1:-1] == [
         "  + n10 added at c < spine, domain nvl-c",
         "1 added",
     ]
-    assert cluster("diff", "1", graphs[1]["digest"][:8]).out.splitlines()[1:] == [
+    assert cluster("diff", "1", graphs[1]["digest"][:8]).out.splitlines()[1:-1] == [
         "  + n9 added at c < spine, domain nvl-c",
         "  ~ n[3-4] moved from a, domain nvl-a to b, domain nvl-b",
         "  - n8 removed from b < spine, domain nvl-b",
@@ -124,9 +129,11 @@ def test_rollback_goes_further_each_time_and_holds_until_released(cluster, tmp_p
 
     for name in "abc":
         cluster.wire(**{name: "n1"})
-    for expected in "ba":
+    for expected, seq in ("b", 2), ("a", 1):
+        assert f"back to graph {seq};" in cluster("history").out
         assert cluster("rollback").status == 0 and leaf() == expected
     assert "no earlier graph" in cluster("rollback").err
+    assert "would take" not in cluster("history").out
     cluster.wire(d="n1")
     assert leaf() == "a" and "pinned to graph 1" in cluster("status").out
     assert cluster("rollback", "3").status == 0 and leaf() == "c"
@@ -197,11 +204,17 @@ def test_explain(cluster):
     between = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime())
     time.sleep(1)
     cluster.wire(a="n[1-7],n10")
-    assert "By graph 2" in cluster("explain", "n[1,5]").out
+    assert "This is based on graph 2" in cluster("explain", "n[1,5]").out
     assert (
         json.loads(cluster("explain", "n[1,5,7,10]", "--at", between, "--json").out)["spans"]
         == evidence["spans"]
     )
+
+
+def test_explain_names_the_tiers_above_the_spines():
+    places = {"n1": Instance("i", path=("leaf", "spine", "core", "site"))}
+    levels = [level for level, *_ in verdicts(spans(["n1"], places), {}, is_certain=True)]
+    assert levels == ["leaf groups", "spine groups", "1 tier above spines", "top switches"]
 
 
 def test_explain_passes_over_a_target_that_publishes_nothing(fabricmap, write, tmp_path):
@@ -209,7 +222,7 @@ def test_explain_passes_over_a_target_that_publishes_nothing(fabricmap, write, t
     config = one_target(write("model.yaml", model(a="n1")), "graph", params)
     config["targets"]["printed"] = {"source": "fabric", "engine": "slurm"}
     fabricmap("apply", "-c", path := write("config.yaml", config))
-    assert "as published to out" in fabricmap("explain", "n1", "-c", path).out
+    assert "which target out had at" in fabricmap("explain", "n1", "-c", path).out
 
 
 def test_apply_prunes_what_earlier_runs_left(fabricmap, write, tmp_path):

@@ -42,9 +42,9 @@ def report(fabricmap, write):
 def test_the_headline_says_how_many_jobs_could_not_be_judged(report):
     found, said = report(table(*[job(PACKED)] * 10, *[job(UNKNOWN)] * 290))
     assert (found["judged"], found["not_judged"]) == (10, 290)
-    assert said.startswith("300 jobs of two or more nodes: 10 judged, 290 could not be. ")
+    assert said.startswith("300 jobs of two or more nodes, of which 290 could not be checked. ")
     headline = report(table(*[job(PACKED)] * 299, job(SPREAD)))[1].splitlines()[0]
-    assert "99% on the fewest leaf groups (299 of 300)" in headline and "100%" not in headline
+    assert "299 of 300 (99%) ran on as few leaf groups" in headline and "100%" not in headline
     assert [share(n, 10_000) for n in (0, 1, 9_999, 10_000)] == ["0%", "<1%", "99%", "100%"]
 
 
@@ -58,7 +58,7 @@ def test_a_job_that_is_split_only_across_domains_is_named(report):
     found, said = report(table(job(PACKED), job(SPREAD)), wiring=wiring)
     assert [worst["job"] for worst in found["worst"]] == ["2"]
     assert "job 2: 2 nodes on 2 accelerator domains, where 1 would do" in said
-    assert "50% on the fewest accelerator domains" in said.splitlines()[0]
+    assert "1 of 2 (50%) ran on as few accelerator domains" in said.splitlines()[0]
 
 
 @pytest.mark.fault("E57")
@@ -131,7 +131,7 @@ def test_a_trial_judges_jobs_and_the_first_publication_is_the_split(fabricmap, w
 
     config["targets"]["out"]["observeOnly"] = True
     apply_and_start_a_job()
-    assert "not then published" in run("explain", SPREAD)
+    assert "had not written it to target out" in run("explain", SPREAD)
     write("m", model(a="n[1-5]", b="n[6-8]", c="n[9-16]"))
     found = apply_and_start_a_job()
     assert (found["judged"], found["packed"], found["before_first_map"]) == (3, 1, 1)

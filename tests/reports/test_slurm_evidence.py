@@ -163,7 +163,7 @@ def test_report_counts_saved_jobs_with_no_store(fabricmap, write, tmp_path, text
     ]
     said = fabricmap("report", *flags, "--html", tmp_path / "report.html").out
     assert "job 2: 4 nodes on 2 leaf groups, where 1 would do" in said
-    assert "50% on the fewest leaf groups" in (tmp_path / "report.html").read_text()
+    assert "(50%) ran on as few leaf groups" in (tmp_path / "report.html").read_text()
 
 
 def test_report_names_the_line_that_it_cannot_read(fabricmap, write):

@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence
 from math import inf
 from pathlib import Path
+from typing import NamedTuple
 
 from fabricmap.backends.clock import timestamp
 from fabricmap.cli import options, remote, stored, subject, terminal
@@ -20,6 +21,7 @@ from fabricmap.graph.cable_plan import with_plan
 from fabricmap.graph.cables import Cable, CableMap, end
 from fabricmap.graph.hostlist import abbreviate, compress, natural_key
 from fabricmap.graph.model import CableFault
+from fabricmap.inputs.durations import format_duration
 from fabricmap.inputs.text import printable
 from fabricmap.operations.accepting import Accepted, AcceptRequest, accept_devices
 from fabricmap.records.acceptances import last_accepted
@@ -28,9 +30,21 @@ from fabricmap.reports.cables import cabled_sources, cables_at, describe_fault
 from fabricmap.reports.faulty_nodes import nodes_to_avoid
 from fabricmap.reports.work import WorkRow, work_rows
 
-Judged = tuple[CableMap, list[CableFault]]
 # Matches where a spreadsheet would start a formula. In many countries, `;` starts a new cell too.
 _FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s'"]*[=+@-])""")
+_HOW_ACCEPTANCE_ENDS = (
+    "An acceptance ends when the fault is repaired, and the fault opens again if it gets worse. "
+    "No command undoes an acceptance"
+)
+
+
+class Judged(NamedTuple):
+    """A source's cables and their faults. `origin` tells which stored scan they are from."""
+
+    fabric: CableMap
+    faults: list[CableFault]
+    accepted: Sequence[CableFault] = ()
+    origin: str = ""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -49,7 +63,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--accept",
         metavar="NAME",
-        help="accept this host or switch as it is now, and close its faults",
+        help="accept this host or switch as it is now. Its faults are still listed, but fail no "
+        f"--check and keep no node in quarantine. {_HOW_ACCEPTANCE_ENDS}",
     )
     form = parser.add_mutually_exclusive_group()
     options.add_json(form)
@@ -78,14 +93,24 @@ def run(args: Namespace) -> int:
         if len(judged) > 1:
             raise BadInput(f"choose the source to compare with --source: {', '.join(judged)}")
         plan = _plan(args, archive)
-        judged = {n: (fabric, with_plan(fabric, own, plan)) for n, (fabric, own) in judged.items()}
-    cables = [cable for fabric, _ in judged.values() for cable in fabric.cables]
-    faults = in_order(fault for _, own in judged.values() for fault in own)
+        judged = {
+            name: scan._replace(faults=with_plan(scan.fabric, scan.faults, plan))
+            for name, scan in judged.items()
+        }
+    cables = [cable for scan in judged.values() for cable in scan.fabric.cables]
+    faults = in_order(fault for scan in judged.values() for fault in scan.faults)
+    accepted = in_order(fault for scan in judged.values() for fault in scan.accepted)
     nodes = {node for fault in faults for node in fault.nodes}
     if args.work:
-        _say_work(args, work_rows(faults))
+        _say_work(args, work_rows(faults), accepted)
     elif args.json:
-        terminal.say_json({"cables": len(cables), "faults": list(map(describe_fault, faults))})
+        terminal.say_json(
+            {
+                "cables": len(cables),
+                "faults": list(map(describe_fault, faults)),
+                "accepted": list(map(describe_fault, accepted)),
+            }
+        )
     elif args.csv:
         cables.sort(key=lambda cable: natural_key(f"{cable.a} {cable.a_port} {cable.b}"))
         rows = ((*cable.link, cable.rate) for cable in cables)
@@ -94,14 +119,27 @@ def run(args: Namespace) -> int:
         if avoided := nodes_to_avoid(archive, nodes, judged, args.target):
             terminal.say(compress(avoided))
     elif not args.nodes:
-        for fault in faults:
-            since = f" (since {timestamp(fault.since)})" if fault.since else ""
-            unseen = "; it is off the fabric now, so no repair can be seen" * fault.is_unseen
-            line = f"{fault.kind:<13} {fault.message}{since}{unseen}"
-            terminal.say(line, "red" if fault.nodes else None)
-        found = f"{count(len(faults), 'fault')} on {count(len(nodes), 'node')}," if faults else ""
-        terminal.say(f"{found or 'No fault'} among {count(len(cables), 'cable')}")
+        _say_faults(faults, accepted, len(nodes), len(cables))
+    if not (args.json or args.csv or args.nodes):
+        for origin in filter(None, (scan.origin for scan in judged.values())):
+            terminal.say(origin, "dim")
     return 3 if args.check and (nodes or any(fault.kind in PLAN_KINDS for fault in faults)) else 0
+
+
+def _say_faults(
+    faults: Sequence[CableFault], accepted: Sequence[CableFault], nodes: int, cables: int
+) -> None:
+    for fault in faults:
+        since = f" (since {timestamp(fault.since)})" if fault.since else ""
+        unseen = "; it is off the fabric now, so no repair can be seen" * fault.is_unseen
+        line = f"{fault.kind:<13} {fault.message}{since}{unseen}"
+        terminal.say(line, "red" if fault.nodes else None)
+    for fault in accepted:
+        terminal.say(f"{'accepted':<13} {fault.kind}: {fault.message}", "yellow")
+    noun = "open fault" if accepted else "fault"
+    found = f"{count(len(faults), noun)} on {count(nodes, 'node')}," if faults else f"No {noun}"
+    also = f", and {len(accepted):,} accepted. {_HOW_ACCEPTANCE_ENDS}." if accepted else ""
+    terminal.say(f"{found} among {count(cables, 'cable')}{also}")
 
 
 def _accept(args: Namespace, archive: Archive) -> int:
@@ -128,10 +166,11 @@ def _accept(args: Namespace, archive: Archive) -> int:
         f"Accepted {names}, with {count(len(accepted.closed), 'open fault')}. A quarantined node "
         "that has no other fault returns at the next refresh."
     )
+    terminal.say(f"{_HOW_ACCEPTANCE_ENDS}.")
     return 0
 
 
-def _say_work(args: Namespace, rows: Sequence[WorkRow]) -> None:
+def _say_work(args: Namespace, rows: Sequence[WorkRow], accepted: Sequence[CableFault]) -> None:
     if args.json:
         terminal.say_json({"work": [row._asdict() for row in rows]})
     elif args.csv:
@@ -145,6 +184,10 @@ def _say_work(args: Namespace, rows: Sequence[WorkRow]) -> None:
             terminal.say(f"{row.kind:<13} {f'{ends}: ' if ends else ''}{row.action}")
         if not rows:
             terminal.say("No work: no fault is open")
+        if accepted:
+            terminal.say(
+                f"Left out: {count(len(accepted), 'accepted fault')}; see `fabricmap cables`"
+            )
 
 
 def _judged(args: Namespace, archive: Archive) -> dict[str, Judged]:
@@ -170,7 +213,12 @@ def _judged(args: Namespace, archive: Archive) -> dict[str, Judged]:
             # An acceptance counts at once, although only the next refresh stores its effect.
             accepted_at = {} if args.at else last_accepted(config, archive.records, name)
             faults = [fault for fault in record.faults if not is_accepted(fault, accepted_at)]
-            judged[name] = record.fabric, faults
+            open_keys = {fault.key for fault in faults}
+            accepted = {
+                f.key: f for f in (*record.accepted, *record.faults) if f.key not in open_keys
+            }
+            origin = "" if args.at else _describe_last_scan(archive, name)
+            judged[name] = Judged(record.fabric, faults, list(accepted.values()), origin)
     else:
         live = {} if args.at or args.remote else {n: config.sources[n] for n in chosen}
         judged = {n: _scanned(archive, n, s) for n, s in live.items() if s.provider_class.cabled}
@@ -182,6 +230,22 @@ def _judged(args: Namespace, archive: Archive) -> dict[str, Judged]:
     return judged
 
 
+def _describe_last_scan(archive: Archive, source: str) -> str:
+    """Say how old a source's stored scan is, and how to get a newer one."""
+    head = archive.records.head(source)
+    age = format_duration(max(0, round(archive.now - head.seen_at)))
+    apply = "`fabricmap apply`"
+    remedy = f"wait for the next refresh, or run {apply}"
+    if head.failure:
+        remedy = f"mend this error and run {apply}: {head.failure.message}"
+    elif head.saved_scan:
+        remedy = f"save a new scan to {head.saved_scan.path}, and run {apply}"
+    return (
+        f"This is from the last scan of source {source}, {age} ago ({timestamp(head.seen_at)}). "
+        f"For a newer one, {remedy}."
+    )
+
+
 def _scanned(archive: Archive, name: str, source: Source) -> Judged:
     if not source.provider_class.cabled:
         raise BadInput(f"provider {source.provider} tells where nodes are, but lists no cables")
@@ -189,7 +253,7 @@ def _scanned(archive: Archive, name: str, source: Source) -> Judged:
         graph = read_directly(archive.config, name, source, cables=True)
     terminal.tell_findings(finding for finding in graph.findings if finding.kind != "miscabled")
     fabric = graph.cables or CableMap((), {})
-    return fabric, find_faults(fabric, graph)
+    return Judged(fabric, find_faults(fabric, graph))
 
 
 def _plan(args: Namespace, archive: Archive) -> Sequence[Cable]:

@@ -56,6 +56,11 @@ def run(args: Namespace) -> int:
         say("  ... --json lists all")
     counts = Counter(difference.kind for difference in differences)
     say(", ".join(f"{n:,} {kind}" for kind, n in counts.items()) or "No node changed its place.")
+    if lines:
+        say(
+            "Switches are named as in the source. The scheduler may have other names for them.",
+            "dim",
+        )
     return 0
 
 

@@ -173,12 +173,21 @@ def _say(evidence: dict[str, Any]) -> None:
 def _which_graph(graph: dict[str, Any]) -> str:
     """Say which graph the verdicts rest on, and how old it was."""
     if "seq" not in graph:
-        return f"By graph {graph['digest'][:12]}, just discovered."
-    how = " as published" if graph["is_published"] else ", not then published"
-    age = f"at most {format_duration(graph['age'])} old at {graph['at']}"
+        return "This is based on the topology that the source shows now."
+    basis, target = f"This is based on graph {graph['seq']}", f"target {graph['target']}"
+    age = format_duration(abs(graph["age"]))
     if graph["age"] < 0:
-        age = f"and was first seen {format_duration(-graph['age'])} after the job started"
-    return f"By graph {graph['seq']} ({graph['digest'][:12]}){how} to {graph['target']}, {age}."
+        return (
+            f"{basis}, which fabricmap first saw {age} after the job started. It assumes that the "
+            "cabling had not changed in between."
+        )
+    checked = f"The source had confirmed it at most {age} earlier."
+    if graph["is_published"]:
+        return f"{basis}, which {target} had at {graph['at']}. {checked}"
+    return (
+        f"{basis}, the topology at {graph['at']}. {checked} fabricmap had not written it to "
+        f"{target}, so the scheduler may have used another."
+    )
 
 
 def _alike(facts: dict[str, str | None]) -> list[tuple[str, list[str]]]:

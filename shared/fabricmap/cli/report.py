@@ -125,6 +125,8 @@ def _say(report: Document) -> None:
     terminal.say(words.headline(report), "bold")
     if report["first_start"]:
         terminal.say(f"{report['cluster']}, {words.period(report)}")
+    if report["judged"]:
+        terminal.say(words.TERMS, "dim")
     for table in words.tables(report):
         terminal.say()
         terminal.say(table.heading, "bold")

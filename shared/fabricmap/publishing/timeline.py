@@ -1,10 +1,11 @@
 """Notes what a publication did and saw, for `history`, the notices and the retiring of faults."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fabricmap.graph.cables import short_name
+from fabricmap.graph.hostlist import abbreviate
 from fabricmap.graph.join import join
 from fabricmap.plugin.engine import RELOAD, Change
 from fabricmap.publishing.decide import Publish
@@ -27,27 +28,28 @@ def target_events(
     if new.hold and not old.hold:
         yield Event(now, "held", f"{target} is held: {new.hold}")
     if result.applied:
-        yield Event(now, "write", f"{target}, {_occasion(old, result)}: {_words(result.applied)}")
+        yield Event(now, "write", f"{target} {_occasion(old, result)}: {_words(result.applied)}")
 
 
 def _occasion(old: TargetState, result: PublishResult) -> str:
     if not isinstance(result.decision, Publish):
-        return "unpublished"
+        return "was unpublished"
     version = result.decision.version
     if version.digest == old.digest:
-        return f"graph {version.seq} again"  # the scheduler's side or the parameters had changed
-    return f"{'rolled back to ' if result.view.override.pin else ''}graph {version.seq}"
+        return f"got graph {version.seq} again, since the scheduler or the settings had changed"
+    return f"{'was rolled back to' if result.view.override.pin else 'got'} graph {version.seq}"
 
 
 def _words(changes: Sequence[Change]) -> str:
-    """Return words such as `changed 2 nodes; wrote topology.conf; reconfigured Slurm`."""
-    things = {change[:3] for change in changes if change.kind not in ("file", RELOAD)}
-    counts = Counter((action, kind) for action, kind, _ in things)
+    """Return words such as `changed 2 nodes (n[1-2]); wrote topology.conf; reconfigured Slurm`."""
+    subjects = defaultdict(set)
+    for change in changes:
+        if change.kind not in ("file", RELOAD):
+            subjects[change.action, change.kind].add(change.name)
     words = [
-        f"{_DONE[action]} {count:,} {kind}"
-        if count == 1
-        else f"{_DONE[action]} {count:,} {_plural(kind)}"
-        for (action, kind), count in sorted(counts.items())
+        f"{_DONE[action]} {len(names):,} {kind if len(names) == 1 else _plural(kind)}"
+        + (f" ({abbreviate(names, 60)})" if kind == "node" else "")
+        for (action, kind), names in sorted(subjects.items())
     ]
     for change in changes:
         if change.kind == "file":

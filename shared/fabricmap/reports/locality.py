@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -67,10 +67,15 @@ def spans(nodes: Iterable[str], cluster: Places) -> list[Span]:
 
 
 def verdicts(
-    found: Iterable[Span], names: Mapping[str, str], *, is_certain: bool, waiting: int = 0
+    found: Sequence[Span], names: Mapping[str, str], *, is_certain: bool, waiting: int = 0
 ) -> list[tuple[str, str, bool]]:
     """Describe each level in words, with whether it is known to be as tight as possible."""
     lines = []
+    upper = [span.level for span in found if span.level.startswith("tier-")]
+    in_words = _IN_WORDS | {
+        level: f"{n} tier{'s' * (n > 1)} above spines" for n, level in enumerate(upper, 1)
+    }
+    in_words |= dict.fromkeys(upper[-1:], "top switches")
     for span in found:
         units = sorted((f"{names.get(u, u)} ({n})" for u, n in span.units.items()), key=natural_key)
         listed = ", ".join(units[:_MOST_UNITS]) + (", ..." if units[_MOST_UNITS:] else "")
@@ -80,7 +85,7 @@ def verdicts(
             verdict, is_tight = "so far, while other pods wait for a node", False
         elif not is_certain:
             verdict, is_tight = "but some nodes' places are unknown", False
-        level = _IN_WORDS.get(span.level, span.level.replace("switches", "groups"))
+        level = in_words.get(span.level, span.level)
         lines.append((level, f"{span.spanned}, {verdict}: {listed}", is_tight))
     return lines
 

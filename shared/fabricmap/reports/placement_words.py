@@ -11,6 +11,10 @@ _LEVELS = (
     ("leaf groups", "on_fewest_leaves", "on_known_leaves"),
     ("accelerator domains", "on_fewest_domains", "in_domains"),
 )
+TERMS = (
+    "A leaf group is a leaf switch, or several that serve the same nodes. A job is packed if it "
+    "ran on as few leaf groups and accelerator domains as its size allows, and spread if on more."
+)
 _NO_CAUSE = (
     "These figures show no cause. Runs of one name may differ in their input, and a wait cannot "
     "be traced to topology."
@@ -38,14 +42,16 @@ def headline(report: Document) -> str:
     jobs = f"{_counted(report['jobs'], 'job')} of two or more nodes"
     if not report["jobs"]:
         return jobs
-    counts = f"{jobs}: {report['judged']:,} judged, {report['not_judged']:,} could not be."
-    shares = [
-        f"{share(report[fewest], report[known])} on the fewest {level} "
-        f"({report[fewest]:,} of {report[known]:,})"
+    unknown = f", of which {report['not_judged']:,} could not be checked" * bool(
+        report["not_judged"]
+    )
+    shares = (
+        f"{report[fewest]:,} of {report[known]:,} ({share(report[fewest], report[known])}) ran "
+        f"on as few {level} as their size allows."
         for level, fewest, known in _LEVELS
         if report[known]
-    ]
-    return f"{counts} Of those judged, {' and '.join(shares)}." if shares else counts
+    )
+    return " ".join([f"{jobs}{unknown}.", *shares])
 
 
 def has_both_sides(report: Document) -> bool:
@@ -66,7 +72,7 @@ def tables(report: Document) -> Iterator[Table]:
     sizes = [(band["size"], band) for band in report["by_size"]]
     yield Table(
         "By size",
-        "Shares are of the judged jobs. The wait is the time in the queue.",
+        "Percentages are of the checked jobs. The wait is the time in the queue.",
         _figures("nodes", [*sizes, ("all", report)]),
     )
     partitions = [(row["partition"], row) for row in report["by_partition"]]
@@ -82,13 +88,15 @@ def _figures(first_column: str, groups: list[tuple[str, Document]]) -> list[tupl
         {
             first_column: name or "(none)",
             "jobs": f"{group['jobs']:,}",
-            "judged": f"{group['judged']:,}",
-            "fewest leaf groups": share(group["on_fewest_leaves"], group["on_known_leaves"]),
-            "fewest domains": share(group["on_fewest_domains"], group["in_domains"]),
+            "checked": f"{group['judged']:,}",
+            "on fewest leaf groups": share(group["on_fewest_leaves"], group["on_known_leaves"]),
+            "on fewest domains": share(group["on_fewest_domains"], group["in_domains"]),
             "node-hours": hours(group["node_hours"]),
-            "spread node-hours": hours(group["wide_node_hours"] if group["judged"] else None),
+            "node-hours of spread jobs": hours(
+                group["wide_node_hours"] if group["judged"] else None
+            ),
             "GPU-hours": hours(group["gpu_hours"]),
-            "spread GPU-hours": hours(group["wide_gpu_hours"] if group["judged"] else None),
+            "GPU-hours of spread jobs": hours(group["wide_gpu_hours"] if group["judged"] else None),
             "median wait": _duration(group["median_wait"]),
             "median run": _duration(group["median_run"]),
         }
@@ -132,22 +140,25 @@ def notes(report: Document) -> Iterator[str]:
     """Yield what a reader must know to weigh the figures."""
     for key, words in (
         ("jobs_on_faulty_cables", "ran on faulty cables"),
-        ("jobs_on_unknown_map", "could not be judged, because no kept map places every node"),
-        ("jobs_with_waiting_pods", "could not be judged, because some pods still wait for a node"),
+        (
+            "jobs_on_unknown_map",
+            "could not be checked, because fabricmap does not know where some nodes were",
+        ),
+        ("jobs_with_waiting_pods", "could not be checked, because some pods still wait for a node"),
     ):
         if names := report[key]:
             listed = ", ".join(names[:_MOST_NAMES]) + (", ..." if names[_MOST_NAMES:] else "")
             yield f"{_counted(len(names), 'job')} {words}: {listed}"
     if cut := report["with_cut_node_list"]:
         yield (
-            f"{_counted(cut, 'job')} could not be judged, because sacct cut the node list short. "
+            f"{_counted(cut, 'job')} could not be checked, because sacct cut the node list short. "
             "Spread jobs have the longest lists, so the shares are probably too high. "
             "Save the jobs again with `sacct -P`."
         )
     if earlier := report["before_first_map"]:
         yield (
-            f"{_counted(earlier, 'job')} started before the first kept map. That map was used, "
-            "which is right unless the cabling had changed."
+            f"{_counted(earlier, 'job')} started before fabricmap's earliest stored scan. The "
+            "report assumes that the cabling was the same then as in that scan."
         )
     if report["unknown_partitions"]:
         named = ", ".join(filter(None, report["unknown_partitions"])) or "these jobs"

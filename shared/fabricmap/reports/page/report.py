@@ -10,7 +10,7 @@ from fabricmap.reports import placement_words as words
 from fabricmap.reports.page import hash_for_policy, read_asset
 from fabricmap.reports.placement import Document
 
-_KINDS = {"packed": "packed", "spread": "spread", "unjudged": "could not be judged"}
+_KINDS = {"packed": "packed", "spread": "spread", "unjudged": "could not be checked"}
 _STEP_NAMES = {3600: "hour", 86400: "day", 7 * 86400: "week"}
 
 
@@ -37,14 +37,14 @@ def _figures(report: Document) -> Iterator[tuple[str, str]]:
         if judged := group["judged"]:
             yield (
                 words.share(group["packed"], judged),
-                f"of {judged:,} judged jobs ran packed{when}",
+                f"of {judged:,} checked jobs ran packed{when}",
             )
     unit, key = ("GPU-hours", "gpu_hours") if report["gpu_hours"] else ("node-hours", "node_hours")
     if report["judged"] and report[key]:
         total = words.hours(report[key])
         yield words.hours(report[f"wide_{key}"]), f"of {total} {unit} went to spread jobs"
     if report["not_judged"]:
-        yield f"{report['not_judged']:,}", f"of {report['jobs']:,} jobs could not be judged"
+        yield f"{report['not_judged']:,}", f"of {report['jobs']:,} jobs could not be checked"
 
 
 def _sections(report: Document) -> Iterator[str]:
