@@ -70,6 +70,10 @@ FILE = "{source: s, engine: graph, params: {topologyConfigPath: /f}}"
         ("sources: {s: {provider: aws, creds: {secretAccessKey: hunter2}}}", "'credentials'"),
         ("sources: {../s: {provider: test}}", "should match pattern"),
         (SOURCE + "targets: {t: {source: z, engine: k8s}}", "unknown source 'z'"),
+        (
+            SOURCE + "targets: {t: {source: s, engine: k8s, params: {observeOnly: true}}}",
+            "targets.t.params.observeOnly: this key belongs beside `engine`",
+        ),
         (SOURCE + f"targets: {{a: {FILE}, b: {FILE}}}", "as target a does"),
     ],
 )

@@ -117,11 +117,16 @@ class Params(BaseModel):
     def _known_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        known = {field.alias or name for name, field in cls.model_fields.items()}
+        known = cls.file_keys()
         for key in data:
             if key not in known:
                 raise UnknownKey(str(key), known)
         return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def file_keys(cls) -> set[str]:
+        """Return the keys as a file spells them."""
+        return {field.alias or name for name, field in cls.model_fields.items()}
 
     @classmethod
     def parse(cls, data: object, place: Place = (), text: Text | None = None) -> Self:
