@@ -122,6 +122,17 @@ def deployment(cloud, repository):
     }
 
 
+def add_run_outside_the_home_region(root, snippet):
+    """Plan what the cloud guide has such a reader add to main.tf."""
+    main = snippet.replace('"./fabricmap/', '"../fabricmap/')
+    main = main.replace("  wait_for_first", "  manage_policies = false\n  wait_for_first")
+    (root / "away").mkdir()
+    (root / "away/main.tf").write_text(main + Guide("cloud").block("hcl", "oci.home"))
+    with (root / "main.tftest.hcl").open("a") as file:
+        file.write('mock_provider "oci" { alias = "home" }\n')
+        file.write('run "away" {\n  command = plan\n  module { source = "./away" }\n}\n')
+
+
 @pytest.fixture(scope="module", params=list(MOCKS))
 def plans(request, tmp_path_factory):
     """The cloud, each run's plan or state, and the snippet."""
@@ -139,6 +150,8 @@ def plans(request, tmp_path_factory):
         (root / folder).mkdir()
         (root / folder / "main.tf.json").write_text(json.dumps(deployment(cloud, repository)))
     (root / "main.tftest.hcl").write_text(MOCKS[cloud] + RUNS)
+    if cloud == "oci":
+        add_run_outside_the_home_region(root, snippet)
     run_tool("terraform", "init", cwd=root)
     test = ("test", "-verbose", "-json")
     done = run_tool("terraform", *test, cwd=root, env=build_environment(), check=False)
@@ -170,6 +183,11 @@ def test_the_cloud_guide_prints_the_planned_snippet_and_targets_its_resources(pl
     planned = {change["address"] for change in by_run["snippet"]["resource_changes"]}
     assert targeted in {address.removesuffix("[0]") for address in planned}
     assert "url" in by_run["snippet"]["output_changes"]
+    if cloud == "oci":
+        changes = by_run["away"]["resource_changes"]
+        policies = {it["address"] for it in changes if it["type"] == "oci_identity_policy"}
+        assert 'oci_identity_policy.fabricmap["services"]' in policies
+        assert not any(address.startswith("module.") for address in policies)
 
 
 def test_the_cloud_guides_changed_target_is_a_valid_configuration(tmp_path):

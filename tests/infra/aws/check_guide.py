@@ -61,10 +61,8 @@ def test_a_reader_follows_the_guide_from_init_to_destroy(tmp_path):
         assert set(re.findall(r"nn-leaf\d", type_next("fabricmap show"))) == SPINE_OF.keys()
         type_next("fabricmap doctor")
 
-        # The page gives the changed target, but does not print the second apply.
         targets = guide.block("hcl", "startupTaint")
         edit_main(r"^ +targets = .*\n", targets)
-        guide.remaining.insert(0, "terraform apply")
         type_next("terraform apply")
         taint = re.search(r'key = "(.+?)"', targets)[1]
         new = account.add_node("nn-leaf1", [taint])
