@@ -152,6 +152,10 @@ def test_a_place_that_is_only_remembered_for_a_listed_node_loses_too(config, run
     write("roce", model(x="e[1-2],n3"))
     run("apply")
     assert (place(run, "n3")["source"], place(run, "n3")["path"][0]) == ("roce", "x")
+    assert "roce has n3 at x" in run("doctor", "--node", "n3")
+    write("roce", model(x="e[1-2]"))
+    run("apply")
+    assert "n3 only keeps the place that it last had: a" in run("doctor", "--node", "n3")
 
 
 def test_a_place_by_hand_does_not_outlive_its_entry_or_its_instance(config, stepper, write):

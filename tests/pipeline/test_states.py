@@ -161,6 +161,7 @@ def test_the_health_line_has_every_alarm_and_the_causes(stepper, config, caplog)
     (fields,) = (each.fields for each in caplog.records if each.msg == "target health")
     assert {state: fields[state] for state in ALARMING} == dict.fromkeys(ALARMING, 0) | {"stale": 1}
     assert fields["causes"][0].startswith("stale: nothing has been published yet")
+    assert "or run `fabricmap plan`" in fields["causes"][0]
 
 
 @pytest.mark.fault("D16")

@@ -183,8 +183,9 @@ def test_when_nvlink_fails_the_tree_is_published_and_known_domains_stay(
         steps.advance(86400)
     graph = steps.records.current_graph("netq", steps.records.head("netq"))
     assert domains(graph) == DOMAINS and '"n9"' in (tmp_path / "out.json").read_text()
-    (finding,) = graph.findings
+    finding, remembered = graph.findings
     assert cause in finding.message and "accelerator: {source: none}" in finding.message
+    assert "keep their last places for 7d" in remembered.message
 
 
 @pytest.mark.fault("D22")

@@ -268,7 +268,10 @@ def _why_stale(
         path, written_at = head.saved_scan
         return f"{problem}; save a new scan to {path}, which was written at {timestamp(written_at)}"
     if state.observed_at is None:
-        return f"{problem}; wait for the first refresh, or run `fabricmap apply`"
+        return (
+            f"{problem}; wait for the first refresh, or run `fabricmap plan` to see what "
+            "`fabricmap apply` would change"
+        )
     return f"{problem}; run `fabricmap apply`, and check that the schedule runs"
 
 
