@@ -218,11 +218,11 @@ def check_part(
         part = registry.load(kind, name)
     except BadInput as error:
         raise fault_at(place, str(error), text) from None
-    outer = {"sources": Source, "targets": Target}.get(str(place[0]) if place else "")
-    if outer and isinstance(params, dict):
-        for key in sorted(params.keys() & outer.file_keys() - part.Params.file_keys()):
+    if place[0] in ("sources", "targets") and isinstance(params, dict):
+        outer = Source if kind == "provider" else Target
+        if misplaced := params.keys() & (outer.file_keys() - part.Params.file_keys()):
             problem = f"this key belongs beside `{kind}`, and not under `params`"
-            raise fault_at([*place, "params", key], problem, text)
+            raise fault_at([*place, "params", min(misplaced)], problem, text)
     part.Params.parse(params, [*place, "params"], text)
 
 
