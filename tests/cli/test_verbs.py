@@ -131,7 +131,9 @@ def test_rollback_goes_further_each_time_and_holds_until_released(cluster, tmp_p
         cluster.wire(**{name: "n1"})
     for expected, seq in ("b", 2), ("a", 1):
         assert f"back to graph {seq};" in cluster("history").out
-        assert cluster("rollback").status == 0 and leaf() == expected
+        done = cluster("rollback")
+        assert done.status == 0 and leaf() == expected
+        assert done.err.startswith(f"fabricmap keeps target out pinned to graph {seq}, so nodes")
     assert "no earlier graph" in cluster("rollback").err
     assert "would take" not in cluster("history").out
     cluster.wire(d="n1")
@@ -142,7 +144,7 @@ def test_rollback_goes_further_each_time_and_holds_until_released(cluster, tmp_p
 
 def test_unpublish_happens_once_and_holds_until_released(cluster, tmp_path):
     cluster.wire(a="n1")
-    cluster("unpublish")
+    assert cluster("unpublish").err.startswith("fabricmap stops updating target out until")
     (tmp_path / "out.json").write_text('{"instances":[]}')
     assert "suspended" in cluster("apply").out
     assert cluster("unpublish").status == 0

@@ -26,7 +26,7 @@ SETTINGS = Settings(TARGET)
 PIN = Pin(source="fabric", version=OLD, graph={})
 PIN_IN_PAUSE = PIN.model_copy(update={"during_pause": True})
 FORCE = {"force": NOW, "force_digest": "new"}
-PAUSED = Skip("paused until `fabricmap pause --release`")
+PAUSED = Skip("fabricmap's writes to it are paused until `fabricmap pause --release`")
 
 
 def decision(override, state=(), settings=SETTINGS, head=HEAD, **fields):
@@ -64,7 +64,7 @@ def test_each_override_leads_to_its_decision(override, state, expected):
 
 def test_a_pause_says_when_it_ends():
     skip = decision({"paused_until": NOW + 1})
-    assert skip == Skip("paused until 1970-01-02T00:00:01Z, or `fabricmap pause --release`")
+    assert skip.reason.endswith("paused until 1970-01-02T00:00:01Z, or `fabricmap pause --release`")
 
 
 def test_a_target_that_writes_nowhere_has_nothing_to_withdraw():

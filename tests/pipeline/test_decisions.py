@@ -187,7 +187,9 @@ def test_a_suspended_target_fails_the_check_and_a_start_says_how_to_resume(site,
     steps, stop = stepper(site.config), threading.Event()
     steps.send = lambda *_: stop.set()
     Poller(steps.dispatcher).run(stop)
-    assert "out is suspended" in caplog.text and "unpublish --release" in caplog.text
+    assert (
+        "writes to target out are suspended" in caplog.text and "unpublish --release" in caplog.text
+    )
 
 
 @pytest.mark.fault("E5")

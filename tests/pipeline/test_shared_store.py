@@ -91,7 +91,7 @@ def test_orders_reach_only_their_own_configuration(both):
     a.apply(1)
     a.apply(2)
     a.run("rollback")
-    assert "is pinned" not in b.apply(1) and b.leaves == {"b1"}
+    assert "pinned to" not in b.apply(1) and b.leaves == {"b1"}
     b.run("unpublish")
     a.apply(3)
     assert a.leaves == {"a1"} and not (b.folder / "out.json").exists()

@@ -83,6 +83,17 @@ def _plural(noun: str) -> str:
     return noun[:-1] + "ies" if noun.endswith("y") else noun.removesuffix("s") + "s"
 
 
+def _say_held_removal(changes: Sequence[Change]) -> None:
+    """Say what a held `unpublish` leaves, since that may be all that the operator wanted."""
+    what = next((change.name for change in changes if change.kind == "file"), "The topology")
+    say(f"{what} stays as it is, and fabricmap has stopped updating it.")
+    say(
+        "To keep it, stop fabricmap or take this target out of its configuration, since each "
+        "refresh tries the removal again."
+    )
+    say("To have fabricmap update it again, run `fabricmap unpublish --release`.")
+
+
 class Outcomes:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
@@ -107,7 +118,7 @@ class Outcomes:
     def note(self, name: str, text: str) -> None:
         self._targets[name] = {"note": text}
         if not self._as_json:
-            terminal.say(f"{name}: {text}")
+            terminal.say(f"target {name}: {text}")
 
     def publish(self, runtime: Runtime, name: str) -> None:
         with terminal.progress(f"publishing {name}"):
@@ -123,7 +134,9 @@ class Outcomes:
         """Print a plan or a publication, with the diffs of these files."""
         if summary.pinned is not None:
             terminal.tell(
-                f"{name} is pinned to graph {summary.pinned} until `fabricmap rollback --release`"
+                f"fabricmap keeps target {name} pinned to graph {summary.pinned}, so nodes that "
+                "join meanwhile get no place. `fabricmap rollback --release` follows the source "
+                "again, so first make sure that the source is right"
             )
         terminal.tell_messages(summary.findings)
         if summary.text is not None:
@@ -145,7 +158,7 @@ class Outcomes:
     ) -> None:
         changes = summary.changes
         if summary.note:
-            terminal.tell(f"{name} is {summary.note}, so this plan waits")
+            terminal.tell(f"target {name}: {summary.note}, so this plan waits")
         if summary.is_forced and changes and not summary.is_applied:
             terminal.tell(f"{name}: --force was given for this graph, so the guard is off")
         if summary.hold:
@@ -168,6 +181,9 @@ class Outcomes:
                 }
             return
         say(f"{name} ({summary.destination})", "bold")
+        if summary.is_removal and summary.is_all_held:
+            _say_held_removal(changes)
+            return
         say_changes(changes, summary.names)
         say_diffs(files)
         if not changes:
@@ -181,7 +197,7 @@ class Outcomes:
             nodes += f" from the source, {summary.hand_placed:,} with one from the adopted file"
         if summary.unplaced:
             nodes += f", {len(summary.unplaced):,} without"
-        say(f"{result} {nodes}.")
+        say(result if summary.is_removal else f"{result} {nodes}.")
         for line in summary.jobs:
             say(f"Jobs: {line}.")
         if changes and summary.observe_only:

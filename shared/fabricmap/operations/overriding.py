@@ -62,7 +62,9 @@ def store_overrides(
             overrides.pause(records, name, now, request.duration)
         else:
             overrides.suspend(records, name, now, force)
-            notes.append(f"{name} is suspended until `fabricmap unpublish --release`")
+            notes.append(
+                f"fabricmap stops updating target {name} until `fabricmap unpublish --release`"
+            )
     return names, notes
 
 

@@ -15,6 +15,8 @@ class Summary(Record):
     changes: list[Change] = []
     is_applied: bool = False
     is_forced: bool = False
+    is_removal: bool = False  # it comes from `unpublish`
+    is_all_held: bool = False  # nothing was written, because of the hold
     observe_only: bool = False
     placed: int = 0
     hand_placed: int = 0  # further nodes, which keep their places in an adopted file
@@ -48,6 +50,7 @@ def summarize(result: PublishResult | None, *, is_plan: bool = False) -> Summary
         note=decision.reason if isinstance(decision, Skip) else "",
         pinned=pin.version.seq if pin else None,
         is_forced=isinstance(decision, Publish | Withdraw) and decision.force,
+        is_removal=isinstance(decision, Withdraw),
         observe_only=target.observe_only,
     )
     if (assessment := result.assessment) is None:
@@ -78,6 +81,7 @@ def summarize(result: PublishResult | None, *, is_plan: bool = False) -> Summary
                 n: why for n, why in assessment.unplaced.items() if n not in assessment.kept
             },
             "hold": assessment.hold,
+            "is_all_held": bool(plan.hold and not result.applied),
             "unused": plan.unused,
             "effect": "" if plan.hold or target.observe_only else plan.effect,
             "jobs": _effect_on_jobs(plan),

@@ -11,7 +11,7 @@ from fabricmap.graph import Finding
 from fabricmap.records.overrides import Force
 from fabricmap.records.schema import FOR_EVER, Head, Override, TargetState, Version
 
-SUSPENDED = "suspended until `fabricmap unpublish --release`"
+SUSPENDED = "fabricmap's writes to it are suspended until `fabricmap unpublish --release`"
 
 
 class Settings(NamedTuple):
@@ -107,7 +107,7 @@ def decide(view: TargetView, now: float) -> Decision:
     if view.has_only_foreign_graphs and not override.pin:
         return Refuse(ForeignGraph(view.target.source, view.name))
     if override.paused_until > now and not _has_rollback_to_make(view):
-        return Skip(f"paused until {pause_ends(override)}")
+        return Skip(f"fabricmap's writes to it are paused until {pause_ends(override)}")
     if version is None:
         return Skip("its source has no graph yet")
     # A force always applies to a pinned graph, since each rollback stores its own force.

@@ -24,9 +24,9 @@ def target_events(
     yield from outage_events(f"publishing to {target}", old.failure, new.failure, now)
     if new.is_paused != old.is_paused:
         kind = "paused" if new.is_paused else "resumed"
-        yield Event(now, kind, f"{target} was {kind}")
+        yield Event(now, kind, f"fabricmap {kind} its writes to {target}")
     if new.hold and not old.hold:
-        yield Event(now, "held", f"{target} is held: {new.hold}")
+        yield Event(now, "held", f"a change to {target} is held: {new.hold}")
     if result.applied:
         yield Event(now, "write", f"{target} {_occasion(old, result)}: {_words(result.applied)}")
 

@@ -140,7 +140,9 @@ class Poller:
         for name in dispatcher.targets_here:
             status = status_of(dispatcher.config, dispatcher.records, name, dispatcher.clock())
             if status.suspended:
-                log.warning("target %s is suspended: %s", name, status.causes["suspended"])
+                log.warning(
+                    "writes to target %s are suspended: %s", name, status.causes["suspended"]
+                )
 
     def _watched_keys(self) -> set[str]:
         """Return the keys to poll: the overrides of targets here, and other sites' heads."""
