@@ -50,7 +50,7 @@ def test_powered_down_nodes_join_no_roots(start_slurm):
     result = cluster.publish(FABRICS)
     slurm.run("scontrol", "reconfigure")
     assert [places(slurm)[node][1:] for node in ("p1", "p2", "p3")] == [("hdr",), ("ndr",), ()]
-    assert messages(result, "own-root").endswith(": p3")
+    assert ": p3. No job can use them together" in messages(result, "own-root")
     assert not any(can_share(slurm, pair) for pair in ("h1,n1", "h1,c1", "n1,c1", "p1,p2"))
     assert can_share(slurm, "h1,p1") and cluster.plan(FABRICS).changes == ()
 

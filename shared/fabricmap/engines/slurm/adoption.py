@@ -109,7 +109,8 @@ def names_kept(written: Topologies, wanted: Topologies) -> list[Finding]:
         for unit in topology.units & written[name].units
     }
     problem = "these switches and blocks of the adopted file keep their names"
-    return [Finding("adopted", f"{problem}: {abbreviate(kept)}")] if kept else []
+    message = f"{problem}: {abbreviate(kept)}. Nothing needs doing"
+    return [Finding("adopted", message)] if kept else []
 
 
 class _Group(NamedTuple):

@@ -11,7 +11,7 @@ from fabricmap.plugin.hosts import abbreviate
 
 _NOT_LOADED = (
     "the topology that Slurm has loaded lacks them; run `fabricmap apply`, and reconfigure Slurm "
-    "if that does not"
+    "if `apply` does not do so"
 )
 
 

@@ -124,7 +124,12 @@ class Layout:
         for name, reasons in left_out.items():
             self.unplaced |= {node: why for node, why in reasons.items() if node not in self.placed}
             if partly := reasons.keys() & self.placed.keys():
-                self.findings.append(Finding.about(PARTLY_PLACED, f"no place in {name}", partly))
+                problem = f"these nodes have a place in another topology, but no place in {name}"
+                advice = (
+                    f"A partition that uses {name} does not place jobs on them by topology. "
+                    "`fabricmap doctor --node NAME` shows what the source knows of a node"
+                )
+                self.findings.append(Finding.about(PARTLY_PLACED, problem, partly, advice))
         return topologies
 
     def _members(self, name: str, spec: TopologyParams) -> list[str]:
@@ -148,8 +153,12 @@ class Layout:
             raise BadInput(f"topologies.{name}: {problem}")
         unknown_nodes = set(wanted).difference(site.nodes.matched, site.nodes.unmatched)
         if unknown_nodes:
-            problem = f"topology {name} skips names that are no known node"
-            self.findings.append(Finding.about("unknown-node", problem, unknown_nodes))
+            problem = f"topology {name} skips these names, which are not known nodes"
+            advice = (
+                "Jobs on its other nodes are not affected. Correct or remove the names in its "
+                "`nodes`"
+            )
+            self.findings.append(Finding.about("unknown-node", problem, unknown_nodes, advice))
         return [node for node in dict.fromkeys(wanted) if node not in unknown_nodes]
 
     def _build(
@@ -183,8 +192,9 @@ class Layout:
         if not (live or kept) and (plugin == BLOCK or self._params.topologies):
             return Topology(name), lost
         if unsourced := [node for node in by_hand if node in kept]:
-            problem = "the source has never placed these, so they keep their adopted places"
-            self.findings.append(Finding.about(HAND_PLACED, problem, unsourced))
+            problem = "the source has never placed these nodes, so they keep their adopted places"
+            advice = "Jobs are placed on them as your file says"
+            self.findings.append(Finding.about(HAND_PLACED, problem, unsourced, advice))
         if plugin == BLOCK:
             topology = self._blocks(previous, shape, live, kept)
         else:
@@ -307,9 +317,10 @@ class Layout:
             self.findings += findings
         if previous.keeps_positions and not (row.keeps_positions or shape.align_blocks):
             message = (
-                f"topology {previous.name} loses the padding of the adopted file, which was made "
-                f"for blocks of {previous.sizes[0]}; to keep it, set "
-                f"`blockSizes: {list(previous.sizes)}`"
+                f"topology {previous.name} loses the padding (the empty blocks) of the adopted "
+                f"file, which was made for blocks of {previous.sizes[0]}. A job that needs "
+                "several blocks may therefore get a different combination of them than before. To "
+                f"keep the padding, set `blockSizes: {list(previous.sizes)}`"
             )
             self.findings.append(Finding("padding-lost", message))
         topology = Topology(
@@ -330,9 +341,12 @@ def _about_sizes(name: str, row: Row, padded: bool) -> list[Finding]:
     sizes, inferred, problems = row.sizes, row.inferred, []
     if inferred and (inferred[0], inferred[-1]) > (sizes[0], sizes[-1]):
         problems.append(
-            f"keeps its block sizes {list(sizes)}, though the domains now suggest others; to "
-            f"change them, set `blockSizes: {list(inferred)}`"
+            f"keeps its block sizes {list(sizes)}, and jobs are still placed by those, though the "
+            f"domains now suggest others. To change them, set `blockSizes: {list(inferred)}`"
         )
     if (problems or padded) and (job := smallest_refused_job(counts_of(row.blocks), sizes)):
-        problems.append(f"makes Slurm refuse a job of {job:,} nodes, unless it uses --segment")
+        problems.append(
+            f"has block sizes with which Slurm will refuse a job of {job:,} nodes, unless the job "
+            "uses --segment"
+        )
     return [Finding("block-sizes", f"topology {name} {problem}") for problem in problems]

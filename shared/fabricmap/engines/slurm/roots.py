@@ -276,27 +276,31 @@ def root_findings(
         if len(apart := _kept_apart(read_original(), placed)) > 1:
             message = (
                 f"{root.name} joins {abbreviate(apart)}, which the adopted file kept apart, so a "
-                "job can span them. To part them again, set `commonRoot: false` and run `fabricmap "
+                "job can span them. To separate them, set `commonRoot: false` and run `fabricmap "
                 "apply --force`; Slurm then refuses jobs that need nodes of two of them. To keep "
                 "them joined, set `commonRoot: true`"
             )
             yield Finding("joined-roots", message)
         else:
             message = (
-                f"the source shows no link between {abbreviate(parts)}; topology {tree.name} keeps "
-                f"them under {root.name}, or Slurm would refuse the jobs that span them. Set "
-                "`commonRoot: true` to accept that, or `commonRoot: false` to part them"
+                f"the source shows no link between {abbreviate(parts)}. Topology {tree.name} "
+                f"keeps them under {root.name}, because Slurm would otherwise refuse the jobs "
+                "that span them. Set `commonRoot: true` to accept that, or `commonRoot: false` to "
+                "separate them"
             )
             yield Finding("common-root", message)
     children = {child for switch in tree.switches for child in switch.children}
     for leaf in (s for s in tree.switches if is_filler(s.name) and s.name not in children):
         if cut_off := cut_off_nodes(set(leaf.nodes), rules.partitions):
             problem = (
-                f"these nodes have no place, and their partition has no single root to take them, "
-                f"so they are under the root {leaf.name} and share no job with its other nodes; "
-                "list them under a switch of an adopted file, or in the source's `place`"
+                "these nodes have no place, and their partition has no single root to take them, "
+                f"so they are under the separate root {leaf.name}"
             )
-            yield Finding.about("own-root", problem, cut_off)
+            advice = (
+                "No job can use them together with the partition's other nodes. List them under a "
+                "switch of an adopted file, or in the source's `place`"
+            )
+            yield Finding.about("own-root", problem, cut_off, advice)
 
 
 def cut_off_nodes(nodes: Set[str], partitions: Mapping[str, Set[str]]) -> set[str]:
