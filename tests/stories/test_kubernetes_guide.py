@@ -155,8 +155,9 @@ def test_a_reader_follows_the_guide_from_the_install_to_the_removal(kube, reader
     write("values.yaml", values)
     write("flavor.yaml", guide.block("yaml", "kind: ResourceFlavor"))
     reader.type("helm upgrade")
+    reader.type("helm test")
     reader.type("apply -f flavor.yaml")
-    (topology,) = wait_for(lambda: kube.call("GET", TOPOLOGIES)["items"], "the Topology")
+    (topology,) = kube.call("GET", TOPOLOGIES)["items"]
     assert topology["spec"]["levels"][1] == {"nodeLabel": LEAF}
     assert "fabricmap" in reader.type("get topologies")
 

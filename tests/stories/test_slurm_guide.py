@@ -92,6 +92,7 @@ def test_a_reader_follows_the_guide_from_the_first_day_to_the_removal(
     assert proposed == yaml.safe_load(reader.moved(guide.block("yaml", "run ibnetdiscover")))
     plan = reader.type("fabricmap plan")
     assert guide.block("console", "~ node") in plan and "cpu[1-2]" in plan, plan
+    assert "uneven" not in plan
     reader.type("fabricmap apply")
     reader.type("show --html")
     page = json.loads(re.search(r'id="data">(.*?)</script>', Path("fabric.html").read_text())[1])
@@ -128,13 +129,18 @@ def test_a_reader_follows_the_guide_from_the_first_day_to_the_removal(
     reader.type("fabricmap apply")
     assert leaves() == two_racks | {"su3": "gpu[09-12]"}
     assert "gpu" in reader.type("fabricmap diff")
+    renamed = slurm.topology_file.read_text().replace("su3", "rack3")
+    renamed = renamed.replace("gpu[09-12]", "gpu[09-12] LinkSpeed=200")
+    slurm.topology_file.write_text(renamed)
     reader.type("pause --for")
     reader.type("pause --release")
+    assert slurm.topology_file.read_text() == renamed
 
-    # A slow link, which the service's next scan finds.
+    # A slow link.
     fabric.slow(fabric.named["gpu03 mlx5_1"])
     write("fabric.txt", fabric.capture())
-    assert fabricmap("apply").status == 0
+    reader.type("fabricmap apply")
+    assert fabricmap("cables", "--check").status == 3
     assert re.search("slow-link +gpu03", reader.type("fabricmap cables"))
     assert "reseat" in reader.type("cables --work")
     settings = yaml.safe_load(config.read_text())
@@ -162,7 +168,7 @@ def test_a_reader_follows_the_guide_from_the_first_day_to_the_removal(
     reader.type("fabricmap rollback")
     assert leaves() == three_racks
     reader.type("rollback --release")
-    assert leaves()["su3"] == "gpu[04,09-12]"
+    assert leaves()["rack3"] == "gpu[04,09-12]"
 
     # The removal, while a node is in quarantine.
     fabric.slow(fabric.named["gpu06 mlx5_1"])
