@@ -129,6 +129,9 @@ def accepted_sizes(row: Sequence[int], sizes: Sequence[int]) -> set[int]:
 
     A job must fit in one aggregate of the first size that holds it, and there in as few parts of
     the size before as its number of nodes allows. Slurm tries the smallest such aggregate.
+
+    If an empty block ends that search, Slurm tries again with fewer nodes, and sometimes succeeds.
+    Those tries are not modelled, so the result can lack a size that Slurm accepts.
     """
     total, base = sum(row), sizes[0]
     accepted = set(range(1, min(base, max(row, default=0)) + 1))
