@@ -53,10 +53,10 @@ fuzz: $(VENV)/.dev
 # mutmut expects a package in `src`, so it runs in a folder of links. pyproject.toml configures it.
 mutants: $(VENV)/.dev
 	$(INSTALL) --group mutants
-	rm -rf build/mutants && mkdir -p build/mutants
-	ln -s ../../shared build/mutants/src
-	ln -s ../../tests ../../pyproject.toml build/mutants
-	cd build/mutants && mutmut run $(ARGS) && mutmut results
+	rm -rf .mutmut_cache && mkdir .mutmut_cache
+	ln -s ../shared .mutmut_cache/src
+	ln -s ../tests ../pyproject.toml .mutmut_cache
+	cd .mutmut_cache && mutmut run $(ARGS) && mutmut results | sed '/not checked/d'
 
 dist: $(VENV)/.dev
 	PATH="$$PATH:$(RIGS)/terraform/bin:$(RIGS)/python312/bin" \
