@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 
 from fabricmap.engines.slurm.depths import with_spacers, without_spacers
+from fabricmap.engines.slurm.ownership import BANNER
 from fabricmap.engines.slurm.reading import read_file
 from fabricmap.engines.slurm.topology import Switch, Topology, without_joints
 from tests.engines.slurm.support import examples, graph_of, graphs, relaid, rendered
@@ -69,6 +70,12 @@ def test_nodes_without_a_place_are_as_deep_as_the_others(start_slurm):
 
     cluster.publish(graph_of("n[1-2] a<ib", "n[3-4] b<ib", "c[1-2] c<ib"))
     assert "fabricmap-" not in slurm.topology_file.read_text()
+
+
+def test_an_uneven_file_of_our_own_is_mended_at_the_next_refresh(start_slurm):
+    uneven = UNEVEN.replace("eth", "no-topology").replace("site", "fabricmap-root")
+    slurm = start_slurm(NODES, BANNER + uneven)
+    assert not target(slurm).publish(GRAPH).hold and slurm.test_job(RANGE) == "c[1-2],n[1-4]"
 
 
 @pytest.mark.parametrize(
