@@ -5,7 +5,9 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 
+from fabricmap.engines.slinky.rendering import skeleton
 from fabricmap.engines.slurm.depths import with_spacers, without_spacers
+from fabricmap.engines.slurm.node_topology import Override, keep_named_units
 from fabricmap.engines.slurm.ownership import BANNER
 from fabricmap.engines.slurm.reading import read_file
 from fabricmap.engines.slurm.topology import Switch, Topology, without_joints
@@ -112,6 +114,24 @@ def test_every_root_has_its_leaves_at_one_depth(first, second):
     plain = without_spacers(tree)
     assert with_spacers(plain).places == tree.places
     assert all(without_joints(tree.places[n]) == without_joints(p) for n, p in plain.places.items())
+
+
+def test_a_switch_that_stays_only_because_a_node_names_it_is_as_deep_as_the_others():
+    before = read_file(INFINIBAND + "SwitchName=top Switches=ib\n", yaml=False)["default"]
+    deeper = rendered(graph_of("n[1-2] a<pod<ib", "n[3-4] c<pod<ib")).text
+    named = {Override("default", ("b",)): ["n3"]}
+    kept = keep_named_units(read_file(deeper, yaml=False), {"default": before}, named)["default"]
+    assert kept.paths["b"] == ("b", "fabricmap-spacer1-ib", "ib")
+
+
+def test_slinkys_skeleton_has_the_spacers_above_real_switches_only():
+    def in_skeleton(*racks):
+        graph = graph_of("n[1-2] a<ib", *racks)
+        tree = read_file(rendered(graph, commonRoot=True).text, yaml=False)["default"]
+        return skeleton(tree, Topology()).units
+
+    assert in_skeleton("c1 -") == {"fabricmap-root"}
+    assert in_skeleton("c1 eth") == {"fabricmap-root", "fabricmap-spacer1-fabricmap-root"}
 
 
 def test_a_cycle_is_left_for_the_check_that_names_it():

@@ -7,7 +7,9 @@ import pytest
 
 from fabricmap.engines.slurm.conf_editing import edit_conf
 from fabricmap.engines.slurm.editing import is_same_topology, respell
+from fabricmap.engines.slurm.memory import Memory
 from fabricmap.engines.slurm.reading import parse_file, read_loaded
+from fabricmap.engines.slurm.site_file import SiteFile
 from fabricmap.engines.slurm.topology import Block, Switch, Topology
 from fabricmap.engines.slurm.yaml_editing import edit_yaml
 from fabricmap.errors import BadInput
@@ -197,3 +199,16 @@ def test_a_ring_is_not_called_flat_and_one_block_size_is_one_number():
 def test_a_line_that_cannot_be_read_is_named(text, problem):
     with pytest.raises(BadInput, match=problem):
         read(text)
+
+
+def test_an_edit_that_would_not_read_back_as_it_was_meant_is_held():
+    text = "- topology: default\n  tree: {switches: [switch: a]}\n"  # a mapping without braces
+    file = SiteFile(
+        found=text,
+        found_owner="other",
+        yaml=True,
+        stored=Memory(name="topology.yaml"),
+        read=lambda version: parse_file(version, yaml=True),
+    )
+    wanted = {"default": Topology(switches=[Switch("a", (), ["n1"])])}
+    assert "cannot edit safely" in file.revise(wanted, (), rewrite=True, forced=True).hold
