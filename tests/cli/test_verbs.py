@@ -242,7 +242,7 @@ def test_a_store_that_cannot_be_listed_is_not_taken_for_empty(fabricmap, write):
 
 def test_explain_and_show_need_no_store(fabricmap):
     assert (
-        "leaf groups          2, 1 would do"
+        "leaf groups          2, where 1 would do"
         in fabricmap("explain", "node[4-5]", "--provider=test").out
     )
     assert fabricmap("show", "node1", "--provider=test").out.splitlines()[1:] == [

@@ -269,7 +269,7 @@ def test_after_a_rollback_the_served_page_judges_nodes_as_explain_does(browser, 
     with serving(steps.client.application) as url:
         page = browser.new_page()
         page.goto(f"{url}/v1/page?nodes=n[3-4]")
-        assert page.locator("#job dd").first.inner_text().startswith("2, 1 would do")
+        assert page.locator("#job dd").first.inner_text().startswith("2, where 1 would do")
         assert steps.client.post("/v1/overrides", json={"verb": "rollback"}).status_code == 202
         steps.tick()
         page.reload()

@@ -184,6 +184,7 @@ def test_a_reader_follows_the_guide_from_the_first_day_to_the_removal(
     held = fabricmap("unpublish")  # the original file lacks the new rack
     assert held.status == 1 and slurm.topology_file.read_text() == latest
     assert f"{slurm.topology_file} stays as it is, and fabricmap has stopped updating" in held.out
+    assert "`unpublish` has not been carried out" in fabricmap("status").out
     assert "unpublish --release" in held.out and "with a place" not in held.out
 
     # The guide offers `unpublish` only to a site that has no more nodes than at first.

@@ -114,5 +114,7 @@ def _describe_graph(entry: dict[str, Any]) -> str:
             for kind, number in entry["changes"].items()
         )
         words = ", ".join(changes) or "no node changed its place"
-    where = f"; published to {', '.join(entry['published_to'])}" if entry["published_to"] else ""
+    where = (
+        f"; later published to {', '.join(entry['published_to'])}" if entry["published_to"] else ""
+    )
     return f"{words}; the source has {count(entry['instances'], 'node')}{where}"

@@ -89,7 +89,7 @@ def _say_held_removal(changes: Sequence[Change]) -> None:
     say(f"{what} stays as it is, and fabricmap has stopped updating it.")
     say(
         "To keep it, stop fabricmap or take this target out of its configuration, since each "
-        "refresh tries the removal again."
+        "refresh tries `unpublish` again."
     )
     say("To have fabricmap update it again, run `fabricmap unpublish --release`.")
 

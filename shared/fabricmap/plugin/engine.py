@@ -217,10 +217,11 @@ class JobEffect(NamedTuple):
             )
         if self.refused_size:
             parts.append(f"a job of {nodes(self.refused_size)} would be refused")
+        if self.stranded:
+            parts.append(f"the nodes that could run none are {abbreviate(self.stranded)}")
         if self.hazard:
             parts.append(self.hazard)
-        names = f" (without jobs: {abbreviate(self.stranded)})" if self.stranded else ""
-        return f"{self.pool}: {'; '.join(parts)}{names}"
+        return f"{self.pool}: {'; '.join(parts)}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,7 +30,7 @@ class Verdict(NamedTuple):
     @property
     def message(self) -> str:
         result = "They keep their places" if self.nodes else "Nothing is changed"
-        remedy = f"To accept that loss, run `fabricmap {self.verb} --force`"
+        remedy = f"To accept that, run `fabricmap {self.verb} --force`"
         return self.reason and f"{self.reason}. {result}. {remedy}"
 
     def joined_with(self, other: "Verdict") -> "Verdict":

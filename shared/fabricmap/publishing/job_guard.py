@@ -1,5 +1,7 @@
 """Holds a plan under which the scheduler would refuse jobs that it accepts now."""
 
+from collections.abc import Sequence
+
 from fabricmap.config.model import Guard
 from fabricmap.graph import Graph
 from fabricmap.graph.hostlist import abbreviate
@@ -7,7 +9,6 @@ from fabricmap.plugin.engine import JobEffect, Plan, State
 from fabricmap.publishing.guard import Past, Verdict
 
 _MOST_POOLS = 8  # in one message
-_HAZARD = "the change would let a job crash the scheduler"
 
 
 def check_jobs(bounds: Guard, past: Past, graph: Graph, state: State, plan: Plan) -> Verdict:
@@ -17,15 +18,16 @@ def check_jobs(bounds: Guard, past: Past, graph: Graph, state: State, plan: Plan
     The verdict names the nodes whose moves cause the loss, so that the rest can go ahead.
     """
     losses = [effect for effect in plan.jobs or () if effect.is_loss]
-    if any(effect.hazard for effect in losses):
-        return Verdict(_HAZARD, verb="rollback" if past.rolled_back else "apply")
     if losses and past.rolled_back:
-        return _whole("the rollback", "rollback")
+        return _whole("the rollback", "rollback", losses)
     if losses and past.has_new_settings:
-        return _whole("the change of the target's parameters", "apply")
+        return _whole("the change of the target's parameters", "apply", losses)
+    if any(effect.hazard for effect in losses):
+        return _whole("the plan", "apply", losses)
     losses = [effect for effect in losses if effect.stranded or effect.shrinkage]
     if any(not (effect.moved and effect.stranded <= effect.moved) for effect in losses):
-        return _whole("the plan, through a parameter, an edit of the file or new blocks,", "apply")
+        cause = "the plan, through a parameter, an edit of the file or new blocks,"
+        return _whole(cause, "apply", losses)
 
     nodes = {node.name: node for node in state.nodes or ()}
     had_places = set[str]().union(*(grouping.before for grouping in plan.groupings.values()))
@@ -47,14 +49,17 @@ def check_jobs(bounds: Guard, past: Past, graph: Graph, state: State, plan: Plan
 
 
 def check_withdrawal(plan: Plan) -> Verdict:
-    if any(effect.hazard for effect in plan.jobs or ()):
-        return Verdict(_HAZARD, verb="unpublish")
-    is_loss = any(effect.is_loss for effect in plan.jobs or ())
-    return _whole("what `unpublish` leaves", "unpublish") if is_loss else Verdict()
+    losses = [effect for effect in plan.jobs or () if effect.is_loss]
+    return _whole("what `unpublish` leaves", "unpublish", losses) if losses else Verdict()
 
 
-def _whole(cause: str, verb: str) -> Verdict:
-    return Verdict(f"{cause} would make the scheduler refuse jobs that it accepts now", verb=verb)
+def _whole(cause: str, verb: str, losses: Sequence[JobEffect]) -> Verdict:
+    harms = []
+    if any(effect._replace(hazard="").is_loss for effect in losses):
+        harms.append("make the scheduler refuse jobs that it accepts now")
+    if any(effect.hazard for effect in losses):
+        harms.append("let a job crash the scheduler")
+    return Verdict(f"{cause} would {', and '.join(harms)}", verb=verb)
 
 
 def describe_effects(effects: tuple[JobEffect, ...]) -> list[str]:

@@ -75,15 +75,19 @@ class Status:
     def causes(self) -> dict[str, str]:
         """Return each state that the target is in, with its cause and remedy. Empty if current."""
         where = f" for {abbreviate(self.drifting)}" if self.drifting else ""
+        drift = (
+            f"the scheduler's map differs from the source{where}; `fabricmap plan` lists the "
+            "changes"
+        )
+        if self.suspended:
+            drift = "`unpublish` has not been carried out, so the scheduler keeps fabricmap's map"
         causes = {
             "stale": self.stale and (self.stale_cause or "it is older than maxAge"),
             "held": self.hold,
             "failing": self.failing and (self.error or "the last step failed"),
             "unused": self.unused,
             "incomplete": self.incomplete,
-            "drift": self.drift
-            and f"the scheduler's map differs from the source{where}; `fabricmap plan` lists the "
-            "changes",
+            "drift": self.drift and drift,
             "pinned": self.pinned is not None
             and f"it keeps graph {self.pinned} until `fabricmap rollback --release`",
             "suspended": self.suspended

@@ -80,7 +80,7 @@ def verdicts(
         units = sorted((f"{names.get(u, u)} ({n})" for u, n in span.units.items()), key=natural_key)
         listed = ", ".join(units[:_MOST_UNITS]) + (", ..." if units[_MOST_UNITS:] else "")
         is_tight = span.spanned == span.fewest
-        verdict = "the fewest possible" if is_tight else f"{span.fewest} would do"
+        verdict = "the fewest possible" if is_tight else f"where {span.fewest} would do"
         if waiting:
             verdict, is_tight = "so far, while other pods wait for a node", False
         elif not is_certain:

@@ -247,7 +247,7 @@ def test_unpublish_is_held_while_the_adopted_value_lacks_a_worker(site):
     site.add_config_map({"topology.conf": first})
     target = site.target(adopt=True)
     target.publish(GRAPH)
-    assert "(without jobs: w4)" in target.unpublish().hold and site.file() != first
+    assert "could run none are w4" in target.unpublish().hold and site.file() != first
 
 
 def test_a_large_loss_is_held(site):

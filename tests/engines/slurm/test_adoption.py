@@ -101,7 +101,7 @@ def test_the_first_original_comes_back_byte_for_byte(start_slurm):
     slurm.topology_file.write_text(HAND_KEPT)
     cluster.publish(GRAPH)
     edited = slurm.topology_file.read_text()
-    assert "has edits by somebody else" in messages(cluster.plan_unpublish(), "edits-replaced")
+    assert "has edits by hand" in messages(cluster.plan_unpublish(), "edits-replaced")
     cluster.unpublish()
     assert slurm.topology_file.read_bytes() == TWO_PLACES.encode()
     assert (slurm.folder / "topology.conf.fabricmap-previous").read_text() == edited

@@ -34,7 +34,7 @@ def test_the_first_plan_on_the_mixed_site_names_its_two_mistakes(
         assert "S-2c5" not in plan.out + plan.err
         places, names, uneven = plan.err.splitlines()
         assert "in partition all, the leaves" in uneven and "can crash slurmctld" in uneven
-        assert "keep their adopted places" in places and "keep their names" in names
+        assert "keep their places in your file" in places and "stay as they are" in names
         by_hand = len(expand(places.rpartition(": ")[2]))
         assert f"from the source, {by_hand} with one from the adopted file." in plan.out
         assert "+SwitchName=su02" in fabricmap("plan", "--diff", "-c", config).out

@@ -108,7 +108,7 @@ def names_kept(written: Topologies, wanted: Topologies) -> list[Finding]:
         if topology.adopted and name in written
         for unit in topology.units & written[name].units
     }
-    problem = "these switches and blocks of the adopted file keep their names"
+    problem = "these names in your file stay as they are"
     message = f"{problem}: {abbreviate(kept)}. Nothing needs doing"
     return [Finding("adopted", message)] if kept else []
 

@@ -192,7 +192,9 @@ class Layout:
         if not (live or kept) and (plugin == BLOCK or self._params.topologies):
             return Topology(name), lost
         if unsourced := [node for node in by_hand if node in kept]:
-            problem = "the source has never placed these nodes, so they keep their adopted places"
+            problem = (
+                "the source has never placed these nodes, so they keep their places in your file"
+            )
             advice = "Jobs are placed on them as your file says"
             self.findings.append(Finding.about(HAND_PLACED, problem, unsourced, advice))
         if plugin == BLOCK:

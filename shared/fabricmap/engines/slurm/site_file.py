@@ -200,7 +200,10 @@ class SiteFile:
     @property
     def edits_left_behind(self) -> tuple[Finding, ...]:
         """Return a finding if `unpublish` would replace a file that somebody else has edited."""
-        message = f"{self.name} has edits by somebody else, which `unpublish` does not keep in it"
+        message = (
+            f"{self.name} has edits by hand or by another tool. `unpublish` does not keep them, "
+            "since it replaces the whole text"
+        )
         return (Finding("edits-replaced", message),) if self.is_edited else ()
 
     def revise(
