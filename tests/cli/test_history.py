@@ -44,7 +44,7 @@ def test_one_timeline(stepper, write, tmp_path, start_slurm, fabricmap, caplog):
     assert messages[0].endswith(f"wrote {slurm.topology_file}; reconfigured Slurm")
     assert messages[3] == "switch spine1 was replaced: S-2c5eab0300000040 by S-2c5eab0300000041"
     assert messages[5].startswith("no discovery has run since")
-    assert "graph 1 again" in messages[-1] and f"wrote {slurm.topology_file}" in messages[-1]
+    assert "in line with graph 1" in messages[-1] and f"wrote {slurm.topology_file}" in messages[-1]
     assert logged == messages
 
     assert "added 1 node (n4)" in messages[-1]

@@ -77,7 +77,8 @@ def test_allowed_orders_wait_for_their_outcome(serve, fabricmap):
             each["name"] for each in json.loads(done.out)["targets"]["slurm"]["changes"]
         }
         assert "Nodes=n[1-4]" in slurm.run("scontrol", "show", "topology")
-        assert fabricmap("rollback", "--release", *remote).status == 0
+        released = fabricmap("rollback", "--release", *remote)
+        assert released.status == 0 and "warning" not in released.err
         assert "Nodes=n[1-3]" in slurm.run("scontrol", "show", "topology")
         assert "accepted: slow-link" in fabricmap("cables", "--accept", "n1", *remote).out
         assert fabricmap("cables", "--check", *remote).status == 0

@@ -203,3 +203,21 @@ def test_observe_only_promises_no_reconfigure(site, start_slurm):
     for verb in ("plan", "apply"):
         said = site.run(verb).out
         assert "will be reconfigured" not in said and "changes nothing there" in said
+
+
+@pytest.mark.parametrize("verb", ["rollback", "pause", "unpublish"])
+def test_a_release_publishes_what_the_source_shows_now_and_not_what_it_last_showed(site, verb):
+    right = site.published()
+    site.wire(RECABLED)
+    site.run("apply")
+    site.run(verb)
+    site.wire(WHOLE)
+    assert site.run(verb, "--release").status == 0 and site.published() == right
+
+
+def test_a_release_goes_ahead_with_a_warning_when_the_source_fails(site):
+    right = site.published()
+    site.run("unpublish")
+    site.wire("not a model")
+    done = site.run("unpublish", "--release")
+    assert "goes ahead with the last stored graph" in done.err and site.published() == right

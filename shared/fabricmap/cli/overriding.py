@@ -1,9 +1,13 @@
 """Runs `rollback`, `unpublish` and `pause`: stores an override, and has it published."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from fabricmap.cli import options, remote, stored, terminal
 from fabricmap.cli.outcomes import Outcomes
+from fabricmap.errors import FabricmapError
+from fabricmap.foreground import discover_now
 from fabricmap.operations.overriding import OverrideRequest, store_overrides
 from fabricmap.operations.summary import Summary
 from fabricmap.records.runtime import Runtime
@@ -32,8 +36,34 @@ def carry_out(args: Namespace, verb: str, details: dict[str, str | None]) -> int
     flags = {"targets": args.target, "release": args.release, "force": args.force}
     request = OverrideRequest.parse({"verb": verb, **flags, **details})
     archive, report = stored.archive_of(args), Outcomes(args.json)
+    if request.release:
+        _discover_before_release(args, archive, request)
     (_remotely if args.remote else _from_here)(args, archive, request, report)
     return report.close()
+
+
+def _discover_before_release(args: Namespace, archive: Archive, request: OverrideRequest) -> None:
+    """Ask the sources again, or the release would publish what they showed before their repair."""
+    config, names = archive.config, archive.targets(request.targets)
+    configured = {name: config.targets[name] for name in names if name in config.targets}
+    if args.remote:
+        with _warning_of_failure():
+            if configured:
+                remote.generate(args.remote)
+        return
+    runtime = stored.runtime_of(args, archive)
+    ours = (target for name, target in configured.items() if _is_ours(args, archive, name, runtime))
+    for source in sorted({target.source for target in ours}):
+        with _warning_of_failure(), terminal.progress(f"discovering {source}"):
+            discover_now(runtime, source)
+
+
+@contextmanager
+def _warning_of_failure() -> Iterator[None]:
+    try:
+        yield
+    except FabricmapError as error:
+        terminal.tell(f"warning: {error}. The release goes ahead with the last stored graph")
 
 
 def _remotely(

@@ -36,25 +36,29 @@ def apply(args: Namespace) -> int:
             "`apply --remote` refreshes every target, or takes a request; leave out --target"
         )
     body = options.request_of(args)[0].model_dump_json(exclude_defaults=True).encode()
-    query = {"force": "true"} if args.force else {}
-    key = ask(args.remote, "POST", "/v1/generate", query, body)[1].strip()
+    key, text = generate(args.remote, body, force=args.force)
+    if args.json:
+        terminal.say_json({"request": key, "text": text})
+    else:
+        terminal.say_verbatim(text)
+        if text == "OK\n":  # any other answer is the output itself
+            terminal.tell(
+                "The refresh has finished, and nothing failed or was held. `fabricmap history` "
+                "tells what it changed"
+            )
+    return 0
+
+
+def generate(url: str, body: bytes = b"{}", *, force: bool = False) -> tuple[str, str]:
+    """Send a request, and return its id and its answer. An empty one refreshes every target."""
+    key = ask(url, "POST", "/v1/generate", {"force": "true"} if force else {}, body)[1].strip()
     give_up = time.monotonic() + PATIENCE
     with terminal.progress(f"waiting for request {key}"):
-        while (answer := ask(args.remote, "GET", "/v1/topology", {"uid": key}))[0] == 202:
+        while (answer := ask(url, "GET", "/v1/topology", {"uid": key}))[0] == 202:
             if time.monotonic() > give_up:
                 raise Transient(f"request {key} is still pending")
             time.sleep(1)
-    if args.json:
-        terminal.say_json({"request": key, "text": answer[1]})
-    else:
-        terminal.say_verbatim(answer[1])
-        if answer[1] == "OK\n":  # any other answer is the output itself
-            terminal.tell(
-                "The refresh has finished, and nothing failed or was held. With the same --remote, "
-                "`fabricmap history` tells whether it changed anything, and `fabricmap diff` lists "
-                "the nodes of the latest change"
-            )
-    return 0
+    return key, answer[1]
 
 
 class RemoteStore:

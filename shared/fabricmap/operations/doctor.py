@@ -203,15 +203,17 @@ def _published(assessment: Assessment, status: Status) -> Iterator[Check]:
         yield Check("published", "fail", f"held: {message}", remedy)
     elif changes and changes[0].kind != RELOAD:
         message = f"{count_changes(changes).total():,} changes are not published"
-        remedy = "`fabricmap plan` lists them, and `fabricmap apply` publishes them"
+        how = "remove `observeOnly`" if status.observe_only else "run `fabricmap apply`"
+        remedy = f"`fabricmap plan` lists them; to publish them, {how}"
         error = f": {status.error}" if status.error else ""
         yield Check("published", "warn" if status.paused else "fail", message + error, remedy)
     elif assessment.plan.unused and not assessment.output.text:
         yield Check("published", "fail", *assessment.plan.unused.split(". ", 1))
     else:
-        yield Check("published", "ok", "the scheduler has what the source says")
+        origin = "the source" if status.pinned is None else f"graph {status.pinned}"
+        yield Check("published", "ok", f"the scheduler has what {origin} says")
     for state in causes.keys() & {"pinned", "paused"}:
-        yield Check("published", "warn", f"the target is {state}", causes[state])
+        yield Check("published", "warn", f"the target is {state}: {causes[state]}")
     if status.stale and status.observed_at:
         yield Check("schedule", "fail", *status.stale_cause.split("; ", 1))
 

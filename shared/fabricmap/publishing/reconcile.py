@@ -47,7 +47,12 @@ class Assessment:
 
     @property
     def unplaced(self) -> dict[str, str]:
-        return {node: why for node, why in self.output.unplaced.items() if node not in self.ignored}
+        """Return why each node lacks a place, but for those ignored, or kept in place by a hold."""
+        return {
+            node: why
+            for node, why in self.output.unplaced.items()
+            if node not in self.ignored and node not in self.kept
+        }
 
     @property
     def placed_count(self) -> int:

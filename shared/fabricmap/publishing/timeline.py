@@ -35,8 +35,10 @@ def _occasion(old: TargetState, result: PublishResult) -> str:
     if not isinstance(result.decision, Publish):
         return "was unpublished"
     version = result.decision.version
+    if result.decision.force and not result.view.override.pin:
+        return f"got graph {version.seq} by --force"
     if version.digest == old.digest:
-        return f"got graph {version.seq} again, since the scheduler or the settings had changed"
+        return f"was brought in line with graph {version.seq} after its nodes or settings changed"
     return f"{'was rolled back to' if result.view.override.pin else 'got'} graph {version.seq}"
 
 

@@ -22,6 +22,7 @@ from fabricmap.records.schema import Head, Publication, Version
 from fabricmap.records.store import Corrupt, Published, RecordStore
 
 log = logging.getLogger(__name__)
+_ELSEWHERE = "If fabricmap runs elsewhere, give its address with --remote, or its file with -c"
 _NOT_YET = (
     "nothing has been discovered yet. If fabricmap has just started, try again in a moment. "
     "If it does not run as a service, `fabricmap plan` shows what it finds and changes nothing, "
@@ -100,7 +101,10 @@ class Archive:
             if name not in known:
                 raise NotFound(unknown("target", name, known))
         if not known:
-            raise NotFound(f"store {self.config.store_url} knows no target: run `apply` first")
+            raise NotFound(
+                f"store {self.config.store_url} knows no target. {_ELSEWHERE}. Otherwise run "
+                "`fabricmap apply` first"
+            )
         return list(dict.fromkeys(wanted)) or known
 
     def statuses(self, names: Iterable[str]) -> list[Status]:
@@ -126,7 +130,9 @@ class Archive:
         if not known or (wanted and wanted not in known):
             known = sorted({*known, *self.records.names("sources")})
         if not known:
-            raise NotFound(f"store {self.config.store_url} is empty, because {_NOT_YET}")
+            raise NotFound(
+                f"store {self.config.store_url} is empty. {_ELSEWHERE}. Otherwise {_NOT_YET}"
+            )
         if not wanted and len(known) > 1:
             raise BadInput(f"name one of the sources: {', '.join(known[:30])}")
         name = wanted or known[0]

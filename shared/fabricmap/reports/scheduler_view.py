@@ -74,7 +74,9 @@ def as_scheduled(picture: Picture, found: Map | None) -> Picture:
         return picture
     renamed = _scheduler_names(found)
     names = {**graph.readable, **renamed}
-    picture = replace(picture, caption=f"{picture.caption}, named as in {found.target}")
+    picture = replace(
+        picture, caption=f"{picture.caption}, with the names that target {found.target} uses"
+    )
     if graph.instances != found.graph.instances:
         return replace(picture, graph=replace(graph, legend=replace(graph.legend, names=names)))
     drawn_as = {switch: names.get(switch, switch) for switch in graph.parents}
