@@ -102,7 +102,7 @@ def test_the_schedule_sites_orders_and_remote(write, tmp_path, fabricmap, monkey
     with running_serve("-c", path) as hub, running_serve("serve", "-c", path, "--site=lab"):
         wait_for(out.exists, "the site to pull")
         done = fabricmap("apply", "--remote", hub.url, "--force")
-        assert done[:2] == (0, "OK\n") and "`fabricmap history` tells whether" in done.err
+        assert done[:2] == (0, "OK\n") and "`fabricmap history` tells what it changed" in done.err
         assert "out: current" in fabricmap("status", "--check", "--remote", hub.url).out
         assert fabricmap("apply", "--remote", hub.url, "--engine=nonsense").status == 2
         assert "Its publisher will apply it" in fabricmap("unpublish", "-c", path).out

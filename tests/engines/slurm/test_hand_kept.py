@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from fabricmap.graph.hostlist import compress, expand
+from fabricmap.graph.hostlist import compress
 from tests.engines.slurm.support import BLOCK, Target, graph_of, rendered, row, slurm_engine
 from tests.rigs.site import SWAPPED, Site, running_site, site_config
 
@@ -35,7 +35,7 @@ def test_the_first_plan_on_the_mixed_site_names_its_two_mistakes(
         places, names, uneven = plan.err.splitlines()
         assert "in partition all, the leaves" in uneven and "can crash slurmctld" in uneven
         assert "keep their places in your file" in places and "stay as they are" in names
-        by_hand = len(expand(places.rpartition(": ")[2]))
+        by_hand = sum(not host.on_infiniband for host in site.hosts.values())
         assert f"from the source, {by_hand} with one from the adopted file." in plan.out
         assert "+SwitchName=su02" in fabricmap("plan", "--diff", "-c", config).out
 
