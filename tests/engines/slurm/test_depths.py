@@ -10,6 +10,7 @@ from fabricmap.engines.slurm.depths import with_spacers, without_spacers
 from fabricmap.engines.slurm.node_topology import Override, keep_named_units
 from fabricmap.engines.slurm.ownership import BANNER
 from fabricmap.engines.slurm.reading import read_file
+from fabricmap.engines.slurm.rules import RELAXED, flaw
 from fabricmap.engines.slurm.topology import Switch, Topology, without_joints
 from tests.engines.slurm.support import examples, graph_of, graphs, relaid, rendered
 from tests.engines.slurm.test_adoption import messages
@@ -132,6 +133,15 @@ def test_slinkys_skeleton_has_the_spacers_above_real_switches_only():
 
     assert in_skeleton("c1 -") == {"fabricmap-root"}
     assert in_skeleton("c1 eth") == {"fabricmap-root", "fabricmap-spacer1-fabricmap-root"}
+
+
+@pytest.mark.parametrize("name", [SPACER, "x" * 64], ids=["a spacer's", "the longest"])
+def test_no_name_of_a_real_switch_is_mixed_up_with_a_spacers(name):
+    graph = graph_of(f"n1 a<ib<{name}", f"n2 b<ib<{name}", f"c1 eth<{name}")
+    tree = read_file(rendered(graph, evenDepth=True).text, yaml=False)["default"]
+    assert flaw({"default": tree}, RELAXED, ()) == "" and max(map(len, tree.units)) <= 64
+    assert [len(without_joints(tree.places[node])) for node in ("n1", "c1")] == [3, 2]
+    assert len(tree.places["c1"]) == 3
 
 
 def test_a_cycle_is_left_for_the_check_that_names_it():

@@ -73,7 +73,7 @@ def _lengthened(switch: Switch, level: int, short: Mapping[int, Collection[str]]
     chain: list[Switch] = []
     for spacer_level in range(min(short), level):
         name = f"{SPACER}{spacer_level}-{switch.name}"
-        name = name if is_safe(name) else derived_name(name, name)
+        name = name if is_safe(name) else f"{SPACER}{spacer_level}{derived_name('', name)}"
         below = [*short.get(spacer_level, ()), *(spacer.name for spacer in chain[:1])]
         chain.insert(0, Switch(name, below))
     moved = set[str]().union(*short.values())

@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any
 
-from fabricmap.engines.slurm.topology import Block, Switch, Topology, is_reserved
+from fabricmap.engines.slurm.topology import Block, Switch, Topology, is_reserved, is_spacer
 from fabricmap.plugin import BadInput, Finding, compile_pattern
 
 _LONGEST = 64
@@ -35,6 +35,7 @@ def is_safe(name: str, forbidden: str = "") -> bool:
 def derived_name(preferred: str, identity: str) -> str:
     """Return a safe name, made of as much of `preferred` as fits and a hash of `identity`."""
     digest = hashlib.sha256(identity.encode(errors="backslashreplace")).hexdigest()[:12]
+    preferred = f"_{preferred}" if is_spacer(preferred) else preferred  # or it would pass for one
     return f"{re.sub(r'[^A-Za-z0-9_.-]+', '_', preferred)[: _LONGEST - len(digest) - 1]}-{digest}"
 
 
