@@ -112,6 +112,16 @@ class Judge:
             jobs = [("-p", name, *owed) for name, _, owed in self._owed_jobs() if owed]
             return bool(problem) or not all(twin.test_job(*job) for job in jobs)
 
+    def would_crash(self, files):
+        """Return whether a job crashes a second slurmctld that is given these files."""
+        with self._twin(self._files() | files) as (twin, problem):
+            try:
+                if not problem:
+                    twin.test_job("-p", "all", "-N2-999")
+            except Crashed:
+                return True
+        return False
+
     def _owed_jobs(self):
         joint = [(partition, everything) for partition in self.site.joint_partitions]
         for partition, shape in (*SHAPES, *joint):

@@ -113,7 +113,9 @@ class Operator:
             for host in hosts if listed else ():
                 if host.name not in listed:
                     mate = next(h.name for h in hosts if h.group == host.group and h.name in listed)
+                    is_foreign = text == self.foreign_text
                     text = renamed(text, {mate: [mate, host.name]})
+                    self.foreign_text = text if is_foreign else self.foreign_text
                     path.write_text(text)
         self.fabricmap("unpublish", "--release")
 

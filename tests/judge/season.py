@@ -103,6 +103,8 @@ class Season:
             cause = "an order during a failed scan"  # `plan` fails too, so it cannot be weighed
         elif self.judge.would_refuse_jobs(operator.files_if_forced()):
             cause = "jobs that Slurm would refuse"
+        elif "crash the scheduler" in hold and self.judge.would_crash(operator.files_if_forced()):
+            cause = "a job that would crash slurmctld"
         else:
             cause = "no good reason"
             self.needless_holds.append(f"event {self.tally['events']}: {hold}")

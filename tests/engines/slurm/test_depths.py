@@ -56,6 +56,14 @@ def test_the_sites_short_branch_is_lengthened_once_a_partition_would_span_depths
     assert slurm.test_job("--partition=cpu", RANGE) and slurm.test_job(RANGE)
 
 
+def test_an_uneven_file_that_a_tool_put_back_is_mended_and_not_held(start_slurm):
+    slurm = start_slurm(NODES, UNEVEN)
+    target(slurm, evenDepth=True).publish(GRAPH)
+    slurm.topology_file.write_text(UNEVEN)
+    assert not target(slurm).publish(GRAPH).hold
+    assert set(slurm.topology_file.read_text().splitlines()) == EVEN
+
+
 def test_returned_text_keeps_the_sources_depths_with_a_finding_unless_asked():
     graph = graph_of("n1 a<ib<top", "n2 b<ib<top", "c1 eth<top")
     plain, even = rendered(graph), rendered(graph, evenDepth=True)

@@ -211,6 +211,7 @@ class SlurmEngine(Engine[SlurmParams, SlurmState, SlurmOutput, SlurmPlan]):
         return Site(
             nodes,
             previous=now.previous,
+            loaded=now.report.loaded,
             held=state.held,
             absent={node.name for node in now.report.nodes if node.down or not node.running},
             powered_down=now.known != now.running,

@@ -21,19 +21,22 @@ Link = tuple[str, str]  # a switch, and one of its children
 
 
 def with_spacers(
-    tree: Topology, previous: Topology | None = None, partitions: Iterable[Set[str]] = ()
+    tree: Topology,
+    previous: Topology | None = None,
+    partitions: Iterable[Set[str]] = (),
+    loaded: Topology | None = None,
 ) -> Topology:
     """Return the tree with spacers in each short branch.
 
     The branches that were already short in the site's `previous` file are the site's to mend. They
-    stay as they are, unless one of the `partitions` would then be uneven for the first time.
+    stay as they are, unless one of the `partitions` would then be uneven, and is not so both in
+    that file and in the tree that Slurm has `loaded`.
     """
     if previous and (left_alone := _sites_short_links(previous)):
         cautious = _with_spacers(tree, left_alone)
-        before, after = JobModel(previous), JobModel(cautious)
-        if all(
-            before.uneven_leaves(nodes) or not after.uneven_leaves(nodes) for nodes in partitions
-        ):
+        earlier = [JobModel(known) for known in (previous, loaded) if known and known.switches]
+        uneven = filter(JobModel(cautious).uneven_leaves, partitions)
+        if all(model.uneven_leaves(nodes) for nodes in uneven for model in earlier):
             return cautious
     return _with_spacers(tree, ())
 

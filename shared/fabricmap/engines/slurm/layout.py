@@ -64,6 +64,7 @@ class Site:
 
     nodes: Join
     previous: Topologies = field(default_factory=dict)
+    loaded: Topologies = field(default_factory=dict)  # as Slurm shows them, with "" for the default
     held: Collection[str] = frozenset()  # nodes that keep their place, whatever the graph says
     absent: Collection[str] = frozenset()  # nodes that keep their place if the graph has none
     powered_down: bool = False
@@ -245,7 +246,9 @@ class Layout:
         if self._params.even_depth:
             return with_spacers(tree)
         if self._site.installed or any(map(is_common_root, tree.units)):
-            return with_spacers(tree, previous, self._root_rules(tree.name).partitions.values())
+            partitions, loaded = self._root_rules(tree.name).partitions, self._site.loaded
+            in_force = loaded.get(tree.name) or loaded.get("")
+            return with_spacers(tree, previous, partitions.values(), in_force)
         return tree
 
     def _root_rules(self, name: str) -> RootRules:
