@@ -161,8 +161,8 @@ def test_one_node_without_nvlink_does_not_take_the_level_from_all(kube):
     result = target.apply(mixed)
     assert not result.hold and levels(kube, "kueue") == LEVELS
     found = [each for each in result.plan.findings if each.kind == "excluded"]
-    excluded = {each.message.split()[-2]: each.nodes for each in found}
-    assert excluded == {f"{TIER1}:": ("cpu",), f"{DOMAIN}:": ("e",)}
+    excluded = {each.without_advice.partition("as they lack ")[2] for each in found}
+    assert excluded == {f"{TIER1}: cpu", f"{DOMAIN}: e"}
     target.params["omitLevels"] = [DOMAIN]
     target.apply(mixed)
     assert levels(kube, "kueue") == [TIER1, TIER0, HOST]

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 
 import pytest
 import yaml
@@ -125,6 +126,7 @@ def test_an_overwrite_is_corrected_and_told_twice_and_then_held(site, tmp_path, 
             assert site.text.startswith(RIGHT)
             site.run("apply")
             assert [notice["event"] for notice in notices] == ["file"] * count
+            time.sleep(1)  # equal corrections within one second have one text, and so one notice
         site.text = WRONG
         assert "another tool keeps" in site.run("apply", status=1).err
         assert (site.text, notices[-1]["states"]) == (WRONG, ["held", "drift"])

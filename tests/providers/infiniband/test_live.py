@@ -180,7 +180,7 @@ def test_a_failed_run_is_a_failed_discovery(tmp_path, monkeypatch, script, error
 def test_the_tools_warnings_are_a_finding(sim, monkeypatch):
     monkeypatch.delenv("SIM_HOST")  # ibsim then warns of where it attached the client
     (finding,) = discover().findings
-    assert finding.kind == "incomplete" and "it warned: ibwarn: sim_connect" in finding.message
+    assert finding.kind == "incomplete" and "It warned: ibwarn: sim_connect" in finding.message
 
 
 @pytest.mark.fault("B21")
