@@ -318,7 +318,12 @@ class Dispatcher(Runtime):
             for name, target in self.targets_here.items()
             if target.source == source
         }
-        engines |= {name: requested[name] for name in requested if name not in self.config.targets}
+        # A site wakes only its own requests' targets, since it may not read the others' records.
+        engines |= {
+            name: engine
+            for name, engine in requested.items()
+            if name not in self.config.targets and (not self.site or self._target_here(name))
+        }
         messages += (
             Publish(
                 name=name,

@@ -9,6 +9,7 @@ from fabricmap.records.store import target_key
 from fabricmap.requests.records import PATIENCE, pending, request_key
 from fabricmap.runner.workers import Poller
 from tests.samples import model, one_target
+from tests.simulation.platform import SiteView
 
 AS_TEXT = {"engine": {"name": "slurm"}}
 
@@ -133,12 +134,16 @@ def test_a_corrupt_request_holds_up_no_source(stepper, standing, leaf, tmp_path)
 
 
 @pytest.mark.parametrize("told_by", ["the bucket's event", "polling"])
-def test_a_request_is_fed_by_a_source_at_another_site(stepper, standing, told_by):
+def test_a_request_is_fed_by_a_source_at_another_site(stepper, standing, told_by, caplog):
     standing["sources"]["fabric"]["runOn"] = "lab"
     home, site = stepper(standing), stepper(standing, site="lab")
+    site.dispatcher.store = site.records.store = SiteView(
+        site.records.store, ("v1/sources/fabric/",), ()
+    )
     accepted = home.generate(AS_TEXT)
     Poller(site.dispatcher).poll()
     site.advance()
+    assert "is denied" not in caplog.text  # the site leaves the request's target to its home
     home.now = site.now
     if told_by == "polling":
         Poller(home.dispatcher).poll()
