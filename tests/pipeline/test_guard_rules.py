@@ -371,5 +371,17 @@ def test_the_machines_come_from_the_publication_that_the_state_names(records, nu
         records.add_publication(target, count, publication)
     damaged = records.publications("t")[-1].key
     records.store.replace(damaged, b"garbled", records.store.get(damaged).version)
-    state = TargetState(guard=GuardMemory(target="settings"), publication=number)
+    state = TargetState(guard=GuardMemory(target="settings"), publication=number, published_at=0)
+    assert recall(records, "t", "settings", state, Override(), 0).read_published() == machines
+
+
+@pytest.mark.parametrize(("at", "machines"), [(1, {"n1": "i-1"}), (2, {"n1": "i-2"}), (3, None)])
+def test_a_stopped_publishers_record_with_the_same_number_is_not_taken(records, at, machines):
+    for moment in (1, 2):
+        nodes = {"n1": f"i-{moment}"}
+        publication = Publication(
+            at=moment, source="s", version=VERSION, observed_at=0, changes=1, nodes=nodes
+        )
+        records.add_publication("t", 1, publication)
+    state = TargetState(guard=GuardMemory(target="settings"), publication=1, published_at=at)
     assert recall(records, "t", "settings", state, Override(), 0).read_published() == machines

@@ -1,7 +1,11 @@
 import json
+from importlib.metadata import EntryPoint
+from typing import ClassVar
 
 import pytest
 
+from fabricmap import registry
+from fabricmap.engines.graph import GraphEngine
 from fabricmap.operations.overriding import force_latest_graph
 from fabricmap.records import overrides
 from fabricmap.records.lease import Busy, leased
@@ -137,6 +141,36 @@ def test_a_dead_holder_is_replaced_within_45_seconds(stepper, config):
         for use in (paused.check, lambda: paused.update(handled_until=1)):
             with pytest.raises(Busy):
                 use()
+
+
+class SlowReadBack(GraphEngine):
+    """Reads its file, and is then paused while the next of `pauses` runs."""
+
+    pauses: ClassVar[list] = []
+
+    def observe(self, owned):
+        state = super().observe(owned)
+        if state.content and self.pauses:
+            self.pauses.pop()()
+        return state
+
+
+def test_a_publisher_that_lost_its_lease_adds_nothing_to_the_history(
+    stepper, config, write, monkeypatch
+):
+    entry = EntryPoint("graph", f"{__name__}:SlowReadBack", "engine")
+    monkeypatch.setitem(registry.installed("engine"), "graph", entry)
+    paused, other = stepper(config), stepper(config)
+
+    def take_over():
+        write("model.yaml", model(c="n[1-8]"))
+        other.now = paused.now + 60
+        other.tick()
+        paused.now = other.now
+
+    monkeypatch.setattr(SlowReadBack, "pauses", [take_over])
+    paused.tick()
+    assert [(entry.number, entry.seq) for entry in other.records.publications("out")] == [(1, 2)]
 
 
 def test_a_holder_renews_its_lease_but_not_past_its_deadline(stepper, config, monkeypatch):

@@ -126,11 +126,12 @@ def recall(
         )
 
     def read_published() -> Mapping[str, str] | None:
+        # A publisher that died or lost its lease can leave another record with the same number.
         listed = records.publications(name)
-        keys = [entry.key for entry in listed if entry.number == state.publication]
-        with suppress(Corrupt):
-            last = records.read(keys[-1], Publication) if keys else None
-            return last.nodes if last and last.version else None
+        for key in (entry.key for entry in listed if entry.number == state.publication):
+            with suppress(Corrupt):
+                if (last := records.read(key, Publication)) and last.at == state.published_at:
+                    return last.nodes if last.version else None
         return None
 
     return Past(state.guard, now, read_published, bool(override.pin))

@@ -205,6 +205,7 @@ def _record(target: LockedTarget, result: PublishResult) -> Verified | None:
             changes = OverrideChanges(revision=revision, changes=result.applied)
             runtime.records.put(override_changes_key(view.name), changes)
     publication = _publication(target, result, assessment)
+    target.lease.check()  # A record from after the lease was lost would pass for the latest one.
     if view.target.observe_only and isinstance(result.decision, Publish):
         record_observation(runtime, view.name, publication)
     if assessment.plan.changes:
