@@ -44,8 +44,8 @@ def target(stepper, monkeypatch):
     entry = EntryPoint("cloud", f"{__name__}:Cloud", "provider")
     monkeypatch.setitem(registry.installed("provider"), "cloud", entry)
 
-    def make(engine, after=None, **params):
-        out = {"source": "s", "engine": engine, "params": params}
+    def make(engine, after=None, observes=False, **params):
+        out = {"source": "s", "engine": engine, "params": params, "observeOnly": observes}
         steps = stepper(
             {"sources": {"s": {"provider": "cloud", "grace": 0}}, "targets": {"t": out}}
         )
@@ -182,6 +182,31 @@ def test_a_graph_file_keeps_the_paths_of_instances_that_are_still_listed(target,
     assert paths() == before
     assert not refresh(blank, force=True)
     assert paths() == [None] * 10
+
+
+def test_a_loss_stays_held_while_slurm_does_not_read_the_file(start_slurm, on_slurm):
+    slurm = start_slurm("g[1-20]")
+    refresh = on_slurm(slurm)
+    assert not refresh(listing("g[1-20]"))
+    other_file = slurm.topology_file.with_suffix(".yaml")
+    other_file.write_text("- {topology: mine, cluster_default: true, flat: true}\n")
+    slurm.run("scontrol", "reconfigure")
+    for _ in range(2):
+        assert "is written, not loaded" in refresh(listing("g[1-5]"))
+        assert len(placed(slurm)) == 20
+    other_file.unlink()
+    slurm.run("scontrol", "reconfigure")
+    assert "15 of 20 running nodes" in refresh(listing("g[1-5]"))
+
+
+def test_a_loss_that_began_while_only_observing_is_held(start_slurm, on_slurm):
+    slurm = start_slurm("g[1-20]")
+    writing = on_slurm(slurm)
+    assert not writing(listing("g[1-20]"))
+    observing = on_slurm(slurm, writing, observes=True)
+    observing(listing("g[1-5]"))
+    assert "15 of 20 running nodes" in on_slurm(slurm, observing)(listing("g[1-5]"))
+    assert len(placed(slurm)) == 20
 
 
 @pytest.mark.fault("D47")

@@ -235,6 +235,12 @@ def test_only_the_losses_that_go_ahead_are_remembered(site):
     assert site.memory.lost == {} and site.memory.target == "settings"
 
 
+def test_a_down_node_is_remembered_while_the_engine_holds(site):
+    site.set("n100", down=True)
+    site.shrink(100, 99, hold="the engine's own reason")
+    assert site.memory.kept == {"n100": "i-n100"}
+
+
 def test_a_force_passes_and_clears_the_losses_of_the_day(site):
     assert site.shrink(100, 80) == site.shrink(80, 50, bounds=None) == site.shrink(50, 40) == ""
     assert site.memory.target == "settings"

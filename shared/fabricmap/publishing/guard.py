@@ -202,8 +202,8 @@ def check_losses(
     if not all(verdict.nodes for verdict in verdicts):
         return Verdict(reason)
     held = frozenset(name for verdict in verdicts for name in verdict.nodes)
-    if not plan.hold or held:
-        past.note(state, output, held, {topology: lost[topology] - held for topology in lost})
+    going_ahead = lost if held or not plan.hold else {}
+    past.note(state, output, held, {topology: lost[topology] - held for topology in going_ahead})
     return Verdict(reason, held)
 
 

@@ -103,6 +103,10 @@ def _assessed_fields(
         fields["placed"] = assessment.placed_count
     if target.destination and not (target.observe_only or plan.hold):
         fields |= {"owned": dict(plan.owned), "guard": assessment.guard_memory}
+    elif result.verified and old.guard:
+        # A plan without changes is recorded as a publication, even if it is held or only observed.
+        # The guard's memory must keep up, since it has the held nodes that the publication lacks.
+        fields["guard"] = assessment.guard_memory
     match result.decision:
         case Withdraw():
             fields["forced"] = override.force
