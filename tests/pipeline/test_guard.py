@@ -1,6 +1,7 @@
 """The guard, before the real slurmctld and kube-apiserver: what it holds, and what it lets by."""
 
 import json
+import random
 from importlib.metadata import EntryPoint
 from typing import ClassVar
 
@@ -14,6 +15,8 @@ from fabricmap.records import overrides
 from tests.engines.kubernetes.support import TIER0
 from tests.rigs.slurm import running_slurm
 
+TYPO = "Switchame=typo\n"
+FLAT_YAML = "- {topology: mine, cluster_default: true, flat: true}\n"
 BLOCK = "topology/block"
 POWER_SAVING = "SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=9999\n"
 
@@ -189,7 +192,7 @@ def test_a_loss_stays_held_while_slurm_does_not_read_the_file(start_slurm, on_sl
     refresh = on_slurm(slurm)
     assert not refresh(listing("g[1-20]"))
     other_file = slurm.topology_file.with_suffix(".yaml")
-    other_file.write_text("- {topology: mine, cluster_default: true, flat: true}\n")
+    other_file.write_text(FLAT_YAML)
     slurm.run("scontrol", "reconfigure")
     for _ in range(2):
         assert "is written, not loaded" in refresh(listing("g[1-5]"))
@@ -207,6 +210,38 @@ def test_a_loss_that_began_while_only_observing_is_held(start_slurm, on_slurm):
     observing(listing("g[1-5]"))
     assert "15 of 20 running nodes" in on_slurm(slurm, observing)(listing("g[1-5]"))
     assert len(placed(slurm)) == 20
+
+
+@pytest.mark.parametrize("seed", [7, 10, 25])  # these have a hold during a plan without changes
+def test_no_mix_of_troubles_lets_a_bad_scan_past_the_guard(start_slurm, on_slurm, seed):
+    """Each step begins or ends one trouble. The bad scan lacks 15 of the 20 nodes."""
+    slurm, pick, troubles, story = start_slurm("g[1-20]"), random.Random(seed), set(), []
+    refresh, file = on_slurm(slurm), slurm.topology_file
+    assert not refresh(listing("g[1-20]"))
+    kinds = ["bad scan", "bad scan", "observing", "unread", "down", "typo", "paused", "settings"]
+    for kind in pick.choices(kinds, k=25):
+        troubles ^= {kind}
+        begins, steps = kind in troubles, refresh.steps
+        story.append(sorted(troubles))
+        if kind == "unread" and "typo" not in troubles:
+            file.with_suffix(".yaml").unlink(missing_ok=True)
+            if begins:
+                file.with_suffix(".yaml").write_text(FLAT_YAML)
+            slurm.run("scontrol", "reconfigure")
+        elif kind == "down":
+            state = ["State=DOWN", "Reason=test"] if begins else ["State=IDLE"]
+            slurm.run("scontrol", "update", "NodeName=g[6-20]", *state)
+        elif kind == "typo":
+            file.write_text(file.read_text().replace(TYPO, "") + TYPO * begins)
+        elif kind == "paused" and begins:
+            overrides.pause(steps.records, "t", steps.now, None)
+        elif kind == "paused":
+            overrides.unpause(steps.records, "t")
+        settings = {"switchNames": "ids"} if "settings" in troubles else {}
+        refresh = on_slurm(slurm, refresh, observes="observing" in troubles, **settings)
+        refresh(listing("g[1-5]" if "bad scan" in troubles else "g[1-20]"))
+        tree = read_file(file.read_text().replace(TYPO, ""), yaml=False)["default"]
+        assert sum(map(tree.has_place, tree.places)) == 20, story
 
 
 @pytest.mark.fault("D47")
