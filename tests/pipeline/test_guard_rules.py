@@ -369,7 +369,7 @@ def test_the_memory_is_recalled_only_under_the_same_parameters(records, stored_f
     ids=["an earlier one", "a later one", "a withdrawal", "damaged", "deleted"],
 )
 def test_the_machines_come_from_the_publication_that_the_state_names(records, number, machines):
-    for target, count in ("t", 1), ("t", 2), ("t", 3), ("t", 4), ("u", 1):
+    for target, count in ("a", 1), ("t", 1), ("t", 2), ("t", 3), ("t", 4), ("u", 1):
         version, nodes = None if count == 3 else VERSION, {"n1": f"{target}-{count}"}
         publication = Publication(
             at=0, source="s", version=version, observed_at=0, changes=1, nodes=nodes
