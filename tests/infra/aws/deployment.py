@@ -76,7 +76,7 @@ class Deployment(ExitStack):
         self._environment = environment or build_environment()
         self._runtime = install_runtime(folder / "runtime")
         self._running = self.enter_context(ExitStack())
-        self.functions, self._queues, self._roles = {}, {}, {}
+        self.functions, self._queues, self._roles, self._restart = {}, {}, {}, {}
 
     def apply_saved_plan(self, config):
         """Plans in one folder and applies in another, as a CI system does."""
@@ -138,7 +138,7 @@ class Deployment(ExitStack):
 
     def stop_functions(self):
         self._running.close()
-        self.functions, self._queues = {}, {}
+        self.functions, self._queues, self._restart = {}, {}, {}
 
     def start_functions(self):
         self.stop_functions()
@@ -174,11 +174,16 @@ class Deployment(ExitStack):
         }
         env |= {"AWS_ACCESS_KEY_ID": name, "AWS_ENDPOINT_URL": self.aws.url}
         env |= described["Environment"]["Variables"]
-        self.functions[name] = self._running.enter_context(
-            running_function(
-                self._runtime, package, described["Handler"], env, described["Timeout"]
-            )
-        )
+        process = self._running.enter_context(ExitStack())
+        handler, timeout = described["Handler"], described["Timeout"]
+
+        def restart():
+            process.close()
+            function = running_function(self._runtime, package, handler, env, timeout)
+            self.functions[name] = process.enter_context(function)
+
+        self._restart[name] = restart
+        restart()
 
     def groups_of(self, key, cluster):
         """The Kubernetes groups that the cluster's access entries give a function."""
@@ -276,9 +281,11 @@ class Deployment(ExitStack):
         raise AssertionError("the functions keep each other busy")
 
     def forget_later_looks(self):
+        """Empties the queues. A warm trigger would not queue those slots again, so it restarts."""
         with self.aws.moto_lock:
             for queue in self._moto_queues():
                 queue._messages.clear()
+        self._restart["trigger"]()
 
     def _moto_queues(self):
         from moto.sqs.models import sqs_backends
