@@ -318,12 +318,7 @@ class Dispatcher(Runtime):
             for name, target in self.targets_here.items()
             if target.source == source
         }
-        # A site wakes only its own requests' targets, since it may not read the others' records.
-        engines |= {
-            name: engine
-            for name, engine in requested.items()
-            if name not in self.config.targets and (not self.site or self._target_here(name))
-        }
+        engines |= {name: requested[name] for name in requested if name not in self.config.targets}
         messages += (
             Publish(
                 name=name,

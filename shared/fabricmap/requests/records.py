@@ -24,6 +24,7 @@ class StoredRequest(Record):
     providers: dict[str, str]  # of every source
     targets: dict[str, tuple[str, str]]  # name -> (source, engine)
     forced: float = 0  # the `due` at which it was last sent with force
+    site: str | None = None  # where it was accepted: "" for the main installation, None if unknown
 
 
 def request_key(key: str) -> str:

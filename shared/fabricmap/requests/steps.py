@@ -72,7 +72,9 @@ def discover_source(
     source = config.sources.get(name) or next(filter(None, requested_sources), None)
     if source is None or not runtime.runs_here(source):
         return None
-    engines = {t: engine for request in requests for t, (_, engine) in request.targets.items()}
+    # Another installation publishes its requests' targets itself, and a site may not read them.
+    ours = (request for request in requests if request.site in (None, runtime.site or ""))
+    engines = {t: engine for request in ours for t, (_, engine) in request.targets.items()}
     requested = {
         marker.target: engines[marker.target] for marker in markers if marker.target in engines
     }

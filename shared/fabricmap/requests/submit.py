@@ -66,6 +66,7 @@ def leave_request(
         providers={name: source.provider for name, source in work.sources.items()},
         targets={name: (target.source, target.engine) for name, target in work.targets.items()},
         forced=due if force else 0,
+        site=runtime.site or "",
     )
     runtime.records.update(
         request_key(key), StoredRequest, partial(_asked_after, asked, config.lease)
